@@ -1,0 +1,64 @@
+"""What running a program gave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .program import Rule
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An exception: the names of its class and that class's bases, nearest first."""
+
+    types: tuple[str, ...]
+    message: str
+
+    @staticmethod
+    def of(error: BaseException) -> Raised:
+        # PyTorch's own classes have private names, such as _LinAlgError.
+        return Raised(tuple(kind.__name__.lstrip("_") for kind in type(error).__mro__[:-2]), str(error)[:500])
+
+    def __str__(self) -> str:
+        return f"{self.types[0]}: {self.message.strip().partition(chr(10))[0]}"
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """An object that is known by its name alone: a dtype, a class, or an instance by its class."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A named tuple."""
+
+    names: tuple[str, ...]
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class Unobserved:
+    """Stands for what a target has declared that it cannot tell. It agrees with anything."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A snapshot: a `TensorValue`, a record above, a Python literal, or lists and dicts of them."""
+
+    label: str
+    value: Any
+    step: int  # the top-level step that made it
+    rule: Rule | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`end` is `done`, `raised`, `unsupported`, `crash` or `timeout`; `error` and `step` tell of the last four."""
+
+    observations: tuple[Observation, ...] = ()
+    end: str = "done"
+    error: Raised | None = None
+    step: int | None = None

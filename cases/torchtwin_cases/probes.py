@@ -1,0 +1,86 @@
+"""The questions that a `Probe` can ask, by name."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from .adapter import Adapter, Unsupported
+
+
+def identities(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
+    """The groups of names that are one object. None is in no group."""
+    return _groups({name: id(value) for name, value in values.items() if value is not None})
+
+
+def aliases(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
+    """The groups of names whose tensors share a storage. A list stands for each of its items."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, list | tuple):
+            flat.update({f"{name}[{index}]": item for index, item in enumerate(value)})
+        else:
+            flat[name] = value
+    return _groups({name: adapter.memory(value) for name, value in flat.items() if adapter.is_tensor(value)})
+
+
+def version(adapter: Adapter, tensor: Any) -> int | None:
+    """The tensor's count of writes in place, or None for None."""
+    return None if tensor is None else adapter.version_of(tensor)
+
+
+def attribute(adapter: Adapter, owner: Any, name: str) -> Any:
+    """The attribute, or None for an owner that is None, such as an undefined gradient."""
+    return None if owner is None else adapter.get_attribute(owner, name)
+
+
+def live_tensors(adapter: Adapter) -> int:
+    """How many tensors the cycle collector knows of. Only differences mean anything."""
+    # Judging by class spares a call for each object, and leaves dead weak proxies alone.
+    counts: dict[type, list[Any]] = {}
+    for value in gc.get_objects():
+        counts.setdefault(type(value), [value, 0])[1] += 1
+    return sum(
+        n for kind, (value, n) in counts.items() if "weakref" not in kind.__module__ and adapter.is_tensor(value)
+    )
+
+
+def native_bytes(adapter: Adapter) -> int:
+    """The bytes that malloc has handed out, or else those resident. Only differences mean anything."""
+    if (mallinfo := _mallinfo()) is not None:
+        info = mallinfo()
+        return int(info.fields[4] + info.fields[7])  # in mapped blocks, and in use in the heaps
+    try:
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:
+        raise Unsupported("this system does not tell how much memory is in use") from None
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+
+@cache
+def _mallinfo() -> Any:
+    function = getattr(ctypes.CDLL(None), "mallinfo2", None)
+    if function is not None:
+        function.restype = _MallocInfo
+    return function
+
+
+def _groups(keys: dict[str, int | None]) -> list[list[str]]:
+    groups: dict[int, list[str]] = {}
+    for name, key in keys.items():
+        if key is not None:
+            groups.setdefault(key, []).append(name)
+    return [names for names in groups.values() if len(names) > 1]
+
+
+PROBES: dict[str, Callable[..., Any]] = {
+    function.__name__: function for function in (identities, aliases, version, attribute, live_tensors, native_bytes)
+}

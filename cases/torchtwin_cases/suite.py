@@ -1,0 +1,73 @@
+"""Cases, and what a suite is.
+
+A suite is a module with the two functions of `Suite`, named in `torchtwin_harness.suites.SUITES`. It runs in the
+harness's process, so it imports neither PyTorch nor the target; `Context.exported` brings it data from PyTorch.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from .program import Program, Rule
+
+T = TypeVar("T")
+
+DEPTHS = ("quick", "standard", "deep")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One program, and how to judge it.
+
+    `expect` says what the reference is meant to do. `runs`: a refusal makes the case invalid. `refused`: the case was
+    made to be refused, and where the reference accepts it after all, results are compared. `tentative`: a generator's
+    guess, which is discarded if the reference refuses it.
+    """
+
+    program: Program
+    axes: tuple[str, ...] = ()  # what it varies, such as `nan` or `transposed`
+    rule: Rule = field(default_factory=Rule)  # for observations that have none of their own
+    expect: str = "runs"
+    generated: bool = True  # False for database samples and cases written out one by one
+    timeout: float | None = None  # in seconds, where the run's limit is too short
+    reference: Program | None = None  # what the reference runs instead, step for step, such as with `fused` off
+    #: Run by the reference once for each side, with that side's observations (literals and bytes) bound by label.
+    #: Its observations are judged in their place: the reference can so load a file that the target saved.
+    readback: Program | None = None
+
+
+class SuiteUnavailable(Exception):
+    """Raised by `ids` when the suite's reference is not installed. The report says that the suite did not run."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a suite's cases may depend on, besides their id."""
+
+    seed: int
+    depth: str
+    #: `exported("package.module:function", *args)` calls that function in a process with the reference's Python and
+    #: gives its result, which is made of literals and this package's records. It is cached by the arguments,
+    #: PyTorch's version and the module's source, so import PyTorch in that module and not in the suite's.
+    exported: Callable[..., Any]
+
+    def rng(self, *key: object) -> np.random.Generator:
+        """A generator that follows from the run's seed and `key` alone. Put the case id in the key."""
+        digest = hashlib.blake2b(repr((self.seed, *key)).encode(), digest_size=16).digest()
+        return np.random.default_rng(int.from_bytes(digest, "little"))
+
+    def by_depth(self, quick: T, standard: T, deep: T) -> T:
+        return (quick, standard, deep)[DEPTHS.index(self.depth)]
+
+
+class Suite(Protocol):
+    def ids(self, context: Context) -> Iterable[str]:
+        """Every id, as `SUITE/NAME/VARIANT`. It is called on most runs, so keep it cheap."""
+
+    def cases(self, id: str, context: Context) -> Iterable[Case]:
+        """The cases of one id, which make one pytest item. Aim at a few seconds or less."""

@@ -1,0 +1,1 @@
+"""The suites that need nothing from PyTorch's test databases."""

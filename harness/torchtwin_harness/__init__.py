@@ -1,0 +1,1 @@
+"""Checks a library with PyTorch's API against PyTorch."""

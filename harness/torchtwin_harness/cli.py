@@ -1,0 +1,38 @@
+"""The `torchtwin` command. It imports the standard library alone, and a subcommand's module only when that is used."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .errors import CannotRun
+
+#: Each subcommand's module, which has `add_arguments(parser)` and `run(arguments) -> int`, and its line of help.
+COMMANDS = {
+    "check": ("torchtwin_harness.commands.check", "check a library against PyTorch and write a report"),
+}
+
+_CHECK_EXTRA = {"execnet", "hypothesis", "jinja2", "pytest", "rich", "tomlkit", "torch", "xdist"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="torchtwin", description="A twin of PyTorch, and the proof of it.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, (_, text) in COMMANDS.items()}
+    if not words or words[0] not in COMMANDS:
+        parser.parse_args(words[:1])  # prints the help or the error, and exits
+    try:
+        command = importlib.import_module(COMMANDS[words[0]][0])
+        command.add_arguments(parsers[words[0]])
+        return int(command.run(parser.parse_args(words)))
+    except ModuleNotFoundError as error:
+        if error.name not in _CHECK_EXTRA:
+            raise
+        problem = f"{error.name} is not installed; run: pip install 'torchtwin[check]'"
+    except CannotRun as error:
+        problem = str(error)
+    print(f"torchtwin {words[0]}: {problem}", file=sys.stderr)
+    return 2

@@ -1,0 +1,1 @@
+"""All that needs PyTorch itself: its test databases, and the suites made from them."""
