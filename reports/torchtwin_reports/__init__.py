@@ -1,0 +1,52 @@
+"""Results in; JSON, JUnit, Markdown and HTML out."""
+
+from .changes import compare_runs
+from .excerpts import compare_arrays
+from .folders import write_benchmark, write_reports, write_scoreboard
+from .merging import merge_runs
+from .records import (
+    Accuracy,
+    Benchmark,
+    Ceiling,
+    Comparison,
+    Excuse,
+    Finding,
+    Goal,
+    Library,
+    Namespace,
+    Result,
+    Run,
+    ScriptCheck,
+    Timing,
+    Trajectory,
+)
+from .storage import ReportError, from_json, load_benchmark, load_run, schema, to_json
+
+__all__ = [
+    "Accuracy",
+    "Benchmark",
+    "Ceiling",
+    "Comparison",
+    "Excuse",
+    "Finding",
+    "Goal",
+    "Library",
+    "Namespace",
+    "ReportError",
+    "Result",
+    "Run",
+    "ScriptCheck",
+    "Timing",
+    "Trajectory",
+    "compare_arrays",
+    "compare_runs",
+    "from_json",
+    "load_benchmark",
+    "load_run",
+    "merge_runs",
+    "schema",
+    "to_json",
+    "write_benchmark",
+    "write_reports",
+    "write_scoreboard",
+]

@@ -1,0 +1,67 @@
+"""Which files make up a report, a benchmark and a scoreboard."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from .badge import render_badge
+from .junit import render_junit
+from .markdown import render_markdown
+from .page import render_benchmark_page, render_page
+from .records import Benchmark, Run
+from .scoreboard import render_scoreboard_markdown, render_scoreboard_page
+from .storage import BENCHMARK_FILE, REPORT_FILE, ReportError, dumps, load_benchmark, load_run, write_files
+
+
+def write_reports(run: Run, folder: str | os.PathLike[str]) -> Path:
+    """Write a run in every format, and return the path of the page."""
+    folder = Path(folder)
+    write_files(folder, {REPORT_FILE: dumps(run), **_renderings(run, folder)})
+    return folder / "report.html"
+
+
+def render_again(run: Run, source: Path, folder: Path) -> Path:
+    """Write every format but JSON for a run that was read from `source`, and return the path of the page."""
+    write_files(folder, _renderings(run, source))
+    return folder / "report.html"
+
+
+def _renderings(run: Run, source: Path) -> dict[str, str]:
+    """Every format but JSON, by file name. The page takes in the target's benchmark if `source` holds one."""
+    return {
+        "report.html": render_page(run, _benchmark_of(run, source)),
+        "report.md": render_markdown(run),
+        "junit.xml": render_junit(run),
+        "badge.svg": render_badge(run),
+    }
+
+
+def write_benchmark(benchmark: Benchmark, folder: str | os.PathLike[str]) -> Path:
+    """Write a benchmark, add its chart to the same target's report in that folder, and return the path of its page."""
+    folder = Path(folder)
+    files = {BENCHMARK_FILE: dumps(benchmark), "bench.html": render_benchmark_page(benchmark)}
+    try:
+        run = load_run(folder)
+    except ReportError:
+        run = None
+    if run and run.target.name == benchmark.target.name:
+        files["report.html"] = render_page(run, benchmark)
+    write_files(folder, files)
+    return folder / "bench.html"
+
+
+def write_scoreboard(runs: Sequence[Run], folder: str | os.PathLike[str]) -> Path:
+    """Write several runs side by side, and return the path of the page."""
+    folder = Path(folder)
+    write_files(
+        folder, {"scoreboard.html": render_scoreboard_page(runs), "scoreboard.md": render_scoreboard_markdown(runs)}
+    )
+    return folder / "scoreboard.html"
+
+
+def _benchmark_of(run: Run, folder: Path) -> Benchmark | None:
+    try:
+        benchmark = load_benchmark(folder / BENCHMARK_FILE)
+    except ReportError:
+        return None
+    return benchmark if benchmark.target.name == run.target.name else None

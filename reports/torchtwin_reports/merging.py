@@ -1,0 +1,63 @@
+"""Shards of one run, joined."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .records import Finding, Run
+from .storage import ReportError
+from .text import title
+
+
+def merge_runs(runs: Sequence[Run]) -> Run:
+    """One run with the results of all. It is partial if a shard is absent."""
+    first = runs[0]
+    for run in runs[1:]:
+        if _subject(run) != _subject(first):
+            raise ReportError(f"cannot merge runs of different things: {_subject(first)}, and {_subject(run)}")
+    results = sorted((result for run in runs for result in run.results), key=lambda result: result.id)
+    if repeated := [a.id for a, b in zip(results, results[1:]) if a.id == b.id]:  # noqa: RUF007
+        raise ReportError(f"cannot merge runs that overlap: {repeated[0]} is in more than one")
+    shards = {run.shard for run in runs if run.shard}
+    absent = any(shard.rpartition("/")[2] != str(len(shards)) for shard in shards)
+    return replace(
+        first,
+        results=tuple(results),
+        findings=_regrouped([finding for run in runs for finding in run.findings]),
+        command=_without_shard(first.command),
+        started=min(run.started for run in runs),
+        seconds=sum(run.seconds for run in runs),
+        cpu="; ".join(dict.fromkeys(run.cpu for run in runs)),
+        partial=absent or any(run.partial for run in runs),
+        sampled=any(run.sampled for run in runs),
+        planned=sum(run.planned or len(run.results) for run in runs) if any(run.planned for run in runs) else None,
+        shard="",
+        axes=dict(sum((Counter(run.axes) for run in runs), Counter())),
+        not_run={suite: reason for run in runs for suite, reason in run.not_run.items()},
+        # A shard cannot know what an entry excuses in another.
+        stale=tuple(entry for entry in first.stale if all(entry in run.stale for run in runs)),
+        namespaces=next((run.namespaces for run in runs if run.namespaces), ()),
+    )
+
+
+def _subject(run: Run) -> str:
+    return f"{title(run.target)} against {title(run.reference)} with seed {run.seed} at depth {run.depth}"
+
+
+def _regrouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    groups: dict[object, list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: finding.id):
+        key = (*finding.id.split("/")[:2], finding.status, finding.harm, finding.symptom, finding.excuse)
+        groups.setdefault(key, []).append(finding)
+    return tuple(_joined(group) for group in groups.values())
+
+
+def _joined(group: Sequence[Finding]) -> Finding:
+    shortest = min(group, key=lambda finding: (not finding.script, len(finding.script)))
+    others = {case_id for finding in group for case_id in finding.ids} - {shortest.id}
+    return replace(shortest, cases=sum(finding.cases for finding in group), also=tuple(sorted(others)))
+
+
+def _without_shard(command: Sequence[str]) -> tuple[str, ...]:
+    pairs = zip(["", *command], command)
+    return tuple(word for before, word in pairs if before != "--shard" and word.partition("=")[0] != "--shard")

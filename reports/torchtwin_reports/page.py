@@ -1,0 +1,130 @@
+"""report.html and bench.html: single files that work offline.
+
+The verdict and the scores are plain HTML. What can run to thousands of rows travels as JSON, and `report.js` draws
+the part that is asked for.
+"""
+
+import base64
+import hashlib
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from markupsafe import Markup
+
+from . import scores, speed
+from .records import FAILURES, HARMS, Benchmark, Result, Run
+from .scores import Outcome
+from .storage import to_json
+from .templating import asset, render
+from .text import HARM_TITLES, printable
+
+_DTYPES = (
+    *("bool", "uint8", "int8", "int16", "int32", "int64"),
+    *("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128"),
+)
+_DTYPE = re.compile(rf"(?<![a-z0-9])({'|'.join(_DTYPES)})(?![a-z0-9])")
+_SCRIPTS = ("dom.js", "plots.js", "findings.js", "heatmap.js", "report.js")
+
+# The speed chart's logarithmic axis.
+_LEAST_RATIO, _GREATEST_RATIO = 1 / 16, 64
+
+
+def render_page(run: Run, benchmark: Benchmark | None = None) -> str:
+    outcomes = scores.outcomes(run)
+    script = Markup("\n").join(map(asset, _SCRIPTS))
+    findings = scores.ranked(run)
+    return render(
+        "report.html",
+        run=run,
+        verdict=scores.verdict(run),
+        total=scores.score(run.results),
+        notes=scores.caveats(run),
+        script_verdict=scores.script_verdict(run),
+        suites=[
+            (name, scores.score(results), bar(results, outcomes)) for name, results in scores.by_suite(run).items()
+        ],
+        harms=Counter(finding.harm for finding in findings),
+        known=sum(finding.excuse is not None for finding in findings),
+        about_reference=len(scores.about_reference(run)),
+        has_map=any(result.suite == "ops" for result in run.results),
+        has_plots=any(finding.trajectories for finding in findings),
+        has_accuracy=any(result.accuracy for result in run.results),
+        close_enough=sum(result.close_enough for result in run.results),
+        data=_embedded(_data(run, outcomes)),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **_speed(benchmark),
+    )
+
+
+def render_benchmark_page(benchmark: Benchmark) -> str:
+    return render("bench.html", **_speed(benchmark))
+
+
+def bar(results: Iterable[Result], outcomes: Mapping[str, Outcome]) -> list[tuple[Outcome, int]]:
+    """How many ids had each outcome, in the order in which a bar stacks them."""
+    counts = Counter(outcomes[result.id] for result in results)
+    order: tuple[Outcome, ...] = ("pass", *HARMS)
+    return [(outcome, counts[outcome]) for outcome in order if counts[outcome]]
+
+
+def _speed(benchmark: Benchmark | None) -> dict[str, Any]:
+    return {"benchmark": benchmark, "groups": speed.groups(benchmark) if benchmark else [], "position": _position}
+
+
+def _position(ratio: float) -> float:
+    clamped = min(max(ratio, _LEAST_RATIO), _GREATEST_RATIO)
+    return round(100 * math.log(clamped / _LEAST_RATIO) / math.log(_GREATEST_RATIO / _LEAST_RATIO), 2)
+
+
+def _data(run: Run, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+    findings = [*scores.ranked(run), *scores.about_reference(run)]
+    return {
+        "target": run.target.name,
+        "reference": run.reference.name,
+        "harms": HARM_TITLES,
+        "findings": [replace(finding, program=None) for finding in findings],
+        "map": _heat_map([result for result in run.results if result.suite == "ops"], outcomes),
+        "accuracy": [(r.id, r.accuracy.target, r.accuracy.reference) for r in run.results if r.accuracy],
+    }
+
+
+def _heat_map(results: Iterable[Result], outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+    """Rows of [op, cells], the worst first. A cell is [id, outcome, failing cases, valid cases], or null."""
+    order = (*HARMS[:-1], "pass", "reference")
+    rows: dict[str, dict[str, list[Result]]] = {}
+    for result in results:
+        name, _, variant = result.id.partition("/")[2].partition("/")
+        dtype = _DTYPE.search(variant)
+        rows.setdefault(name, {}).setdefault(dtype[0] if dtype else "other", []).append(result)
+    columns = [column for column in (*_DTYPES, "other") if any(column in row for row in rows.values())]
+
+    def severity(result: Result) -> int:
+        return order.index(outcomes[result.id])
+
+    def cell(members: list[Result]) -> tuple[str, Outcome, int, int]:
+        worst, cases = min(members, key=severity), scores.score(members).cases
+        failing = sum(cases[status] for status in FAILURES)
+        return worst.id, outcomes[worst.id], failing, failing + cases["pass"]
+
+    names = sorted(rows, key=lambda name: (min(severity(r) for members in rows[name].values() for r in members), name))
+    cells = [(name, [cell(rows[name][c]) if c in rows[name] else None for c in columns]) for name in names]
+    return {"columns": columns, "rows": cells}
+
+
+def _embedded(data: object) -> Markup:
+    """JSON that no text can break out of: a script element ends only at a `<`."""
+    return Markup(json.dumps(_printable(to_json(data)), separators=(",", ":")).replace("<", "\\u003c"))
+
+
+def _printable(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _printable(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_printable(value) for value in data]
+    return printable(data) if isinstance(data, str) else data

@@ -1,0 +1,246 @@
+"""What a run leaves behind. These records are report.json, field for field; every other format is drawn from them.
+
+Saved reports must open in every later release: a new field needs a default, and any other change needs a migration
+in `storage`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+Status = Literal["crash", "timeout", "diverge", "unsupported", "invalid", "pass"]
+Harm = Literal["crash", "value", "gradient", "metadata", "missing", "reference"]
+
+# Both run from the worst to the mildest.
+STATUSES: tuple[Status, ...] = get_args(Status)
+HARMS: tuple[Harm, ...] = get_args(Harm)
+FAILURES: tuple[Status, ...] = ("crash", "timeout", "diverge", "unsupported")
+
+
+@dataclass(frozen=True)
+class Library:
+    """One side of a run."""
+
+    name: str
+    version: str = ""
+    python: str = ""
+    device: str = ""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Each side's largest error in ULPs against a rerun in higher precision; null where it is not finite."""
+
+    target: float | None
+    reference: float | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """How the cases of one id, SUITE/NAME/VARIANT, came out."""
+
+    id: str
+    counts: dict[Status, int]
+    # True if there are failures and the expectations file excuses every one.
+    excused: bool = False
+    # What went wrong in the worst case.
+    message: str = ""
+    seconds: float = 0.0
+    # Passes that were outside the tolerance, but as close as PyTorch to the result in higher precision.
+    close_enough: int = 0
+    accuracy: Accuracy | None = None
+
+    @property
+    def suite(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def status(self) -> Status:
+        """The worst failure; else `pass` if any case was valid; else `invalid`."""
+        return next((status for status in (*FAILURES, "pass") if self.counts.get(status)), "invalid")
+
+    @property
+    def unexpected(self) -> bool:
+        return self.status in FAILURES and not self.excused
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Expected beside actual, as text. `compare_arrays` makes one from tensors; an attribute is a single element."""
+
+    label: str
+    expected: tuple[str, ...]
+    actual: tuple[str, ...]
+    # Positions in `expected` and `actual`.
+    differing: tuple[int, ...] = ()
+    shape: tuple[int, ...] = ()
+    dtype: str = ""
+    # The row-major index of each element that is shown, if some are left out.
+    indices: tuple[int, ...] = ()
+    # How many elements differ, shown or not.
+    total_differing: int = 0
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """One number, such as a loss or an element of a parameter, step by step; null where it is not finite."""
+
+    label: str
+    expected: tuple[float | None, ...]
+    actual: tuple[float | None, ...]
+    # The position of the first step that differs.
+    parts_at: int | None = None
+
+
+@dataclass(frozen=True)
+class Excuse:
+    """The entry of the expectations file that covers a finding."""
+
+    kind: Literal["bug", "intended"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Cases with one name and one symptom, shown by the smallest. Harm `reference` is a finding about PyTorch."""
+
+    id: str
+    status: Status
+    harm: Harm
+    symptom: str
+    message: str
+    cases: int = 1
+    # The other ids that have it.
+    also: tuple[str, ...] = ()
+    script: str = ""
+    comparisons: tuple[Comparison, ...] = ()
+    trajectories: tuple[Trajectory, ...] = ()
+    accuracy: Accuracy | None = None
+    excuse: Excuse | None = None
+    # False if it did not come back in a fresh worker, null if that was not tried.
+    confirmed: bool | None = None
+    # FILE:LINE of the call, for a case taken from a user's script.
+    location: str = ""
+    # The case as a Program, which has a version of its own.
+    program: dict[str, Any] | None = None
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id, *self.also)
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """How many of the public names in one of PyTorch's namespaces the target has."""
+
+    name: str
+    total: int
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One workload on one number of threads. Each list has a measurement for each round."""
+
+    id: str
+    threads: int
+    unit: Literal["s", "B"] = "s"
+    target: tuple[float, ...] = ()
+    reference: tuple[float, ...] = ()
+    status: Literal["ok", "missing", "disagrees", "failed", "invalid"] = "ok"
+    message: str = ""
+    # What one call does, for rates.
+    flops: float = 0.0
+    traffic: float = 0.0
+    tokens: float = 0.0
+    # NumPy's time for the same product.
+    numpy: tuple[float, ...] = ()
+
+    @property
+    def group(self) -> str:
+        return self.id.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The ratio that a class of workloads aims for: in its geometric mean, and in its worst."""
+
+    group: str
+    title: str
+    mean: float | None = None
+    floor: float | None = None
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """What the machine can do on a number of threads, in operations and in bytes a second."""
+
+    threads: int
+    flops: float | None = None
+    bandwidth: float | None = None
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A run of `torchtwin bench`."""
+
+    target: Library
+    reference: Library
+    timings: tuple[Timing, ...]
+    goals: tuple[Goal, ...] = ()
+    ceilings: tuple[Ceiling, ...] = ()
+    command: tuple[str, ...] = ()
+    cpu: str = ""
+    started: str = ""
+    partial: bool = False
+
+
+@dataclass(frozen=True)
+class ScriptCheck:
+    """What `check --script` learnt of a user's script."""
+
+    path: str
+    calls: int
+    distinct: int
+    # Names that it uses and the target lacks.
+    missing: tuple[str, ...] = ()
+    # Calls that could not be made into cases, each with the reason.
+    unchecked: dict[str, str] = field(default_factory=dict)
+    # The id and the FILE:LINE of the earliest call that diverges, crashes or hangs on the target.
+    first_failure: str = ""
+    first_location: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run of `torchtwin check`."""
+
+    target: Library
+    reference: Library
+    results: tuple[Result, ...]
+    findings: tuple[Finding, ...] = ()
+    seed: int = 0
+    depth: str = "standard"
+    # The words of the command that repeats it.
+    command: tuple[str, ...] = ()
+    # ISO 8601.
+    started: str = ""
+    seconds: float = 0.0
+    cpu: str = ""
+    platform: str = ""
+    harness: str = ""
+    # It was interrupted.
+    partial: bool = False
+    # A time budget left cases out.
+    sampled: bool = False
+    # How many ids were selected, if more than ran.
+    planned: int | None = None
+    # I/N.
+    shard: str = ""
+    # Cases by the axis that made them; `database` for PyTorch's own samples.
+    axes: dict[str, int] = field(default_factory=dict)
+    # Suites that did not run, each with the reason.
+    not_run: dict[str, str] = field(default_factory=dict)
+    # Entries of the expectations file that excused nothing.
+    stale: tuple[str, ...] = ()
+    namespaces: tuple[Namespace, ...] = ()
+    script: ScriptCheck | None = None

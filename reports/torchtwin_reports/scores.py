@@ -1,0 +1,149 @@
+"""Scores, the ranking of findings and the verdict: what every format says, worked out once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from .records import FAILURES, HARMS, Finding, Harm, Result, Run, Status
+from .text import counted, percent
+
+Outcome = Harm | Literal["pass"]
+
+_HARM_OF_STATUS: dict[Status, Outcome] = {
+    "crash": "crash",
+    "timeout": "crash",
+    "diverge": "value",
+    "unsupported": "missing",
+    "invalid": "reference",
+    "pass": "pass",
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    """Ids and cases by status. An id passes when it has valid cases and all of them pass."""
+
+    ids: Counter[Status]
+    cases: Counter[Status]
+
+    @property
+    def share(self) -> str:
+        return percent(self.ids["pass"], self.ids.total())
+
+    @property
+    def of_ids(self) -> str:
+        return f"{self.ids['pass']:,} of {self.ids.total():,}"
+
+    @property
+    def of_cases(self) -> str:
+        """Passes among the valid cases."""
+        return f"{self.cases['pass']:,} of {self.cases.total() - self.cases['invalid']:,}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Literal["pass", "known", "fail"]
+    headline: str
+
+
+def score(results: Iterable[Result]) -> Score:
+    total = Score(Counter(), Counter())
+    for result in results:
+        total.ids[result.status] += 1
+        total.cases.update(result.counts)
+    return total
+
+
+def by_suite(run: Run) -> dict[str, list[Result]]:
+    suites = defaultdict(list)
+    for result in run.results:
+        suites[result.suite].append(result)
+    return dict(sorted(suites.items(), key=lambda item: (-len(item[1]), item[0])))
+
+
+def suite_scores(run: Run) -> dict[str, Score]:
+    return {suite: score(results) for suite, results in by_suite(run).items()}
+
+
+def ranked(run: Run) -> list[Finding]:
+    """Findings about the target: the unexpected first, then by harm, then by how many cases show them."""
+    findings = (finding for finding in run.findings if finding.harm != "reference")
+    return sorted(findings, key=lambda f: (f.excuse is not None, HARMS.index(f.harm), -f.cases, f.id, f.symptom))
+
+
+def about_reference(run: Run) -> list[Finding]:
+    return sorted((f for f in run.findings if f.harm == "reference"), key=lambda f: (f.id, f.symptom))
+
+
+def findings_by_id(run: Run) -> dict[str, list[Finding]]:
+    found = defaultdict(list)
+    for finding in ranked(run):
+        for case_id in finding.ids:
+            found[case_id].append(finding)
+    return dict(found)
+
+
+def outcomes(run: Run) -> dict[str, Outcome]:
+    """Each id's worst harm, or `pass`."""
+    found = findings_by_id(run)
+
+    def outcome(result: Result) -> Outcome:
+        harms = [finding.harm for finding in found.get(result.id, ())]
+        if harms and result.status in FAILURES:
+            return min(harms, key=HARMS.index)
+        return _HARM_OF_STATUS[result.status]
+
+    return {result.id: outcome(result) for result in run.results}
+
+
+def verdict(run: Run) -> Verdict:
+    findings = ranked(run)
+    if unexpected := sum(finding.excuse is None for finding in findings):
+        return Verdict("fail", counted(unexpected, "unexpected finding"))
+    if failing := sum(result.unexpected for result in run.results):
+        return Verdict("fail", counted(failing, "id fails", "ids fail"))
+    if any(result.status in FAILURES for result in run.results):
+        known = counted(len(findings), "known finding") if findings else "known failures"
+        return Verdict("known", f"Nothing unexpected, {known}")
+    if not any(result.status == "pass" for result in run.results):
+        return Verdict("known", "No valid case ran")
+    return Verdict("known", "No divergence so far") if run.partial else Verdict("pass", "No divergence")
+
+
+def caveats(run: Run) -> list[str]:
+    """What keeps the scores from speaking for the whole suite."""
+    ran = f" {len(run.results):,} of {counted(run.planned, 'id')} ran." if run.planned else ""
+    notes = []
+    if run.partial:
+        notes.append(f"Partial: the run did not finish.{ran}")
+    if run.sampled:
+        notes.append(f"Sampled evenly to fit a time budget.{'' if run.partial else ran}")
+    if run.shard:
+        notes.append(f"Shard {run.shard} only.")
+    notes += [f"The suite {suite} did not run: {reason}" for suite, reason in run.not_run.items()]
+    if run.stale:
+        notes.append(f"{counted(len(run.stale), 'expectation is', 'expectations are')} stale.")
+    return notes
+
+
+def script_verdict(run: Run) -> list[str]:
+    """Whether the user's script would run on the target, what it lacks, and where it first goes wrong."""
+    if run.script is None:
+        return []
+    script, statuses = run.script, score(run.results).ids
+    if script.missing or statuses["unsupported"] or statuses["crash"] or statuses["timeout"]:
+        answer = "would not run"
+    elif statuses["diverge"]:
+        answer = "has all that it calls, but would not get the same results"
+    elif run.partial or run.sampled or script.unchecked or statuses["invalid"] or not statuses["pass"]:
+        answer = "would run as far as it was checked"
+    else:
+        answer = "would run, and every call that was checked agrees"
+    lines = [f"{script.path} {answer} ({counted(script.calls, 'call')}, {script.distinct:,} distinct)."]
+    if script.missing:
+        lines.append(f"Missing: {', '.join(script.missing)}.")
+    if first := findings_by_id(run).get(script.first_failure):
+        lines.append(f"First call that diverges: {script.first_failure} at {script.first_location}: {first[0].message}")
+    lines += [f"Not checked: {name} ({reason})." for name, reason in script.unchecked.items()]
+    return lines

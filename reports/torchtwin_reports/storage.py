@@ -1,0 +1,123 @@
+"""Records as versioned JSON, their schema, and writing that never leaves half a file."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from .records import Benchmark, Run
+
+VERSION = 1
+REPORT_FILE = "report.json"
+BENCHMARK_FILE = "bench.json"
+
+_FORMATS: dict[type, str] = {Run: "torchtwin-report", Benchmark: "torchtwin-benchmark"}
+_Record = TypeVar("_Record")
+
+
+class ReportError(Exception):
+    """A report cannot be read, used or written. The message says why, in one line."""
+
+
+def to_json(record: object) -> Any:
+    """A record as lists, dicts and scalars that strict JSON can hold."""
+    return _finite(msgspec.to_builtins(record, enc_hook=_python_scalar))
+
+
+def from_json(kind: type[_Record], data: object) -> _Record:
+    """The record that `to_json` gave this data for."""
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        raise ReportError(str(error)) from None
+
+
+def dumps(record: Run | Benchmark) -> str:
+    document = {"format": _FORMATS[type(record)], "version": VERSION, **to_json(record)}
+    return json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n"
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Read a report.json, or the one in a folder."""
+    return _load(Run, Path(path), REPORT_FILE)
+
+
+def load_benchmark(path: str | os.PathLike[str]) -> Benchmark:
+    """Read a bench.json, or the one in a folder."""
+    return _load(Benchmark, Path(path), BENCHMARK_FILE)
+
+
+def schema(kind: type[Run | Benchmark] = Run) -> dict[str, Any]:
+    """The JSON Schema of report.json, or of bench.json."""
+    definitions = msgspec.json.schema(kind)["$defs"]
+    root = definitions.pop(kind.__name__)
+    root["properties"] = {"format": {"const": _FORMATS[kind]}, "version": {"const": VERSION}, **root["properties"]}
+    root["required"] = ["format", "version", *root["required"]]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    """Write every file under a spare name before any takes its own, so that a full disk leaves the old ones."""
+    drafts = {name: folder / f".{name}.{os.getpid()}.part" for name in files}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, draft in drafts.items():
+            draft.write_bytes(files[name].encode())
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
+    except OSError as error:
+        raise ReportError(f"cannot write to {folder}: {error.strerror}") from None
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _load(kind: type[_Record], path: Path, default_name: str) -> _Record:
+    if path.is_dir():
+        path /= default_name
+    try:
+        document = json.loads(path.read_bytes(), parse_constant=_refuse_number, parse_float=_finite_number)
+    except OSError as error:
+        raise ReportError(f"cannot read {path}: {error.strerror}") from None
+    except RecursionError:
+        raise ReportError(f"{path} is nested too deeply to be a report") from None
+    except ValueError as error:
+        raise ReportError(f"{path} is not JSON, or was cut short: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != _FORMATS[kind]:
+        raise ReportError(f"{path} is not a {default_name} of torchtwin's")
+    version = document.get("version")
+    if version != VERSION:
+        raise ReportError(f"{path} has format version {version!r} and this release reads {VERSION}: upgrade torchtwin")
+    try:
+        return from_json(kind, document)
+    except ReportError as error:
+        raise ReportError(f"{path} is damaged: {error}") from None
+
+
+def _refuse_number(text: str) -> float:
+    raise ValueError(f"{text} is not a finite number")
+
+
+def _finite_number(text: str) -> float:
+    number = float(text)
+    return number if math.isfinite(number) else _refuse_number(text)
+
+
+def _python_scalar(value: Any) -> Any:
+    if not hasattr(value, "item"):
+        raise TypeError(f"a report cannot hold a {type(value).__name__}")
+    return value.item()
+
+
+def _finite(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_finite(value) for value in data]
+    return None if isinstance(data, float) and not math.isfinite(data) else data

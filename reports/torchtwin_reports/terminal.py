@@ -1,0 +1,93 @@
+"""Runs, changes and benchmarks for a terminal. Rich gets `Text`, never strings, in which it would read markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .changes import Change, Changes
+from .records import Benchmark, Run, Status
+from .scores import caveats, ranked, score, script_verdict, suite_scores, verdict
+from .speed import groups
+from .text import HARM_TITLES, counted, one_line, title
+
+_TONES = {"pass": "bold green", "known": "bold yellow", "fail": "bold red"}
+_COLUMNS: tuple[Status, ...] = ("pass", "diverge", "unsupported", "crash", "timeout", "invalid")
+
+
+def print_summary(run: Run, console: Console, findings_shown: int = 10) -> None:
+    """The scores, the worst unexpected findings and the verdict."""
+    scores = {**suite_scores(run), "all": score(run.results)}
+    statuses = [status for status in _COLUMNS if scores["all"].cases[status]]
+    rows = ([name, s.of_ids, s.share, *(f"{s.cases[status]:,}" for status in statuses)] for name, s in scores.items())
+    console.print(_table(["suite", "ids that pass", "score", *(f"{status}\ncases" for status in statuses)], rows))
+    findings = [finding for finding in ranked(run) if finding.excuse is None]
+    for finding in findings[:findings_shown]:
+        _say(console, (f"{HARM_TITLES[finding.harm]:14}", "red"), (finding.id, "bold"), (finding.message, ""))
+    if len(findings) > findings_shown:
+        _say(console, (f"and {len(findings) - findings_shown:,} more", "dim"))
+    for note in (*caveats(run), *script_verdict(run)):
+        console.print(Text(one_line(note, 2000), "yellow"), soft_wrap=True)
+    result = verdict(run)
+    _say(console, (result.headline, _TONES[result.tone]), (f"({title(run.target)} against {title(run.reference)})", ""))
+
+
+def print_changes(changes: Changes, console: Console) -> None:
+    """Every id that broke or was mended, and every new failure. New passes and absent ids are only counted."""
+    for note in changes.notes:
+        _say(console, (note, "yellow"))
+    _list(console, "Broke", "red", changes.broke)
+    _list(console, "Mended", "green", changes.mended)
+    _list(console, "Improved", "green", changes.improved)
+    _list(console, "New", "yellow", [change for change in changes.new if change.after != "pass"])
+    counts = (
+        f"{len(changes.broke):,} broke, {len(changes.mended):,} mended, {len(changes.improved):,} improved, "
+        f"{len(changes.new):,} new ({sum(change.after == 'pass' for change in changes.new):,} passing), "
+        f"{len(changes.gone):,} no longer judged"
+    )
+    _say(console, (counts, _TONES["fail" if changes.broke else "pass"]))
+
+
+def print_benchmark(benchmark: Benchmark, console: Console) -> None:
+    """Each workload's ratio, then each class's mean beside its goal."""
+    classes = groups(benchmark)
+    names = [benchmark.target.name, benchmark.reference.name]
+    for group in classes:
+        _say(console, (f"{group.goal.title}, {counted(group.threads, 'thread')}", "bold"))
+        rows = ([r.name, *r.amounts, r.outcome, r.spread, r.rates or r.timing.message] for r in group.rows)
+        console.print(_table(["workload", *names, "ratio", "spread", ""], rows, last_left=True))
+    words = {True: "met", False: "missed", None: ""}
+    totals = (
+        [g.goal.title, str(g.threads), f"{len(g.ratios)} of {len(g.rows)}", g.mean, g.worst, g.aim, words[g.met]]
+        for g in classes
+    )
+    console.print(_table(["class", "threads", "measured", "mean", "worst", "goal", ""], totals, last_left=True))
+    ending = " Partial: the run did not finish." if benchmark.partial else ""
+    _say(console, (f"{title(benchmark.target)} beside {title(benchmark.reference)} on {benchmark.cpu}.{ending}", ""))
+
+
+def _list(console: Console, heading: str, colour: str, changes: Sequence[Change]) -> None:
+    if changes:
+        _say(console, (heading, f"bold {colour}"))
+    for change in changes:
+        _say(
+            console, (" ", ""), (change.id, "bold"), (f"{change.before} → {change.after}", colour), (change.message, "")
+        )
+
+
+def _say(console: Console, *parts: tuple[str, str]) -> None:
+    pieces = (Text(one_line(text).ljust(min(len(text), 14)), style) for text, style in parts if text)
+    console.print(Text(" ").join(pieces), soft_wrap=True)
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]], last_left: bool = False) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for position, head in enumerate(heads):
+        left = position == 0 or (last_left and position == len(heads) - 1)
+        heading = Text("\n".join(map(one_line, head.split("\n"))))
+        table.add_column(heading, justify="left" if left else "right", overflow="fold", no_wrap=not left)
+    for row in rows:
+        table.add_row(*(Text(one_line(value, 120)) for value in row))
+    return table

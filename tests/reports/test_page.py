@@ -1,0 +1,124 @@
+"""The page in headless Chromium."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from torchtwin_cases.tensors import DTYPES
+from torchtwin_reports import Accuracy, Result, write_benchmark, write_reports
+
+playwright = pytest.importorskip(
+    "playwright.sync_api", reason="the page's tests need Playwright: pip install playwright"
+)
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="the page's tests need Chromium on PATH")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a run's page. Any error, dialog or request for another file fails the test."""
+    trouble, pages = [], []
+
+    def open_page(run, fragment="", **options):
+        address = write_reports(run, tmp_path).as_uri()
+        page = browser.new_page(offline=True, **options)
+        pages.append(page)
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
+        page.goto(address + fragment)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not trouble
+
+
+def listed(page):
+    return [text.split("/")[1] for text in page.locator("#finding-list .id code").all_inner_texts()]
+
+
+def test_the_first_screen_has_the_verdict_the_scores_and_the_ranking(visit, run):
+    page = visit(run, viewport={"width": 1280, "height": 720})
+    assert page.inner_text("h1") == "5 unexpected findings"
+    assert "2 of 9" in page.inner_text("[data-value=ops]")
+    assert listed(page) == ["sort", "asinh", "Adam", "gelu", "lu", "t"]
+    assert page.locator("#finding-list .finding").last.bounding_box()["y"] < 720
+    assert "SIGFPE" in page.inner_text("#reference")
+
+
+def test_filters_and_the_open_finding_are_kept_in_the_url(visit, run):
+    page = visit(run)
+    page.click("[data-filter=harm][data-value=value]")
+    assert listed(page) == ["asinh", "Adam"]
+    page.fill("#search", "FLOAT64 inf")
+    page.click("#finding-list summary")
+    page.click("nav a[href='#run']")
+    again = visit(run, "#" + page.url.partition("#")[2])
+    assert (listed(again), again.input_value("#search")) == (["asinh"], "FLOAT64 inf")
+    assert again.locator(".comparison .differs").inner_text().split() == ["[2,", "3]", "43.0", "≠", "-inf"]
+    again.click("#clear")
+    assert len(listed(again)) == 6
+
+
+def test_it_works_by_keyboard_alone(visit, run):
+    page = visit(run, permissions=["clipboard-read", "clipboard-write"])
+    page.keyboard.press("/")
+    page.keyboard.type("asinh")
+    while not page.evaluate("document.activeElement.matches('.map .cell')"):
+        page.keyboard.press("Tab")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#map-status") == "ops/asinh/float32: wrong value, 2 of 10 cases fail"
+    for key in ("Enter", "Tab", "Enter"):
+        page.keyboard.press(key)
+    assert page.evaluate("navigator.clipboard.readText()") == run.findings[3].script
+
+
+def test_a_plot_shows_where_trajectories_part(visit, run):
+    page = visit(run)
+    assert page.text_content("#trajectories .story") == "parts at step 13"
+    page.click("#trajectories a")
+    page.wait_for_selector(".finding[open] .plot")
+    assert listed(page) == ["Adam"]
+
+
+def test_a_targets_text_stays_text(visit, hostile_run):
+    page = visit(hostile_run)
+    page.click("#finding-list summary")
+    assert page.locator("img").count() == 0
+    for place in ("header", "#finding-list pre", ".comparison", "#run"):
+        assert r"<img src=x onerror=alert(1)> ]]> &amp; ``` | @all [/red] \x00\x1b[31m" in page.inner_text(place)
+
+
+def test_it_follows_the_colour_scheme_and_its_switch(visit, run):
+    page = visit(run, color_scheme="dark")
+    red = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])"
+    assert page.evaluate(red) < 50
+    page.click("#theme")
+    assert page.evaluate(red) > 200
+
+
+def test_nothing_overflows_a_phone(visit, run, benchmark_run, tmp_path):
+    write_benchmark(benchmark_run, tmp_path)
+    page = visit(run, "#open=ops/asinh/float32+value", viewport={"width": 360, "height": 740})
+    assert page.is_visible(".comparison") and page.is_visible("#speed")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_run_of_standard_size_draws_only_what_is_asked_for(visit, run):
+    ids = [f"ops/op{number}/{dtype}" for number in range(700) for dtype in DTYPES]
+    results = tuple(Result(id, {"pass": 9, "diverge": 3}, accuracy=Accuracy(2, 1)) for id in ids)
+    page = visit(replace(run, results=results, findings=tuple(replace(run.findings[3], id=id) for id in ids[::4])))
+    assert page.evaluate("document.querySelectorAll('*').length") < 3_000
+    page.click("#map .pager button")
+    assert page.locator(".map .cell").count() == len(ids)

@@ -1,0 +1,84 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from torchtwin_reports import ReportError, Result, ScriptCheck, compare_arrays, merge_runs, scores, speed
+from torchtwin_reports.text import percent
+
+
+def test_an_id_passes_when_it_has_valid_cases_and_all_pass(run):
+    ops = scores.suite_scores(run)["ops"]
+    assert (ops.of_ids, ops.of_cases, ops.share) == ("2 of 9", "39 of 108", "22.2%")
+
+
+def test_a_share_is_never_rounded_up_to_all():
+    assert (percent(99_999, 100_000), percent(5, 5), percent(0, 0)) == ("99.9%", "100%", "–")
+
+
+def test_findings_rank_by_harm_with_known_ones_last(run):
+    names = [finding.id.split("/")[1] for finding in scores.ranked(run)]
+    assert names == ["sort", "asinh", "Adam", "gelu", "lu", "t"]
+
+
+def test_the_verdict_tells_unexpected_from_known_from_clean(run):
+    assert scores.verdict(run) == scores.Verdict("fail", "5 unexpected findings")
+    known = replace(run, results=run.results[8:9], findings=run.findings[1:2])
+    assert scores.verdict(known) == scores.Verdict("known", "Nothing unexpected, 1 known finding")
+    clean = replace(run, results=run.results[:2], findings=())
+    assert scores.verdict(clean).tone == "pass"
+    assert scores.verdict(replace(clean, partial=True)).tone == "known"
+    assert scores.verdict(replace(clean, results=())).headline == "No valid case ran"
+    assert scores.verdict(replace(run, findings=())).tone == "fail"
+
+
+def test_a_sampled_run_says_how_much_ran(run):
+    assert scores.caveats(replace(run, sampled=True, planned=500)) == [
+        "Sampled evenly to fit a time budget. 10 of 500 ids ran."
+    ]
+
+
+def test_a_script_is_not_vouched_for_past_what_was_checked(run):
+    clean = replace(run, results=run.results[:2], findings=(), script=ScriptCheck("a.py", 9, 2))
+    assert "every call that was checked agrees" in scores.script_verdict(clean)[0]
+    assert "as far as it was checked" in scores.script_verdict(replace(clean, sampled=True))[0]
+    assert "would not run" in scores.script_verdict(replace(clean, script=ScriptCheck("a.py", 9, 2, ("lu",))))[0]
+
+
+def test_an_excerpt_holds_the_differences_and_their_neighbours():
+    wanted = np.zeros(1000, np.float32)
+    got = wanted.copy()
+    got[[0, 700]] = 0.1
+    excerpt = compare_arrays("y", wanted, got, wanted != got)
+    assert [excerpt.indices[position] for position in excerpt.differing] == [0, 700]
+    assert {1, 699, 701} < set(excerpt.indices)
+    assert (excerpt.actual[0], len(excerpt.actual), excerpt.total_differing) == ("0.1", 12, 2)
+
+
+def test_shards_merge_into_the_whole(run):
+    asinh = run.findings[3]
+    parts = [replace(asinh, cases=2, also=()), replace(asinh, id=asinh.also[0], cases=10, also=(), script="")]
+    shards = [
+        replace(run, results=results, findings=(part,), shard=shard, stale=stale, command=("check", "--shard", shard))
+        for results, part, shard, stale in zip(
+            (run.results[:3], run.results[3:]), parts, ("1/2", "2/2"), (("a", "b"), ("b",))
+        )
+    ]
+    merged = merge_runs(shards)
+    assert (merged.results, merged.findings, merged.stale) == (run.results, (asinh,), ("b",))
+    assert (merged.command, merged.partial, merged.axes["nan"]) == (("check",), False, 84)
+    assert merge_runs(shards[:1]).partial
+
+
+def test_runs_that_overlap_or_differ_do_not_merge(run):
+    with pytest.raises(ReportError, match="overlap"):
+        merge_runs([run, run])
+    with pytest.raises(ReportError, match="seed 8"):
+        merge_runs([run, replace(run, seed=8, results=(Result("a/b/c", {"pass": 1}),))])
+
+
+def test_a_class_is_judged_by_its_geometric_mean_and_misses_if_a_workload_is_missing(benchmark_run):
+    small, dense = speed.groups(benchmark_run)
+    assert (small.mean, small.worst, small.met, small.rows[0].spread) == ("4×", "2×", True, "4–9")
+    assert (dense.mean, dense.met, dense.rows[1].outcome) == ("0.5×", False, "missing")
+    assert dense.rows[0].rates == "100 GFLOPS, 50% of peak, 1.5× NumPy"
