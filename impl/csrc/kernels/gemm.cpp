@@ -1,0 +1,212 @@
+// Picks a method from a product's shape and strides, and blocks it for the caches and the threads.
+//
+// The method and the cuts along k fix the order of every sum, so they never depend on the number of threads.
+#include "kernels/gemm.h"
+
+#include <algorithm>
+
+#include "core/allocator.h"
+#include "core/parallel.h"
+#include "kernels/rounding.h"
+#include "kernels/tiles.h"
+
+namespace tt {
+namespace {
+
+// Multiply-adds that repay handing work to another thread.
+constexpr int64_t kTaskWork = 1 << 18;
+// The longest stretch of k that is summed in registers.
+constexpr int64_t kDepth = 512;
+
+template <class T>
+Gemm<T> transposed(const Gemm<T>& g) {
+  return {g.n, g.m, g.k, g.b.transposed(), g.a.transposed(), g.c.transposed(), g.alpha, g.beta};
+}
+
+template <class T>
+void finish(const Gemm<T>& g, int64_t i, int64_t j, T sum) {
+  g.c(i, j) = g.beta == 0 ? g.alpha * sum : g.alpha * sum + g.beta * (g.bias ? g.bias[j] : g.c(i, j));
+}
+
+template <class T>
+void multiply_plainly(const Gemm<T>& g) {
+  for (int64_t i = 0; i < g.m; ++i) {
+    for (int64_t j = 0; j < g.n; ++j) {
+      T sum = 0;
+      for (int64_t p = 0; p < g.k; ++p) sum += g.a(i, p) * g.b(p, j);
+      finish(g, i, j, sum);
+    }
+  }
+}
+
+// A few rows times a matrix whose columns are contiguous, as in a linear layer at a small batch.
+template <class T>
+void multiply_by_dots(const Gemm<T>& g) {
+  constexpr int64_t kColumns = 32;
+  const bool gather = g.a.column_stride != 1;
+  Scratch<T> rows(gather ? g.m * g.k : 0);
+  for (int64_t i = 0; gather && i < g.m; ++i) {
+    for (int64_t p = 0; p < g.k; ++p) rows[i * g.k + p] = g.a(i, p);
+  }
+  parallel_for(divide_up(g.n, kColumns), kTaskWork / (kColumns * (g.m + 4) * g.k), [&](int64_t begin, int64_t end) {
+    Scratch<T> sums(g.m * kColumns);
+    for (int64_t j = begin * kColumns; j < std::min(end * kColumns, g.n); j += kColumns) {
+      const int64_t n = std::min(kColumns, g.n - j);
+      tuned<TileKernels<T>>().dot_rows(sums.data(), gather ? rows.data() : g.a.data, gather ? g.k : g.a.row_stride, g.m,
+                                       &g.b(0, j), g.b.column_stride, n, g.k);
+      for (int64_t i = 0; i < g.m; ++i) {
+        for (int64_t column = 0; column < n; ++column) finish(g, i, j + column, sums[i * n + column]);
+      }
+    }
+  });
+}
+
+// One thread's block of a product whose result has contiguous rows, `depth` steps of k at a time.
+template <class T>
+void multiply_block(const Gemm<T>& g, int64_t depth) {
+  const auto& tiles = tuned<TileKernels<T>>();
+  const int64_t width = tiles.panel_width;
+  // b is read in place if it is used too seldom to repay a copy, or is as compact as the copy would be.
+  const bool in_place = g.b.column_stride == 1 && (g.m <= 2 * kTileRows || g.b.row_stride <= width ||
+                                                   depth * g.b.row_stride * int64_t{sizeof(T)} <= 32 << 10);
+  const int64_t direct = !in_place ? 0 : g.n % tiles.lanes == 0 ? g.n : g.n / width * width;
+  Scratch<T> panels(round_up(g.n - direct, width) * depth);
+  // Far-apart steps of a would each take a cache line, often in the same set, so strips of it are copied together.
+  const bool pack_a = g.a.row_stride == 1 && g.a.column_stride > width && g.m > kTileRows && g.n > width;
+  const int64_t strip = pack_a ? std::max(width / kTileRows * kTileRows, std::min<int64_t>(width, kTileRows)) : g.m;
+  Scratch<T> strip_copy(pack_a ? width * depth : 0);
+
+  for (int64_t p = 0; p < g.k; p += depth) {
+    const int64_t k = std::min(depth, g.k - p);
+    if (direct < g.n) pack_panels(panels.data(), &g.b(p, direct), g.b.row_stride, g.b.column_stride, k, g.n - direct);
+    for (int64_t i = 0; i < g.m; i += strip) {
+      const int64_t m = std::min(strip, g.m - i);
+      Matrix<const T> a = g.a.from(i, p);
+      if (pack_a) {
+        tiles.pack_rows(strip_copy.data(), a.data, a.column_stride, k, m);
+        a = {strip_copy.data(), 1, width};
+      }
+      const auto run = [&](int64_t j, int64_t n, const T* b, int64_t b_panel, int64_t b_step) {
+        const bool biased = p == 0 && g.bias;
+        tiles.multiply({m, n, k, a.data, a.row_stride, a.column_stride, b, b_panel, b_step, &g.c(i, j), g.c.row_stride,
+                        g.alpha, p == 0 ? g.beta : 1, biased ? g.bias + j : &g.c(i, j), biased ? 0 : g.c.row_stride});
+      };
+      if (direct > 0) run(0, direct, &g.b(p, 0), width, g.b.row_stride);
+      if (direct < g.n) run(direct, g.n - direct, panels.data(), k * width, width);
+    }
+  }
+}
+
+template <class T>
+void multiply_by_tiles(const Gemm<T>& g) {
+  const int64_t width = tuned<TileKernels<T>>().panel_width;
+  // A large b that is used once streams from memory, which goes fastest along a few long rows.
+  const bool streams = g.m <= 2 * kTileRows && g.b.column_stride == 1 && g.n >= 256 && g.n * g.k > 1 << 15;
+  const int64_t depth = streams ? 16 : even_block(g.k, kDepth * 4 / sizeof(T), g.k > kDepth / 2 ? 16 : 1);
+  const int64_t tasks =
+      in_parallel_region() ? 1 : std::min<double>(num_threads(), 1.0 * (g.m + 4) * g.n * g.k / kTaskWork);
+  const int64_t panels = divide_up(g.n, width);
+  const int64_t cached_panels = streams ? 64 : std::max<int64_t>(panel_cache_bytes() / (depth * width * sizeof(T)), 1);
+  if (tasks <= 1 && panels <= cached_panels) return multiply_block(g, depth);
+
+  // Blocks in different rows each pack the same part of b, so rows are cut only when columns cannot share evenly.
+  int64_t column_blocks = divide_up(panels, cached_panels), row_blocks = 1;
+  if (tasks > 1) {
+    const int64_t shared = std::min(round_up(column_blocks, tasks), panels);
+    const int64_t busiest = divide_up(panels, tasks) * width;
+    const double column_cost = 1.0 * busiest * (g.m + 24), row_cost = 1.0 * g.n * (divide_up(g.m, tasks) + 24);
+    if (column_cost < row_cost) {
+      column_blocks = shared;
+    } else {
+      row_blocks = std::min(tasks, divide_up(g.m, kTileRows));
+    }
+  }
+  const int64_t rows = round_up(divide_up(g.m, row_blocks), kTileRows);
+  parallel_for(row_blocks * column_blocks, tasks > 1 ? 1 : column_blocks, [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin; block < end; ++block) {
+      const int64_t i = block / column_blocks * rows, column = block % column_blocks;
+      const int64_t j = panels * column / column_blocks * width;
+      const int64_t n = std::min(panels * (column + 1) / column_blocks * width, g.n) - j;
+      if (i >= g.m) break;
+      multiply_block<T>({std::min(rows, g.m - i), n, g.k, g.a.from(i, 0), g.b.from(0, j), g.c.from(i, j), g.alpha,
+                         g.beta, g.bias ? g.bias + j : nullptr},
+                        depth);
+    }
+  });
+}
+
+// Computes `parts` stretches of k into buffers and adds them up: for a result too small to share among threads, or,
+// with one part, for one whose strides the tiles cannot write.
+template <class T>
+void multiply_in_parts(const Gemm<T>& g, int64_t parts) {
+  const int64_t size = g.m * g.n, depth = round_up(divide_up(g.k, parts), 16);
+  parts = divide_up(g.k, depth);
+  Scratch<T> partial(parts * size);
+  parallel_for(parts, kTaskWork / ((size + 8) * depth), [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      const int64_t p = part * depth;
+      gemm<T>({g.m, g.n, std::min(depth, g.k - p), g.a.from(0, p), g.b.from(p, 0), {&partial[part * size], g.n, 1}});
+    }
+  });
+  for (int64_t part = 1; part < parts; ++part) {
+    for (int64_t i = 0; i < size; ++i) partial[i] += partial[part * size + i];
+  }
+  for (int64_t i = 0; i < g.m; ++i) {
+    for (int64_t j = 0; j < g.n; ++j) finish(g, i, j, partial[i * g.n + j]);
+  }
+}
+
+template <class T>
+bool suits_dots(int64_t rows, int64_t k, const Matrix<const T>& other) {
+  return other.row_stride == 1 && rows <= 8 && k >= 16 * rows;
+}
+
+}  // namespace
+
+template <class T>
+void gemm(const Gemm<T>& product) {
+  Gemm<T> g = product;
+  if (g.m == 0 || g.n == 0) return;
+  const int64_t size = g.m * g.n;
+  if (g.k == 0 || (size <= 64 && size * g.k <= 64)) return multiply_plainly(g);
+  if (size <= 4096 && g.k > 8 * kDepth) {
+    return multiply_in_parts(g, std::min<int64_t>(round_up(divide_up(g.k, 8 * kDepth), 2), 32));
+  }
+  // The stride of a dimension of size 1 means nothing, and 1 opens the most paths.
+  if (g.m == 1) g.a.row_stride = g.c.row_stride = 1;
+  if (g.n == 1) g.b.column_stride = g.c.column_stride = 1;
+
+  const bool dots = suits_dots(g.m, g.k, g.b);
+  const bool flipped_dots = suits_dots(g.n, g.k, g.a.transposed());
+  const bool flipped_tiles = g.c.row_stride == 1 && (g.c.column_stride != 1 || (g.n == 1 && g.a.row_stride == 1));
+  const bool flip = flipped_dots ? !dots || g.n < g.m : !dots && flipped_tiles;
+  if (flip) {
+    for (int64_t i = 0; g.bias && i < g.m; ++i) {
+      for (int64_t j = 0; j < g.n; ++j) g.c(i, j) = g.bias[j];
+    }
+    g = transposed(g);
+  }
+  if (dots || flipped_dots) return multiply_by_dots(g);
+  g.c.column_stride == 1 ? multiply_by_tiles(g) : multiply_in_parts(g, 1);
+}
+
+template <class T>
+void gemm_batched(const Gemm<T>& first, int64_t count, int64_t a_stride, int64_t b_stride, int64_t c_stride) {
+  const double work = 1.0 * (first.m + 4) * (first.n + 16) * (first.k + 4);
+  // A few large products are better shared one at a time.
+  const bool one_at_a_time = count < 4 * num_threads() && count % num_threads() && work > 8 * kTaskWork;
+  parallel_for(count, one_at_a_time ? count : kTaskWork / work, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      Gemm<T> g = first;
+      g.a.data += i * a_stride, g.b.data += i * b_stride, g.c.data += i * c_stride;
+      gemm(g);
+    }
+  });
+}
+
+template void gemm(const Gemm<float>&);
+template void gemm(const Gemm<double>&);
+template void gemm_batched(const Gemm<float>&, int64_t, int64_t, int64_t, int64_t);
+template void gemm_batched(const Gemm<double>&, int64_t, int64_t, int64_t, int64_t);
+
+}  // namespace tt

@@ -1,0 +1,40 @@
+// The matrix product for float and double.
+#pragma once
+
+#include <cstdint>
+
+namespace tt {
+
+// Element (i, j) is data[i × row_stride + j × column_stride].
+template <class T>
+struct Matrix {
+  T* data;
+  int64_t row_stride, column_stride;
+
+  T& operator()(int64_t i, int64_t j) const { return data[i * row_stride + j * column_stride]; }
+  Matrix from(int64_t i, int64_t j) const {
+    return {data + i * row_stride + j * column_stride, row_stride, column_stride};
+  }
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+// c = alpha a b + beta c, where a is m × k and b is k × n. With beta = 0, c is not read. It must not overlap a or b.
+template <class T>
+struct Gemm {
+  int64_t m, n, k;
+  Matrix<const T> a, b;
+  Matrix<T> c;
+  T alpha = 1, beta = 0;
+  // If given, n contiguous values that stand in for every row of c on the right-hand side.
+  const T* bias = nullptr;
+};
+
+// Uses the thread pool. The result does not depend on the number of threads.
+template <class T>
+void gemm(const Gemm<T>& product);
+
+// `count` products, whose matrices lie the given numbers of elements apart.
+template <class T>
+void gemm_batched(const Gemm<T>& first, int64_t count, int64_t a_stride, int64_t b_stride, int64_t c_stride);
+
+}  // namespace tt

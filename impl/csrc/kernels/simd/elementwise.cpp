@@ -1,0 +1,103 @@
+#include "kernels/loops.h"
+#include "kernels/simd/elementary.h"
+
+namespace tt::TT_ISA {
+namespace {
+
+template <class T, class Formula, int... Input>
+[[gnu::flatten]] void run(void* const* data, int64_t n) {
+  T* const output = static_cast<T*>(data[0]);
+  const T* const inputs[] = {static_cast<const T*>(data[Input + 1])...};
+  for_each_vector<T>(
+      n, [&](int64_t i, int64_t count) { store(output + i, Formula{}(load(inputs[Input] + i, count)...), count); });
+}
+
+// Makes both loops of a formula, which is a generic lambda of vectors.
+template <class Formula, int... Input>
+constexpr ElementwiseKernels::Entry entry(const char* name, Formula formula) {
+  if constexpr (std::is_invocable_v<Formula, decltype(void(Input), Vec<float>{})...>) {
+    return {name, run<float, Formula, Input...>, run<double, Formula, Input...>};
+  } else {
+    return entry<Formula, Input..., sizeof...(Input)>(name, formula);
+  }
+}
+
+template <class V>
+TT_INLINE V normal_cdf(V x) {
+  const V tail = coarse_erfc(abs(x) * constant<V>(0.7071067811865476)) * constant<V>(0.5);
+  return x > 0 ? 1 - tail : tail;
+}
+
+// GELU's tanh form is x sigmoid(x (kGeluLinear + kGeluCubic x²)).
+constexpr double kGeluLinear = 1.5957691216057308, kGeluCubic = kGeluLinear * 0.044715;
+
+template <class V>
+TT_INLINE V gelu_gate(V x) {
+  return sigmoid(x * polynomial(x * x, kGeluLinear, kGeluCubic));
+}
+
+constexpr ElementwiseKernels::Entry kEntries[] = {
+    entry("add", [](auto a, auto b) { return a + b; }),
+    entry("sub", [](auto a, auto b) { return a - b; }),
+    entry("mul", [](auto a, auto b) { return a * b; }),
+    entry("div", [](auto a, auto b) { return a / b; }),
+    entry("add_scaled", [](auto a, auto b, auto factor) { return fma(b, factor, a); }),
+    entry("addcmul", [](auto a, auto b, auto c, auto value) { return fma(value * b, c, a); }),
+    entry("addcdiv", [](auto a, auto b, auto c, auto value) { return a + value * b / c; }),
+    entry("lerp",
+          []<class V>(V start, V end, V weight) {
+            // Starting from the nearer end makes both ends exact.
+            const auto near_start = abs(weight) < constant<V>(0.5);
+            return fma(near_start ? weight : weight - 1, end - start, near_start ? start : end);
+          }),
+    entry("maximum", [](auto a, auto b) { return a != a ? a : max(a, b); }),
+    entry("minimum", [](auto a, auto b) { return a != a ? a : min(a, b); }),
+
+    entry("neg", [](auto x) { return -x; }),
+    entry("abs", [](auto x) { return abs(x); }),
+    entry("sqrt", [](auto x) { return sqrt(x); }),
+    entry("rsqrt", [](auto x) { return 1 / sqrt(x); }),
+    entry("reciprocal", [](auto x) { return 1 / x; }),
+    entry("exp", [](auto x) { return exp(x); }),
+    entry("expm1", [](auto x) { return expm1(x); }),
+    entry("log", [](auto x) { return log(x); }),
+    entry("log1p", [](auto x) { return log1p(x); }),
+    entry("sin", [](auto x) { return sin(x); }),
+    entry("cos", [](auto x) { return cos(x); }),
+    entry("tanh", [](auto x) { return tanh(x); }),
+    entry("erf", [](auto x) { return erf(x); }),
+
+    entry("relu", []<class V>(V x) { return max(V{}, x); }),
+    entry("sigmoid", [](auto x) { return sigmoid(x); }),
+    entry("silu", [](auto x) { return x / (1 + exp(-x)); }),
+    entry("gelu", [](auto x) { return x * normal_cdf(x); }),
+    entry("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
+
+    entry("relu_backward", []<class V>(V grad, V result) { return result <= 0 ? V{} : grad; }),
+    entry("tanh_backward", []<class V>(V grad, V result) { return grad * fma(-result, result, constant<V>(1)); }),
+    entry("sigmoid_backward", [](auto grad, auto result) { return grad * (1 - result) * result; }),
+    entry("silu_backward",
+          []<class V>(V grad, V x) {
+            const V gate = sigmoid(x);
+            return grad * gate * fma(x, 1 - gate, constant<V>(1));
+          }),
+    entry("gelu_backward",
+          []<class V>(V grad, V x) {
+            const V density = exp(x * x * constant<V>(-0.5)) * constant<V>(0.3989422804014327);
+            return grad * fma(x, density, normal_cdf(x));
+          }),
+    entry("gelu_tanh_backward",
+          []<class V>(V grad, V x) {
+            const V gate = gelu_gate(x);
+            return grad * fma(x * gate * (1 - gate), polynomial(x * x, kGeluLinear, 3 * kGeluCubic), gate);
+          }),
+};
+
+}  // namespace
+}  // namespace tt::TT_ISA
+
+template <>
+tt::ElementwiseKernels tt::ElementwiseKernels::build<tt::TT_ISA::kIsa>() {
+  using TT_ISA::kEntries;
+  return {kEntries, kEntries + sizeof kEntries / sizeof *kEntries};
+}
