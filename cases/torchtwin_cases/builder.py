@@ -32,6 +32,7 @@ from .program import (
     Program,
     Rule,
     Step,
+    Survey,
     Try,
     Var,
     With,
@@ -139,6 +140,10 @@ class Builder:
 
     def observe(self, label: str, value: Any, rule: Rule | None = None) -> None:
         self.add(Observe(label, lift(value), rule))
+
+    def survey(self) -> None:
+        """Observe every tensor in scope. Use it at the top level only."""
+        self.add(Survey())
 
     @contextmanager
     def attempt(self, label: str, *, warnings: bool = False) -> Iterator[None]:

@@ -32,10 +32,12 @@ from .program import (
     Program,
     Rule,
     Step,
+    Survey,
     Try,
     Var,
     With,
 )
+from .survey import Surveyor
 from .tensors import Data, TensorValue
 
 Scope = MutableMapping[str, Any]
@@ -68,6 +70,7 @@ class _Interpreter:
         self.adapter = adapter
         self.observations: list[Observation] = []
         self.step = 0
+        self.surveyor = Surveyor(adapter)
 
     def run(self, program: Program) -> Outcome:
         scope: Scope = {}
@@ -157,6 +160,10 @@ class _Interpreter:
             values = rule is None or rule.kind != "metadata"
             self.record(step.label, self.snapshot(self.evaluate(step.value, scope), values), rule)
 
+    def survey(self, step: Survey, scope: Scope) -> None:
+        for label, answers, rule in self.surveyor.survey(scope):
+            self.record(label, answers, rule)
+
     def record(self, label: str, value: Any, rule: Rule | None = None) -> None:
         self.observations.append(Observation(label, value, self.step, rule))
 
@@ -231,6 +238,7 @@ _STEPS: dict[type, Callable[[_Interpreter, Any, Scope], None]] = {
     Assign: _Interpreter.assign,
     Delete: _Interpreter.delete,
     Observe: _Interpreter.observe,
+    Survey: _Interpreter.survey,
     Try: _Interpreter.attempt,
     With: _Interpreter.within,
     For: _Interpreter.loop,

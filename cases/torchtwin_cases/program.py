@@ -120,6 +120,11 @@ class Observe:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """Observe every tensor in scope and its gradient; see `survey.py`. It names no variable, so any may be dropped."""
+
+
+@dataclass(frozen=True)
 class Try:
     """Run steps that may be refused, observe the exception or None, and go on."""
 
@@ -141,7 +146,7 @@ class For:
     body: tuple[Step, ...]
 
 
-Step = Let | Assign | Delete | Observe | Try | With | For
+Step = Let | Assign | Delete | Observe | Survey | Try | With | For
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,161 @@
+"""The `Survey` step, which observes every tensor in scope, and how a difference in one becomes a plain observation.
+
+A survey asks each question of `_FACETS` about each place. A place is a variable, the last item of a list, or the
+gradient of another place, and goes by its source text, such as `x.grad`.
+"""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from .adapter import Adapter, Unsupported
+from .builder import Builder, Sym, host, probe, same
+from .observations import Outcome, Unobserved
+from .program import Program, Rule, Survey, Var
+from .verdict import Verdict
+
+_GRADIENT_DEPTH = 2
+_INEXACT = ("zero_sign",)  # a sum's order decides between 0 and −0
+
+#: By label, the causes ahead of their effects: the rule, and what a script asks of the place in question.
+_FACETS: dict[str, tuple[Rule, Callable[[Any], Any] | None]] = {
+    "length": (Rule("exact", "structure"), host.len),
+    "is None": (Rule("exact", "undefined"), lambda place: same(place, None)),
+    "same object as": (Rule("exact", "identity"), None),
+    "tag": (Rule("exact", "identity"), lambda place: host.getattr(place, "tag", None)),
+    "shares memory with": (Rule("exact", "alias"), None),
+    "gradient": (Rule("trajectory", "gradient", ignore=_INEXACT), lambda place: place),
+    "value": (Rule("trajectory", "value", ignore=_INEXACT), lambda place: place),
+    "is leaf": (Rule("exact", "requires_grad"), lambda place: place.is_leaf),
+    "was written": (Rule("exact", "version"), None),
+    "is freed": (Rule("exact", "leak"), lambda place: same(place(), None)),
+}
+
+
+class Surveyor:
+    """Takes the surveys of one program. Between them it holds tensors only weakly."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
+        self._versions: dict[str, tuple[weakref.ref[Any], int]] = {}
+
+    def survey(self, scope: Mapping[str, Any]) -> Iterator[tuple[str, Any, Rule]]:
+        """The label, the answers by place and the rule of each facet."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # reading the gradient of a non-leaf warns
+            places = self._places(scope)
+            questions = self._questions(scope, places)
+            for label, (rule, _) in _FACETS.items():
+                hidden = {rule.symptom, _PROBE_BEHIND.get(label)} & self._adapter.unobservable
+                yield label, Unobserved() if hidden else questions[label](), rule
+
+    def _places(self, scope: Mapping[str, Any]) -> dict[str, Any]:
+        adapter, places = self._adapter, {}
+        for name, value in scope.items():
+            if type(value) is list and value:
+                name, value = f"{name}[-1]", value[-1]
+            if value is None or adapter.is_tensor(value):
+                places[name] = value
+        for name, value in list(places.items()):
+            for _ in range(_GRADIENT_DEPTH):
+                if value is None or type(value) is Unobserved:
+                    break
+                name, value = f"{name}.grad", adapter.get_attribute(value, "grad")
+                places[name] = value
+        return places
+
+    def _questions(self, scope: Mapping[str, Any], places: dict[str, Any]) -> dict[str, Callable[[], Any]]:
+        adapter = self._adapter
+        tensors = {name: value for name, value in places.items() if adapter.is_tensor(value)}
+        twins = _first_alike(tensors, id)
+        read: dict[str, Any] = {}
+
+        def values(gradients: bool) -> dict[str, Any]:
+            asked = {name: twins[name] for name in tensors if name.endswith(".grad") == gradients}
+            read.update({twin: adapter.read(tensors[twin]) for twin in asked.values() if twin not in read})
+            return {name: read[twin] for name, twin in asked.items()}
+
+        return {
+            "length": lambda: {name: len(value) for name, value in scope.items() if type(value) is list},
+            "is None": lambda: {name: value is None for name, value in places.items()},
+            "same object as": lambda: twins,
+            "tag": lambda: {name: getattr(tensor, "tag", None) for name, tensor in tensors.items()},
+            "shares memory with": lambda: _first_alike(tensors, adapter.memory),
+            "gradient": lambda: values(gradients=True),
+            "value": lambda: values(gradients=False),
+            "is leaf": lambda: {name: self._is_leaf(tensor) for name, tensor in tensors.items()},
+            "was written": lambda: self._written(tensors),
+            "is freed": lambda: {name: value() is None for name, value in scope.items() if type(value) is weakref.ref},
+        }
+
+    def _is_leaf(self, tensor: Any) -> Any:
+        try:
+            return self._adapter.get_attribute(tensor, "is_leaf")
+        except RuntimeError:  # some views cannot tell once their base has been written
+            return "refused"
+
+    def _written(self, tensors: dict[str, Any]) -> dict[str, bool]:
+        """Whether each place holds the tensor that it held at the last survey, at another version."""
+        before, self._versions = self._versions, {}
+        for name, tensor in tensors.items():
+            with suppress(TypeError, Unsupported):
+                self._versions[name] = weakref.ref(tensor), self._adapter.version_of(tensor)
+        return {
+            name: name in before and before[name][0]() is tensor and before[name][1] != self._versions[name][1]
+            for name, tensor in tensors.items()
+        }
+
+
+_PROBE_BEHIND = {"same object as": "identities", "shares memory with": "aliases", "was written": "version"}
+
+
+def _first_alike(tensors: dict[str, Any], key: Callable[[Any], int | None]) -> dict[str, str]:
+    """For each name, the first one with the same key."""
+    firsts: dict[int | str, str] = {}
+    return {name: firsts.setdefault(key(tensor) or name, name) for name, tensor in tensors.items()}
+
+
+def _place(text: str) -> Any:
+    head, *attributes = text.split(".")
+    place: Any = Sym(Var(head.removesuffix("[-1]")))
+    place = place[-1] if head.endswith("[-1]") else place
+    for name in attributes:
+        place = getattr(place, name)
+    return place
+
+
+def focused(program: Program, verdict: Verdict, reference: Outcome) -> Program:
+    """`program` up to its difference, without surveys, and with one plain observation if a survey found it."""
+    surveys = [index for index, step in enumerate(program.steps) if type(step) is Survey]
+    if not surveys or verdict.step is None:
+        return program
+    b = Builder()
+    if verdict.step not in surveys:
+        b.add(*[step for step in program.steps[: verdict.step + 1] if type(step) is not Survey])
+        return b.program()
+    if verdict.observation is None or not verdict.path:
+        return program
+    label, name = reference.observations[verdict.observation].label, verdict.path[0]
+    (rule, ask), place = _FACETS[label], _place(name)
+    previous = max((index for index in surveys if index < verdict.step), default=None)
+    for index, step in enumerate(program.steps[: verdict.step]):
+        if type(step) is not Survey:
+            b.add(step)
+        elif index == previous and label == "was written":
+            before = b.let("version", probe("version", place))
+    if ask is not None:
+        b.observe(f"{name}: {label}" if label not in ("value", "gradient") else name, ask(place), rule)
+    elif label == "was written":
+        b.observe(f"{name} was written", probe("version", place) != before, rule)
+    else:
+        # Each side names the first of the place's group. At least one of them names another place.
+        other = verdict.expected if verdict.expected != name else verdict.actual
+        if label == "same object as":
+            b.observe(f"{name} is {other}", same(place, _place(other)), rule)
+        else:
+            b.observe("shared memory", probe("aliases", {name: place, other: _place(other)}), rule)
+    return b.program()
