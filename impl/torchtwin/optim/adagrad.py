@@ -1,0 +1,63 @@
+"""Adagrad (Duchi et al., 2011)."""
+
+from __future__ import annotations
+
+from torchtwin import Tensor
+
+from ._options import NON_NEGATIVE, Options, options_of
+from ._rows import TouchedRows
+from ._rule import (
+    RuleOptimizer,
+    State,
+    add_quotient,
+    decayed,
+    filled_like,
+    scalar,
+)
+from .optimizer import ParamsT
+
+
+class Adagrad(RuleOptimizer):
+    """Divides the gradient by the root of the sum of all its squares so far."""
+
+    _limits = dict.fromkeys(("lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"), NON_NEGATIVE)
+    _takes_sparse = True
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, options_of(locals()))
+        # The sums exist from the start, so that `share_memory` has something to share.
+        for group in self.param_groups:
+            for param in group["params"]:
+                self.state[param] = self._new_state(param, group)
+
+    def share_memory(self) -> None:
+        """Move the sums into memory that other processes can reach."""
+        for state in self.state.values():
+            state["sum"].share_memory_()
+
+    def _new_state(self, param: Tensor, options: Options) -> State:
+        # As in PyTorch, the constructor's starting value holds for every group.
+        return {"step": scalar(0), "sum": filled_like(param, self.defaults["initial_accumulator_value"])}
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        grad = decayed(param, grad, options)
+        rate = options["lr"] / (1 + (state["step"].item() - 1) * options["lr_decay"])
+        if grad.is_sparse:
+            rows = TouchedRows(grad)
+            rows.add(state["sum"], rows.values * rows.values)
+            rows.add(param, rows.values / (rows.read(state["sum"]).sqrt() + options["eps"]) * -rate)
+        else:
+            add_quotient(param, grad, state["sum"].addcmul_(grad, grad).sqrt() + options["eps"], -rate)

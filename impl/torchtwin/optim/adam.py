@@ -1,0 +1,67 @@
+"""Adam (Kingma and Ba, 2015) and its AMSGrad variant (Reddi et al., 2018)."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from torchtwin import Tensor
+
+from ._options import BETAS, NON_NEGATIVE, Options, options_of
+from ._rule import (
+    RuleOptimizer,
+    State,
+    add_quotient,
+    average_square,
+    decayed,
+    raise_to,
+    zero_state,
+)
+from .optimizer import ParamsT
+
+
+class Adam(RuleOptimizer):
+    """Steps by the gradient's running mean over the root of its running square, both corrected for their start at 0."""
+
+    _limits: ClassVar = {"lr": NON_NEGATIVE, "betas": BETAS, "eps": NON_NEGATIVE, "weight_decay": NON_NEGATIVE}
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        options = options_of(locals())
+        owner, pair = type(self).__name__, (betas[0], betas[1])
+        if not any(all(isinstance(beta, kind) for beta in pair) for kind in (float, Tensor)):
+            raise ValueError(f"{owner}: betas is {betas!r}, but must be two floats or two tensors")
+        if any(isinstance(beta, Tensor) and beta.numel() != 1 for beta in pair):
+            raise ValueError(f"{owner}: a tensor in betas needs exactly one element")
+        if foreach and not capturable and any(isinstance(value, Tensor) for value in (lr, *pair)):
+            raise ValueError(f"{owner}: foreach=True needs lr and betas as numbers, not tensors")
+        options["betas"] = tuple(
+            beta.reshape(()) if isinstance(beta, Tensor) and beta.dim() else beta for beta in betas
+        )
+        super().__init__(params, options)
+
+    def _new_state(self, param: Tensor, options: Options) -> State:
+        return zero_state(param, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(options["amsgrad"]))
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        (beta1, beta2), step = options["betas"], state["step"].item()
+        grad = decayed(param, grad, options)
+        mean = state["exp_avg"].lerp_(grad, 1 - beta1)
+        square = average_square(state["exp_avg_sq"], grad, beta2)
+        if options["amsgrad"]:
+            square = raise_to(state["max_exp_avg_sq"], square)
+        spread = square.sqrt() / (1 - beta2**step) ** 0.5 + options["eps"]
+        add_quotient(param, mean, spread, -options["lr"] / (1 - beta1**step))
