@@ -12,6 +12,7 @@ from .errors import CannotRun
 #: Each subcommand's module, which has `add_arguments(parser)` and `run(arguments) -> int`, and its line of help.
 COMMANDS = {
     "check": ("torchtwin_harness.commands.check", "check a library against PyTorch and write a report"),
+    "bench": ("torchtwin_harness.commands.bench", "time a library beside PyTorch"),
     "report": ("torchtwin_harness.commands.report", "render a saved run again, or several as a scoreboard"),
     "diff": ("torchtwin_harness.commands.diff", "list what broke, what was mended and what is new between two runs"),
 }

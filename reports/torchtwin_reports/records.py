@@ -154,6 +154,8 @@ class Timing:
     tokens: float = 0.0
     # NumPy's time for the same product.
     numpy: tuple[float, ...] = ()
+    # The id of the same work at a tenth of the size.
+    smaller: str = ""
 
     @property
     def group(self) -> str:
@@ -168,6 +170,8 @@ class Goal:
     title: str
     mean: float | None = None
     floor: float | None = None
+    # The most bytes that the target may take, where that is the aim and not a ratio.
+    limit: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A benchmark's measurements as ratios, means and rates. A ratio above 1 favours the target."""
 
+import math
 import statistics
 from dataclasses import dataclass
 
@@ -57,12 +58,13 @@ class Group:
     @property
     def met(self) -> bool | None:
         """Whether the goal holds, if there is one. A workload with no ratio misses it."""
-        if self.goal.mean is None and self.goal.floor is None:
+        if not self.aim:
             return None
         return (
             len(self.ratios) == len(self.rows)
             and statistics.geometric_mean(self.ratios) >= (self.goal.mean or 0)
             and min(self.ratios) >= (self.goal.floor or 0)
+            and all(max(row.timing.target) <= (self.goal.limit or math.inf) for row in self.rows)
         )
 
     @property
@@ -75,8 +77,9 @@ class Group:
 
     @property
     def aim(self) -> str:
-        mean, floor = self.goal.mean, self.goal.floor
-        return ", ".join(part for part in (mean and f"≥ {times(mean)}", floor and f"none under {times(floor)}") if part)
+        mean, floor, limit = self.goal.mean, self.goal.floor, self.goal.limit
+        parts = (mean and f"≥ {times(mean)}", floor and f"none under {times(floor)}", limit and f"≤ {size(limit)}")
+        return ", ".join(part for part in parts if part)
 
 
 def times(ratio: float) -> str:
@@ -87,10 +90,12 @@ def groups(benchmark: Benchmark) -> list[Group]:
     goals = {goal.group: goal for goal in benchmark.goals}
     ceilings = {ceiling.threads: ceiling for ceiling in benchmark.ceilings}
     rows: dict[str, dict[int, list[Row]]] = {}
+    timings = {(timing.id, timing.threads): timing for timing in benchmark.timings}
     for timing in benchmark.timings:
         pairs = zip(timing.reference, timing.target) if timing.status == "ok" else ()
         ratios = tuple(sorted(theirs / ours for theirs, ours in pairs if theirs > 0 and ours > 0))
-        row = Row(timing, ratios, _rates(timing, ceilings.get(timing.threads, Ceiling(0))) if ratios else "")
+        ceiling, smaller = ceilings.get(timing.threads, Ceiling(0)), timings.get((timing.smaller, timing.threads))
+        row = Row(timing, ratios, _rates(timing, ceiling, smaller) if ratios else "")
         rows.setdefault(timing.group, {}).setdefault(timing.threads, []).append(row)
     return [
         Group(goals.get(name, Goal(name, name)), threads, tuple(by_threads[threads]))
@@ -99,7 +104,7 @@ def groups(benchmark: Benchmark) -> list[Group]:
     ]
 
 
-def _rates(timing: Timing, ceiling: Ceiling) -> str:
+def _rates(timing: Timing, ceiling: Ceiling, smaller: Timing | None) -> str:
     seconds = statistics.median(timing.target)
     if seconds <= 0:
         return ""
@@ -116,4 +121,6 @@ def _rates(timing: Timing, ceiling: Ceiling) -> str:
             parts.append(f"{timing.traffic / seconds / ceiling.bandwidth:.0%} of bandwidth")
     if timing.tokens:
         parts.append(f"{figure(timing.tokens / seconds)} tokens/s")
+    if smaller and smaller.target and min(smaller.target) > 0:
+        parts.append(f"{times(seconds / statistics.median(smaller.target))} a tenth of it")
     return ", ".join(parts)

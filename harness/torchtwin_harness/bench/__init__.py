@@ -1,0 +1,1 @@
+"""`torchtwin bench`: a library timed beside PyTorch, in alternating processes."""

@@ -1,0 +1,33 @@
+"""The workloads, by class, and what each class aims for."""
+
+from torchtwin_reports import Goal
+
+from ..workload import Workload
+from . import dense, growth, kernels, models, optimizers, small, training
+
+GOALS = (
+    Goal("small", "Small ops", mean=5, floor=2),
+    Goal("optimizer", "Optimizer step", mean=10),
+    Goal("fused", "Optimizer step, fused", floor=3),
+    Goal("training", "Training step", mean=2, floor=1.1),
+    Goal("kernels", "Large kernels", mean=1.5, floor=0.9),
+    Goal("dense", "Dense", mean=1, floor=0.7),
+    Goal("models", "Real models", mean=1),
+    Goal("scaling", "Ten times the work"),
+    Goal("memory", "Peak memory", floor=1),
+    Goal("start", "Start, time", mean=20),
+    Goal("resident", "Start, memory", mean=8),
+    Goal("size", "Size", limit=25e6),
+    Goal("sweep", "Every op", floor=1 / 3),
+)
+
+WORKLOADS = (
+    *(
+        workload
+        for module in (small, optimizers, training, kernels, dense, models, growth)
+        for workload in module.workloads()
+    ),
+    Workload("start/model-and-optimizer", "", measure="start time"),
+    Workload("resident/model-and-optimizer", "", measure="start memory"),
+    Workload("size/installed", "", measure="size"),
+)
