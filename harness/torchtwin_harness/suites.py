@@ -2,4 +2,9 @@
 
 SUITES = {
     "ops": "torchtwin_oracle.ops.suite",
+    "grad": "torchtwin_cases.suites.grad",
+    "zero_grad": "torchtwin_cases.suites.zero_grad",
+    "lifetimes": "torchtwin_cases.suites.lifetimes",
+    "optimizers": "torchtwin_oracle.optimizers.suite",
+    "schedulers": "torchtwin_cases.suites.schedulers",
 }

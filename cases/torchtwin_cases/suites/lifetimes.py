@@ -1,0 +1,201 @@
+"""The `lifetimes` suite: repeat a step, and see whether tensors, native memory or Python objects pile up.
+
+Each count is taken over several windows after a warm-up, and the least growth is judged: a cache or a table that
+grows once spoils one window, and a leak spoils them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..builder import Builder, host, probe, torch
+from ..program import Rule
+from ..suite import Case, Context
+from ..tensors import Data
+from .optimizer_table import KINDS
+
+#: Adds its set-up to the builder, and returns what adds the repeated step.
+Subject = Callable[[Builder], Callable[[], None]]
+
+_WARM_UP, _WINDOWS = 20, 3
+# By measure: how to take it, and the least that one leaked object a step adds to it.
+_MEASURES = {
+    "tensors": (probe("live_tensors"), 1),
+    "native": (probe("native_bytes"), 16),
+    "objects": (host.sys.getallocatedblocks(), 1),
+}
+
+
+def _values(*shape: int, requires_grad: bool = False) -> Data:
+    return Data.of(
+        np.sin(np.arange(1, np.prod(shape) + 1)).reshape(shape).round(2), "float32", requires_grad=requires_grad
+    )
+
+
+def _expression(write: Callable[[Any], Any], b: Builder) -> Callable[[], None]:
+    x = b.let("x", _values(2, 3, requires_grad=True))
+    return lambda: b.do(write(x))
+
+
+def _steps(write: Callable[[Builder, Any], None], b: Builder) -> Callable[[], None]:
+    x = b.let("x", _values(2, 3, requires_grad=True))
+    return lambda: write(b, x)
+
+
+def _refused(b: Builder, x: Any) -> None:
+    for call in (x + torch.ones(5), x.view(7), (x * 2).backward(), host.setattr(x, "grad", torch.ones(5))):
+        with b.within(host.contextlib.suppress(host.RuntimeError)):
+            b.do(call)
+
+
+def _assigned(b: Builder, x: Any) -> None:
+    b.assign(x.grad, torch.ones(2, 3))
+    b.do((x * x).sum().backward())
+
+
+def _written_view(b: Builder, x: Any) -> None:
+    y = b.let("y", x * 2)
+    b.do(y[0].mul_(x[1]))
+    b.do(y.sum().backward())
+
+
+def _hooked(b: Builder, x: Any) -> None:
+    y = b.let("y", x * 2)
+    b.do(y.register_hook(torch.neg))
+    b.do(y.retain_grad())
+    b.do(y.sum().backward())
+    b.do(x.register_hook(torch.neg).remove())
+
+
+def _grad_cycle(b: Builder, x: Any) -> None:
+    first, second = b.let("a", torch.ones(3)), b.let("b", torch.ones(3))
+    b.assign(first.grad, second)
+    b.assign(second.grad, first)
+
+
+def _graph_cycle(b: Builder, x: Any) -> None:
+    leaf = b.let("leaf", torch.ones(3, requires_grad=True))
+    b.do((leaf * leaf).sum().backward(create_graph=True))
+
+
+def _hook_cycle(b: Builder, x: Any) -> None:
+    y = b.let("y", x * 2)
+    b.do(y.register_hook(host.functools.partial(torch.mul, y)))
+    b.do(y.sum().backward())
+
+
+def _optimizer(name: str, options: dict[str, Any], b: Builder) -> Callable[[], None]:
+    p = b.let("p", _values(2, 3, requires_grad=True))
+    opt = b.let("opt", getattr(torch.optim, name)([p], **options))
+    rows = p if "dense" in KINDS[name].takes else torch.nn.functional.embedding(torch.tensor([1]), p, sparse=True)
+
+    def closure() -> Any:
+        b.do(opt.zero_grad())
+        loss = b.let("loss", (rows * rows).sum())
+        b.do(loss.backward())
+        return loss
+
+    function = b.function("closure", (), closure)
+    return lambda: b.do(opt.step(function))
+
+
+def _layer(
+    name: str, args: tuple[Any, ...], shape: tuple[int, ...], options: dict[str, Any], b: Builder
+) -> Callable[[], None]:
+    layer, x = (
+        b.let("layer", getattr(torch.nn, name)(*args, **options)),
+        b.let("x", _values(*shape, requires_grad=True)),
+    )
+
+    def step() -> None:
+        b.do(layer.zero_grad())
+        b.do(layer(x).sum().backward())
+
+    return step
+
+
+_EXPRESSIONS: dict[str, Callable[[Any], Any]] = {
+    "Tensor/scalar_arithmetic": lambda x: (1.5 - x * 2 + 1) / 0.5,
+    "Tensor/scalar_options": lambda x: x.detach().clone().add_(x.detach(), alpha=0.5).clamp_(-1, 1).pow(2) > 0.5,
+    "Tensor/numbers": lambda x: [x.sum().item(), x.tolist(), x.detach().numpy(), torch.tensor([1.5, 2])],
+    "Tensor/views": lambda x: [x[0, 1:], x.t(), x.unbind(), x[[0, 1]], x.detach()],
+    "Tensor.backward/run": lambda x: (x * x).exp().sum().backward(),
+    "Tensor.backward/never_run": lambda x: (x * x).exp().sum(),
+    "Tensor.backward/retained": lambda x: (x * x).exp().sum().backward(retain_graph=True),
+    "autograd.grad/create_graph": lambda x: torch.autograd.grad((x * x).exp().sum(), [x], create_graph=True),
+}
+_STEPS = {
+    "Tensor/refused": _refused,
+    "Tensor.grad/assigned": _assigned,
+    "Tensor.backward/views": _written_view,
+    "Tensor.register_hook/hooked": _hooked,
+}
+# These are garbage only to the cycle collector, which runs before each count.
+_CYCLES = {
+    "Tensor.grad/cycle": _grad_cycle,
+    "Tensor.backward/cycle": _graph_cycle,
+    "Tensor.register_hook/cycle": _hook_cycle,
+}
+_TRACKED = {"affine": True, "track_running_stats": True}
+_LAYERS: dict[str, tuple[tuple[Any, ...], tuple[int, ...], dict[str, Any]]] = {
+    **{
+        f"{kind}{rank}d": ((2,), (2, 2, *[2] * rank), _TRACKED)
+        for kind in ("BatchNorm", "InstanceNorm")
+        for rank in (1, 2, 3)
+    },
+    "LayerNorm": ((3,), (2, 3), {}),
+    "RMSNorm": ((3,), (2, 3), {}),
+    "GroupNorm": ((2, 4), (2, 4, 2), {}),
+    "LocalResponseNorm": ((2,), (2, 3, 2), {}),
+    "Linear": ((3, 2), (2, 3), {}),
+    "Conv2d": ((1, 2, 2), (1, 1, 3, 3), {}),
+    "Dropout": ((), (2, 3), {}),
+}
+
+
+def _busiest(name: str) -> dict[str, Any]:
+    """Options under which every part of an optimizer's rule runs, at every step."""
+    if name == "LBFGS":
+        return {"lr": 1e-3, "max_iter": 2, "history_size": 2}
+    options = {option: values[-1] for option, values in KINDS[name].options.items() if option != "lr"}
+    return options | next(iter(KINDS[name].modes.values()), {})
+
+
+SUBJECTS: dict[str, Subject] = {
+    **{name: partial(_expression, write) for name, write in _EXPRESSIONS.items()},
+    **{name: partial(_steps, write) for name, write in (_STEPS | _CYCLES).items()},
+    **{f"{name}/step": partial(_optimizer, name, _busiest(name)) for name in KINDS},
+    **{f"nn.{name}/train": partial(_layer, name, *how) for name, how in _LAYERS.items()},
+}
+
+
+def ids(context: Context) -> Iterable[str]:
+    return [f"lifetimes/{name}" for name in SUBJECTS]
+
+
+def cases(id: str, context: Context) -> Iterator[Case]:
+    name, repeats = id.removeprefix("lifetimes/"), context.by_depth(40, 100, 1000)
+    for measure, (count, least) in _MEASURES.items():
+        b = Builder()
+        step = b.function("step", (), SUBJECTS[name](b))
+        # What is not a cycle has to be freed by its count alone.
+        b.do(host.gc.disable())
+        with b.loop("_", _WARM_UP):
+            b.do(step())
+        counts = b.let("counts", [])
+        # Walking the heap for tensors is slow, and their count has no noise to filter.
+        with b.loop("window", 2 if measure == "tensors" else _WINDOWS + 1):
+            with b.loop("_", repeats):
+                b.do(step())
+            if name in _CYCLES:
+                b.collect()
+            b.do(counts.append(count))
+        growth = host.min(host.map(host.operator.sub, counts[1:], counts))
+        b.observe(
+            f"growth in {measure} over {repeats} steps", growth, Rule("growth", "leak", bound=repeats * least / 2)
+        )
+        yield Case(b.program(), (measure,), timeout=60)

@@ -1,0 +1,55 @@
+"""Sequences of moves on a few tensors, with a survey after each: the generator behind `grad` and `zero_grad`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import strategies as st
+
+from ...draws import examples
+from ...program import Rule
+from ...suite import Case
+from .world import Move, NotNow, World
+
+MAX_MOVES = 50
+
+
+@dataclass(frozen=True)
+class Theme:
+    """What a family of sequences is made of."""
+
+    opening: tuple[Move, ...]  # made first, in this order
+    core: tuple[Move, ...]  # in every sequence; a move listed twice is twice as likely
+    #: Each sequence takes a random part of these. A fault that needs two rare moves is met far more often in
+    #: sequences that leave most others out (swarm testing; Groce et al., 2012).
+    extras: tuple[Move, ...] = ()
+    optimizer: str | None = None  # by default, any
+    sparse: bool = False
+
+
+def sequences(theme: Theme, rng: np.random.Generator, count: int) -> Iterator[Case]:
+    """`count` cases on a theme. Hypothesis draws their structure, and `rng` their values."""
+
+    @st.composite
+    def sequence(draw: st.DrawFn) -> Case:
+        world = World(draw, rng, theme.optimizer, theme.sparse)
+        share = world.pick((0.15, 0.3, 0.6))
+        moves = [*theme.core, *(move for move in theme.extras if world.chance(share))]
+        length, opening = world.pick((8, 12, 20, 30, MAX_MOVES)), iter(theme.opening)
+        made: list[str] = []
+        for _ in range(4 * length):
+            move = next(opening, None) or world.pick(moves)
+            try:
+                move(world)
+            except NotNow:
+                continue
+            world.forget_the_excess()
+            world.b.survey()
+            made.append(move.__name__)
+            if len(made) == length:
+                break
+        return Case(world.b.program(), tuple(sorted(set(made))), Rule("trajectory", scale=1.0))
+
+    yield from examples(sequence(), rng, count)
