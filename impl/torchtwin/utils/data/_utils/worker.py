@@ -1,0 +1,142 @@
+"""What runs in a loader's worker process."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torchtwin
+
+from .fetch import Source
+
+_PARENT_CHECK_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    id: int
+    num_workers: int
+    seed: int
+    dataset: Any
+
+
+_info: WorkerInfo | None = None
+
+
+def get_worker_info() -> WorkerInfo | None:
+    """In a loader's worker, its number, the number of workers, its seed and its copy of the dataset; else None."""
+    return _info
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception on its way to the caller. It travels as its class and text, since an instance may not pickle."""
+
+    kind: type[Exception]
+    text: str
+
+    @staticmethod
+    def of(error: Exception, worker: int) -> Failure:
+        import pickle
+        import traceback
+
+        text = f"{type(error).__name__} in DataLoader worker process {worker}:\n{traceback.format_exc()}"
+        for kind in type(error).__mro__:
+            try:
+                pickle.dumps(kind)
+            except (pickle.PicklingError, AttributeError):
+                continue
+            return Failure(kind, text)
+        return Failure(RuntimeError, text)
+
+    def error(self) -> Exception:
+        try:
+            return self.kind(_Verbatim(self.text))
+        except Exception:  # its constructor wants other arguments
+            return RuntimeError(self.text)
+
+
+class _Verbatim(str):
+    """KeyError shows its argument's repr, which would put a traceback on one line."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Ended:
+    """The answer of a worker whose stream has no more batches."""
+
+
+def _seed_generators(base_seed: int, worker: int) -> None:
+    import random
+
+    import numpy
+
+    random.seed(base_seed + worker)
+    torchtwin.manual_seed(base_seed + worker)
+    numpy.random.seed(numpy.random.SeedSequence([worker, base_seed]).generate_state(4))
+
+
+def serve(
+    connection: Any, source: Source, worker: int, count: int, base_seed: int, init: Callable[[int], Any] | None
+) -> None:
+    """Answer each `(fresh, key)` with a batch, `Ended` or a `Failure`, until told None or orphaned."""
+    import pickle
+    import queue
+    import signal
+    import threading
+
+    global _info
+    _info = WorkerInfo(worker, count, base_seed + worker, source.dataset)
+    # Ctrl-C is the caller's to handle, and a handler of the caller's must not run here.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    torchtwin.set_num_threads(1)
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    # With a thread at each end of the pipe, neither side ever waits for the other to read.
+    threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
+    threading.Thread(target=_speak, args=(connection, answers), daemon=True).start()
+    failed_start = None
+    try:
+        _seed_generators(base_seed, worker)
+        if init is not None:
+            init(worker)
+    except Exception as error:
+        failed_start = Failure.of(error, worker)
+    fetch: Any = None
+    for fresh, key in iter(requests.get, None):
+        try:
+            if fresh and not failed_start:
+                fetch = source.open()
+            answer = pickle.dumps(failed_start or fetch(key), pickle.HIGHEST_PROTOCOL)
+        except StopIteration:
+            answer = pickle.dumps(Ended())
+        except Exception as error:
+            answer = pickle.dumps(Failure.of(error, worker))
+        answers.put(answer)
+
+
+def _listen(connection: Any, requests: Any) -> None:
+    parent = os.getppid()
+    try:
+        # Forked siblings hold the pipe open, so the caller's death need not close it.
+        while os.getppid() == parent:
+            if connection.poll(_PARENT_CHECK_SECONDS):
+                requests.put(connection.recv())
+    except (EOFError, OSError):
+        pass
+    finally:
+        sys.stdout.flush()
+        os._exit(0)
+
+
+def _speak(connection: Any, answers: Any) -> None:
+    try:
+        while True:
+            connection.send_bytes(answers.get())
+    except OSError:
+        return
