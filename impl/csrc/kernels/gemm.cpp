@@ -9,6 +9,7 @@
 #include "core/parallel.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
+#include "kernels/transpose.h"
 
 namespace tt {
 namespace {
@@ -71,10 +72,11 @@ void multiply_block(const Gemm<T>& g, int64_t depth) {
                                                    depth * g.b.row_stride * int64_t{sizeof(T)} <= 32 << 10);
   const int64_t direct = !in_place ? 0 : g.n % tiles.lanes == 0 ? g.n : g.n / width * width;
   Scratch<T> panels(round_up(g.n - direct, width) * depth);
-  // Far-apart steps of a would each take a cache line, often in the same set, so strips of it are copied together.
-  const bool pack_a = g.a.row_stride == 1 && g.a.column_stride > width && g.m > kTileRows && g.n > width;
-  const int64_t strip = pack_a ? std::max(width / kTileRows * kTileRows, std::min<int64_t>(width, kTileRows)) : g.m;
-  Scratch<T> strip_copy(pack_a ? width * depth : 0);
+  // Far-apart steps of a would each take a cache line, often in the same set, so strips of it are transposed.
+  const bool pack_a = g.a.row_stride == 1 && g.a.column_stride * depth * int64_t{sizeof(T)} > 64 << 10 &&
+                      g.m > 2 * kTileRows && g.n > width;
+  const int64_t strip = pack_a ? 8 * kTileRows : g.m, strip_stride = round_up(depth, 16) | 16;
+  Scratch<T> strip_copy(pack_a ? strip * strip_stride : 0);
 
   for (int64_t p = 0; p < g.k; p += depth) {
     const int64_t k = std::min(depth, g.k - p);
@@ -83,8 +85,8 @@ void multiply_block(const Gemm<T>& g, int64_t depth) {
       const int64_t m = std::min(strip, g.m - i);
       Matrix<const T> a = g.a.from(i, p);
       if (pack_a) {
-        tiles.pack_rows(strip_copy.data(), a.data, a.column_stride, k, m);
-        a = {strip_copy.data(), 1, width};
+        tuned<TransposeKernels<T>>().copy(strip_copy.data(), strip_stride, a.data, a.column_stride, k, m);
+        a = {strip_copy.data(), strip_stride, 1};
       }
       const auto run = [&](int64_t j, int64_t n, const T* b, int64_t b_panel, int64_t b_step) {
         const bool biased = p == 0 && g.bias;
@@ -156,6 +158,30 @@ void multiply_in_parts(const Gemm<T>& g, int64_t parts) {
   }
 }
 
+// A short a times a large b whose columns are contiguous. The tiles read their left operand in place, so it is cheaper
+// to compute the transpose, and turn that over, than to pack b.
+template <class T>
+void multiply_transposed(const Gemm<T>& g) {
+  Scratch<T> turned(g.n * g.m);
+  multiply_by_tiles<T>({g.n, g.m, g.k, g.b.transposed(), g.a.transposed(), {turned.data(), g.m, 1}, g.alpha});
+  parallel_for(divide_up(g.n, 64), grain_for(32 * g.m), [&](int64_t begin, int64_t end) {
+    begin *= 64, end = std::min(end * 64, g.n);
+    tuned<TransposeKernels<T>>().copy(&g.c(0, begin), g.c.row_stride, &turned[begin * g.m], g.m, end - begin, g.m);
+    const T beta = g.beta;
+    for (int64_t i = 0; beta != 0 && i < g.m; ++i) {
+      T* row = &g.c(i, 0);
+      for (int64_t j = begin; j < end; ++j) row[j] += beta * g.bias[j];
+    }
+  });
+}
+
+template <class T>
+bool suits_transposing(const Gemm<T>& g) {
+  if (g.b.row_stride != 1 || g.b.column_stride == 1 || (g.beta != 0 && !g.bias)) return false;
+  const int64_t idle_lanes = round_up(g.m, tuned<TileKernels<T>>().lanes) - g.m;
+  return g.n * g.k >= 1 << 16 && 2 * g.m * (g.n + g.k) <= g.n * g.k && idle_lanes <= 8 + g.m / 16;
+}
+
 template <class T>
 bool suits_dots(int64_t rows, int64_t k, const Matrix<const T>& other) {
   return other.row_stride == 1 && rows <= 8 && k >= 16 * rows;
@@ -187,7 +213,8 @@ void gemm(const Gemm<T>& product) {
     g = transposed(g);
   }
   if (dots || flipped_dots) return multiply_by_dots(g);
-  g.c.column_stride == 1 ? multiply_by_tiles(g) : multiply_in_parts(g, 1);
+  if (g.c.column_stride != 1) return multiply_in_parts(g, 1);
+  suits_transposing(g) ? multiply_transposed(g) : multiply_by_tiles(g);
 }
 
 template <class T>

@@ -27,6 +27,8 @@ struct TileProduct {
   // Convolution reads its operands in place through tables of offsets, which replace the multiples of a_row, a_step
   // and b_step. The last two come together, and the first only with them.
   const int64_t *a_rows = nullptr, *a_steps = nullptr, *b_steps = nullptr;
+  // With tables only: a value per row that its sums start from.
+  const T* row_bias = nullptr;
 };
 
 constexpr int kTileRows = 6;

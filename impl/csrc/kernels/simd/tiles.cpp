@@ -28,7 +28,7 @@ void multiply_tiles(const TileProduct<T>& product, int64_t i, int64_t j, int64_t
     V sums[Rows][Vectors];
     TT_UNROLLED for (int r = 0; r < Rows; ++r) {
       TT_UNROLLED for (int v = 0; v < Vectors; ++v) {
-        sums[r][v] = V{};
+        sums[r][v] = Indirect && product.row_bias ? splat(product.row_bias[i + r]) : V{};
         if (v * kVectorBytes % 64 == 0) __builtin_prefetch(c + r * c_row + v * L, 1, 2);
       }
     }

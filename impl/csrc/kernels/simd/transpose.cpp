@@ -35,6 +35,8 @@ void copy(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t 
           T* target = to + j * to_stride + i;
           const T* source = from + i * from_stride + j;
           if (i + L <= rows && j + L <= columns) {
+            // The hardware does not foresee the jump to the next band.
+            for (int r = 0; j % kBand == 0 && r < L; ++r) __builtin_prefetch(source + (kBand + r) * from_stride, 0, 2);
             copy_square(target, to_stride, source, from_stride, L, L);
           } else {
             copy_edge(target, to_stride, source, from_stride, min(L, rows - i), min(L, columns - j));

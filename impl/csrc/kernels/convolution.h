@@ -1,0 +1,28 @@
+// Convolution of contiguous (batch, channels, depth, height, width) arrays, and its two adjoints.
+#pragma once
+
+#include <cstdint>
+
+namespace tt {
+
+struct ConvolutionShape {
+  // Output position o reads the input at o × stride + tap × dilation − padding, and zero outside it.
+  struct Axis {
+    int64_t input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
+  };
+
+  int64_t batch, groups;
+  int64_t inputs, outputs;  // Channels in each group.
+  Axis axes[3];             // Fewer dimensions leave the first axes at their defaults.
+};
+
+// The weight is (groups × outputs, inputs, *kernel). The bias, if not null, has a value per channel of the result.
+// No size may be zero. T is float or double; the first two also take int64_t.
+template <class T>
+void convolve(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape);
+template <class T>
+void convolve_transposed(T* input, const T* output, const T* weight, const T* bias, const ConvolutionShape& shape);
+template <class T>
+void convolution_weight_gradient(T* weight, const T* input, const T* output, const ConvolutionShape& shape);
+
+}  // namespace tt

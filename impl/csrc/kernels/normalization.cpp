@@ -1,0 +1,147 @@
+#include "kernels/normalization.h"
+
+#include <algorithm>
+
+#include "core/allocator.h"
+#include "core/parallel.h"
+#include "kernels/rounding.h"
+#include "kernels/runs.h"
+
+namespace tt {
+namespace {
+
+// Runs too short for a vector are handled as columns of an (outer, channels × inner) matrix.
+bool as_columns(ChannelShape shape) { return shape.inner < 8 && shape.outer > 1; }
+
+template <class T>
+void spread(T* per_column, const T* per_channel, ChannelShape shape) {
+  if (shape.inner == 1) return void(std::copy_n(per_channel, shape.channels, per_column));
+  for (int64_t c = 0; c < shape.channels; ++c) std::fill_n(per_column + c * shape.inner, shape.inner, per_channel[c]);
+}
+
+// totals[0 .. width) = the sum over fixed blocks of rows of what add(subtotals, begin, end) adds for each.
+template <class T, class F>
+void sum_over_row_blocks(T* totals, int64_t rows, int64_t width, F add) {
+  std::fill_n(totals, width, T{0});
+  const int64_t block = std::clamp<int64_t>(grain_for(width), 32, 256), blocks = divide_up(rows, block);
+  if (blocks <= 1) return add(totals, 0, rows);
+  Scratch<T> subtotals(blocks * width);
+  parallel_for(blocks, grain_for(block * width / 2), [&](int64_t begin, int64_t end) {
+    for (int64_t b = begin; b < end; ++b) {
+      std::fill_n(&subtotals[b * width], width, T{0});
+      add(&subtotals[b * width], b * block, std::min((b + 1) * block, rows));
+    }
+  });
+  tuned<RunKernels<T>>().add_rows(totals, subtotals.data(), blocks, width, width);
+}
+
+template <class T>
+void sums_by_columns(T* sums, T* products, const T* grad, const T* x, const T* centres, ChannelShape shape) {
+  const int64_t n = shape.channels * shape.inner;
+  Scratch<T> totals(2 * n), column_centres(n);
+  spread(column_centres.data(), centres, shape);
+  sum_over_row_blocks(totals.data(), shape.outer, 2 * n, [&](T* subtotals, int64_t begin, int64_t end) {
+    tuned<NormalizationKernels<T>>().column_sums(subtotals, subtotals + n, grad ? grad + begin * n : nullptr,
+                                                 x + begin * n, column_centres.data(), end - begin, n);
+  });
+  for (int64_t c = 0, j = 0; c < shape.channels; ++c) {
+    sums[c] = products[c] = 0;
+    for (int64_t i = 0; i < shape.inner; ++i, ++j) sums[c] += totals[j], products[c] += totals[n + j];
+  }
+}
+
+template <class T>
+void sums_of_channel(T* sum, T* product, const T* grad, const T* x, T centre, ChannelShape shape, int64_t c) {
+  tuned<NormalizationKernels<T>>().run_sums(sum, product, grad ? grad + c * shape.inner : nullptr, x + c * shape.inner,
+                                            centre, shape.outer, shape.inner, shape.channels * shape.inner);
+}
+
+}  // namespace
+
+template <class T>
+void channel_moments(T* mean, T* squares, const T* x, ChannelShape shape) {
+  const T count = shape.outer * shape.inner;
+  if (as_columns(shape)) {
+    Scratch<T> unused(shape.channels);
+    std::fill_n(mean, shape.channels, T{0});
+    sums_by_columns<T>(mean, squares, nullptr, x, mean, shape);
+    for (int64_t c = 0; c < shape.channels; ++c) mean[c] /= count;
+    return sums_by_columns<T>(unused.data(), squares, nullptr, x, mean, shape);
+  }
+  parallel_for(shape.channels, grain_for(shape.outer * shape.inner + 64), [&](int64_t begin, int64_t end) {
+    for (int64_t c = begin; c < end; ++c) {
+      T sum;
+      sums_of_channel<T>(&sum, squares + c, nullptr, x, 0, shape, c);
+      mean[c] = sum / count;
+      sums_of_channel<T>(&sum, squares + c, nullptr, x, mean[c], shape, c);
+    }
+  });
+}
+
+template <class T>
+void channel_gradient_sums(T* sums, T* products, const T* grad, const T* x, const T* mean, ChannelShape shape) {
+  if (as_columns(shape)) return sums_by_columns(sums, products, grad, x, mean, shape);
+  parallel_for(shape.channels, grain_for(shape.outer * shape.inner + 32), [&](int64_t begin, int64_t end) {
+    for (int64_t c = begin; c < end; ++c) sums_of_channel(sums + c, products + c, grad, x, mean[c], shape, c);
+  });
+}
+
+template <class T>
+void channel_map(T* result, const ChannelMap<T>& map, ChannelShape shape) {
+  const auto& kernels = tuned<NormalizationKernels<T>>();
+  if (as_columns(shape)) {
+    const int64_t n = shape.channels * shape.inner;
+    Scratch<T> columns(4 * n);
+    const T* coefficients[] = {map.mean, map.scale, map.shift, map.grad_scale};
+    for (int i = 0; i < (map.grad ? 4 : 3); ++i) spread(&columns[i * n], coefficients[i], shape);
+    return parallel_for(shape.outer, grain_for(n), [&](int64_t begin, int64_t end) {
+      const T* grad = map.grad ? map.grad + begin * n : nullptr;
+      kernels.map_columns(result + begin * n,
+                          {map.x + begin * n, &columns[0], &columns[n], &columns[2 * n], grad, &columns[3 * n]},
+                          end - begin, n);
+    });
+  }
+  parallel_for(shape.outer * shape.channels, grain_for(shape.inner + 8), [&](int64_t run, int64_t end) {
+    for (int64_t runs; run < end; run += runs) {
+      const int64_t c = run % shape.channels, at = run * shape.inner;
+      runs = std::min(end - run, shape.channels - c);
+      ChannelMap<T> part{map.x + at, map.mean + c, map.scale + c, map.shift + c};
+      if (map.grad) part.grad = map.grad + at, part.grad_scale = map.grad_scale + c;
+      kernels.map_runs(result + at, part, runs, shape.inner);
+    }
+  });
+}
+
+template <class T>
+void row_norm_forward(T* result, const RowNorm<T>& norm, T epsilon) {
+  parallel_for(norm.rows, grain_for(norm.n + 64), [&](int64_t begin, int64_t end) {
+    tuned<NormalizationKernels<T>>().rows(result + begin * norm.n, norm.part(begin, end), epsilon);
+  });
+}
+
+template <class T>
+void row_norm_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grad, const RowNorm<T>& norm) {
+  const int64_t n = norm.n;
+  const auto run = [&](T* sums, int64_t begin, int64_t end) {
+    tuned<NormalizationKernels<T>>().rows_backward(grad_input ? grad_input + begin * n : nullptr, sums,
+                                                   sums ? sums + n : nullptr, grad + begin * n, norm.part(begin, end));
+  };
+  if (!grad_weight && !grad_bias) {
+    return parallel_for(norm.rows, grain_for(n + 64), [&](int64_t begin, int64_t end) { run(nullptr, begin, end); });
+  }
+  Scratch<T> totals(2 * n);
+  sum_over_row_blocks(totals.data(), norm.rows, 2 * n, run);
+  if (grad_weight) std::copy_n(totals.data(), n, grad_weight);
+  if (grad_bias) std::copy_n(totals.data() + n, n, grad_bias);
+}
+
+#define INSTANTIATE(T)                                                                     \
+  template void channel_moments(T*, T*, const T*, ChannelShape);                           \
+  template void channel_gradient_sums(T*, T*, const T*, const T*, const T*, ChannelShape); \
+  template void channel_map(T*, const ChannelMap<T>&, ChannelShape);                       \
+  template void row_norm_forward(T*, const RowNorm<T>&, T);                                \
+  template void row_norm_backward(T*, T*, T*, const T*, const RowNorm<T>&)
+INSTANTIATE(float);
+INSTANTIATE(double);
+
+}  // namespace tt

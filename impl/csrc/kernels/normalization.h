@@ -1,0 +1,70 @@
+// The passes over memory that the normalisation layers are made of. All arrays are contiguous.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/isa.h"
+
+namespace tt {
+
+// Batch, instance and group norm see an array as (outer, channels, inner), with one statistic per channel.
+struct ChannelShape {
+  int64_t outer, channels, inner;
+};
+
+// Each channel's mean, and its sum of squared deviations from it.
+template <class T>
+void channel_moments(T* mean, T* squares, const T* x, ChannelShape shape);
+
+// Each channel's Σ grad and Σ grad (x − mean).
+template <class T>
+void channel_gradient_sums(T* sums, T* products, const T* grad, const T* x, const T* mean, ChannelShape shape);
+
+// result = (x − mean) scale + shift + grad grad_scale, with coefficients per channel. The last term is optional.
+template <class T>
+struct ChannelMap {
+  const T *x, *mean, *scale, *shift;
+  const T *grad = nullptr, *grad_scale = nullptr;
+};
+
+template <class T>
+void channel_map(T* result, const ChannelMap<T>& map, ChannelShape shape);
+
+// Layer norm: each row of n gets a mean and a reciprocal deviation, each column an optional weight and bias.
+// With no array of means it is RMS norm, which does not centre the rows.
+template <class T>
+struct RowNorm {
+  int64_t rows, n;
+  const T *x, *weight, *bias;
+  T *mean, *rstd;
+
+  RowNorm part(int64_t begin, int64_t end) const {
+    return {end - begin, n, x + begin * n, weight, bias, mean ? mean + begin : nullptr, rstd + begin};
+  }
+};
+
+template <class T>
+void row_norm_forward(T* result, const RowNorm<T>& norm, T epsilon);
+// Any of the three gradients may be null.
+template <class T>
+void row_norm_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grad, const RowNorm<T>& norm);
+
+template <class T>
+struct NormalizationKernels {
+  // With d = x − centre, these give Σ grad and Σ grad d; without a grad, Σ d and Σ d².
+  // The first sums over `runs` runs of n, the second adds to one total per column.
+  void (*run_sums)(T* sum, T* product, const T* grad, const T* x, T centre, int64_t runs, int64_t n, int64_t stride);
+  void (*column_sums)(T* sums, T* products, const T* grad, const T* x, const T* centres, int64_t rows, int64_t n);
+  // ChannelMap over consecutive runs of n, with coefficients per run or per column.
+  void (*map_runs)(T* result, const ChannelMap<T>& map, int64_t runs, int64_t n);
+  void (*map_columns)(T* result, const ChannelMap<T>& map, int64_t rows, int64_t n);
+
+  void (*rows)(T* result, const RowNorm<T>& norm, T epsilon);
+  // Adds to the gradients of the weight and the bias, which are both given or both null.
+  void (*rows_backward)(T* grad_input, T* grad_weight, T* grad_bias, const T* grad, const RowNorm<T>& norm);
+
+  template <Isa>
+  static NormalizationKernels build();
+};
+
+}  // namespace tt

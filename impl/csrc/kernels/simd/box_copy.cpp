@@ -1,0 +1,67 @@
+#include "kernels/box_copy.h"
+
+#include "kernels/simd/vector.h"
+
+namespace tt::TT_ISA {
+namespace {
+
+template <class V>
+TT_INLINE V even_lanes(V low, V high) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) {
+    return __builtin_shufflevector(low, high, (2 * I)...);
+  }(std::make_integer_sequence<int, kLanes<Lane<V>>>{});
+}
+
+template <class T>
+void copy(T* to, Triple to_strides, const T* from, Triple from_strides, Triple extents) {
+  constexpr int64_t L = kLanes<T>;
+  if (to_strides.middle == extents.inner * to_strides.inner && from_strides.middle == extents.inner * from_strides.inner) {
+    extents = {extents.outer, 1, extents.middle * extents.inner};
+  }
+  const auto for_each_row = [&](auto copy_row) __attribute__((always_inline)) {
+    for (int64_t i = 0; i < extents.outer; ++i) {
+      T* target = to + i * to_strides.outer;
+      const T* source = from + i * from_strides.outer;
+      for (int64_t j = 0; j < extents.middle; ++j, target += to_strides.middle, source += from_strides.middle) {
+        copy_row(target, source);
+      }
+    }
+  };
+  const int64_t n = extents.inner, whole = (n - 1) / L * L, rest = n - whole;
+  if (to_strides.inner == 1 && from_strides.inner == 1) {
+    for_each_row([=](T* target, const T* source) {
+      for (int64_t k = 0; k < whole; k += L) {
+        Vec<T> v = load(source + k);
+        // Keeps the compiler from calling memcpy, whose start-up costs more than these rows.
+        asm("" : "+r"(k));
+        store(target + k, v);
+      }
+      store(target + whole, load(source + whole, rest), rest);
+    });
+  } else if (to_strides.inner == 1 && from_strides.inner == 2) {
+    const int64_t low = min(2 * rest - 1, L), high = 2 * rest - 1 - low;
+    for_each_row([=](T* target, const T* source) {
+      for (int64_t k = 0; k < whole; k += L) store(target + k, even_lanes(load(source + 2 * k), load(source + 2 * k + L)));
+      store(target + whole, even_lanes(load(source + 2 * whole, low), load(source + 2 * whole + low, high)), rest);
+    });
+  } else {
+    for_each_row([=](T* target, const T* source) {
+      for (int64_t k = 0; k < n; ++k) target[k * to_strides.inner] = source[k * from_strides.inner];
+    });
+  }
+}
+
+}  // namespace
+}  // namespace tt::TT_ISA
+
+namespace tt {
+
+template <class T>
+template <Isa>
+BoxCopyKernels<T> BoxCopyKernels<T>::build() {
+  return {.copy = TT_ISA::copy<T>};
+}
+
+TT_INSTANTIATE(BoxCopyKernels);
+
+}  // namespace tt

@@ -1,0 +1,161 @@
+#include "kernels/normalization.h"
+
+#include "kernels/simd/vector.h"
+
+namespace tt::TT_ISA {
+namespace {
+
+template <class T>
+struct Pair {
+  T first, second;
+};
+
+// Two sums over `runs` runs of n elements: terms(offset, count) gives a vector's share as (u, v), for Σ u and Σ u v.
+// Short stretches are summed in T, and their totals in double.
+template <class T, class F>
+TT_INLINE Pair<T> sum_and_product(int64_t runs, int64_t n, int64_t stride, F terms) {
+  constexpr int64_t L = kLanes<T>, kStretch = 64 * L;
+  Vec<T> sums[2] = {}, products[2] = {};
+  double sum = 0, product = 0;
+  const auto add = [&](int slot, int64_t at, int64_t count) __attribute__((always_inline)) {
+    const auto [u, v] = terms(at, count);
+    sums[slot] += keep_first(u, count);
+    products[slot] = fma(keep_first(u, count), keep_first(v, count), products[slot]);
+  };
+  int64_t pending = 0;
+  for (int64_t run = 0; run < runs; ++run) {
+    for (int64_t i = run * stride, last = i + n; i < last;) {
+      const int64_t end = min(i + kStretch, last);
+      pending += end - i + L;
+      for (; i + 2 * L <= end; i += 2 * L) add(0, i, L), add(1, i + L, L);
+      if (i + L <= end) add(0, i, L), i += L;
+      if (i < end) add(1, i, end - i), i = end;
+      if (pending >= kStretch || run + 1 == runs) {
+        sum += sum_lanes(sums[0] + sums[1]), product += sum_lanes(products[0] + products[1]);
+        sums[0] = sums[1] = products[0] = products[1] = Vec<T>{};
+        pending = 0;
+      }
+    }
+  }
+  return {static_cast<T>(sum), static_cast<T>(product)};
+}
+
+template <class T>
+TT_INLINE Pair<Vec<T>> centred_terms(const T* grad, const T* x, Vec<T> centre, int64_t at, int64_t count) {
+  const Vec<T> deviation = load(x + at, count) - centre;
+  return {grad ? load(grad + at, count) : deviation, deviation};
+}
+
+template <class T>
+void run_sums(T* sum, T* product, const T* grad, const T* x, T centre, int64_t runs, int64_t n, int64_t stride) {
+  const Pair<T> totals = sum_and_product<T>(
+      runs, n, stride, [=](int64_t at, int64_t count) { return centred_terms(grad, x, splat(centre), at, count); });
+  *sum = totals.first, *product = totals.second;
+}
+
+template <class T>
+void column_sums(T* sums, T* products, const T* grad, const T* x, const T* centres, int64_t rows, int64_t n) {
+  for (int64_t row = 0; row < rows; row += 8) {
+    for_each_vector<T>(n, [=](int64_t j, int64_t count) {
+      const Vec<T> centre = load(centres + j, count);
+      Vec<T> sum = {}, product = {};
+#pragma GCC unroll 1
+      for (int64_t i = row; i < min(row + 8, rows); ++i) {
+        const auto [u, v] = centred_terms(grad, x, centre, i * n + j, count);
+        sum += u, product = fma(u, v, product);
+      }
+      store(sums + j, load(sums + j, count) + sum, count);
+      store(products + j, load(products + j, count) + product, count);
+    });
+  }
+}
+
+template <class T, bool PerColumn>
+void map_rows(T* result, const ChannelMap<T>& shared_map, int64_t rows, int64_t n) {
+  const ChannelMap<T> map = shared_map;
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector<T>(n, [&](int64_t j, int64_t count) {
+      const auto coefficient = [&](const T* values) { return PerColumn ? load(values + j, count) : splat(values[row]); };
+      const int64_t at = row * n + j;
+      Vec<T> y = fma(load(map.x + at, count) - coefficient(map.mean), coefficient(map.scale), coefficient(map.shift));
+      if (map.grad) y = fma(load(map.grad + at, count), coefficient(map.grad_scale), y);
+      store(result + at, y, count);
+    });
+  }
+}
+
+// Each step is done for several rows before the next, so that short rows overlap their latencies.
+template <class T>
+void rows(T* result, const RowNorm<T>& norm, T epsilon) {
+  const int64_t n = norm.n, batch = n <= 512 ? kLanes<T> : 1;
+  const T *const weight = norm.weight, *const bias = norm.bias;
+  for (int64_t first = 0; first < norm.rows; first += batch) {
+    const int64_t size = min(batch, norm.rows - first);
+    const T* const x = norm.x + first * n;
+    T means[kLanes<T>] = {}, squares[kLanes<T>] = {};
+    for (int pass = norm.mean ? 0 : 1; pass < 2; ++pass) {
+#pragma GCC unroll 1
+      for (int64_t r = 0; r < size; ++r) {
+        const auto [sum, square] = sum_and_product<T>(1, n, 0, [row = x + r * n, centre = splat(means[r])](int64_t at, int64_t count) {
+          return centred_terms<T>(nullptr, row, centre, at, count);
+        });
+        pass == 0 ? means[r] = sum / n : squares[r] = square;
+      }
+    }
+    if (norm.mean) store(norm.mean + first, load(means), size);
+    store(norm.rstd + first, 1 / sqrt(load(squares) / static_cast<T>(n) + epsilon), size);
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < size; ++r) {
+      for_each_vector<T>(n, [=, mean = means[r], rstd = norm.rstd[first + r]](int64_t j, int64_t count) {
+        Vec<T> y = (load(x + r * n + j, count) - mean) * rstd;
+        if (weight) y *= load(weight + j, count);
+        if (bias) y += load(bias + j, count);
+        store(result + (first + r) * n + j, y, count);
+      });
+    }
+  }
+}
+
+template <class T>
+void rows_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grads, const RowNorm<T>& norm) {
+  const int64_t n = norm.n;
+  const T* const weight = norm.weight;
+  for (int64_t row = 0; row < norm.rows; ++row) {
+    const T *const x = norm.x + row * n, *const grad = grads + row * n;
+    const T mean = norm.mean ? norm.mean[row] : 0, rstd = norm.rstd[row];
+    const auto terms = [=](int64_t j, int64_t count) {
+      const Vec<T> g = load(grad + j, count);
+      return Pair<Vec<T>>{weight ? g * load(weight + j, count) : g, (load(x + j, count) - mean) * rstd};
+    };
+    const auto [sum, product] = sum_and_product<T>(1, n, 0, terms);
+    const T offset = norm.mean ? sum / n : 0, slope = product / n;
+    for_each_vector<T>(n, [=](int64_t j, int64_t count) {
+      const auto [weighted, normalized] = terms(j, count);
+      if (grad_input) store(grad_input + row * n + j, (weighted - offset - normalized * slope) * rstd, count);
+      if (!grad_weight) return;
+      const Vec<T> g = load(grad + j, count);
+      store(grad_weight + j, fma(g, normalized, load(grad_weight + j, count)), count);
+      store(grad_bias + j, g + load(grad_bias + j, count), count);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace tt::TT_ISA
+
+namespace tt {
+
+template <class T>
+template <Isa>
+NormalizationKernels<T> NormalizationKernels<T>::build() {
+  return {.run_sums = TT_ISA::run_sums<T>,
+          .column_sums = TT_ISA::column_sums<T>,
+          .map_runs = TT_ISA::map_rows<T, false>,
+          .map_columns = TT_ISA::map_rows<T, true>,
+          .rows = TT_ISA::rows<T>,
+          .rows_backward = TT_ISA::rows_backward<T>};
+}
+
+TT_INSTANTIATE(NormalizationKernels);
+
+}  // namespace tt

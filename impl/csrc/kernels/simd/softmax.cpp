@@ -1,0 +1,125 @@
+#include "kernels/softmax.h"
+
+#include "kernels/simd/elementary.h"
+#include "kernels/simd/pairwise.h"
+
+namespace tt::TT_ISA {
+namespace {
+
+// A NaN may be missed here; it still spoils the row, through the sum.
+template <class T>
+TT_INLINE T largest(const T* row, int64_t n) {
+  const Vec<T> lowest = splat(-kInfinity<T>);
+  Vec<T> best = lowest;
+  int64_t i = 0;
+  for (; i + 2 * kLanes<T> <= n; i += 2 * kLanes<T>) best = max(max(load(row + i), load(row + i + kLanes<T>)), best);
+  for_each_vector<T>(n - i, [&](int64_t j, int64_t count) {
+    best = max(keep_first(load(row + i + j, count), count, lowest), best);
+  });
+  return max_lane(best);
+}
+
+// Each step is done for several rows before the next, so that short rows overlap their latencies.
+template <class T>
+void rows(T* result, const T* input, int64_t rows, int64_t n, bool log) {
+  const int64_t batch = n <= 256 ? kLanes<T> : 1;
+  for (; rows > 0; rows -= batch, result += batch * n, input += batch * n) {
+    const int64_t size = min(batch, rows);
+    T peaks[kLanes<T>], sums[kLanes<T>] = {};
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < size; ++r) peaks[r] = largest(input + r * n, n);
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < size; ++r) {
+      sums[r] = pairwise_sum<T>(n, [x = input + r * n, y = result + r * n, peak = peaks[r], log](int64_t i, int64_t count) {
+        const Vec<T> power = exp(keep_first(load(x + i, count) - peak, count));
+        if (!log) store(y + i, power, count);
+        return power;
+      });
+    }
+    store(sums, log ? TT_ISA::log(load(sums)) : 1 / load(sums));
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < size; ++r) {
+      for_each_vector<T>(n, [=, x = input + r * n, y = result + r * n, peak = peaks[r], sum = sums[r]](int64_t i, int64_t count) {
+        store(y + i, log ? load(x + i, count) - peak - sum : load(y + i, count) * sum, count);
+      });
+    }
+  }
+}
+
+// The gradient is a function of the sum of these terms along the axis.
+template <class V>
+TT_INLINE V gradient_term(V grad, V result, bool log) {
+  return log ? grad : grad * result;
+}
+
+template <class V>
+TT_INLINE V gradient(V grad, V result, V sum, bool log) {
+  return log ? grad - exp(result) * sum : (grad - sum) * result;
+}
+
+template <class T>
+void rows_backward(T* grad_input, const T* grad, const T* result, int64_t rows, int64_t n, bool log) {
+  for (; rows > 0; --rows, grad_input += n, grad += n, result += n) {
+    const T sum = pairwise_sum<T>(
+        n, [=](int64_t i, int64_t count) { return gradient_term(load(grad + i, count), load(result + i, count), log); });
+    for_each_vector<T>(n, [=](int64_t i, int64_t count) {
+      store(grad_input + i, gradient(load(grad + i, count), load(result + i, count), splat(sum), log), count);
+    });
+  }
+}
+
+// Calls body(column, offset, count) for each vector of each row of a strip.
+template <class T, class F>
+TT_INLINE void for_strip(int64_t columns, int64_t n, int64_t stride, F body) {
+  for (int64_t i = 0; i < n; ++i) {
+    for_each_vector<T>(columns, [&](int64_t j, int64_t count) { body(j, i * stride + j, count); });
+  }
+}
+
+template <class T>
+void columns(T* result, const T* input, int64_t columns, int64_t n, int64_t stride, bool log) {
+  alignas(64) T peaks[kSoftmaxStrip], sums[kSoftmaxStrip];
+  for (int64_t j = 0; j < columns; j += kLanes<T>) store(peaks + j, splat(-kInfinity<T>)), store(sums + j, Vec<T>{});
+  for_strip<T>(columns, n, stride,
+               [&](int64_t j, int64_t at, int64_t count) { store(peaks + j, max(load(input + at, count), load(peaks + j))); });
+  for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
+    const Vec<T> power = exp(load(input + at, count) - load(peaks + j));
+    if (!log) store(result + at, power, count);
+    store(sums + j, load(sums + j) + power);
+  });
+#pragma GCC unroll 1
+  for (int64_t j = 0; j < columns; j += kLanes<T>) store(sums + j, log ? TT_ISA::log(load(sums + j)) : 1 / load(sums + j));
+  for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
+    const Vec<T> sum = load(sums + j);
+    store(result + at, log ? load(input + at, count) - load(peaks + j) - sum : load(result + at, count) * sum, count);
+  });
+}
+
+template <class T>
+void columns_backward(T* grad_input, const T* grad, const T* result, int64_t columns, int64_t n, int64_t stride, bool log) {
+  alignas(64) T sums[kSoftmaxStrip] = {};
+  for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
+    store(sums + j, load(sums + j) + gradient_term(load(grad + at, count), load(result + at, count), log));
+  });
+  for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
+    store(grad_input + at, gradient(load(grad + at, count), load(result + at, count), load(sums + j), log), count);
+  });
+}
+
+}  // namespace
+}  // namespace tt::TT_ISA
+
+namespace tt {
+
+template <class T>
+template <Isa>
+SoftmaxKernels<T> SoftmaxKernels<T>::build() {
+  return {.rows = TT_ISA::rows<T>,
+          .rows_backward = TT_ISA::rows_backward<T>,
+          .columns = TT_ISA::columns<T>,
+          .columns_backward = TT_ISA::columns_backward<T>};
+}
+
+TT_INSTANTIATE(SoftmaxKernels);
+
+}  // namespace tt

@@ -1,0 +1,54 @@
+#include "kernels/softmax.h"
+
+#include <algorithm>
+
+#include "core/parallel.h"
+#include "kernels/rounding.h"
+
+namespace tt {
+namespace {
+
+// Shares the work among threads, as rows(offset, count) if the axis is innermost and columns(offset, count) if not.
+template <class Rows, class Columns>
+void for_each_piece(SoftmaxShape shape, Rows rows, Columns columns) {
+  const auto [outer, n, inner] = shape;
+  if (n == 0) return;
+  if (inner == 1) {
+    return parallel_for(outer, grain_for(n + 48), [&](int64_t begin, int64_t end) { rows(begin * shape.n, end - begin); });
+  }
+  const int64_t strips = divide_up(inner, kSoftmaxStrip);
+  parallel_for(outer * strips, grain_for(n * std::min(inner + 8, kSoftmaxStrip)), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t column = i % strips * kSoftmaxStrip;
+      columns(i / strips * shape.n * shape.inner + column, std::min(kSoftmaxStrip, shape.inner - column));
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+void softmax_forward(T* result, const T* input, SoftmaxShape shape, bool log) {
+  const auto& kernels = tuned<SoftmaxKernels<T>>();
+  for_each_piece(
+      shape, [&](int64_t at, int64_t count) { kernels.rows(result + at, input + at, count, shape.n, log); },
+      [&](int64_t at, int64_t count) { kernels.columns(result + at, input + at, count, shape.n, shape.inner, log); });
+}
+
+template <class T>
+void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShape shape, bool log) {
+  const auto& kernels = tuned<SoftmaxKernels<T>>();
+  for_each_piece(
+      shape,
+      [&](int64_t at, int64_t count) { kernels.rows_backward(grad_input + at, grad + at, result + at, count, shape.n, log); },
+      [&](int64_t at, int64_t count) {
+        kernels.columns_backward(grad_input + at, grad + at, result + at, count, shape.n, shape.inner, log);
+      });
+}
+
+template void softmax_forward(float*, const float*, SoftmaxShape, bool);
+template void softmax_forward(double*, const double*, SoftmaxShape, bool);
+template void softmax_backward(float*, const float*, const float*, SoftmaxShape, bool);
+template void softmax_backward(double*, const double*, const double*, SoftmaxShape, bool);
+
+}  // namespace tt

@@ -1,0 +1,34 @@
+// Softmax and its logarithm along the middle axis of contiguous (outer, n, inner) arrays.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/isa.h"
+
+namespace tt {
+
+struct SoftmaxShape {
+  int64_t outer, n, inner;
+};
+
+template <class T>
+void softmax_forward(T* result, const T* input, SoftmaxShape shape, bool log);
+template <class T>
+void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShape shape, bool log);
+
+// The column kernels take at most this many columns at once.
+constexpr int64_t kSoftmaxStrip = 128;
+
+template <class T>
+struct SoftmaxKernels {
+  void (*rows)(T* result, const T* input, int64_t rows, int64_t n, bool log);
+  void (*rows_backward)(T* grad_input, const T* grad, const T* result, int64_t rows, int64_t n, bool log);
+  void (*columns)(T* result, const T* input, int64_t columns, int64_t n, int64_t stride, bool log);
+  void (*columns_backward)(T* grad_input, const T* grad, const T* result, int64_t columns, int64_t n, int64_t stride,
+                           bool log);
+
+  template <Isa>
+  static SoftmaxKernels build();
+};
+
+}  // namespace tt
