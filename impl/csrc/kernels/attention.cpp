@@ -67,7 +67,8 @@ class Head {
   int64_t visible_keys(int64_t end) const { return a_.causal ? std::min(end, a_.keys) : a_.keys; }
 
   // The masked scores of `keys` keys from `first_key` on, against `queries` queries from `first` on.
-  void score(Block<T>& scores, const Block<T>& query, int64_t first_key, int64_t keys, int64_t first, int64_t queries) const {
+  void score(Block<T>& scores, const Block<T>& query, int64_t first_key, int64_t keys, int64_t first,
+             int64_t queries) const {
     if (a_.mask.data) scores.read(a_.mask.row(batch, head, first) + first_key, a_.mask.row_stride, queries, keys);
     scores.multiply(key.from(first_key, 0), query, keys, a_.key_size, queries, a_.scale, a_.mask.data ? 1 : 0);
     for (int64_t i = std::max<int64_t>(first + 1 - first_key, 0); a_.causal && i < keys; ++i) {
@@ -113,7 +114,8 @@ void attention_forward(const Attention<T>& a) {
       for (int64_t key = 0; key < visible; key += step) {
         const int64_t keys = std::min(step, visible - key);
         head.score(scores, query, key, keys, first, n);
-        tuned<AttentionKernels<T>>().advance(scores.data(), keys, n, peaks, sums, output.data(), key ? a.value_size : 0);
+        tuned<AttentionKernels<T>>().advance(scores.data(), keys, n, peaks, sums, output.data(),
+                                             key ? a.value_size : 0);
         output.multiply(head.value.from(key, 0).transposed(), scores, a.value_size, keys, n, 1, key ? 1 : 0);
       }
       T* const log_sums = a.log_sums + task / blocks * a.queries + first;
@@ -140,7 +142,8 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
     Head<T> head(a);
     Block<T> query(a.key_size), query_sums(a.key_size), output_grad(a.value_size);
     Block<T> weights(std::min(kKeys, a.keys)), grads(std::min(kKeys, a.keys));
-    Scratch<T> query_panels(round_up(a.key_size, width) * kColumns), grad_panels(round_up(a.value_size, width) * kColumns);
+    Scratch<T> query_panels(round_up(a.key_size, width) * kColumns),
+        grad_panels(round_up(a.value_size, width) * kColumns);
     Scratch<T> key_sums(a.keys * a.key_size), value_sums(a.keys * a.value_size);
     for (int64_t number = begin; number < end; ++number) {
       head.select(number);
@@ -164,7 +167,8 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
           const int64_t keys = std::min(step, visible - key);
           const auto add_product = [&](T* sums, int64_t size, const Block<T>& left, const T* panels, T alpha) {
             sums += key * size;
-            tiles.multiply({keys, size, n, left.data(), kColumns, 1, panels, n * width, width, sums, size, alpha, 1, sums, size});
+            tiles.multiply(
+                {keys, size, n, left.data(), kColumns, 1, panels, n * width, width, sums, size, alpha, 1, sums, size});
           };
           head.score(weights, query, key, keys, first, n);
           grads.multiply(head.value.from(key, 0), output_grad, keys, a.value_size, n, 1, 0);

@@ -39,7 +39,8 @@ PatchAxes forward_axes(const ConvolutionShape& shape) {
     const Axis& axis = shape.axes[a];
     tap_stride /= axis.kernel;
     axes[a + 1] = {axis.input, axis.output, axis.output, axis.stride, 0, 1, {}};
-    for (int64_t t = 0; t < axis.kernel; ++t) axes[a + 1].taps.push_back({t * tap_stride, t * axis.dilation - axis.padding});
+    for (int64_t t = 0; t < axis.kernel; ++t)
+      axes[a + 1].taps.push_back({t * tap_stride, t * axis.dilation - axis.padding});
   }
   return axes;
 }
@@ -91,7 +92,8 @@ void correlate(const Correlation<T>& c, const PatchAxes& axes) {
   const int64_t widest = patches.columns(patches.box(0));
   const double piece_work = 1.0 * (c.rows + 8) * (widest + 16) * c.channels * taps;
   const bool uneven = pieces < 4 * threads && pieces % threads && piece_work > 2 * kTaskWork;
-  const int64_t rows = even_block(c.rows, uneven ? std::max<int64_t>(divide_up(c.rows, threads), 2 * kTileRows) : c.rows);
+  const int64_t rows =
+      even_block(c.rows, uneven ? std::max<int64_t>(divide_up(c.rows, threads), 2 * kTileRows) : c.rows);
   const int64_t cuts = divide_up(c.rows, rows);
 
   const auto& tiles = tuned<TileKernels<T>>();
@@ -152,7 +154,8 @@ void correlate(const Correlation<int64_t>& c, const PatchAxes& axes) {
   parallel_for(batch.count * c.groups * c.rows, grain_for(positions * c.channels), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin * positions; i < end * positions; ++i) {
       const int64_t plane = i / positions, row = plane % c.rows, group = plane / c.rows % c.groups;
-      const int64_t x = i % axes[3].count, y = i / axes[3].count % axes[2].count, z = i % positions / (axes[2].count * axes[3].count);
+      const int64_t x = i % axes[3].count, y = i / axes[3].count % axes[2].count,
+                    z = i % positions / (axes[2].count * axes[3].count);
       const int64_t* source = c.source + plane / c.rows * c.channels * source_plane;
       const int64_t* weight = c.weight + group * c.weight_group + row * c.weight_row;
       int64_t sum = c.bias ? c.bias[group * c.rows + row] : 0;
@@ -160,12 +163,14 @@ void correlate(const Correlation<int64_t>& c, const PatchAxes& axes) {
         for_taps(axes[2], y, [&](int64_t ty, int64_t sy) {
           for_taps(axes[3], x, [&](int64_t tx, int64_t sx) {
             const int64_t at = (sz * axes[2].source_size + sy) * axes[3].source_size + sx;
-            for (int64_t k = 0; k < c.channels; ++k) sum += weight[k * c.weight_channel + tz + ty + tx] * source[k * source_plane + at];
+            for (int64_t k = 0; k < c.channels; ++k)
+              sum += weight[k * c.weight_channel + tz + ty + tx] * source[k * source_plane + at];
           });
         });
       });
       const auto place = [&](int a, int64_t o) { return axes[a].start + o * axes[a].step; };
-      c.result[plane * result_plane + (place(1, z) * axes[2].result_size + place(2, y)) * axes[3].result_size + place(3, x)] = sum;
+      c.result[plane * result_plane + (place(1, z) * axes[2].result_size + place(2, y)) * axes[3].result_size +
+               place(3, x)] = sum;
     }
   });
 }
@@ -195,8 +200,9 @@ void convolve_transposed(T* input, const T* output, const T* weight, const T* bi
   for (const PatchAxis& depth : phases[0]) {
     for (const PatchAxis& height : phases[1]) {
       for (const PatchAxis& width : phases[2]) {
-        correlate<T>({input, output, weight, bias, shape.groups, shape.inputs, shape.outputs, shape.outputs * row, taps, row},
-                     {batch_axis(shape.batch), depth, height, width});
+        correlate<T>(
+            {input, output, weight, bias, shape.groups, shape.inputs, shape.outputs, shape.outputs * row, taps, row},
+            {batch_axis(shape.batch), depth, height, width});
       }
     }
   }
@@ -216,7 +222,8 @@ void convolution_weight_gradient(T* weight, const T* input, const T* output, con
   const int64_t boxes = patches.boxes(), largest = patches.box(0).size(), width = tiles.panel_width;
 
   Scratch<int64_t> rows(block * taps), panel_steps(largest);
-  for (int64_t i = 0; i < block * taps; ++i) rows[i] = i / taps * patches.channel_stride() + patches.tap_offsets()[i % taps];
+  for (int64_t i = 0; i < block * taps; ++i)
+    rows[i] = i / taps * patches.channel_stride() + patches.tap_offsets()[i % taps];
   for (int64_t p = 0; p < largest; ++p) panel_steps[p] = p * width;
 
   // The boxes are summed in parts whose number depends on the shape alone.

@@ -70,10 +70,12 @@ Patches::Patches(const PatchAxes& axes, int64_t source_channels, int64_t result_
   for (int a = kPatchAxes - 1; a >= 0; --a) {
     Layout& layout = layouts_[a];
     Placement& placement = placements[a] = place_taps(axes[a], planes == Planes::own ? 0 : 4 * layout.box_extent);
-    const bool outermost = std::all_of(&layouts_[0], &layout, [](const Layout& outer) { return outer.box_extent == 1; });
+    const bool outermost =
+        std::all_of(&layouts_[0], &layout, [](const Layout& outer) { return outer.box_extent == 1; });
     if (planes == Planes::cheapest && !outermost && placement.margin) {
       // Rough cycles per vector of the source: idle multiply-adds and a scatter, against the further copies.
-      const double idle = 0.5 * uses * taps * placement.margin / layout.box_extent + 3.0 * result_channels / source_channels;
+      const double idle =
+          0.5 * uses * taps * placement.margin / layout.box_extent + 3.0 * result_channels / source_channels;
       const double copies = 4.0 * plane_count * (axes[a].taps.size() - placement.plane_shifts.size());
       if (idle > copies) placement = place_taps(axes[a], 0);
     }
@@ -151,7 +153,8 @@ void Patches::stage(T* grid, const T* source, int64_t channels, const Box& box) 
       to += begin * layout.grid_stride, from += (first + begin * stride) * layout.source_stride;
     }
     if (!empty) {
-      copy_boxes(grid + to, channel_stride_, grid_strides, source + from, source_plane_, source_strides, channels, extent);
+      copy_boxes(grid + to, channel_stride_, grid_strides, source + from, source_plane_, source_strides, channels,
+                 extent);
     }
     for (int a = kPatchAxes - 1; a >= 0 && ++plane[a] == std::ssize(layouts_[a].plane_shifts); --a) plane[a] = 0;
   }
@@ -175,7 +178,8 @@ int64_t Patches::result_offset(const Box& box) const {
 template <class T>
 void Patches::scatter(T* result, const T* rows, int64_t row_stride, int64_t channels, const Box& box) const {
   PatchIndex to, from;
-  for (int a = 0; a < kPatchAxes; ++a) to[a] = axes_[a].step * layouts_[a].result_stride, from[a] = layouts_[a].grid_stride;
+  for (int a = 0; a < kPatchAxes; ++a)
+    to[a] = axes_[a].step * layouts_[a].result_stride, from[a] = layouts_[a].grid_stride;
   copy_boxes(result + result_offset(box), result_plane_, to, rows, row_stride, from, channels, box.extent);
 }
 
@@ -189,9 +193,9 @@ void Patches::gather(T* rows, int64_t row_stride, const T* result, int64_t chann
   copy_boxes(rows, row_stride, to, result + result_offset(box), result_plane_, from, channels, box.extent);
 }
 
-#define INSTANTIATE(T)                                                                \
-  template void Patches::stage(T*, const T*, int64_t, const Box&) const;              \
-  template void Patches::scatter(T*, const T*, int64_t, int64_t, const Box&) const;   \
+#define INSTANTIATE(T)                                                              \
+  template void Patches::stage(T*, const T*, int64_t, const Box&) const;            \
+  template void Patches::scatter(T*, const T*, int64_t, int64_t, const Box&) const; \
   template void Patches::gather(T*, int64_t, const T*, int64_t, const Box&) const
 INSTANTIATE(float);
 INSTANTIATE(double);

@@ -35,7 +35,8 @@ class Patches {
     int64_t size() const { return extent[0] * extent[1] * extent[2] * extent[3]; }
     // Whether staging it leaves the same parts of the grid unwritten as `other` does. No box is like an empty one.
     bool is_padded_like(const Box& other) const {
-      return other.size() && origin[1] == other.origin[1] && origin[2] == other.origin[2] && origin[3] == other.origin[3];
+      return other.size() && origin[1] == other.origin[1] && origin[2] == other.origin[2] &&
+             origin[3] == other.origin[3];
     }
   };
 

@@ -139,7 +139,8 @@ void average_pool_backward(T* grad_input, const T* grad, const PoolShape& shape)
   const int64_t input_plane = volume(shape, &PoolAxis::input), output_plane = volume(shape, &PoolAxis::output);
   if (const int64_t divisor = global_divisor(shape); divisor || output_plane == 0) {
     return parallel_for(shape.planes, grain_for(input_plane), [&](int64_t begin, int64_t end) {
-      for (int64_t p = begin; p < end; ++p) std::fill_n(grad_input + p * input_plane, input_plane, divisor ? grad[p] / divisor : 0);
+      for (int64_t p = begin; p < end; ++p)
+        std::fill_n(grad_input + p * input_plane, input_plane, divisor ? grad[p] / divisor : 0);
     });
   }
   const auto& kernels = tuned<PoolingKernels<T>>();

@@ -14,7 +14,8 @@ void for_each_piece(SoftmaxShape shape, Rows rows, Columns columns) {
   const auto [outer, n, inner] = shape;
   if (n == 0) return;
   if (inner == 1) {
-    return parallel_for(outer, grain_for(n + 48), [&](int64_t begin, int64_t end) { rows(begin * shape.n, end - begin); });
+    return parallel_for(outer, grain_for(n + 48),
+                        [&](int64_t begin, int64_t end) { rows(begin * shape.n, end - begin); });
   }
   const int64_t strips = divide_up(inner, kSoftmaxStrip);
   parallel_for(outer * strips, grain_for(n * std::min(inner + 8, kSoftmaxStrip)), [&](int64_t begin, int64_t end) {
@@ -40,7 +41,9 @@ void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShap
   const auto& kernels = tuned<SoftmaxKernels<T>>();
   for_each_piece(
       shape,
-      [&](int64_t at, int64_t count) { kernels.rows_backward(grad_input + at, grad + at, result + at, count, shape.n, log); },
+      [&](int64_t at, int64_t count) {
+        kernels.rows_backward(grad_input + at, grad + at, result + at, count, shape.n, log);
+      },
       [&](int64_t at, int64_t count) {
         kernels.columns_backward(grad_input + at, grad + at, result + at, count, shape.n, shape.inner, log);
       });

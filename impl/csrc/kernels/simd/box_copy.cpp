@@ -15,7 +15,8 @@ TT_INLINE V even_lanes(V low, V high) {
 template <class T>
 void copy(T* to, Triple to_strides, const T* from, Triple from_strides, Triple extents) {
   constexpr int64_t L = kLanes<T>;
-  if (to_strides.middle == extents.inner * to_strides.inner && from_strides.middle == extents.inner * from_strides.inner) {
+  if (to_strides.middle == extents.inner * to_strides.inner &&
+      from_strides.middle == extents.inner * from_strides.inner) {
     extents = {extents.outer, 1, extents.middle * extents.inner};
   }
   const auto for_each_row = [&](auto copy_row) __attribute__((always_inline)) {
@@ -41,7 +42,8 @@ void copy(T* to, Triple to_strides, const T* from, Triple from_strides, Triple e
   } else if (to_strides.inner == 1 && from_strides.inner == 2) {
     const int64_t low = min(2 * rest - 1, L), high = 2 * rest - 1 - low;
     for_each_row([=](T* target, const T* source) {
-      for (int64_t k = 0; k < whole; k += L) store(target + k, even_lanes(load(source + 2 * k), load(source + 2 * k + L)));
+      for (int64_t k = 0; k < whole; k += L)
+        store(target + k, even_lanes(load(source + 2 * k), load(source + 2 * k + L)));
       store(target + whole, even_lanes(load(source + 2 * whole, low), load(source + 2 * whole + low, high)), rest);
     });
   } else {

@@ -60,7 +60,7 @@ void column_sums(T* sums, T* products, const T* grad, const T* x, const T* centr
       const Vec<T> centre = load(centres + j, count);
       Vec<T> sum = {}, product = {};
 #pragma GCC unroll 1
-      for (int64_t i = row; i < min(row + 8, rows); ++i) {
+      for (int64_t i = row, end = min(row + 8, rows); i < end; ++i) {
         const auto [u, v] = centred_terms(grad, x, centre, i * n + j, count);
         sum += u, product = fma(u, v, product);
       }
@@ -75,7 +75,9 @@ void map_rows(T* result, const ChannelMap<T>& shared_map, int64_t rows, int64_t 
   const ChannelMap<T> map = shared_map;
   for (int64_t row = 0; row < rows; ++row) {
     for_each_vector<T>(n, [&](int64_t j, int64_t count) {
-      const auto coefficient = [&](const T* values) { return PerColumn ? load(values + j, count) : splat(values[row]); };
+      const auto coefficient = [&](const T* values) {
+        return PerColumn ? load(values + j, count) : splat(values[row]);
+      };
       const int64_t at = row * n + j;
       Vec<T> y = fma(load(map.x + at, count) - coefficient(map.mean), coefficient(map.scale), coefficient(map.shift));
       if (map.grad) y = fma(load(map.grad + at, count), coefficient(map.grad_scale), y);
@@ -96,9 +98,10 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
     for (int pass = norm.mean ? 0 : 1; pass < 2; ++pass) {
 #pragma GCC unroll 1
       for (int64_t r = 0; r < size; ++r) {
-        const auto [sum, square] = sum_and_product<T>(1, n, 0, [row = x + r * n, centre = splat(means[r])](int64_t at, int64_t count) {
-          return centred_terms<T>(nullptr, row, centre, at, count);
-        });
+        const auto [sum, square] =
+            sum_and_product<T>(1, n, 0, [row = x + r * n, centre = splat(means[r])](int64_t at, int64_t count) {
+              return centred_terms<T>(nullptr, row, centre, at, count);
+            });
         pass == 0 ? means[r] = sum / n : squares[r] = square;
       }
     }

@@ -13,9 +13,8 @@ TT_INLINE T largest(const T* row, int64_t n) {
   Vec<T> best = lowest;
   int64_t i = 0;
   for (; i + 2 * kLanes<T> <= n; i += 2 * kLanes<T>) best = max(max(load(row + i), load(row + i + kLanes<T>)), best);
-  for_each_vector<T>(n - i, [&](int64_t j, int64_t count) {
-    best = max(keep_first(load(row + i + j, count), count, lowest), best);
-  });
+  for_each_vector<T>(
+      n - i, [&](int64_t j, int64_t count) { best = max(keep_first(load(row + i + j, count), count, lowest), best); });
   return max_lane(best);
 }
 
@@ -30,18 +29,20 @@ void rows(T* result, const T* input, int64_t rows, int64_t n, bool log) {
     for (int64_t r = 0; r < size; ++r) peaks[r] = largest(input + r * n, n);
 #pragma GCC unroll 1
     for (int64_t r = 0; r < size; ++r) {
-      sums[r] = pairwise_sum<T>(n, [x = input + r * n, y = result + r * n, peak = peaks[r], log](int64_t i, int64_t count) {
-        const Vec<T> power = exp(keep_first(load(x + i, count) - peak, count));
-        if (!log) store(y + i, power, count);
-        return power;
-      });
+      sums[r] =
+          pairwise_sum<T>(n, [x = input + r * n, y = result + r * n, peak = peaks[r], log](int64_t i, int64_t count) {
+            const Vec<T> power = exp(keep_first(load(x + i, count) - peak, count));
+            if (!log) store(y + i, power, count);
+            return power;
+          });
     }
     store(sums, log ? TT_ISA::log(load(sums)) : 1 / load(sums));
 #pragma GCC unroll 1
     for (int64_t r = 0; r < size; ++r) {
-      for_each_vector<T>(n, [=, x = input + r * n, y = result + r * n, peak = peaks[r], sum = sums[r]](int64_t i, int64_t count) {
-        store(y + i, log ? load(x + i, count) - peak - sum : load(y + i, count) * sum, count);
-      });
+      for_each_vector<T>(
+          n, [=, x = input + r * n, y = result + r * n, peak = peaks[r], sum = sums[r]](int64_t i, int64_t count) {
+            store(y + i, log ? load(x + i, count) - peak - sum : load(y + i, count) * sum, count);
+          });
     }
   }
 }
@@ -60,8 +61,9 @@ TT_INLINE V gradient(V grad, V result, V sum, bool log) {
 template <class T>
 void rows_backward(T* grad_input, const T* grad, const T* result, int64_t rows, int64_t n, bool log) {
   for (; rows > 0; --rows, grad_input += n, grad += n, result += n) {
-    const T sum = pairwise_sum<T>(
-        n, [=](int64_t i, int64_t count) { return gradient_term(load(grad + i, count), load(result + i, count), log); });
+    const T sum = pairwise_sum<T>(n, [=](int64_t i, int64_t count) {
+      return gradient_term(load(grad + i, count), load(result + i, count), log);
+    });
     for_each_vector<T>(n, [=](int64_t i, int64_t count) {
       store(grad_input + i, gradient(load(grad + i, count), load(result + i, count), splat(sum), log), count);
     });
@@ -80,15 +82,17 @@ template <class T>
 void columns(T* result, const T* input, int64_t columns, int64_t n, int64_t stride, bool log) {
   alignas(64) T peaks[kSoftmaxStrip], sums[kSoftmaxStrip];
   for (int64_t j = 0; j < columns; j += kLanes<T>) store(peaks + j, splat(-kInfinity<T>)), store(sums + j, Vec<T>{});
-  for_strip<T>(columns, n, stride,
-               [&](int64_t j, int64_t at, int64_t count) { store(peaks + j, max(load(input + at, count), load(peaks + j))); });
+  for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
+    store(peaks + j, max(load(input + at, count), load(peaks + j)));
+  });
   for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
     const Vec<T> power = exp(load(input + at, count) - load(peaks + j));
     if (!log) store(result + at, power, count);
     store(sums + j, load(sums + j) + power);
   });
 #pragma GCC unroll 1
-  for (int64_t j = 0; j < columns; j += kLanes<T>) store(sums + j, log ? TT_ISA::log(load(sums + j)) : 1 / load(sums + j));
+  for (int64_t j = 0; j < columns; j += kLanes<T>)
+    store(sums + j, log ? TT_ISA::log(load(sums + j)) : 1 / load(sums + j));
   for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
     const Vec<T> sum = load(sums + j);
     store(result + at, log ? load(input + at, count) - load(peaks + j) - sum : load(result + at, count) * sum, count);
@@ -96,7 +100,8 @@ void columns(T* result, const T* input, int64_t columns, int64_t n, int64_t stri
 }
 
 template <class T>
-void columns_backward(T* grad_input, const T* grad, const T* result, int64_t columns, int64_t n, int64_t stride, bool log) {
+void columns_backward(T* grad_input, const T* grad, const T* result, int64_t columns, int64_t n, int64_t stride,
+                      bool log) {
   alignas(64) T sums[kSoftmaxStrip] = {};
   for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
     store(sums + j, load(sums + j) + gradient_term(load(grad + at, count), load(result + at, count), log));
