@@ -217,23 +217,7 @@ void gemm(const Gemm<T>& product) {
   suits_transposing(g) ? multiply_transposed(g) : multiply_by_tiles(g);
 }
 
-template <class T>
-void gemm_batched(const Gemm<T>& first, int64_t count, int64_t a_stride, int64_t b_stride, int64_t c_stride) {
-  const double work = 1.0 * (first.m + 4) * (first.n + 16) * (first.k + 4);
-  // A few large products are better shared one at a time.
-  const bool one_at_a_time = count < 4 * num_threads() && count % num_threads() && work > 8 * kTaskWork;
-  parallel_for(count, one_at_a_time ? count : kTaskWork / work, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      Gemm<T> g = first;
-      g.a.data += i * a_stride, g.b.data += i * b_stride, g.c.data += i * c_stride;
-      gemm(g);
-    }
-  });
-}
-
 template void gemm(const Gemm<float>&);
 template void gemm(const Gemm<double>&);
-template void gemm_batched(const Gemm<float>&, int64_t, int64_t, int64_t, int64_t);
-template void gemm_batched(const Gemm<double>&, int64_t, int64_t, int64_t, int64_t);
 
 }  // namespace tt

@@ -1,4 +1,4 @@
-// The matrix product for float and double.
+// The matrix product.
 #pragma once
 
 #include <cstdint>
@@ -29,12 +29,9 @@ struct Gemm {
   const T* bias = nullptr;
 };
 
-// Uses the thread pool. The result does not depend on the number of threads.
+// T is float, double, their std::complex or int64_t. Uses the thread pool. The result does not depend on the number of
+// threads.
 template <class T>
 void gemm(const Gemm<T>& product);
-
-// `count` products, whose matrices lie the given numbers of elements apart.
-template <class T>
-void gemm_batched(const Gemm<T>& first, int64_t count, int64_t a_stride, int64_t b_stride, int64_t c_stride);
 
 }  // namespace tt
