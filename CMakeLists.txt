@@ -22,7 +22,7 @@ set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/impl/csrc)
 include_directories(${csrc})
 
 # Rounding is part of a result, so the compiler may not fuse a product with a sum; kernels that want that say `fma`.
-add_compile_options(-Wall -Wextra -fwrapv -fno-math-errno -ffp-contract=off -ffunction-sections)
+add_compile_options(-Wall -Wextra -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=off -ffunction-sections)
 if(TORCHTWIN_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -38,6 +38,8 @@ else()
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # A second, narrower copy of every vectorised loop costs more build time than it saves run time.
     list(APPEND optimise_loops --param=vect-epilogues-nomask=0)
+    # The ops' own loops are vectorised too, without the rest of -O3.
+    list(APPEND optimise -ftree-vectorize -fvect-cost-model=dynamic --param=vect-epilogues-nomask=0)
   endif()
 endif()
 

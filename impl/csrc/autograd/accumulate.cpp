@@ -1,0 +1,85 @@
+#include "autograd/accumulate.h"
+
+#include "core/map.h"
+#include "ops/basic.h"
+
+namespace tt {
+namespace {
+
+bool is_sparse(const Tensor& tensor) { return tensor->traits & kSparse; }
+
+bool is_private(const Tensor& tensor) {
+  return tensor.is_unique() && !tensor->traits && tensor->storage.is_unique() && !tensor->storage->owner &&
+         !tensor->is_inference && (tensor.is_contiguous() || is_dense(tensor.sizes(), tensor.strides()));
+}
+
+// A gradient is laid out like its leaf, or is contiguous if the leaf has gaps or repeats.
+Dims gradient_strides(const Tensor& leaf) {
+  return is_dense(leaf.sizes(), leaf.strides()) ? leaf.strides() : contiguous_strides(leaf.sizes());
+}
+
+bool has_gradient_layout(const Tensor& gradient, const Tensor& leaf) {
+  if (!leaf.is_contiguous() && !is_dense(leaf.sizes(), leaf.strides())) return gradient.is_contiguous();
+  for (int64_t d = 0; d < leaf.dim(); ++d)
+    if (leaf.sizes()[d] == 1 ? gradient.strides()[d] == 0 : gradient.strides()[d] != leaf.strides()[d]) return false;
+  return true;
+}
+
+Tensor first_gradient(const Tensor& leaf, Tensor gradient) {
+  if (is_sparse(gradient)) return call("clone", gradient);
+  if (!grad_enabled() && gradient.is_unique() && has_gradient_layout(gradient, leaf))
+    return gradient->base || gradient.requires_grad() ? detach(gradient) : gradient;
+  const Tensor copy = empty_strided(leaf.sizes(), gradient_strides(leaf), gradient.dtype(), gradient.is_meta());
+  copy_(copy, gradient);
+  copy->counter->value = 0;
+  return copy;
+}
+
+Tensor sum_of(const Tensor& a, const Tensor& b) { return is_sparse(a) || is_sparse(b) ? call("add", a, b) : a + b; }
+
+void add_into(const Tensor& total, const Tensor& addend) {
+  if (is_sparse(addend))
+    call("Tensor.add_", total, addend);
+  else
+    add_(total, addend);
+}
+
+}  // namespace
+
+Ref<Node> accumulator_of(const Tensor& leaf) {
+  if (leaf->stands_for) return leaf->stands_for;
+  // A node with no references is only waiting for its turn to be freed.
+  if (leaf->accumulator && Py_REFCNT(leaf->accumulator) > 0) return Ref<Node>::borrow(leaf->accumulator);
+  Ref<Node> node = new_node("AccumulateGrad");
+  node->leaf = leaf;
+  node->sequence = UINT64_MAX;  // runs as soon as it can, which frees its gradient early
+  OutputInfo& info = node->outputs[add_output(*node, leaf)];
+  info.any_dtype = leaf->grad_dtype_rule == GradDType::Any;
+  if (leaf->grad_dtype_rule == GradDType::Given) info.dtype = leaf->grad_dtype;
+  leaf->accumulator = node.get();
+  return node;
+}
+
+void add_gradient(Tensor& total, Tensor addend) {
+  if (!addend) return;
+  if (!total)
+    total = std::move(addend);
+  else if (!grad_enabled() && is_private(total) && total.dtype() == addend.dtype())
+    add_into(total, addend);
+  else
+    total = sum_of(total, addend);
+}
+
+void accumulate_into_leaf(const Tensor& leaf, Tensor gradient) {
+  require(gradient.sizes() == leaf.sizes(), "backward: a gradient of shape ", gradient.sizes(),
+          " reached a leaf whose shape has since become ", leaf.sizes());
+  const Tensor held = leaf->grad;
+  if (!held)
+    leaf->grad = first_gradient(leaf, std::move(gradient));
+  else if (grad_enabled() || (is_sparse(held) && !is_sparse(gradient)))
+    leaf->grad = sum_of(held, gradient);
+  else
+    add_into(held, gradient);
+}
+
+}  // namespace tt

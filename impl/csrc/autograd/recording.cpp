@@ -1,0 +1,56 @@
+#include "autograd/recording.h"
+
+#include "autograd/views.h"
+
+namespace tt {
+
+void Recording::start(const char* name, Tensors inputs) {
+  const bool recorded = needs_grad(inputs);
+  if (mode_ == kInPlace) require_writable(inputs[0], recorded);
+  if (!recorded || (mode_ == kInPlace && !is_inexact(inputs[0].dtype()))) return;
+  Ref<Node> node = new_node(name);
+  node->edges.reserve(inputs.size());
+  for (const Tensor& input : inputs) node->edges.push_back(gradient_edge(input));
+  node_ = std::move(node);
+  thread_state().grad_enabled = false;
+}
+
+void Recording::keep(const Tensor& tensor) {
+  Saved saved;
+  if (tensor) {
+    require(!tensor->is_inference, node_->name,
+            ": a tensor made in inference mode cannot be saved for backward; clone it first");
+    saved.value = tensor.or_none();
+    saved.version = tensor.version();
+  }
+  node_->saved.push_back(std::move(saved));
+}
+
+void Recording::attach(Tensor* results, int64_t count) {
+  if (mode_ == kInPlace) {
+    bump_version(results[0]);
+  } else if (!keeps_views_) {
+    // The kernel may have ended on a view of a temporary, or on its own input; the op's result is neither.
+    for (Tensor* result = results; result != results + count; ++result)
+      if (*result && ((*result)->base || (node_ && result->requires_grad()))) *result = detach(*result);
+  }
+  if (!node_) return;
+  thread_state().grad_enabled = true;
+  const Ref<Node> node = std::move(node_);
+  for (int64_t i = 0; i < count; ++i) {
+    const Tensor& result = results[i];
+    const Edge edge{node, add_output(*node, result)};
+    if (!result || !is_inexact(result.dtype())) continue;
+    if (mode_ == kInPlace && i == 0)
+      rebase_history(result, edge);
+    else
+      set_history(result, edge);
+  }
+  for (Saved& saved : node->saved) {
+    int32_t output = count - 1;
+    while (output >= 0 && !(results[output].ptr() == saved.value.ptr() && results[output].requires_grad())) --output;
+    seal_saved(saved, output);
+  }
+}
+
+}  // namespace tt

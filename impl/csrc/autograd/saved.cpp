@@ -1,0 +1,61 @@
+// Keeping tensors for backward, and handing them back.
+#include "autograd/node.h"
+#include "python/convert.h"
+
+namespace tt {
+
+void seal_saved(Saved& saved, int32_t output) {
+  if (!saved.value) return;
+  const Tensor tensor = as_tensor(saved.value.ptr());
+  saved.output = output;
+  if (output >= 0) {
+    saved.version = tensor.version();
+    saved.value = detach(tensor).or_none();
+  }
+  if (!thread_state().saved_hooks || tensor->is_number) return;
+  if (output < 0) saved.history = gradient_edge(tensor);
+  const NoGrad no_grad;
+  const Object pair = call_object(python_attribute("autograd.graph", "_pack"), {tensor.ptr()});
+  saved.value = Object::borrow(items_of(pair.ptr())[0]);
+  saved.unpack = Object::borrow(items_of(pair.ptr())[1]);
+}
+
+Tensor unpack_saved(Node& node, int64_t index) {
+  require(!node.is_released, node_name(node),
+          ": its saved tensors were freed by an earlier backward; pass retain_graph=True there to go through the graph "
+          "a second time");
+  const Saved saved = node.saved[index];
+  if (!saved.value) return {};
+  Tensor tensor;
+  if (saved.unpack) {
+    const Object unpacked = call_object(saved.unpack, {saved.value.ptr()});
+    require<TypeError>(is_tensor(unpacked.ptr()), "an unpack hook must return a tensor, got ",
+                       type_name(unpacked.ptr()));
+    tensor = as_tensor(unpacked.ptr());
+  } else {
+    tensor = as_tensor(saved.value.ptr());
+    require(tensor.version() == saved.version, node_name(node), ": a ", tensor.dtype(), " tensor of shape ",
+            tensor.sizes(), " that the gradient needs was modified by an inplace operation; it is at version ",
+            tensor.version(), ", not ", saved.version);
+    // A native rule has no use for an output's history unless it is being recorded itself.
+    if (saved.output < 0 || (!grad_enabled() && *node.name)) return tensor;
+  }
+  Tensor restored = detach(tensor);
+  const Edge history = saved.output < 0 ? saved.history : Edge{Ref<Node>::borrow(&node), saved.output};
+  if (history.node && history.node->leaf) {
+    restored->wants_grad = true;
+    restored->stands_for = history.node;
+  } else if (history.node) {
+    set_history(restored, history);
+  }
+  return restored;
+}
+
+void release_saved(Node& node) {
+  if (node.inner) release_saved(*node.inner);
+  const auto dropped = std::move(node.saved);
+  for (const Saved& saved : dropped) node.is_released |= bool(saved.value);
+  if (!node.is_released) node.saved.resize(dropped.size());
+}
+
+}  // namespace tt

@@ -1,0 +1,218 @@
+#include "core/map.h"
+
+#include "core/cast.h"
+#include "core/parallel.h"
+#include "kernels/transpose.h"
+
+namespace tt {
+namespace {
+
+constexpr int kMaxPorts = 6;
+// All the buffers of a step stay in the first-level cache.
+constexpr int64_t kBufferBytes = 4096;
+// Runs shorter than this are gathered several at a time, as a call for each would cost more than the copy.
+constexpr int64_t kShortRun = 48;
+
+// One operand as the loop sees it.
+struct Port {
+  char* data;
+  DType stored, seen;
+  bool conjugate, negate;
+
+  Port() = default;
+  Port(const Tensor& tensor, DType seen)
+      : data(tensor.raw_data()),
+        stored(tensor.dtype()),
+        seen(seen),
+        conjugate(tensor->traits & kConj),
+        negate(tensor->traits & kNeg) {}
+
+  bool is_direct(int64_t step) const { return stored == seen && step == itemsize(stored) && !conjugate && !negate; }
+
+  void read(char* buffer, const char* from, int64_t step, int64_t count) const {
+    cast_run(buffer, seen, itemsize(seen), from, stored, step, count);
+    if (conjugate || negate) flip_signs(buffer, seen, itemsize(seen), count, conjugate, negate);
+  }
+  void write(char* to, int64_t step, char* buffer, int64_t count) const {
+    if (conjugate || negate) flip_signs(buffer, seen, itemsize(seen), count, conjugate, negate);
+    cast_run(to, stored, step, buffer, seen, itemsize(seen), count);
+  }
+};
+
+// Port 0 is the output.
+struct Mapping {
+  Loop loop;
+  int count;
+  Port ports[kMaxPorts];
+
+  int64_t block() const { return kBufferBytes / std::max(itemsize(ports[0].seen), itemsize(ports[1].seen)); }
+
+  void run(char* const* data, const int64_t* steps, int64_t length) const {
+    alignas(64) char buffers[kMaxPorts][kBufferBytes];
+    void* arguments[kMaxPorts];
+    bool direct[kMaxPorts], all_direct = true;
+    for (int k = 0; k < count; ++k)
+      all_direct &= direct[k] = ports[k].is_direct(length > 1 ? steps[k] : itemsize(ports[k].stored));
+    const int64_t most = all_direct ? length : block();
+    for (int64_t done = 0; done < length; done += most) {
+      const int64_t n = std::min(most, length - done);
+      for (int k = 0; k < count; ++k) {
+        char* place = data[k] + done * steps[k];
+        arguments[k] = direct[k] ? place : buffers[k];
+        // A broadcast element is still in its buffer from the first block.
+        if (k && !direct[k] && (steps[k] || !done)) ports[k].read(buffers[k], place, steps[k], n);
+      }
+      loop(arguments, n);
+      if (!direct[0]) ports[0].write(data[0] + done * steps[0], steps[0], buffers[0], n);
+    }
+  }
+
+  void run_across(const StridedLoop& walk, int64_t begin, int64_t end) const {
+    alignas(64) char buffers[kMaxPorts][kBufferBytes];
+    void* arguments[kMaxPorts];
+    bool direct[kMaxPorts];
+    for (int k = 0; k < count; ++k) {
+      const int64_t size = itemsize(ports[k].stored);
+      direct[k] = walk.is_even(k, size) && ports[k].is_direct(size);
+    }
+    for (int64_t n; begin < end; begin += n) {
+      n = std::min(block(), end - begin);
+      for (int k = 0; k < count; ++k)
+        arguments[k] = direct[k] ? ports[k].data + begin * itemsize(ports[k].stored) : buffers[k];
+      int64_t done = 0;
+      walk.for_each_run(begin, begin + n, [&](char* const* data, const int64_t* steps, int64_t length) {
+        for (int k = 1; k < count; ++k)
+          if (!direct[k]) ports[k].read(buffers[k] + done * itemsize(ports[k].seen), data[k], steps[k], length);
+        done += length;
+      });
+      loop(arguments, n);
+      if (direct[0]) continue;
+      done = 0;
+      walk.for_each_run(begin, begin + n, [&](char* const* data, const int64_t* steps, int64_t length) {
+        ports[0].write(data[0], steps[0], buffers[0] + done * itemsize(ports[0].seen), length);
+        done += length;
+      });
+    }
+  }
+};
+
+// The dimension along which the tensor is contiguous, if it is long enough to be worth tiles.
+std::optional<int64_t> long_unit_dim(const Dims& sizes, const Dims& strides) {
+  for (int64_t d = 0; d < sizes.size(); ++d)
+    if (strides[d] == 1 && sizes[d] >= 8) return d;
+  return std::nullopt;
+}
+
+// Copies in tiles where the two sides are contiguous along different dimensions. Tells whether it did.
+template <class T>
+bool copy_transposing(const Tensor& to, const Tensor& from) {
+  Dims sizes = to.sizes();
+  StridedLoop::Operand target = loop_operand(to, sizes), source = loop_operand(from, sizes);
+  const auto down = long_unit_dim(sizes, target.strides), across = long_unit_dim(sizes, source.strides);
+  if (!down || !across || down == across) return false;
+  constexpr int64_t kBand = 64;
+  const int64_t rows = std::exchange(sizes[*down], 1), columns = std::exchange(sizes[*across], 1);
+  const int64_t to_stride = target.strides[*across], from_stride = source.strides[*down];
+  const int64_t bands = (columns + kBand - 1) / kBand;
+  const StridedLoop planes(sizes, {target, source});
+  const auto copy = tuned<TransposeKernels<T>>().copy;
+  Unlocked unlocked(to.numel(), {to, from});
+  parallel_for(planes.count() * bands, grain_for(rows * std::min(columns, kBand)), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t plane = task / bands, first = task % bands * kBand;
+      planes.for_each_run(plane, plane + 1, [&](char* const* data, const int64_t*, int64_t) {
+        copy(reinterpret_cast<T*>(data[0]) + first * to_stride, to_stride, reinterpret_cast<T*>(data[1]) + first,
+             from_stride, rows, std::min(kBand, columns - first));
+      });
+    }
+  });
+  return true;
+}
+
+}  // namespace
+
+StridedLoop::Operand loop_operand(const Tensor& tensor, const Dims& sizes) {
+  return {tensor.raw_data(), broadcast_strides(tensor.sizes(), tensor.strides(), sizes), tensor.itemsize()};
+}
+
+void map_elements(Loop loop, const Tensor& out, DType writes, Tensors inputs, DType reads, int64_t grain) {
+  const int64_t total = out.numel();
+  if (total == 0) return;
+  Mapping mapping;
+  mapping.loop = loop;
+  mapping.count = inputs.size() + 1;
+  mapping.ports[0] = Port(out, writes);
+  int64_t steps[kMaxPorts] = {out.itemsize()};
+  bool is_flat = out.is_contiguous();
+  for (int k = 1; k < mapping.count; ++k) {
+    const Tensor& input = inputs[k - 1];
+    mapping.ports[k] = Port(input, reads);
+    steps[k] = input.numel() == 1 ? 0 : input.itemsize();
+    is_flat &= input.numel() == 1 || (input.numel() == total && input.is_contiguous());
+  }
+  std::optional<StridedLoop> walk;
+  if (!is_flat) {
+    SmallVector<StridedLoop::Operand, kMaxPorts> operands{loop_operand(out, out.sizes())};
+    for (const Tensor& input : inputs) operands.push_back(loop_operand(input, out.sizes()));
+    walk.emplace(out.sizes(), operands);
+  }
+  const Unlocked unlocked(total, inputs, out);
+  parallel_for(total, grain, [&](int64_t begin, int64_t end) {
+    if (!walk) {
+      char* data[kMaxPorts];
+      for (int k = 0; k < mapping.count; ++k) data[k] = mapping.ports[k].data + begin * steps[k];
+      mapping.run(data, steps, end - begin);
+    } else if (walk->run_length() < kShortRun) {
+      mapping.run_across(*walk, begin, end);
+    } else {
+      walk->for_each_run(begin, end, [&](auto... run) { mapping.run(run...); });
+    }
+  });
+}
+
+void copy_elements(const Tensor& to, const Tensor& from) {
+  const int64_t total = to.numel();
+  if (total == 0) return;
+  const uint8_t flips = (to->traits ^ from->traits) & (kConj | kNeg);
+  const DType to_dtype = to.dtype(), from_dtype = from.dtype();
+  const auto copy = [&](char* const* data, const int64_t* steps, int64_t length) {
+    cast_run(data[0], to_dtype, steps[0], data[1], from_dtype, steps[1], length);
+    if (flips) flip_signs(data[0], to_dtype, steps[0], length, flips & kConj, flips & kNeg);
+  };
+  if (total < kGrain && to.is_contiguous() && from.is_contiguous() && (from.numel() == total || from.numel() == 1)) {
+    char* const data[] = {to.raw_data(), from.raw_data()};
+    const int64_t steps[] = {to.itemsize(), from.numel() == 1 ? 0 : from.itemsize()};
+    return copy(data, steps, total);
+  }
+  if (total >= 256 && to_dtype == from_dtype && !flips && !to->storage.is(from->storage)) {
+    if (to.itemsize() == 4 && copy_transposing<float>(to, from)) return;
+    if (to.itemsize() == 8 && copy_transposing<double>(to, from)) return;
+  }
+  const StridedLoop walk(to.sizes(), {loop_operand(to, to.sizes()), loop_operand(from, to.sizes())});
+  const Unlocked unlocked(total, {to, from});
+  parallel_for(total, kGrain, [&](int64_t begin, int64_t end) { walk.for_each_run(begin, end, copy); });
+}
+
+void fill_elements(const Tensor& to, const Scalar& value) { copy_elements(to, scalar_tensor(value, to.dtype())); }
+
+void require_no_self_overlap(std::string_view op, const Tensor& destination) {
+  if (destination.is_contiguous()) return;
+  for (int64_t d = 0; d < destination.dim(); ++d)
+    require(destination.strides()[d] != 0 || destination.sizes()[d] < 2, op,
+            ": the destination holds one element in several places (strides ", destination.strides(),
+            "); clone it before writing");
+}
+
+void require_no_partial_overlap(std::string_view op, const Tensor& destination, const Tensor& input) {
+  const Tensor &a = destination, &b = input;
+  if (!a->storage.is(b->storage) || a.is(b) || a.numel() == 0 || b.numel() == 0) return;
+  // As in PyTorch, tensors with gaps are given the benefit of the doubt.
+  if (!is_dense(a.sizes(), a.strides()) || !is_dense(b.sizes(), b.strides())) return;
+  const int64_t a_begin = a.offset() * a.itemsize(), a_end = a_begin + a.numel() * a.itemsize();
+  const int64_t b_begin = b.offset() * b.itemsize(), b_end = b_begin + b.numel() * b.itemsize();
+  const bool same = a_begin == b_begin && a_end == b_end && a.strides() == b.strides();
+  require(same || a_end <= b_begin || b_end <= a_begin, op,
+          ": an input shares part of its memory with the destination; clone it first");
+}
+
+}  // namespace tt
