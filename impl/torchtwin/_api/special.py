@@ -1,0 +1,4 @@
+from torchtwin._ops.registry import exported as _exported
+
+globals().update(_functions := _exported("special"))
+__all__ = list(_functions)

@@ -1,0 +1,123 @@
+"""Sharing memory with NumPy, DLPack and Python's buffers."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import torchtwin as torch
+from torchtwin._C import Tensor, UntypedStorage
+from torchtwin._ops.registry import op
+from torchtwin._ops.signatures import DType
+
+
+@op(function=False, method=True)
+def numpy(input: Tensor, *, force: bool = False) -> Any:
+    """An array on the same memory, after which the storage cannot be resized. `force` detaches and resolves first."""
+    import numpy as np
+
+    if force:
+        input = input.detach().resolve_conj().resolve_neg()
+    if input.is_sparse or input.is_meta:
+        raise TypeError("numpy: only a dense tensor on the CPU can become an array")
+    if input.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError("numpy: the tensor requires grad; call detach() first")
+    if input.is_conj() or input.is_neg():
+        raise RuntimeError("numpy: the tensor is lazily conjugated or negated; call resolve_conj().resolve_neg() first")
+    name, size = input.dtype._name, input.itemsize
+    if name in ("bfloat16", "complex32") or name.startswith("float8"):
+        raise TypeError(f"numpy: NumPy has no {name}; cast the tensor first")
+    if input.numel() == 0:
+        return np.empty(input.shape, name)
+    memory = np.frombuffer(input.untyped_storage(), np.uint8)
+    return np.ndarray(input.shape, name, memory, input.storage_offset() * size, [s * size for s in input.stride()])
+
+
+def _is_array(data: object) -> bool:
+    return hasattr(data, "__array_interface__") and hasattr(data, "__len__")
+
+
+@op()
+def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tensor:
+    """A tensor of `data`, which shares its memory and history where it can."""
+    if _is_array(data):
+        data = torch.from_numpy(data)
+    if isinstance(data, Tensor):
+        return data.to(device, dtype)
+    return torch.tensor(data, dtype=dtype, device=device)
+
+
+@op()
+def frombuffer(buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
+    """A 1-dim tensor on a buffer's memory, from `offset` bytes in."""
+    try:
+        memory = memoryview(buffer).cast("B")
+    except TypeError as error:
+        raise ValueError(f"frombuffer: {type(buffer).__name__} does not offer a contiguous buffer") from error
+    if count == 0 or not 0 <= offset < len(memory):
+        raise ValueError(f"frombuffer: count {count} and offset {offset} leave nothing of {len(memory)} bytes")
+    length = len(memory) - offset if count < 0 else count * dtype.itemsize
+    if length % dtype.itemsize or offset + length > len(memory):
+        raise ValueError(f"frombuffer: {length} bytes from {offset} of {len(memory)} are not whole elements of {dtype}")
+    if memory.readonly:
+        warnings.warn("frombuffer: the buffer is read-only, so the tensor must not be written", stacklevel=2)
+    storage = UntypedStorage._borrow(memory[offset : offset + length])
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage).requires_grad_(requires_grad)
+
+
+@op()
+def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A tensor on the memory of any CPU object with `__dlpack__`, or of a capsule. It goes by way of NumPy's dtypes."""
+    import numpy as np
+
+    source = ext_tensor if hasattr(ext_tensor, "__dlpack__") else _Capsule(ext_tensor)
+    array = np.from_dlpack(source)
+    with warnings.catch_warnings():
+        # NumPy calls memory read-only whenever an older producer does not say.
+        warnings.simplefilter("ignore")
+        return torch.from_numpy(array).to(device, copy=bool(copy))
+
+
+class _Capsule:
+    def __init__(self, capsule: object) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **_: object) -> object:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0
+
+
+@op()
+def asarray(
+    obj: Any,
+    *,
+    dtype: DType | None = None,
+    device: Any = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """A tensor of `obj`. `copy=None` shares memory where it can, and `copy=False` raises where it cannot."""
+    shared: Tensor | None = obj if isinstance(obj, Tensor) else None
+    if shared is None and _is_array(obj):
+        shared = torch.from_numpy(obj)
+    elif shared is None and hasattr(obj, "__dlpack__"):
+        shared = from_dlpack(obj)
+    elif isinstance(obj, (bytes, bytearray, memoryview, UntypedStorage)) or hasattr(obj, "buffer_info"):
+        shared = frombuffer(obj, dtype=dtype or torch.get_default_dtype())
+    if shared is None:
+        result = torch.tensor(obj, dtype=dtype, device=device)
+    else:
+        result = shared.to(device, dtype, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(f"asarray: copy=False, but this {type(obj).__name__} cannot be used without a copy")
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
+
+
+@op()
+def is_tensor(obj: Any) -> bool:
+    """Whether the object is a tensor."""
+    return isinstance(obj, Tensor)

@@ -1,0 +1,77 @@
+"""What `help`, `inspect.signature`, `pickle` and the stub writer learn about an op."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from torchtwin import _C
+from torchtwin._ops.signatures import KINDS
+
+_OUT, _FACTORY = 16, 64
+_SHOWN = {"Operand": "Tensor | Number", "Ints": "int | Sequence[int]", "Floats": "float | Sequence[float]"}
+_SHOWN |= {"Tensors": "Sequence[Tensor]", "DType": "dtype"}
+_FACTORY_KEYWORDS = (("layout", "layout | None", None), ("device", "str | device | None", None))
+_FACTORY_FLAGS = (("requires_grad", "bool", False), ("pin_memory", "bool", False))
+
+
+class Source(str):
+    """An annotation that prints without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _annotation(kind: int, optional: bool) -> Source:
+    name = KINDS[kind]
+    return Source(_SHOWN.get(name, name) + (" | None" if optional and kind else ""))
+
+
+def signatures(function: Any) -> Iterator[inspect.Signature]:
+    """One for each overload, with the keywords that its forms add."""
+    is_method = isinstance(function, _C.Method)
+    parameter = inspect.Parameter
+    for _, forms, inplace, described, positional, result, fields, body in function._overloads:
+        found = [
+            parameter(
+                name,
+                parameter.POSITIONAL_OR_KEYWORD if place < positional else parameter.KEYWORD_ONLY,
+                default=default[0] if default else parameter.empty,
+                annotation=_annotation(*kind),
+            )
+            for place, (name, kind, default) in enumerate(described)
+        ]
+        if body is not None and not described:
+            found = [p.replace(annotation=Source("Any")) for p in inspect.signature(body).parameters.values()]
+        if is_method and found[0].kind is not parameter.VAR_POSITIONAL:
+            found[0] = parameter("self", found[0].kind)
+        added: list[tuple[str, str, Any]] = [*_FACTORY_KEYWORDS, *_FACTORY_FLAGS] if forms & _FACTORY else []
+        if forms & _OUT and not inplace and not is_method:
+            added.append(("out", "Tensor | Sequence[Tensor] | None", None))
+        found += [parameter(n, parameter.KEYWORD_ONLY, default=d, annotation=Source(a)) for n, a, d in added]
+        found.sort(key=lambda p: p.kind is parameter.VAR_KEYWORD)
+        returned = _annotation(*result) if body is None else Source(body.__annotations__.get("return", "Any"))
+        yield inspect.Signature(found, return_annotation=Source("Any") if fields else returned)
+
+
+def signature(function: Any) -> inspect.Signature:
+    """That of the overload with the most parameters."""
+    return max(signatures(function), key=lambda found: len(found.parameters))
+
+
+def doc(function: Any) -> str:
+    """Every overload's signature, then the docstrings of those written in Python."""
+    heads = [f"{function.__name__}{found}" for found in signatures(function)]
+    texts = [inspect.getdoc(overload[-1]) or "" for overload in function._overloads if overload[-1] is not None]
+    return "\n".join([*heads, "", *texts]).strip()
+
+
+def reduce(function: Any) -> tuple[Any, ...]:
+    """Ops are pickled by name."""
+    return registered, (function.__qualname__,)
+
+
+def registered(key: str) -> Any:
+    """The op that is registered under a key such as "Tensor.add"."""
+    return _C._registry()[key]

@@ -1,0 +1,1 @@
+"""The members of `Tensor` that are not ops."""

@@ -1,0 +1,55 @@
+"""A tensor's methods that talk to autograd."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from torchtwin._C import Tensor
+from torchtwin._tensor.extending import extends
+from torchtwin.autograd import _hooks
+from torchtwin.autograd._backward import backward
+from torchtwin.utils.hooks import RemovableHandle
+
+
+def _require_grad(method: str, tensor: Tensor) -> None:
+    if not tensor.requires_grad:
+        raise RuntimeError(f"{method}: the tensor does not require grad")
+
+
+@extends(Tensor)
+class Gradients:
+    def backward(
+        self: Any,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Any = None,
+    ) -> None:
+        """Adds this tensor's gradient with respect to each leaf, or each of `inputs`, into that one's `.grad`."""
+        backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def retain_grad(self: Any) -> None:
+        """Makes backward fill `.grad` although this is not a leaf."""
+        _require_grad("retain_grad", self)
+        if not self.is_leaf and not self.retains_grad:
+            _hooks.retain(self)
+
+    def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Calls `hook` with each gradient of this tensor; it may return one to use instead."""
+        _require_grad("register_hook", self)
+        if not self.is_leaf:
+            return _hooks.add(_hooks.of(self.grad_fn).on_output.setdefault(self.output_nr, OrderedDict()), hook)
+        if self._backward_hooks is None:
+            self._backward_hooks = OrderedDict()
+        return _hooks.add(self._backward_hooks, hook)
+
+    def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Calls `hook` with this leaf each time that backward has updated its `.grad`."""
+        _require_grad("register_post_accumulate_grad_hook", self)
+        if not self.is_leaf:
+            raise RuntimeError("register_post_accumulate_grad_hook: the tensor is not a leaf")
+        if self._post_accumulate_grad_hooks is None:
+            self._post_accumulate_grad_hooks = OrderedDict()
+        return _hooks.add(self._post_accumulate_grad_hooks, hook)

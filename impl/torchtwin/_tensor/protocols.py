@@ -1,0 +1,108 @@
+"""How a tensor meets subclasses, NumPy, DLPack, `copy` and `pickle`."""
+
+from __future__ import annotations
+
+import copy
+import copyreg
+from typing import Any
+
+import torchtwin as torch
+from torchtwin import _C
+from torchtwin._C import Tensor
+from torchtwin._tensor.extending import extends
+from torchtwin.overrides import DisableTorchFunctionSubclass
+
+
+def _as_class(result: Any, cls: type) -> Any:
+    if isinstance(result, Tensor):
+        return result if isinstance(result, cls) else result.as_subclass(cls)
+    return type(result)(_as_class(item, cls) for item in result) if isinstance(result, (tuple, list)) else result
+
+
+def _parts(tensor: Tensor) -> tuple[Any, ...]:
+    """What `_assemble` needs. Views name one storage object, so a copy of several shares memory as they do."""
+    if tensor.is_sparse:
+        return tensor._indices(), tensor._values(), tuple(tensor.shape), tensor.is_coalesced()
+    geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
+    return tensor.untyped_storage(), tensor.dtype, geometry, (tensor.is_conj(), tensor.is_neg())
+
+
+def _assemble(cls: type, requires_grad: bool, *parts: Any) -> Tensor:
+    if isinstance(parts[0], Tensor):
+        tensor = torch._sparse_assemble(*parts)
+    else:
+        storage, dtype, geometry, (conjugated, negated) = parts
+        tensor = torch.empty(0, dtype=dtype, device=storage.device).set_(storage, *geometry)
+        tensor = tensor.conj() if conjugated else tensor
+        tensor = (tensor._neg_view() if negated else tensor).data
+    return Tensor._make_subclass(cls, tensor, requires_grad)
+
+
+def _attributes(tensor: Tensor) -> Any:
+    """The instance's own state, in the form that `pickle` and `copy` restore."""
+    if any("__getstate__" in vars(cls) for cls in type(tensor).__mro__[:-1]):
+        return tensor.__getstate__()
+    names = copyreg._slotnames(type(tensor))  # type: ignore[attr-defined]
+    slots = {name: getattr(tensor, name) for name in names if hasattr(tensor, name)}
+    return (vars(tensor), slots) if slots else vars(tensor) or None
+
+
+@extends(Tensor)
+class Protocols:
+    __array_priority__ = 1000
+
+    @staticmethod
+    def _make_subclass(cls: Any, data: Tensor, require_grad: bool = False) -> Any:
+        made = _C._make_subclass(cls, data, False)
+        made.requires_grad = require_grad
+        return made
+
+    def as_subclass(self: Any, cls: Any) -> Any:
+        """A view of the tensor, with its history, that is an instance of `cls`."""
+        return _C._make_subclass(cls, self, True)
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not all(issubclass(cls, kind) for kind in types):
+            return NotImplemented
+        with DisableTorchFunctionSubclass():
+            return _as_class(func(*args, **kwargs or {}), cls)
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        import numpy as np
+
+        array = self.numpy()
+        return array if dtype is None and not copy else np.array(array, dtype, copy=bool(copy) or None)
+
+    def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+        return torch.from_numpy(array.astype("uint8") if array.dtype == bool else array)
+
+    def __dlpack__(self: Any, **options: Any) -> Any:
+        try:
+            array = self.numpy()
+        except (RuntimeError, TypeError) as error:
+            raise BufferError(f"__dlpack__: {error}") from error
+        if options.get("stream") == -1:
+            options["stream"] = None
+        return array.__dlpack__(**options)
+
+    def __dlpack_device__(self: Any) -> tuple[int, int]:
+        if self.is_meta:
+            raise ValueError("__dlpack_device__: DLPack has no meta device")
+        return 1, 0
+
+    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
+        return _assemble, (type(self), self.requires_grad, *_parts(self)), _attributes(self)
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        if not self.is_leaf:
+            raise RuntimeError("deepcopy: only a leaf can be copied; detach() the tensor, or clone() it")
+        # The storage's memo entry keeps it alive, so its id cannot pass to another one.
+        made = memo[id(self)] = _assemble(type(self), self.requires_grad, *copy.deepcopy(_parts(self), memo))
+        if self.grad is not None:
+            made.grad = copy.deepcopy(self.grad, memo)
+        vars(made).update(copy.deepcopy(vars(self), memo))
+        for name in copyreg._slotnames(type(self)):  # type: ignore[attr-defined]
+            if hasattr(self, name):
+                setattr(made, name, copy.deepcopy(getattr(self, name), memo))
+        return made

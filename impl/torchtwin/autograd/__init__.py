@@ -1,0 +1,25 @@
+"""Reverse-mode automatic differentiation."""
+
+from __future__ import annotations
+
+from torchtwin._lazy import submodules_on_demand
+from torchtwin.autograd._backward import backward, grad
+from torchtwin.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
+from torchtwin.autograd.function import Function
+from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from torchtwin.autograd.variable import Variable
+
+__all__ = [
+    "Function",
+    "Variable",
+    "backward",
+    "detect_anomaly",
+    "enable_grad",
+    "grad",
+    "inference_mode",
+    "no_grad",
+    "set_detect_anomaly",
+    "set_grad_enabled",
+]
+
+__getattr__ = submodules_on_demand(__name__)

@@ -1,0 +1,139 @@
+"""Keeping and running hooks. The engine comes here only for a node or leaf that has some."""
+
+from __future__ import annotations
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torchtwin import _C
+from torchtwin._C import Node, Tensor
+from torchtwin._tensor.extending import extends
+from torchtwin.utils.hooks import RemovableHandle
+
+Grads = tuple["Tensor | None", ...]
+Hooks = Mapping[int, Callable[..., Any]]
+
+
+def add(hooks: OrderedDict[int, Any], hook: Callable[..., Any]) -> RemovableHandle:
+    """Puts the hook last."""
+    handle = RemovableHandle(hooks)
+    hooks[handle.id] = hook
+    return handle
+
+
+def _checked(old: Tensor | None, new: object) -> Tensor | None:
+    if new is None:
+        return None
+    if not isinstance(new, Tensor):
+        raise TypeError(f"a hook must give tensors or None, got {type(new).__name__}")
+    if old is None:
+        raise RuntimeError("a hook cannot put a tensor in place of an undefined gradient")
+    if (new.dtype, new.shape, new.device) != (old.dtype, old.shape, old.device):
+        had, has = (f"{t.dtype} of shape {tuple(t.shape)}" for t in (old, new))
+        raise RuntimeError(f"a hook changed a gradient from {had} to {has}")
+    return new
+
+
+def run_tensor_hooks(hooks: Hooks, grad: Tensor | None) -> Tensor | None:
+    """Passes one gradient through the hooks in turn."""
+    for hook in list(hooks.values()):
+        if (result := hook(grad)) is not None:
+            grad = _checked(grad, result)
+    return grad
+
+
+def run_post_accumulate_hooks(leaf: Tensor) -> None:
+    """Shows the leaf to its hooks, once its gradient is in place."""
+    for hook in list(leaf._post_accumulate_grad_hooks.values()):
+        if hook(leaf) is not None:
+            raise RuntimeError("a post-accumulate hook must return None; it may change the gradient in place")
+
+
+def _run_node_hooks(hooks: Hooks, grads: Grads, *context: Grads) -> Grads:
+    for hook in list(hooks.values()):
+        if (result := hook(grads, *context)) is None:
+            continue
+        if not isinstance(result, tuple):
+            raise TypeError(f"a node's hook must return a tuple or None, got {type(result).__name__}")
+        if len(result) != len(grads):
+            raise RuntimeError(f"a node's hook returned {len(result)} gradients in place of {len(grads)}")
+        grads = tuple(map(_checked, grads, result))
+    return grads
+
+
+class NodeHooks:
+    """One node's hooks: those of the tensors that it made, by output, and its own."""
+
+    def __init__(self) -> None:
+        self.on_output: dict[int, OrderedDict[int, Any]] = {}
+        self.retained: dict[int, weakref.ref[Tensor]] = {}
+        self.pre: OrderedDict[int, Any] = OrderedDict()
+        self.post: OrderedDict[int, Any] = OrderedDict()
+
+    def on_arrival(self, arrived: Grads) -> Grads:
+        grads = list(arrived)
+        for output, hooks in list(self.on_output.items()):
+            grads[output] = run_tensor_hooks(hooks, grads[output])
+        for output, reference in list(self.retained.items()):
+            if (tensor := reference()) is not None and (grad := grads[output]) is not None:
+                tensor._grad = _fresh(grad) if tensor._grad is None else tensor._grad + grad
+        return tuple(grads)
+
+    def before(self, grads: Grads) -> Grads:
+        return _run_node_hooks(self.pre, grads)
+
+    def has_after(self) -> bool:
+        return bool(self.post)
+
+    def after(self, results: Grads, arrived: Grads) -> Grads:
+        return _run_node_hooks(self.post, results, arrived)
+
+
+def _fresh(grad: Tensor) -> Tensor:
+    from torchtwin import contiguous_format
+
+    return grad.clone() if grad.is_sparse else grad.clone(memory_format=contiguous_format)
+
+
+def of(node: Node) -> NodeHooks:
+    """The node's hooks, made on first use."""
+    if node._hooks is None:
+        node._hooks = NodeHooks()
+    hooks: NodeHooks = node._hooks
+    return hooks
+
+
+def retain(tensor: Any) -> None:
+    """Has the tensor's present node fill its `.grad`."""
+    of(tensor.grad_fn).retained[tensor.output_nr] = weakref.ref(tensor)
+    _C._mark_retains_grad(tensor, True)
+
+
+def move_retained(tensor: Tensor, old: Node | None, output: int) -> None:
+    """A retained gradient is that of the tensor's latest value, so it follows the tensor to its new node."""
+    if old is not None:
+        of(old).retained.pop(output, None)
+    retain(tensor)
+
+
+@extends(Node)
+class NodeMethods:
+    def register_prehook(self: Any, fn: Callable[[Grads], Grads | None]) -> RemovableHandle:
+        """Calls `fn(grad_outputs)` before the node runs; it may return others to use."""
+        return add(of(self).pre, fn)
+
+    def register_hook(self: Any, fn: Callable[[Grads, Grads], Grads | None]) -> RemovableHandle:
+        """Calls `fn(grad_inputs, grad_outputs)` after the node has run; it may return other `grad_inputs`."""
+        return add(of(self).post, fn)
+
+    @property
+    def metadata(self: Any) -> Any:
+        return vars(self).setdefault("_metadata", {})
+
+    @property
+    def variable(self: Any) -> Any:
+        if self._leaf is None:
+            raise AttributeError("only an AccumulateGrad node has a variable")
+        return self._leaf

@@ -1,0 +1,134 @@
+"""The `__torch_function__` protocol: handlers on argument types, and modes that see every op."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from torchtwin import _C
+from torchtwin._C import Tensor
+
+# In step with `Overrides` in core/state.h.
+_ON, _MODES_ONLY, _OFF = range(3)
+
+
+class _Modes(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[TorchFunctionMode] = []
+
+    def push(self, mode: TorchFunctionMode) -> None:
+        self.stack.append(mode)
+        _C._set_function_modes_depth(len(self.stack))
+
+    def pop(self) -> TorchFunctionMode:
+        _C._set_function_modes_depth(len(self.stack) - 1)
+        return self.stack.pop()
+
+
+_modes = _Modes()
+
+
+class TorchFunctionMode:
+    """While entered, its `__torch_function__` is called in place of every op on this thread."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define __torch_function__")
+
+    def __enter__(self) -> Any:
+        _modes.push(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _modes.pop()
+
+
+class DisableTorchFunctionSubclass:
+    """A context in which arguments' handlers are not asked; modes still are."""
+
+    _level = _MODES_ONLY
+
+    def __enter__(self) -> None:
+        self._before = _C._set_overrides(max(self._level, _C._overrides()))
+
+    def __exit__(self, *_: object) -> None:
+        _C._set_overrides(self._before)
+
+
+class DisableTorchFunction(DisableTorchFunctionSubclass):
+    """A context in which neither handlers nor modes are asked."""
+
+    _level = _OFF
+
+
+def _with_handlers(values: Iterable[Any]) -> list[Any]:
+    """One value of each type that has a handler: from left to right, but subclasses before their bases."""
+    found: list[Any] = []
+    if _C._overrides() != _ON:
+        return found
+    for value in values:
+        kind = type(value)
+        handler = getattr(kind, "__torch_function__", _C._disabled_torch_function_impl)
+        if kind is Tensor or handler is _C._disabled_torch_function_impl or any(kind is type(v) for v in found):
+            continue
+        found.insert(next((i for i, other in enumerate(found) if isinstance(value, type(other))), len(found)), value)
+    return found
+
+
+def _one_level(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        yield from value if isinstance(value, (tuple, list)) else (value,)
+
+
+def _ask(func: Any, relevant: Iterable[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    handlers = _with_handlers(relevant)
+    types = tuple(map(type, handlers))
+    if _modes.stack:
+        mode = _modes.pop()
+        try:
+            result = mode.__torch_function__(func, types, args, kwargs)
+        finally:
+            _modes.push(mode)
+        if result is not NotImplemented:
+            return result
+    for value in handlers:
+        result = value.__torch_function__(func, types, args, kwargs)
+        if result is not NotImplemented:
+            return result
+    names = ", ".join(kind.__name__ for kind in types) or "the active mode"
+    raise TypeError(f"{getattr(func, '__name__', func)}: no __torch_function__ took the call; asked {names}")
+
+
+def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Where the binder sends a call that has a handler or a mode."""
+    return _ask(func, _one_level((*args, *kwargs.values())), args, kwargs)
+
+
+def has_torch_function(relevant_args: Iterable[Any]) -> bool:
+    """Whether a mode is active, or one of the values has a handler."""
+    return (bool(_modes.stack) and _C._overrides() != _OFF) or bool(_with_handlers(relevant_args))
+
+
+def has_torch_function_variadic(*relevant_args: Any) -> bool:
+    """`has_torch_function` of the arguments."""
+    return has_torch_function(relevant_args)
+
+
+has_torch_function_unary = has_torch_function_variadic
+
+
+def handle_torch_function(
+    public_api: Callable[..., Any], relevant_args: Iterable[Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Hands a call of `public_api` to the active mode, or to the handlers of `relevant_args`."""
+    return _ask(public_api, relevant_args, args, kwargs)
+
+
+def is_tensor_like(inp: object) -> bool:
+    """Whether the object is a tensor or has a handler."""
+    return hasattr(inp, "__torch_function__")
+
+
+def resolve_name(f: Any) -> str | None:
+    """An op's name in PyTorch, such as "torch.Tensor.add"; None for anything else."""
+    return f"torch.{f.__qualname__}" if isinstance(f, (_C.Function, _C.Method)) else None
