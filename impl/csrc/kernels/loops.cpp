@@ -1,11 +1,16 @@
 #include "kernels/loops.h"
 
+#include "kernels/loop_tables.h"
+
 namespace tt {
 
 Loop tuned_loop(std::string_view name, bool is_double) {
-  const auto& kernels = tuned<ElementwiseKernels>();
-  for (auto* entry = kernels.begin; entry != kernels.end; ++entry) {
-    if (name == entry->name) return is_double ? entry->for_double : entry->for_float;
+  const LoopTable tables[] = {tuned<ElementwiseKernels>(), tuned<ActivationKernels>(), tuned<PiecewiseKernels>(),
+                              tuned<TranscendentalKernels>()};
+  for (const LoopTable& table : tables) {
+    for (auto* entry = table.begin; entry != table.end; ++entry) {
+      if (name == entry->name) return is_double ? entry->for_double : entry->for_float;
+    }
   }
   return nullptr;
 }

@@ -12,18 +12,7 @@ namespace tt {
 // the inputs. An element's result depends neither on its position nor on n.
 using Loop = void (*)(void* const* data, int64_t n);
 
-// Null if the op has no tuned loop. kernels/simd/elementwise.cpp lists the names and their operands.
+// Null if the op has no tuned loop. kernels/loop_tables.h says where names and operands are listed.
 Loop tuned_loop(std::string_view name, bool is_double);
-
-struct ElementwiseKernels {
-  struct Entry {
-    const char* name;
-    Loop for_float, for_double;
-  };
-  const Entry *begin, *end;
-
-  template <Isa>
-  static ElementwiseKernels build();
-};
 
 }  // namespace tt

@@ -1,26 +1,7 @@
-#include "kernels/loops.h"
-#include "kernels/simd/elementary.h"
+#include "kernels/simd/formulas.h"
 
 namespace tt::TT_ISA {
 namespace {
-
-template <class T, class Formula, int... Input>
-[[gnu::flatten]] void run(void* const* data, int64_t n) {
-  T* const output = static_cast<T*>(data[0]);
-  const T* const inputs[] = {static_cast<const T*>(data[Input + 1])...};
-  for_each_vector<T>(
-      n, [&](int64_t i, int64_t count) { store(output + i, Formula{}(load(inputs[Input] + i, count)...), count); });
-}
-
-// Makes both loops of a formula, which is a generic lambda of vectors.
-template <class Formula, int... Input>
-constexpr ElementwiseKernels::Entry entry(const char* name, Formula formula) {
-  if constexpr (std::is_invocable_v<Formula, decltype(void(Input), Vec<float>{})...>) {
-    return {name, run<float, Formula, Input...>, run<double, Formula, Input...>};
-  } else {
-    return entry<Formula, Input..., sizeof...(Input)>(name, formula);
-  }
-}
 
 template <class V>
 TT_INLINE V normal_cdf(V x) {
@@ -36,7 +17,7 @@ TT_INLINE V gelu_gate(V x) {
   return sigmoid(x * polynomial(x * x, kGeluLinear, kGeluCubic));
 }
 
-constexpr ElementwiseKernels::Entry kEntries[] = {
+constexpr LoopTable::Entry kEntries[] = {
     entry("add", [](auto a, auto b) { return a + b; }),
     entry("sub", [](auto a, auto b) { return a - b; }),
     entry("mul", [](auto a, auto b) { return a * b; }),
@@ -96,8 +77,4 @@ constexpr ElementwiseKernels::Entry kEntries[] = {
 }  // namespace
 }  // namespace tt::TT_ISA
 
-template <>
-tt::ElementwiseKernels tt::ElementwiseKernels::build<tt::TT_ISA::kIsa>() {
-  using TT_ISA::kEntries;
-  return {kEntries, kEntries + sizeof kEntries / sizeof *kEntries};
-}
+TT_INSTANTIATE_TABLE(ElementwiseKernels)

@@ -1,0 +1,36 @@
+// The tables that tuned_loop searches, each in the file of kernels/simd that bears its name.
+#pragma once
+
+#include "kernels/loops.h"
+
+namespace tt {
+
+struct LoopTable {
+  struct Entry {
+    const char* name;
+    Loop for_float, for_double;
+  };
+  const Entry *begin, *end;
+};
+
+struct ElementwiseKernels : LoopTable {
+  template <Isa>
+  static ElementwiseKernels build();
+};
+
+struct ActivationKernels : LoopTable {
+  template <Isa>
+  static ActivationKernels build();
+};
+
+struct PiecewiseKernels : LoopTable {
+  template <Isa>
+  static PiecewiseKernels build();
+};
+
+struct TranscendentalKernels : LoopTable {
+  template <Isa>
+  static TranscendentalKernels build();
+};
+
+}  // namespace tt
