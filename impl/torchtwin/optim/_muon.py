@@ -75,7 +75,8 @@ class Muon(RuleOptimizer):
             raise ValueError(f"Muon: ns_coefficients is {group['ns_coefficients']}, but must be three numbers")
 
     def _new_state(self, param: Tensor, options: Options) -> State:
-        return {"momentum_buffer": torchtwin.zeros_like(param)}
+        assert param.grad is not None
+        return {"momentum_buffer": torchtwin.zeros_like(param.grad)}
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
         lr, momentum = options["lr"], options["momentum"]

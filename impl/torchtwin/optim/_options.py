@@ -33,10 +33,21 @@ def check_options(owner: str, options: Options, limits: Mapping[str, Limit]) -> 
             raise RuntimeError(f"{owner}: fused=True excludes {rival}=True; choose one")
 
 
-def as_numbers(value: Any, keep_graph: bool) -> Any:
-    """An option with its tensors read out, but for those that a differentiable step has to reach."""
-    if isinstance(value, Tensor):
-        return value.reshape(()) if keep_graph and value.requires_grad else value.item()
-    if isinstance(value, tuple):
-        return tuple(as_numbers(item, keep_graph) for item in value)
-    return value
+_WITHOUT_TENSORS = frozenset({float, int, bool, type(None), list, dict})
+
+
+def numeric(group: Options, keep_graph: bool = False) -> Options:
+    """A group with its tensor options read out, but for those that a differentiable step has to reach."""
+    options = group.copy()
+    for name, value in group.items():
+        if type(value) not in _WITHOUT_TENSORS:
+            options[name] = _as_numbers(value, keep_graph)
+    return options
+
+
+def _as_numbers(value: Any, keep_graph: bool) -> Any:
+    if type(value) is tuple:
+        return tuple([item if type(item) is float else _as_numbers(item, keep_graph) for item in value])
+    if not isinstance(value, Tensor) or value.numel() != 1:
+        return value
+    return value.reshape(()) if keep_graph and value.requires_grad else value.item()

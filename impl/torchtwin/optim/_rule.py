@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import torchtwin
-from torchtwin import Tensor
+from torchtwin import _C, Tensor
 
-from ._options import Limit, Options, as_numbers, check_options
+from ._options import Limit, Options, check_options, numeric
 from .optimizer import Optimizer, ParamsT
 
 State = dict[str, Any]
+Buffers = tuple[str | None, ...]
 Scale = Any
 """A number, or in a differentiable step a 0-dim tensor."""
 
@@ -27,6 +29,8 @@ class RuleOptimizer(Optimizer):
     _limits: ClassVar[Mapping[str, Limit]]
     _scalars: ClassVar[tuple[str, ...]] = ("step",)
     """The entries of the state that are 0-dim tensors."""
+    _kernel: ClassVar[str | None] = None
+    """The fused form of `_update` in csrc/kernels/optimizers.h, which reads `_buffers` and `_coefficients`."""
     _takes_dense: ClassVar[bool] = True
     _takes_sparse: ClassVar[bool] = False
     _takes_complex: ClassVar[bool] = True
@@ -45,8 +49,16 @@ class RuleOptimizer(Optimizer):
                     if isinstance(entries.get(name), int | float):
                         entries[name] = scalar(entries[name])
 
+    def _buffers(self, options: Options) -> Buffers:
+        """The entries of the state that have the parameter's shape, with None for those that the options leave out."""
+        raise NotImplementedError
+
     def _new_state(self, param: Tensor, options: Options) -> State:
         """A parameter's state before its first step."""
+        return zero_state(param, *filter(None, self._buffers(options)))
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        """The numbers of this step that all elements share. It is called once a step, and may move scalars on."""
         raise NotImplementedError
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
@@ -66,11 +78,26 @@ class RuleOptimizer(Optimizer):
         return loss
 
     def _step_group(self, group: Options, differentiable: bool) -> None:
-        params = [param for param in group["params"] if param.grad is not None]
-        self._check_step(params, group)
-        options = {name: as_numbers(value, differentiable) for name, value in group.items()}
-        for param in params:
-            self._step_param(param, options)
+        options, params = numeric(group, differentiable), group["params"]
+        kernel = None if differentiable or group.get("differentiable") else self._kernel
+        if kernel is None or group.get("capturable") or _C._has_sparse_or_complex_grad(params):
+            params = [param for param in params if param.grad is not None]
+            self._check_step(params, group)
+        plain = partial(self._step_param, options)
+        if kernel is None:
+            for param in params:
+                plain(param)
+        else:
+            advance = partial(self._advance, options)
+            _C._fused_step(kernel, params, self.state, self._buffers(options), self._scalars, advance, plain)
+
+    def _advance(self, options: Options, state: State) -> tuple[Any, ...]:
+        """Count a fused step, and give its numbers."""
+        if self._scalars:
+            state["step"].add_(1)
+        decay = options.get("weight_decay", 0)
+        decays = (0, 1 - options["lr"] * decay) if options.get("decoupled_weight_decay") else (decay, 1)
+        return -1 if options["maximize"] else 1, *decays, *self._coefficients(state, options)
 
     def _check_step(self, params: list[Tensor], group: Options) -> None:
         """Refuse a group before any of its parameters has moved."""
@@ -92,7 +119,7 @@ class RuleOptimizer(Optimizer):
         if params and group.get("foreach") and group.get("differentiable"):
             raise AssertionError(f"{owner}: foreach=True excludes differentiable=True; choose one")
 
-    def _step_param(self, param: Tensor, options: Options) -> None:
+    def _step_param(self, options: Options, param: Tensor) -> None:
         grad = param.grad
         assert grad is not None
         state = self.state[param]

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
     add_scaled,
     average_square,
     decayed,
-    zero_state,
 )
 from .optimizer import ParamsT
 
@@ -27,6 +27,7 @@ class Adadelta(RuleOptimizer):
         "eps": NON_NEGATIVE,
         "weight_decay": NON_NEGATIVE,
     }
+    _kernel = "adadelta"
 
     def __init__(
         self,
@@ -43,13 +44,16 @@ class Adadelta(RuleOptimizer):
     ) -> None:
         super().__init__(params, options_of(locals()))
 
-    def _new_state(self, param: Tensor, options: Options) -> State:
-        return zero_state(param, "square_avg", "acc_delta")
+    def _buffers(self, options: Options) -> Buffers:
+        return "square_avg", "acc_delta"
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        return options["rho"], options["lr"], options["eps"]
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        rho, eps = options["rho"], options["eps"]
+        rho, lr, eps = self._coefficients(state, options)
         grad = decayed(param, grad, options)
         square = average_square(state["square_avg"], grad, rho)
         move = (state["acc_delta"] + eps).sqrt() / (square + eps).sqrt() * grad
         average_square(state["acc_delta"], move, rho)
-        add_scaled(param, move, -options["lr"])
+        add_scaled(param, move, -lr)

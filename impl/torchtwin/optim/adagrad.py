@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
 from ._rows import TouchedRows
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
     add_quotient,
@@ -22,6 +25,7 @@ class Adagrad(RuleOptimizer):
 
     _limits = dict.fromkeys(("lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"), NON_NEGATIVE)
     _takes_sparse = True
+    _kernel = "adagrad"
 
     def __init__(
         self,
@@ -52,12 +56,18 @@ class Adagrad(RuleOptimizer):
         # As in PyTorch, the constructor's starting value holds for every group.
         return {"step": scalar(0), "sum": filled_like(param, self.defaults["initial_accumulator_value"])}
 
+    def _buffers(self, options: Options) -> Buffers:
+        return ("sum",)
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        return options["lr"] / (1 + (state["step"].item() - 1) * options["lr_decay"]), options["eps"]
+
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        rate, eps = self._coefficients(state, options)
         grad = decayed(param, grad, options)
-        rate = options["lr"] / (1 + (state["step"].item() - 1) * options["lr_decay"])
         if grad.is_sparse:
             rows = TouchedRows(grad)
             rows.add(state["sum"], rows.values * rows.values)
-            rows.add(param, rows.values / (rows.read(state["sum"]).sqrt() + options["eps"]) * -rate)
+            rows.add(param, rows.values / (rows.read(state["sum"]).sqrt() + eps) * -rate)
         else:
-            add_quotient(param, grad, state["sum"].addcmul_(grad, grad).sqrt() + options["eps"], -rate)
+            add_quotient(param, grad, state["sum"].addcmul_(grad, grad).sqrt() + eps, -rate)

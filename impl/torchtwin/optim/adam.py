@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torchtwin import Tensor
 
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
     add_quotient,
     average_square,
     decayed,
     raise_to,
-    zero_state,
 )
 from .optimizer import ParamsT
 
@@ -23,6 +23,7 @@ class Adam(RuleOptimizer):
     """Steps by the gradient's running mean over the root of its running square, both corrected for their start at 0."""
 
     _limits: ClassVar = {"lr": NON_NEGATIVE, "betas": BETAS, "eps": NON_NEGATIVE, "weight_decay": NON_NEGATIVE}
+    _kernel = "adam"
 
     def __init__(
         self,
@@ -53,15 +54,18 @@ class Adam(RuleOptimizer):
         )
         super().__init__(params, options)
 
-    def _new_state(self, param: Tensor, options: Options) -> State:
-        return zero_state(param, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(options["amsgrad"]))
+    def _buffers(self, options: Options) -> Buffers:
+        return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if options["amsgrad"] else None
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        (beta1, beta2), step = options["betas"], state["step"].item()
+        return beta1, beta2, options["lr"] / (1 - beta1**step), (1 - beta2**step) ** -0.5, options["eps"]
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        (beta1, beta2), step = options["betas"], state["step"].item()
+        beta1, beta2, rate, scale, eps = self._coefficients(state, options)
         grad = decayed(param, grad, options)
         mean = state["exp_avg"].lerp_(grad, 1 - beta1)
         square = average_square(state["exp_avg_sq"], grad, beta2)
         if options["amsgrad"]:
             square = raise_to(state["max_exp_avg_sq"], square)
-        spread = square.sqrt() / (1 - beta2**step) ** 0.5 + options["eps"]
-        add_quotient(param, mean, spread, -options["lr"] / (1 - beta1**step))
+        add_quotient(param, mean, square.sqrt() * scale + eps, -rate)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torchtwin import Tensor
 
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
     add_quotient,
     decayed,
     raise_to,
-    zero_state,
 )
 from .optimizer import ParamsT
 
@@ -22,6 +22,7 @@ class Adamax(RuleOptimizer):
     """Adam with a decaying maximum of the gradient's size in place of its running square."""
 
     _limits: ClassVar = {"lr": NON_NEGATIVE, "betas": BETAS, "eps": NON_NEGATIVE, "weight_decay": NON_NEGATIVE}
+    _kernel = "adamax"
 
     def __init__(
         self,
@@ -38,12 +39,15 @@ class Adamax(RuleOptimizer):
     ) -> None:
         super().__init__(params, options_of(locals()))
 
-    def _new_state(self, param: Tensor, options: Options) -> State:
-        return zero_state(param, "exp_avg", "exp_inf")
+    def _buffers(self, options: Options) -> Buffers:
+        return "exp_avg", "exp_inf"
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        beta1, beta2 = options["betas"]
+        return beta1, beta2, options["lr"] / (1 - beta1 ** state["step"].item()), options["eps"]
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        beta1, beta2 = options["betas"]
+        beta1, beta2, rate, eps = self._coefficients(state, options)
         grad = decayed(param, grad, options)
         mean = state["exp_avg"].lerp_(grad, 1 - beta1)
-        peak = raise_to(state["exp_inf"].mul_(beta2), grad.abs() + options["eps"])
-        add_quotient(param, mean, peak, -options["lr"] / (1 - beta1 ** state["step"].item()))
+        add_quotient(param, mean, raise_to(state["exp_inf"].mul_(beta2), grad.abs() + eps), -rate)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import torchtwin
+from typing import Any
+
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
     add_scaled,
@@ -21,6 +23,7 @@ class ASGD(RuleOptimizer):
 
     _limits = dict.fromkeys(("lr", "weight_decay"), NON_NEGATIVE)
     _scalars = ("step", "eta", "mu")
+    _kernel = "asgd"
 
     def __init__(
         self,
@@ -37,17 +40,24 @@ class ASGD(RuleOptimizer):
     ) -> None:
         super().__init__(params, options_of(locals()))
 
+    def _buffers(self, options: Options) -> Buffers:
+        return ("ax",)
+
     def _new_state(self, param: Tensor, options: Options) -> State:
-        return {"step": scalar(0), "eta": scalar(options["lr"]), "mu": scalar(1), "ax": torchtwin.zeros_like(param)}
+        return super()._new_state(param, options) | {"eta": scalar(options["lr"]), "mu": scalar(1)}
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        lr, lambd = options["lr"], options["lambd"]
+        step, rate, weight = (state[name].item() for name in self._scalars)
+        state["eta"].copy_(scalar(lr / (1 + lambd * lr * step) ** options["alpha"]))
+        state["mu"].copy_(scalar(1 / max(1, step - options["t0"])))
+        return rate, 1 - lambd * rate, weight
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        lr, lambd, mean = options["lr"], options["lambd"], state["ax"]
-        step, rate, weight = (state[name].item() for name in self._scalars)
+        (rate, kept, weight), mean = self._coefficients(state, options), state["ax"]
         grad = decayed(param, grad, options)
-        add_scaled(param.mul_(1 - lambd * rate), grad, -rate)
+        add_scaled(param.mul_(kept), grad, -rate)
         if weight == 1:
             mean.copy_(param)
         else:
             mean.add_((param - mean) * weight)
-        state["eta"].copy_(scalar(lr / (1 + lambd * lr * step) ** options["alpha"]))
-        state["mu"].copy_(scalar(1 / max(1, step - options["t0"])))

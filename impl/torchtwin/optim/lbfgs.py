@@ -9,7 +9,7 @@ import torchtwin
 from torchtwin import Tensor
 
 from ._line_search import Probe, WolfeSearch
-from ._options import NON_NEGATIVE, Options, as_numbers, check_options, options_of
+from ._options import NON_NEGATIVE, Options, check_options, numeric, options_of
 from ._rule import State, real_pairs
 from .optimizer import Optimizer, ParamsT
 
@@ -105,7 +105,7 @@ class LBFGS(Optimizer):
         """Iterate until a tolerance or a limit is reached, and return the closure's first result."""
         if len(self.param_groups) != 1:
             raise AssertionError("LBFGS: a second group was added; put all params in one")
-        group = self.param_groups[0]
+        group = numeric(self.param_groups[0])
         objective = _Objective(closure, group["params"])
         # All the state is filed under the first parameter.
         state = self.state[group["params"][0]]
@@ -122,7 +122,7 @@ class LBFGS(Optimizer):
 
     @staticmethod
     def _iterate(objective: _Objective, loss: float, grad: Tensor, state: State, group: Options) -> None:
-        lr, tolerance, method = as_numbers(group["lr"], False), group["tolerance_change"], group["line_search_fn"]
+        lr, tolerance, method = group["lr"], group["tolerance_change"], group["line_search_fn"]
         for remaining in reversed(range(group["max_iter"])):
             state["n_iter"] += 1
             if state["n_iter"] == 1:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from torchtwin import Tensor
 
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
     add_quotient,
     average_square,
     decayed,
     scalar,
-    zero_state,
 )
 from .optimizer import ParamsT
 
@@ -22,6 +24,7 @@ class NAdam(RuleOptimizer):
 
     _limits = dict.fromkeys(("lr", "eps", "weight_decay", "momentum_decay"), NON_NEGATIVE) | {"betas": BETAS}
     _scalars = ("step", "mu_product")
+    _kernel = "adam"
 
     def __init__(
         self,
@@ -40,15 +43,23 @@ class NAdam(RuleOptimizer):
     ) -> None:
         super().__init__(params, options_of(locals()))
 
-    def _new_state(self, param: Tensor, options: Options) -> State:
-        return {"step": scalar(0), "mu_product": scalar(1)} | zero_state(param, "exp_avg", "exp_avg_sq")
+    def _buffers(self, options: Options) -> Buffers:
+        return "exp_avg", "exp_avg_sq"
 
-    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+    def _new_state(self, param: Tensor, options: Options) -> State:
+        return super()._new_state(param, options) | {"mu_product": scalar(1)}
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
         (beta1, beta2), lr, step = options["betas"], options["lr"], state["step"].item()
         now, ahead = (beta1 * (1 - 0.5 * 0.96 ** (t * options["momentum_decay"])) for t in (step, step + 1))
         product = state["mu_product"].mul_(now).item()
+        mean_rate, grad_rate = lr * ahead / (1 - product * ahead), lr * (1 - now) / (1 - product)
+        return beta1, beta2, mean_rate, (1 - beta2**step) ** -0.5, options["eps"], grad_rate
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        beta1, beta2, mean_rate, scale, eps, grad_rate = self._coefficients(state, options)
         grad = decayed(param, grad, options)
         mean = state["exp_avg"].lerp_(grad, 1 - beta1)
-        spread = (average_square(state["exp_avg_sq"], grad, beta2) / (1 - beta2**step)).sqrt() + options["eps"]
-        add_quotient(param, grad, spread, -lr * (1 - now) / (1 - product))
-        add_quotient(param, mean, spread, -lr * ahead / (1 - product * ahead))
+        spread = (average_square(state["exp_avg_sq"], grad, beta2) * scale**2).sqrt() + eps
+        add_quotient(param, grad, spread, -grad_rate)
+        add_quotient(param, mean, spread, -mean_rate)

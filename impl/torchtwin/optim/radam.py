@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torchtwin import Tensor
 
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
+    add_quotient,
+    add_scaled,
     average_square,
     decayed,
-    zero_state,
 )
 from .optimizer import ParamsT
 
@@ -21,6 +23,7 @@ class RAdam(RuleOptimizer):
     """Plain momentum until the running square rests on enough samples, then Adam scaled down by its uncertainty."""
 
     _limits: ClassVar = {"lr": NON_NEGATIVE, "betas": BETAS, "eps": NON_NEGATIVE, "weight_decay": NON_NEGATIVE}
+    _kernel = "adam"
 
     def __init__(
         self,
@@ -38,18 +41,26 @@ class RAdam(RuleOptimizer):
     ) -> None:
         super().__init__(params, options_of(locals()))
 
-    def _new_state(self, param: Tensor, options: Options) -> State:
-        return zero_state(param, "exp_avg", "exp_avg_sq")
+    def _buffers(self, options: Options) -> Buffers:
+        return "exp_avg", "exp_avg_sq"
 
-    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
         (beta1, beta2), step = options["betas"], state["step"].item()
-        grad = decayed(param, grad, options)
-        move = state["exp_avg"].lerp_(grad, 1 - beta1) / (1 - beta1**step) * options["lr"]
-        square = average_square(state["exp_avg_sq"], grad, beta2)
+        rate = options["lr"] / (1 - beta1**step)
         # The length of a plain moving average that would be as steady: in the limit, and now.
         limit = 2 / (1 - beta2) - 1
         length = limit - 2 * step * beta2**step / (1 - beta2**step)
         if length > 5:
-            trust = ((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)) ** 0.5
-            move = move * ((1 - beta2**step) ** 0.5 / (square.sqrt() + options["eps"])) * trust
-        param.sub_(move)
+            trust = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
+            rate = rate * (trust * (1 - beta2**step)) ** 0.5
+        return beta1, beta2, rate, length > 5, options["eps"]
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        beta1, beta2, rate, adapts, eps = self._coefficients(state, options)
+        grad = decayed(param, grad, options)
+        mean = state["exp_avg"].lerp_(grad, 1 - beta1)
+        square = average_square(state["exp_avg_sq"], grad, beta2)
+        if adapts:
+            add_quotient(param, mean, square.sqrt() + eps, -rate)
+        else:
+            add_scaled(param, mean, -rate)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torchtwin
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
     State,
     filled_like,
@@ -24,6 +25,7 @@ class Rprop(RuleOptimizer):
         "lr": NON_NEGATIVE,
         "etas": ("a factor in (0, 1) and one above 1", lambda etas: 0 < etas[0] < 1 < etas[1]),
     }
+    _kernel = "rprop"
 
     def __init__(
         self,
@@ -39,15 +41,22 @@ class Rprop(RuleOptimizer):
     ) -> None:
         super().__init__(params, options_of(locals()))
 
+    def _buffers(self, options: Options) -> Buffers:
+        return "prev", "step_size"
+
     def _new_state(self, param: Tensor, options: Options) -> State:
-        return zero_state(param, "prev") | {"step_size": filled_like(param, options["lr"])}
+        assert param.grad is not None
+        return zero_state(param, "prev") | {"step_size": filled_like(param.grad, options["lr"])}
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        return *options["etas"], *options["step_sizes"]
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        shrink, grow = options["etas"]
+        shrink, grow, least, most = self._coefficients(state, options)
         agreement = grad.detach() * state["prev"].detach()
         flipped = agreement < 0
         factor = torchtwin.ones_like(agreement).masked_fill_(agreement > 0, grow).masked_fill_(flipped, shrink)
-        size = state["step_size"].mul_(factor).clamp_(*options["step_sizes"])
+        size = state["step_size"].mul_(factor).clamp_(least, most)
         # A coordinate that has overshot rests for this step, and counts as fresh in the next.
         grad = grad.masked_fill(flipped, 0)
         param.addcmul_(grad.sign(), size, value=-1)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from torchtwin import Tensor
 
 from ._options import Options, options_of
 from ._rule import (
+    Buffers,
     RuleOptimizer,
+    State,
     add_scaled,
     decayed,
 )
@@ -20,6 +24,7 @@ class SGD(RuleOptimizer):
     _limits = dict.fromkeys(("lr", "momentum", "weight_decay"), ("at least 0", lambda value: not value < 0))
     _scalars = ()
     _takes_sparse = True
+    _kernel = "sgd"
 
     def __init__(
         self,
@@ -39,18 +44,30 @@ class SGD(RuleOptimizer):
             raise ValueError(f"SGD: nesterov needs momentum above 0 and dampening 0, not {momentum} and {dampening}")
         super().__init__(params, options_of(locals()))
 
-    def _step_param(self, param: Tensor, options: Options) -> None:
+    def _buffers(self, options: Options) -> Buffers:
+        return ("momentum_buffer",) if options["momentum"] != 0 else ()
+
+    def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
+        return options["lr"], options["momentum"], options["dampening"], options["nesterov"]
+
+    def _step_group(self, group: Options, differentiable: bool) -> None:
+        # New velocities are stored last: for a parameter that is listed twice, both of its steps are first ones.
+        started: dict[Tensor, Tensor] = {}
+        super()._step_group(group | {"started": started}, differentiable)
+        for param, velocity in started.items():
+            self.state[param]["momentum_buffer"] = velocity
+
+    def _step_param(self, options: Options, param: Tensor) -> None:
         # The rule is linear, so it needs no real view of a complex parameter; without momentum it has no state.
+        lr, momentum, dampening, nesterov = self._coefficients({}, options)
         grad = param.grad
         assert grad is not None
         grad = decayed(param, -grad if options["maximize"] else grad, options)
-        momentum = options["momentum"]
         if momentum != 0:
-            state = self.state[param]
-            velocity = state.get("momentum_buffer")
+            velocity = self.state[param].get("momentum_buffer")
             if velocity is None:
-                velocity = state["momentum_buffer"] = grad.detach().clone()
+                velocity = options["started"][param] = grad.detach().clone()
             else:
-                add_scaled(velocity.mul_(momentum), grad, 1 - options["dampening"])
-            grad = add_scaled(grad.clone(), velocity, momentum) if options["nesterov"] else velocity
-        add_scaled(param, grad, -options["lr"])
+                add_scaled(velocity.mul_(momentum), grad, 1 - dampening)
+            grad = add_scaled(grad.clone(), velocity, momentum) if nesterov else velocity
+        add_scaled(param, grad, -lr)
