@@ -193,6 +193,9 @@ def cases(id: str, context: Context) -> Iterator[Case]:
                 b.do(step())
             if name in _CYCLES:
                 b.collect()
+            if measure == "objects":
+                # It keeps up to 4,096 of the strings by which native code looks up attributes.
+                b.do(host.sys._clear_type_cache())
             b.do(counts.append(count))
         growth = host.min(host.map(host.operator.sub, counts[1:], counts))
         b.observe(
