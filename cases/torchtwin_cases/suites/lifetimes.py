@@ -191,7 +191,8 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         with b.loop("window", 2 if measure == "tensors" else _WINDOWS + 1):
             with b.loop("_", repeats):
                 b.do(step())
-            if name in _CYCLES:
+            # A collection also empties the interpreter's free lists, which would count as objects.
+            if name in _CYCLES or measure == "objects":
                 b.collect()
             if measure == "objects":
                 # It keeps up to 4,096 of the strings by which native code looks up attributes.
