@@ -3,4 +3,13 @@
 # ruff: noqa: F401
 
 import torchtwin._ops.casting
+import torchtwin._ops.distances
+import torchtwin._ops.embeddings
 import torchtwin._ops.interop
+import torchtwin._ops.margin_losses
+import torchtwin._ops.multi_head_attention
+import torchtwin._ops.probability_losses
+import torchtwin._ops.recurrent
+import torchtwin._ops.regression_losses
+import torchtwin._ops.resizing
+import torchtwin._ops.shuffles
