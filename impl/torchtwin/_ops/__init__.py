@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 
+import torchtwin._ops.attention
 import torchtwin._ops.casting
 import torchtwin._ops.distances
 import torchtwin._ops.embeddings
@@ -13,3 +14,9 @@ import torchtwin._ops.recurrent
 import torchtwin._ops.regression_losses
 import torchtwin._ops.resizing
 import torchtwin._ops.shuffles
+import torchtwin._ops.convolution
+import torchtwin._ops.interop
+import torchtwin._ops.normalization
+import torchtwin._ops.pooling
+import torchtwin._ops.products
+import torchtwin._ops.sliding_blocks

@@ -1,0 +1,101 @@
+// The blocked kernel behind torchtwin/_ops/attention.py.
+#include "kernels/attention.h"
+
+#include "ops/basic.h"
+
+namespace tt {
+namespace {
+
+Tensor with_contiguous_rows(const Tensor& tensor) {
+  if (!tensor) return {};
+  return tensor.stride(3) == 1 || tensor.size(3) == 1 ? resolved(tensor) : dense(tensor);
+}
+
+// A result laid out like `model` lets heads that were split off by a transpose be merged again without a copy.
+Tensor empty_rows_like(const Tensor& model) {
+  const Tensor result = empty_like(model);
+  return result.stride(3) == 1 ? result : empty(model.sizes(), model.dtype());
+}
+
+template <class T>
+Heads<T> heads(const Tensor& tensor) {
+  if (!tensor) return {};
+  const auto stride = [&](int d) { return tensor.size(d) == 1 ? 0 : tensor.stride(d); };
+  return {tensor.data<T>(), stride(0), stride(1), stride(2)};
+}
+
+struct Operands {
+  Tensor query, key, value, mask, output, log_sums;
+
+  template <class T>
+  Attention<T> describe(bool causal, double scale) const {
+    return {query.size(0), query.size(1),         query.size(2),       key.size(2),           key.size(3),
+            value.size(3), heads<const T>(query), heads<const T>(key), heads<const T>(value), heads<const T>(mask),
+            causal,        static_cast<T>(scale), heads<T>(output),    log_sums.data<T>()};
+  }
+  int64_t work() const { return query.numel() * key.size(2) / 16; }
+};
+
+void backward(Backward& b, bool causal, double scale) {
+  if (grad_enabled()) {
+    const auto slopes = call<TensorList>("_attention_gradients", b.grad(), b.saved(0), b.saved(1), b.saved(2),
+                                         b.saved(3), causal, scale);
+    for (int i = 0; i < 3; ++i) b.give(i, slopes[i]);
+    return;
+  }
+  const auto saved = [&](int i) { return with_contiguous_rows(b.saved(i)); };
+  const Operands x{saved(0), saved(1), saved(2), saved(3), saved(4), dense(b.saved(5))};
+  const Tensor grad = with_contiguous_rows(b.grad());
+  b.give(0, empty_rows_like(x.query)), b.give(1, empty_rows_like(x.key)), b.give(2, empty_rows_like(x.value));
+  dispatch<kWideFloats>("attention", grad.dtype(), [&]<class T>() {
+    const Attention<T> attention = x.describe<T>(causal, scale);
+    const Heads<T> slopes[] = {heads<T>(b.results[0]), heads<T>(b.results[1]), heads<T>(b.results[2])};
+    const Heads<const T> grads = heads<const T>(grad);
+    const Unlocked unlocked(x.work(), {x.query, x.key, x.value, x.output, grad}, x.mask);
+    attention_backward(slopes[0], slopes[1], slopes[2], grads, attention);
+  });
+}
+
+Tensor blocked_attention(const Tensor& query, const Tensor& key, const Tensor& value, const OptionalTensor& mask,
+                         bool causal, double scale) {
+  for (const Tensor& tensor : {query, key, value, static_cast<const Tensor&>(mask)}) {
+    if (!tensor) continue;
+    require(tensor.dim() == 4 && tensor.numel() && tensor.dtype() == query.dtype(),
+            "attention: needs non-empty tensors of 4 dimensions and one dtype, got a ", tensor.dtype(),
+            " one of shape ", tensor.sizes());
+  }
+  const int64_t batch = query.size(0), count = query.size(1), queries = query.size(2), keys = key.size(2);
+  require(key.sizes() == Dims{batch, count, keys, query.size(3)} &&
+              value.sizes() == Dims{batch, count, keys, value.size(3)},
+          "attention: query ", query.sizes(), ", key ", key.sizes(), " and value ", value.sizes(),
+          " do not fit together");
+  if (mask) {
+    require(mask.size(3) == keys && expands_to(mask.sizes(), {batch, count, queries, keys}),
+            "attention: a mask of shape ", mask.sizes(), " does not broadcast to the scores' shape ",
+            Dims{batch, count, queries, keys});
+  }
+
+  Recording recording("ScaledDotProductFlashAttentionForCpuBackward0", {query, key, value});
+  Operands x{with_contiguous_rows(query),
+             with_contiguous_rows(key),
+             with_contiguous_rows(value),
+             with_contiguous_rows(mask),
+             {},
+             empty({batch, count, queries}, query.dtype())};
+  x.output = value.size(3) == key.size(3) ? empty_rows_like(x.query)
+                                          : empty({batch, count, queries, value.size(3)}, query.dtype());
+  dispatch<kWideFloats>("attention", query.dtype(), [&]<class T>() {
+    const Attention<T> attention = x.describe<T>(causal, scale);
+    const Unlocked unlocked(x.work(), {x.query, x.key, x.value}, x.mask);
+    attention_forward(attention);
+  });
+  recording.save(query).save(key).save(value).save(mask).save(x.output).save(x.log_sums);
+  return recording.finish(x.output, [=](Backward& b) { backward(b, causal, scale); });
+}
+
+const Family family([] {
+  def("_blocked_attention(query, key, value, mask, is_causal, scale)", blocked_attention, kFunction);
+});
+
+}  // namespace
+}  // namespace tt

@@ -1,0 +1,120 @@
+#include <cmath>
+
+#include "core/allocator.h"
+#include "kernels/normalization.h"
+#include "ops/normalization.h"
+
+namespace tt {
+namespace {
+
+// The input is (batch, groups, members, plane).
+struct Plan {
+  int64_t batch, groups, members, plane;
+  double eps;
+  MemoryFormat format;
+
+  int64_t channels() const { return groups * members; }
+  // Every channel of every image has coefficients of its own.
+  ChannelShape runs() const { return {1, batch * channels(), plane}; }
+};
+
+void differentiable_backward(const Plan& plan, Backward& b) {
+  const Tensor input = b.saved(0), weight = b.saved(1);
+  const DType working = compute_dtype(input.dtype());
+  const Dims sizes{plan.batch, plan.groups, plan.members, plan.plane};
+  const Standardized x(reshape(to(input, working), sizes), {2, 3}, plan.eps);
+  const Tensor grad = reshape(to(b.grad(), working), sizes);
+  const Tensor weighted = weight ? grad * reshape(to(weight, working), {plan.groups, plan.members, 1}) : grad;
+  if (b.needs(0)) b.give(0, reshape(x.pull_back(weighted), input.sizes()));
+  if (b.needs(1)) b.give(1, reshape(sum(grad * x.value, {0, 3}), {plan.channels()}));
+  if (b.needs(2)) b.give(2, reshape(sum(grad, {0, 3}), {plan.channels()}));
+}
+
+void fused_backward(const Plan& plan, Backward& b) {
+  const DType working = compute_dtype(b.grad().dtype());
+  const int64_t channels = plan.channels(), runs = plan.runs().channels;
+  const Tensor x = dense(b.saved(0), working), grad = dense(b.grad(), working),
+               weights = dense_if_given(b.saved(1), working);
+  const Tensor means = dense(b.saved(2), working), rstds = dense(b.saved(3), working);
+  const Tensor grad_weight = empty({plan.batch, channels}, working), grad_bias = empty({plan.batch, channels}, working);
+  const Tensor grad_input = b.needs(0) ? empty(x.sizes(), working) : Tensor();
+  dispatch<kWideFloats>("group_norm", working, [&]<class T>() {
+    const T *xs = x.data<T>(), *grads = grad.data<T>(), *weight = data_if_given<T>(weights);
+    const T *mean = means.data<T>(), *rstd = rstds.data<T>();
+    T *sums = grad_bias.data<T>(), *products = grad_weight.data<T>(), *slopes = data_if_given<T>(grad_input);
+    const Unlocked unlocked(x.numel(), {x, grad}, weights);
+    Scratch<T> centre(runs), gain(runs), scale(runs), shift(runs);
+    for (int64_t i = 0; i < runs; ++i) centre[i] = mean[i / plan.members];
+    channel_gradient_sums(sums, products, grads, xs, centre.data(), plan.runs());
+    for (int64_t group = 0; group < plan.batch * plan.groups; ++group) {
+      const int64_t first = group * plan.members, count = plan.members * plan.plane;
+      double sum = 0, product = 0;
+      for (int64_t i = first, c = first % std::max<int64_t>(channels, 1); i < first + plan.members; ++i, ++c) {
+        products[i] *= rstd[group];
+        gain[i] = weight ? weight[c] * rstd[group] : rstd[group];
+        sum += gain[i] * sums[i], product += gain[i] * products[i];
+      }
+      std::fill_n(&scale[first], plan.members, -product * rstd[group] / count);
+      std::fill_n(&shift[first], plan.members, -sum / count);
+    }
+    if (slopes)
+      channel_map<T>(slopes, {xs, centre.data(), scale.data(), shift.data(), grads, gain.data()}, plan.runs());
+  });
+  if (grad_input) b.give(0, contiguous(grad_input, plan.format));
+  if (b.needs(1)) b.give(1, sum(grad_weight, {0}));
+  if (b.needs(2)) b.give(2, sum(grad_bias, {0}));
+}
+
+// Gives the result, and each group's mean and reciprocal deviation.
+TensorList group_norm(const Tensor& input, int64_t groups, const OptionalTensor& weight, const OptionalTensor& bias,
+                      double eps) {
+  require(input.dim() >= 2, "group_norm: the input needs a batch and channels, got shape ", input.sizes());
+  const int64_t channels = input.size(1);
+  require(groups > 0 && channels % groups == 0, "group_norm: ", channels, " channels cannot be split into ", groups,
+          " equal groups");
+  for (const Tensor& parameter : {weight, bias}) {
+    if (parameter)
+      require(parameter.sizes() == Dims{channels}, "group_norm: the weight and the bias need shape (", channels,
+              ",), got ", parameter.sizes());
+  }
+  parameter_dtype("group_norm", input, {weight, bias});
+
+  Recording recording("NativeGroupNormBackward0", {input, weight, bias});
+  const Plan plan{input.size(0),
+                  groups,
+                  channels / groups,
+                  count_elements(Dims(input.sizes().begin() + 2, input.sizes().end())),
+                  eps,
+                  suggested_format(input.sizes(), input.strides())};
+  const DType working = compute_dtype(input.dtype());
+  const Tensor x = dense(input, working), weights = dense_if_given(weight, working),
+               biases = dense_if_given(bias, working);
+  const Tensor result = empty(x.sizes(), working), means = zeros({plan.batch, groups}, working),
+               rstds = zeros(means.sizes(), working);
+  dispatch<kWideFloats>("group_norm", working, [&]<class T>() {
+    if (x.numel() == 0) return;
+    const T *xs = x.data<T>(), *gamma = data_if_given<T>(weights), *beta = data_if_given<T>(biases);
+    T *mean = means.data<T>(), *rstd = rstds.data<T>(), *to = result.data<T>();
+    const int64_t runs = plan.runs().channels, count = plan.members * plan.plane;
+    const Unlocked unlocked(x.numel(), {x, weights ? weights : x}, biases);
+    channel_moments(mean, rstd, xs, {1, plan.batch * groups, count});
+    Scratch<T> centre(runs), scale(runs), shift(runs);
+    for (int64_t group = 0, i = 0; group < plan.batch * groups; ++group) {
+      rstd[group] = 1 / std::sqrt(rstd[group] / count + static_cast<T>(eps));
+      for (int64_t c = group % groups * plan.members, end = i + plan.members; i < end; ++i, ++c) {
+        centre[i] = mean[group], scale[i] = gamma ? gamma[c] * rstd[group] : rstd[group], shift[i] = beta ? beta[c] : 0;
+      }
+    }
+    channel_map<T>(to, {xs, centre.data(), scale.data(), shift.data()}, plan.runs());
+  });
+  recording.save(input).save(weight).save(means).save(rstds);
+  const auto rule = [plan](Backward& b) {
+    grad_enabled() ? differentiable_backward(plan, b) : fused_backward(plan, b);
+  };
+  return {recording.finish(contiguous(to(result, input.dtype()), plan.format), rule), means, rstds};
+}
+
+const Family family([] { def("_group_norm(input, num_groups, weight, bias, eps)", group_norm, kFunction); });
+
+}  // namespace
+}  // namespace tt

@@ -1,0 +1,85 @@
+"""Products that are composed of others. The matrix products themselves are native."""
+
+from __future__ import annotations
+
+import math
+
+import torchtwin as torch
+from torchtwin import Tensor
+from torchtwin._ops.promotion import common_dtype, compute_dtype
+from torchtwin._ops.registry import op
+from torchtwin._ops.signatures import Number
+
+
+def _require_vectors(name: str, first: Tensor, second: Tensor) -> None:
+    if first.dim() != 1 or second.dim() != 1:
+        raise RuntimeError(f"{name}: needs two vectors, got shapes {tuple(first.shape)} and {tuple(second.shape)}")
+
+
+@op(method=True, out="cast", aliases=("ger",))
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of all products of an element of one vector with one of the other."""
+    _require_vectors("outer", input, vec2)
+    return input.unsqueeze(1) * vec2
+
+
+@op(method=True, inplace=True, out="cast")
+def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """beta × input + alpha × outer(vec1, vec2). With a beta of zero, the input's values are not read."""
+    _require_vectors("addr", vec1, vec2)
+    base = input.expand(len(vec1), len(vec2))
+    dtype = common_dtype(base, vec1, vec2)
+    for name, factor in (("beta", beta), ("alpha", alpha)):
+        kind = torch.result_type(torch.empty(1, dtype=torch.bool), factor)
+        if not torch.can_cast(kind, torch.int64 if dtype is torch.bool else dtype) or kind is torch.bool is not dtype:
+            raise RuntimeError(f"addr: {name}={factor!r} does not suit a result of {dtype}")
+    if dtype is torch.bool:
+        beta, alpha = bool(beta), bool(alpha)
+    working = compute_dtype(dtype)
+    left = vec1.to(working)
+    product = outer(left if alpha == 1 else left * alpha, vec2.to(working))
+    if beta == 0:
+        base = base.masked_fill(torch.tensor(True), 0)
+    base = base.to(working)
+    return ((base if beta == 1 else base * beta) + product).to(dtype)
+
+
+@op(method=True, out=True)
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """Sums products over the last dimension of both tensors, keeping all their other dimensions."""
+    if input.dim() == 0 or other.dim() == 0:
+        return input * other
+    (*left, size), (*right, other_size) = input.shape, other.shape
+    if size != other_size:
+        raise RuntimeError(f"inner: the last sizes of {tuple(input.shape)} and {tuple(other.shape)} must be equal")
+    product = input.reshape(math.prod(left), size) @ other.reshape(math.prod(right), size).t()
+    return product.view(left + right)
+
+
+@op(method=True, out="cast")
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: each element of `input` scales a whole copy of `other`."""
+    rank = max(input.dim(), other.dim())
+    left, right = ((1,) * (rank - factor.dim()) + tuple(factor.shape) for factor in (input, other))
+    blocks = input.reshape([n for size in left for n in (size, 1)]) * other.reshape(
+        [n for size in right for n in (1, size)]
+    )
+    return blocks.reshape([a * b for a, b in zip(left, right)])
+
+
+@op(aliases=("nn.functional.bilinear",))
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input1ᵀ weight[o] input2 + bias[o] for each output o, over the inputs' last dimension."""
+    if (
+        weight.dim() != 3
+        or input1.shape[:-1] != input2.shape[:-1]
+        or input1.shape[-1:] + input2.shape[-1:] != weight.shape[1:]
+    ):
+        shapes = f"{tuple(input1.shape)} and {tuple(input2.shape)}"
+        raise RuntimeError(f"bilinear: inputs of shapes {shapes} do not fit a weight of shape {tuple(weight.shape)}")
+    outputs, first, second = weight.shape
+    if bias is not None and bias.shape[:1] != (outputs,):
+        raise RuntimeError(f"bilinear: the bias needs shape ({outputs},), got {tuple(bias.shape)}")
+    halfway = input1 @ weight.transpose(0, 1).reshape(first, outputs * second)
+    result = (halfway.view(*input1.shape[:-1], outputs, second) @ input2.unsqueeze(-1)).squeeze(-1)
+    return result if bias is None else result + bias
