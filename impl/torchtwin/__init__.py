@@ -26,6 +26,8 @@ from torchtwin._tensor.legacy import (
     ShortTensor, set_default_tensor_type, typename,
 )  # fmt: skip
 from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from torchtwin._C import Generator, default_generator
+from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from torchtwin import _ops
 from torchtwin._api.top import *
 

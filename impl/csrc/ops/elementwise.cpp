@@ -88,12 +88,15 @@ DType Elementwise::common_dtype(Tensors operands) const {
 
 const Elementwise::Kernel& Elementwise::kernel_for(DType compute) const {
   const Kernel& generic = kernels[static_cast<int>(compute)];
-  if (!generic.loop) fail_dtype(name_, compute);
-  if (!is_in(compute, kWideFloats)) return generic;
+  if (!is_in(compute, kWideFloats)) {
+    if (!generic.loop) fail_dtype(name_, compute);
+    return generic;
+  }
   Kernel& chosen = tuned_[compute == DType::Float64];
   if (!chosen.loop) {
     const Loop tuned = tuned_loop(std::string_view(name_).substr(name_.rfind('.') + 1), compute == DType::Float64);
     chosen = {tuned ? tuned : generic.loop, generic.writes};
+    if (!chosen.loop) fail_dtype(name_, compute);
   }
   return chosen;
 }
@@ -185,16 +188,27 @@ Tensor Elementwise::operator()(Span<Operand> operands, const Into& into) const {
 }
 
 Declaration def(const Elementwise& op, uint32_t forms) {
+  struct Declared {
+    Elementwise op;
+    bool out_casts;
+  };
   const Thunk thunk = [](const void* target, PyObject* const* arguments, const Into& into) {
-    const auto& self = *static_cast<const Elementwise*>(target);
+    const auto& [self, out_casts] = *static_cast<const Declared*>(target);
     Tensor operands[kMaxArity];
     for (int i = 0; i < self.arity_; ++i)
       operands[i] = self.types_[i].kind == Kind::Scalar ? wrap_number(Convert<Scalar>::from(arguments[i]))
                                                         : Convert<Operand>::from(arguments[i]);
+    if (into.tensor && !into.inplace && !out_casts) {
+      const DType common = self.common_dtype({operands, self.arity_});
+      const DType dtype = self.kernel_for(compute_dtype(common)).writes == DType::Bool ? DType::Bool : common;
+      require(into.tensor.dtype() == dtype, self.name_, ": a result of ", dtype, " cannot be written into an 'out' of ",
+              into.tensor.dtype());
+    }
     return self.apply({operands, self.arity_}, into).or_none();
   };
-  const Elementwise& kept = *new Elementwise(op);
-  return declare_native(kept.signature_.c_str(), {kept.types_, kept.arity_}, {Kind::Tensor}, thunk, &kept, true,
+  const auto* declared = new Declared{op, (forms & kOutCasts) == kOutCasts};
+  const Elementwise& kept = declared->op;
+  return declare_native(kept.signature_.c_str(), {kept.types_, kept.arity_}, {Kind::Tensor}, thunk, declared, true,
                         forms | kAnyTensor);
 }
 

@@ -20,3 +20,11 @@ import torchtwin._ops.normalization
 import torchtwin._ops.pooling
 import torchtwin._ops.products
 import torchtwin._ops.sliding_blocks
+import torchtwin._ops.activations
+import torchtwin._ops.casting
+import torchtwin._ops.complex_numbers
+import torchtwin._ops.dropout
+import torchtwin._ops.elementwise
+import torchtwin._ops.interop
+import torchtwin._ops.sampling
+import torchtwin._ops.special

@@ -1,0 +1,13 @@
+// Single draws that take a varying number of words. The methods, and the order of their draws, are PyTorch's.
+#pragma once
+
+#include "random/engine.h"
+
+namespace tt {
+
+// Of unit scale.
+double gamma_variate(RandomEngine& engine, double shape);
+double poisson_variate(RandomEngine& engine, double rate);
+double binomial_variate(RandomEngine& engine, double count, double p);
+
+}  // namespace tt
