@@ -1,0 +1,58 @@
+"""Files in the user's cache folder. Any of them may be missing, damaged or unwritable at no cost but time."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("TORCHTWIN_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torchtwin"
+
+
+def digest(*parts: bytes | str) -> str:
+    joined = b"\0".join(part.encode() if isinstance(part, str) else part for part in parts)
+    return hashlib.sha256(joined).hexdigest()[:24]
+
+
+def read(path: Path) -> bytes | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    return content[4:] if content[:4] == _checksum(content[4:]) and len(content) > 4 else None
+
+
+def write(path: Path, payload: bytes) -> None:
+    with suppress(OSError):
+        replace_file(path, _checksum(payload) + payload)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def keep_recent(used: Path, count: int) -> None:
+    """Mark a folder as used now, and remove its siblings but for the `count` that were used last."""
+    with suppress(OSError):
+        used.mkdir(parents=True, exist_ok=True)
+        os.utime(used)
+        for old in sorted(used.parent.iterdir(), key=lambda path: -path.stat().st_mtime)[count:]:
+            shutil.rmtree(old, ignore_errors=True)
+
+
+def _checksum(payload: bytes) -> bytes:
+    return zlib.crc32(payload).to_bytes(4, "little")

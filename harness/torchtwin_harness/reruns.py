@@ -1,0 +1,59 @@
+"""Other programs whose answers from the reference bear on a case: in higher precision, and in other layouts."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from torchtwin_cases.layouts import contiguous, relaid
+from torchtwin_cases.program import Attr, Call, Let, Lib, Program, rewrite, walk
+from torchtwin_cases.suite import Case
+from torchtwin_cases.tensors import Data, Recipe
+
+from .tolerances import POINTWISE
+
+_WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
+# Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
+_DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|[A-Z](?!arameter))|^distributions|set_default_dtype")
+_LONG = 64  # elements, enough for PyTorch's widest vector loop
+
+
+def widened(program: Program) -> Program | None:
+    """The program with float64 in place of every narrower float, or None if it draws random numbers."""
+    names = (node.path if type(node) is Lib else node.name for node in walk(program) if type(node) in (Lib, Attr))
+    if any(_DRAWS.search(name) for name in names):
+        return None
+
+    def widen(node: Any) -> Any:
+        if type(node) is Data and node.dtype in _WIDER:
+            dtype = _WIDER[node.dtype]
+            return replace(node, dtype=dtype, storage=node.flat().astype(dtype).tobytes())
+        return Lib(_WIDER[node.path]) if type(node) is Lib and node.path in _WIDER else node
+
+    return Program((Let(None, Call(Lib("set_default_dtype"), (Lib("float64"),))), *rewrite(program, widen).steps))
+
+
+def rearranged(case: Case) -> list[Program]:
+    """Programs to which a sound reference gives the same values, or for longer inputs values that start the same."""
+    if not case.layout_free:
+        return []
+    program = case.reference or case.program
+    changes = [contiguous, lambda data: relaid(_listed(data), "stepped")]
+    shapes = {node.shape for node in walk(program) if type(node) is Data}
+    if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
+        changes.append(lambda data: data if not data.shape and len(shapes) > 1 else _lengthened(data))
+    programs = [rewrite(program, lambda node, f=change: f(node) if type(node) is Data else node) for change in changes]
+    return [other for other in programs if other != program]
+
+
+def _listed(data: Data) -> Data:
+    return replace(data, storage=data.flat().tobytes()) if isinstance(data.storage, Recipe) else data
+
+
+def _lengthened(data: Data) -> Data:
+    values = data.array().reshape(-1)
+    longer = np.resize(values, len(values) + _LONG) if len(values) else values
+    return Data.of(longer, data.dtype, requires_grad=data.requires_grad)

@@ -1,0 +1,98 @@
+"""Which library a worker runs, and how its adapter is found."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torchtwin_cases.adapter import Adapter
+
+#: The adapters that come with the harness, as `module:class`.
+ADAPTERS: dict[str, str] = {}
+
+ENTRY_POINTS = "torchtwin.adapters"
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    """`name` is an adapter's name, an importable module, or a Python file."""
+
+    name: str
+    python: str | None = None
+    device: str | None = None
+    command: str | None = None
+    #: A public name, and the function (`module:name` or `file.py:name`) that stands in for it.
+    replace: tuple[str, str] | None = None
+
+    @property
+    def label(self) -> str:
+        return Path(self.name).stem if self.name.endswith(".py") else self.name
+
+
+def load_adapter(spec: TargetSpec) -> Adapter:
+    """Import the target. A module that defines a subclass of `Adapter` is an adapter, and any other a library."""
+    found = load_object(ADAPTERS.get(spec.name) or _entry_point(spec.name) or spec.name)
+    if isinstance(found, ModuleType):
+        own = [kind for kind in vars(found).values() if _is_adapter(kind) and kind.__module__ == found.__name__]
+        found = own[-1] if own else found
+    if _is_adapter(found):
+        return found(device=spec.device)
+    if not hasattr(found, "Tensor"):
+        raise ImportError(f"{spec.name} has no Tensor class, and defines no adapter")
+    if spec.replace:
+        return _Replacing(found, spec.device, *spec.replace)
+    return Adapter(found, spec.device)
+
+
+def load_object(address: str) -> Any:
+    """What `module`, `file.py`, `module:name` or `file.py:name` stands for."""
+    place, _, name = address.partition(":")
+    found: Any = _load_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+    for part in filter(None, name.split(".")):
+        found = getattr(found, part)
+    return found
+
+
+def _load_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if spec is None or spec.loader is None or not path.is_file():
+        raise ImportError(f"there is no file {path}")
+    sys.path.append(str(path.resolve().parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _entry_point(name: str) -> str | None:
+    if name in ("torch", "torchtwin"):  # reading every installed package's metadata is slow
+        return None
+    from importlib.metadata import entry_points
+
+    return next((entry.value for entry in entry_points(group=ENTRY_POINTS, name=name)), None)
+
+
+def _is_adapter(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Adapter)
+
+
+class _Replacing(Adapter):
+    """A library with one function of the user's in place of its own."""
+
+    def __init__(self, module: Any, device: str | None, path: str, address: str) -> None:
+        super().__init__(module, device)
+        self.path, self.address, self.function = path, address, load_object(address)
+
+    def lookup(self, path: str, package: str = "torch") -> Any:
+        return self.function if path == self.path else super().lookup(path, package)
+
+    @property
+    def script_import(self) -> str:
+        place, _, name = self.address.partition(":")
+        source = f"runpy.run_path({place!r})[{name!r}]" if place.endswith(".py") else f"{place}.{name}"
+        imports = "runpy" if place.endswith(".py") else place
+        return f"import {imports}, {self.module.__name__} as target\ntarget.{self.path} = {source}"

@@ -1,0 +1,239 @@
+"""A library in a process of its own, which may crash, exit, hang or flood its output at the cost of one case."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from torchtwin_cases.observations import Outcome, Raised
+from torchtwin_cases.program import Program
+
+from . import wire
+from .errors import CannotRun
+from .targets import TargetSpec
+
+# Another interpreter gets our packages and nothing else of this one's, whose NumPy or PyTorch would shadow its own.
+_BOOTSTRAP = """
+import importlib.util, sys
+descriptor, packages, path, spec = eval(sys.argv.pop())
+sys.path += [folder for folder in path if folder not in sys.path]
+class Finder:
+    def find_spec(name, *_):
+        return importlib.util.spec_from_file_location(name, packages[name]) if name in packages else None
+sys.meta_path.insert(0, Finder)
+from torchtwin_harness import serve, targets
+serve.main(descriptor, targets.TargetSpec(**spec))
+"""
+
+_START_SECONDS = 600.0  # for an import, or an export
+_WALL_FACTOR = 3  # a case that sleeps uses no CPU time, and is ended after this many times its limit
+_MEMORY_SHARE = 0.25  # of the machine's, for one worker
+
+
+class _Lost(Exception):
+    """The serving process is gone, or had to be ended."""
+
+    def __init__(self, end: str = "crash", message: str = "") -> None:
+        self.end, self.message = end, message
+
+
+class Worker:
+    """It starts on first use. Close it, or use it as a context manager."""
+
+    def __init__(self, spec: TargetSpec, timeout: float = 10.0, environment: dict[str, str] | None = None) -> None:
+        self.spec, self.timeout = spec, timeout
+        self._environment = environment or {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._control: socket.socket | None = None
+        self._line: socket.socket | None = None
+        self._pid = 0
+        self._received = bytearray()
+        self._output = b""
+        self._hello: dict[str, Any] = {}
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The adapter's `version`, `script_import`, `unobservable` and `timeout`, and the `python` that runs it."""
+        if not self._hello:
+            self._start()
+        return self._hello
+
+    def run(self, programs: Sequence[Program]) -> list[Outcome]:
+        return [wire.unpack_outcome(packed) for packed in self.run_packed([wire.pack(p) for p in programs])]
+
+    def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
+        """A packed outcome for each packed program."""
+        outcomes: list[bytes] = []
+        usual = self.timeout
+        while len(outcomes) < len(programs):
+            done, least = len(outcomes), self.info["timeout"]
+            limits = [max(usual, own or 0, least) for own in (timeouts or [None] * len(programs))[done:]]
+            try:
+                self._request("run", list(programs[done:]), limits)
+                for limit in limits:
+                    outcomes.append(self._receive(limit * _WALL_FACTOR))
+            except _Lost as lost:
+                outcome = self._bury(lost)
+                outcomes.append(wire.pack_outcome(outcome))
+                if outcome.end == "timeout":
+                    usual = min(usual, max(self.timeout / 10, 0.5))  # what hangs once mostly hangs again
+        return outcomes
+
+    def call(self, address: str, *args: Any, with_adapter: bool = False) -> bytes:
+        """The pickled result of `module:function`, called in the worker."""
+        try:
+            self._request("call", address, args, with_adapter)
+            succeeded, payload = pickle.loads(self._receive(_START_SECONDS))
+        except _Lost as lost:
+            succeeded, payload = False, str(self._bury(lost).error).encode()
+        if not succeeded:
+            error = CannotRun(f"{address}{args!r:.80} failed: {payload.decode().strip().splitlines()[-1]}")
+            raise error from RuntimeError(payload.decode())
+        return bytes(payload)
+
+    def refresh(self) -> None:
+        """Make the next program run in a process that has run none."""
+        if self._line is not None:
+            self._bury(_Lost(message="refreshed"))
+
+    def close(self) -> None:
+        self.refresh()
+        if self._process is not None and self._control is not None and self._process.stdout is not None:
+            _kill_group(self._process.pid)
+            self._process.wait()
+            self._process.stdout.close()
+            self._control.close()
+        self._process = self._control = None
+
+    def _start(self) -> None:
+        self._control, theirs = socket.socketpair()
+        names = ("torchtwin_cases", "torchtwin_oracle", "torchtwin_harness", "torchtwin_reports")
+        packages = {name: found.origin for name in names if (found := importlib.util.find_spec(name))}
+        path = [] if self.spec.python else [str(folder) for folder in sys.path]
+        python = self.spec.python or sys.executable
+        environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ)
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    [python, "-c", _BOOTSTRAP, repr((theirs.fileno(), packages, path, asdict(self.spec)))],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[theirs.fileno()],
+                    env=environment | {"PYTHONHASHSEED": "0"} | self._environment,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self._control.close()
+                raise CannotRun(f"cannot start {python} ({error.strerror}); name a Python interpreter") from None
+        try:
+            hello = pickle.loads(self._receive(_START_SECONDS, self._control))
+        except _Lost as lost:
+            last = self._output.decode(errors="replace").strip().splitlines()[-1:]
+            hello = {"error": lost.message or " ".join(["the import ended its process", *last])}
+        if "error" in hello:
+            self.close()
+            problem = hello["error"].partition("\n")[0]
+            raise CannotRun(f"cannot load {self.spec.name} ({problem}); install it for {python}, or name another")
+        self._hello = hello
+
+    def _request(self, *request: Any) -> None:
+        if self._process is None:
+            self._start()
+        assert self._control is not None
+        self._output = b""
+        try:
+            if self._line is None:
+                self._line, theirs = socket.socketpair()
+                with theirs:
+                    socket.send_fds(self._control, [b"!"], [theirs.fileno()])
+                self._pid = pickle.loads(self._receive(_START_SECONDS))
+            self._line.sendall(wire.frame(pickle.dumps(request, 5)))
+        except ConnectionError:
+            raise _Lost from None
+
+    def _receive(self, seconds: float, source: socket.socket | None = None) -> bytes:
+        """The next frame. Meanwhile keep the end of the worker's output, and watch its memory."""
+        source = source or self._line
+        assert source is not None and self._control is not None and self._process and self._process.stdout
+        received, size = self._received, wire.HEADER.size
+        watched: list[Any] = [source, self._control, self._process.stdout]
+        checked = time.monotonic()
+        while len(received) < size or len(received) < (end := size + wire.HEADER.unpack_from(received)[0]):
+            ready = select.select(watched, [], [], 0.25)[0]
+            if self._process.stdout in ready:
+                output = os.read(self._process.stdout.fileno(), 1 << 16)
+                self._output = (self._output + output)[-4000:]
+                watched = watched if output else watched[:2]
+            if source in ready:
+                chunk = b""
+                with suppress(ConnectionError):
+                    chunk = source.recv(1 << 18)
+                if not chunk:
+                    raise _Lost
+                received += chunk
+            elif self._control in ready:
+                raise _Lost
+            if (now := time.monotonic()) - checked >= 0.25:
+                # A long gap is time for which the harness itself was stopped.
+                seconds, checked = seconds - min(now - checked, 0.5), now
+                if seconds < 0:
+                    raise _Lost("timeout", "no answer in time")
+                if _memory_share(self._pid) > _MEMORY_SHARE:
+                    raise _Lost("crash", f"it took more than {_MEMORY_SHARE:.0%} of the machine's memory")
+        payload = bytes(received[size:end])
+        del received[:end]
+        return payload
+
+    def _bury(self, lost: _Lost) -> Outcome:
+        """End the serving process, and say how it went."""
+        assert self._process is not None
+        if lost.message and self._pid:
+            _kill_group(self._pid)
+        line, self._line, pid, self._pid = self._line, None, self._pid, 0
+        self._received.clear()
+        try:
+            code = pickle.loads(self._receive(10, self._control))
+        except _Lost:  # the process that was started did the serving itself, or is stuck
+            for group in filter(None, (pid, self._process.pid)):
+                _kill_group(group)
+            code = self._process.wait()
+            self.close()
+        if line is not None:
+            line.close()
+        if code == -signal.SIGPROF:
+            lost = _Lost("timeout", "no answer in time")
+        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"the process exited with status {code}"
+        said = self._output.decode(errors="replace").partition("Fatal Python error")[0].strip().splitlines()[-2:]
+        message = lost.message or "; ".join([how, *(text.strip()[:200] for text in said)])
+        return Outcome(end=lost.end, error=Raised((lost.end,), message))
+
+
+def _kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _memory_share(pid: int) -> float:
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) / os.sysconf("SC_PHYS_PAGES")
+    except (OSError, IndexError):
+        return 0.0
