@@ -148,7 +148,9 @@ class Judge:
                 yield replace(verdict, path=path, expected=expected, actual=actual)
         elif type(expected) in (list, dict):
             keys, other_keys = (range(len(side)) if type(side) is list else side.keys() for side in (expected, actual))
-            if keys != other_keys or (rule.symptom in ("alias", "identity") and _has_names(expected) != _has_names(actual)):
+            if keys != other_keys or (
+                rule.symptom in ("alias", "identity") and _has_names(expected) != _has_names(actual)
+            ):
                 yield differs("structure" if rule.symptom == "value" else rule.symptom)
             else:
                 for key in keys:
@@ -249,7 +251,9 @@ class Judge:
             found = _tensor_at(outcome, index, path)
             if found and found.dtype == ours.dtype and (other := found.array().reshape(-1)).size >= expected.size:
                 other = other[: expected.size]
-                mask |= np.signbit(other) != np.signbit(expected) if signs else numerics.outside(other, expected, allowed)
+                mask |= (
+                    np.signbit(other) != np.signbit(expected) if signs else numerics.outside(other, expected, allowed)
+                )
         return mask.reshape(ours.shape)
 
 
