@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import math
 import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from .adapter import Adapter, Unsupported
+from .layouts import relaid
+from .tensors import Data
 
 
 def identities(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
@@ -36,6 +41,28 @@ def version(adapter: Adapter, tensor: Any) -> int | None:
 def attribute(adapter: Adapter, owner: Any, name: str) -> Any:
     """The attribute, or None for an owner that is None, such as an undefined gradient."""
     return None if owner is None else adapter.get_attribute(owner, name)
+
+
+def upstream(adapter: Adapter, like: Any, seed: int, layout: str | None = None) -> Any:
+    """A random gradient for a tensor, of small multiples of 1/16, which every floating dtype holds exactly."""
+    form = adapter.read(like, values=False)
+    count = math.prod(form.shape)
+    pool = _sixteenths(seed)
+    values = np.resize(pool if "complex" in form.dtype else pool.real, count).reshape(form.shape)
+    data = Data.of(values, form.dtype)
+    return adapter.make(relaid(data, layout) if layout else data)
+
+
+@cache
+def _sixteenths(seed: int) -> np.ndarray:
+    stream = np.random.RandomState(seed)
+    size = 2 * 1021  # a prime number of pairs, so that the pool's repeats line up with no dimension
+    return (stream.randint(4, 33, size) * stream.choice([-1, 1], size) / 16).view(np.complex128)
+
+
+def numpy(adapter: Adapter, tensor: Any) -> np.ndarray:
+    """The tensor's values as an array, so that a program can check a property with no help from the library."""
+    return adapter.read(tensor).array()
 
 
 def live_tensors(adapter: Adapter) -> int:
@@ -82,5 +109,6 @@ def _groups(keys: dict[str, int | None]) -> list[list[str]]:
 
 
 PROBES: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (identities, aliases, version, attribute, live_tensors, native_bytes)
+    function.__name__: function
+    for function in (identities, aliases, version, attribute, upstream, numpy, live_tensors, native_bytes)
 }

@@ -26,7 +26,8 @@ class Rule:
     scale: float | None = None  # the size of its terms; by default, from the program's inputs
     precision: str | None = None  # judge as if results had this dtype, where the op computes in it
     bound: float | None = None  # an absolute tolerance in place of the table's, or the limit of `growth`
-    ignore: tuple[str, ...] = ()  # of `strides`, `requires_grad` and `zero_sign`
+    ignore: tuple[str, ...] = ()  # of `strides`, `requires_grad` and `undefined` (None then counts as zeros)
+    signed_zero: bool = False  # whether 0 differs from −0
 
 
 @dataclass(frozen=True)

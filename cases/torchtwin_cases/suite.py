@@ -35,6 +35,7 @@ class Case:
     expect: str = "runs"
     generated: bool = True  # False for database samples and cases written out one by one
     timeout: float | None = None  # in seconds, where the run's limit is too short
+    layout_free: bool = False  # its values cannot depend on its inputs' layout, so the reference's must not
     reference: Program | None = None  # what the reference runs instead, step for step, such as with `fused` off
     #: Run by the reference once for each side, with that side's observations (literals and bytes) bound by label.
     #: Its observations are judged in their place: the reference can so load a file that the target saved.

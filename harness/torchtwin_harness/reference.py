@@ -86,11 +86,6 @@ class Reference:
         self._used.update((key, self._known[key]) for key in keys)
         return [self._known[key] for key in keys]
 
-    def repeats(self, program: bytes, timeout: float | None) -> bytes:
-        """A second answer to a program, for telling whether the reference agrees with itself."""
-        # Unpickling stops at the pickle's end, so the extra byte changes the cache's key and nothing else.
-        return self.run_packed([program + b"2"], [timeout])[0]
-
     @cached_property
     def _results(self) -> Path:
         key = cache.digest(self.version, self._run_key, _processor(), _source_digest(*_INTERPRETER, wire.__name__))

@@ -17,14 +17,19 @@ from .tolerances import POINTWISE
 
 _WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
 # Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
-_DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|[A-Z](?!arameter))|^distributions|set_default_dtype")
+_DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|[A-Z](?!arameter))|^distributions")
 _LONG = 64  # elements, enough for PyTorch's widest vector loop
+
+
+def draws(program: Program) -> bool:
+    """Whether the program may draw random numbers."""
+    names = (node.path if type(node) is Lib else node.name for node in walk(program) if type(node) in (Lib, Attr))
+    return any(_DRAWS.search(name) for name in names)
 
 
 def widened(program: Program) -> Program | None:
     """The program with float64 in place of every narrower float, or None if it draws random numbers."""
-    names = (node.path if type(node) is Lib else node.name for node in walk(program) if type(node) in (Lib, Attr))
-    if any(_DRAWS.search(name) for name in names):
+    if draws(program):
         return None
 
     def widen(node: Any) -> Any:

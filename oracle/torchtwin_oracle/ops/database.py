@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import random
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
 from ..capture import Uncapturable, capture
 
-# Private names, raw derivatives, ops of compressed sparse layouts, and one that only `torch.ops` offers.
-_NOT_PUBLIC = re.compile(r"^_(?!_)|^torch\.|_backward|^sparse\.|^slice$")
+# Private names, raw derivatives, ops of compressed sparse layouts or GPUs, and one that only `torch.ops` offers.
+_NOT_PUBLIC = re.compile(r"^_(?!_)|^torch\.|_backward|^sparse\.|^jiterator|^slice$")
 _BY_NAME = {op.full_name: op for op in op_db}
 _SKIMMED, _KEPT = 120, 16  # of an entry's samples, when not all are asked for
 
@@ -30,8 +32,9 @@ def samples(name: str, dtype_name: str, whole: bool) -> list[tuple[Any, ...]]:
     """The arguments, keywords and outputs of the samples. Inputs require gradients wherever they may."""
     op, dtype = _BY_NAME[name], getattr(torch, dtype_name)
     differentiable = dtype_name in _differentiable(op)
-    torch.manual_seed(0)
-    drawn = op.sample_inputs("cpu", dtype, requires_grad=differentiable)
+    _seed()
+    # Not `sample_inputs`, which inspects the call stack and reseeds for each sample, and so takes far longer.
+    drawn = op.sample_inputs_func(op, "cpu", dtype, differentiable)
     if not whole:
         first = list(itertools.islice(drawn, _SKIMMED))
         return list(_captured(op, first[:: -(-len(first) // _KEPT) or 1]))
@@ -39,15 +42,21 @@ def samples(name: str, dtype_name: str, whole: bool) -> list[tuple[Any, ...]]:
     if differentiable:
         # Some entries hold back the samples that have no derivative.
         seen = {_outline(sample) for sample in found}
-        found += [sample for sample in op.sample_inputs("cpu", dtype) if _outline(sample) not in seen]
+        found += [sample for sample in op.sample_inputs_func(op, "cpu", dtype, False) if _outline(sample) not in seen]
     return list(_captured(op, found))
 
 
 def errors(name: str) -> list[tuple[Any, ...]]:
     """The inputs that the entry must refuse, in the form of `samples`."""
     op = _BY_NAME[name]
-    torch.manual_seed(0)
-    return list(_captured(None, [error.sample_input for error in op.error_inputs("cpu")]))
+    _seed()
+    return list(_captured(None, [error.sample_input for error in op.error_inputs_func(op, "cpu")]))
+
+
+def _seed() -> None:
+    torch.default_generator.manual_seed(0)
+    random.seed(0)
+    np.random.seed(0)
 
 
 def _entry(op: Any) -> dict[str, Any]:
@@ -113,7 +122,7 @@ def _captured(op: Any, drawn: list[Any]) -> Iterator[tuple[Any, ...]]:
     for sample in drawn:
         try:
             args, kwargs = capture((sample.input, *sample.args)), capture(sample.kwargs)
-        except Uncapturable:
+        except (Uncapturable, ValueError):  # the latter for more dimensions than NumPy has
             continue
         yield args, kwargs, _outputs(op, sample) if op else ()
 

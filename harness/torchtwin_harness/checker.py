@@ -1,0 +1,156 @@
+"""Checks one id: runs its cases, groups those that fail, and makes a finding of each group."""
+
+from __future__ import annotations
+
+import json
+import random
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from torchtwin_cases import codec
+from torchtwin_cases.suite import Case
+from torchtwin_cases.verdict import HARM
+from torchtwin_reports import Accuracy, Excuse, Finding, Result
+
+from . import evidence, expectations
+from .expectations import Expectation
+from .scripts import script
+from .settings import Settings
+from .shrinking import shrink
+from .sources import open_source
+from .tolerances import POINTWISE
+from .trials import Bench, Trial
+from .worker import Worker
+
+_NAMED_AXES = 4
+
+
+@dataclass(frozen=True)
+class Checked:
+    """All that checking one id gave."""
+
+    result: Result
+    findings: tuple[Finding, ...]
+    axes: dict[str, int]
+    generated: int
+    discarded: int  # guesses of a generator that the reference refused, which are no cases
+    skipped: int  # cases for which the time budget had no room
+    excused_by: tuple[int, ...]  # positions in the list of expectations
+
+
+class Checker:
+    """Owns the two sides' processes. Close it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.expectations = expectations.load(settings.expectations)
+        self.source = open_source(settings)
+        self.target = Worker(settings.target, settings.timeout)
+        self.bench = Bench(self.source.answers, self.target)
+        self._shrunk: set[tuple[str, ...]] = set()
+
+    def close(self) -> None:
+        self.target.close()
+        self.source.close()
+
+    def check(self, id: str, seconds: float | None = None) -> Checked:
+        """With `seconds`, run a random sample of the id's cases: at least one, and as many as fit."""
+        start = time.monotonic()
+        with self.source.open(id) as cases:
+            ran = self.bench.run(cases) if seconds is None else self._sample(id, cases, start + seconds)
+            trials = [trial for trial in ran if trial.verdict.status != "discarded"]
+            groups = self._groups(id, trials)
+            findings = tuple(self._finding(id, group, known) for (_, _, known), group in groups.items())
+            accuracy = self._accuracy(trials)
+        failures = [finding for finding in findings if finding.status != "invalid"]
+        counts: dict[Any, int] = dict(Counter(trial.verdict.status for trial in trials))
+        result = Result(
+            id,
+            counts,
+            excused=bool(failures) and all(finding.excuse for finding in failures),
+            message=min(findings, key=_urgency).message if findings else "",
+            seconds=round(time.monotonic() - start, 4),
+            close_enough=sum(trial.verdict.by_precision for trial in trials),
+            accuracy=accuracy,
+        )
+        return Checked(
+            result,
+            findings,
+            axes=dict(Counter(axis for trial in trials for axis in trial.case.axes)),
+            generated=sum(trial.case.generated for trial in trials),
+            discarded=len(ran) - len(trials),
+            skipped=len(cases) - len(ran),
+            excused_by=tuple(self.expectations.index(known) for _, _, known in groups if known),
+        )
+
+    def _sample(self, id: str, cases: list[Case], deadline: float) -> list[Trial]:
+        pending = random.Random(f"{self.settings.seed} {id}").sample(cases, len(cases))
+        trials: list[Trial] = []
+        start, count = time.monotonic(), 1
+        while pending and count:
+            trials += self.bench.run(pending[:count])
+            del pending[:count]
+            now = time.monotonic()
+            count = max(0, min(len(trials), int((deadline - now) * len(trials) / max(now - start, 1e-6))))
+        return trials
+
+    def _groups(self, id: str, trials: list[Trial]) -> dict[tuple[str, str, Expectation | None], list[Trial]]:
+        failed = [trial for trial in trials if trial.verdict.status != "pass"]
+        covering = [known for known in self.expectations if known.covers(id)] if failed else []
+        groups: dict[tuple[str, str, Expectation | None], list[Trial]] = {}
+        for trial in failed:
+            status, symptom = trial.verdict.status, trial.verdict.symptom
+            known = next((k for k in covering if status != "invalid" and k.excuses(symptom, trial.case.axes)), None)
+            groups.setdefault((status, symptom, known), []).append(trial)
+        return groups
+
+    def _finding(self, id: str, group: list[Trial], known: Expectation | None) -> Finding:
+        found = trial = min(group, key=lambda trial: (len(trial.case.program.steps) // 8, len(trial.packed[0])))
+        status: Any = trial.verdict.status
+        symptom, confirmed = trial.verdict.symptom, None
+        # The report shows one finding for all variants of a name, so only the first is worked on.
+        key = (id.rpartition("/")[0], status, symptom)
+        if known is None and status not in ("invalid", "unsupported") and key not in self._shrunk:
+            self.target.refresh()
+            [again] = self.bench.run([trial.case])
+            confirmed = (again.verdict.status, again.verdict.symptom) == (status, symptom)
+            if confirmed:
+                self._shrunk.add(key)
+                if self.settings.shrink_time and self.source.can_shrink:
+                    trial = shrink(trial, self.bench, self.settings.shrink_time)
+        harm: Any = "reference" if status == "invalid" else HARM.get(symptom, "metadata")
+        excuse_kind: Any = known and known.kind
+        axes = Counter(axis for each in group for axis in each.case.axes)
+        return Finding(
+            id,
+            status,
+            harm,
+            symptom,
+            trial.verdict.message,
+            cases=len(group),
+            script=script(id, trial.case, trial.verdict, trial.expected, self.target.info["script_import"]),
+            comparisons=evidence.comparisons(trial),
+            trajectories=evidence.trajectories(found),
+            accuracy=evidence.accuracy(trial, self.bench) if confirmed and any(trial.verdict.tolerance) else None,
+            excuse=Excuse(excuse_kind, known.reason) if known else None,
+            confirmed=confirmed,
+            program=None if known else json.loads(codec.dumps("case", id=id, case=trial.case)),
+            axes=tuple(axis for axis, _ in axes.most_common(_NAMED_AXES)),
+        )
+
+    def _accuracy(self, trials: list[Trial]) -> Accuracy | None:
+        """From the case with the most values, among those that were made for measuring."""
+        fit = [
+            t
+            for t in trials
+            if "accuracy" in t.case.axes and t.case.rule.kind in POINTWISE and t.verdict.status == "pass"
+        ]
+        return evidence.accuracy(max(fit, key=lambda trial: len(trial.packed[0])), self.bench) if fit else None
+
+
+def _urgency(finding: Finding) -> tuple[bool, bool, int]:
+    order = list(HARM)
+    rank = order.index(finding.symptom) if finding.symptom in order else len(order)
+    return finding.status == "invalid", finding.excuse is not None, rank

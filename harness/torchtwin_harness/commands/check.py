@@ -1,0 +1,156 @@
+"""`torchtwin check`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import platform
+import signal
+import sys
+import time
+import zlib
+from collections import Counter
+from contextlib import closing, suppress
+from datetime import datetime, timezone
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from torchtwin_reports import Library, ReportError, Run, write_reports
+from torchtwin_reports.terminal import print_summary
+
+from .. import expectations, tally
+from ..checker import Checked, Checker
+from ..errors import CannotRun
+from ..findings import listing, write_findings
+from ..machine import describe_cpu, usable_cores
+from ..scheduling import run_ids
+from . import options
+
+_IDS_PER_JOB = 150  # fewer do not pay for a worker's start
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_selection(parser)
+    options.add_target(parser)
+    options.add_reference(parser)
+    add = parser.add_argument_group("running").add_argument
+    add("--from", dest="recorded", metavar="DIR", help="run what `torchtwin export` wrote; PyTorch is not needed")
+    add("-j", dest="jobs", type=options.count, metavar="N", help="processes (default: up to one a core)")
+    add("--tx", action="append", metavar="SPEC", help="a pytest-xdist worker, such as socket=HOST:PORT//chdir=DIR")
+    add("--time-budget", type=options.positive, metavar="SECONDS", help="sample the cases evenly to end in this time")
+    add("--shrink-time", type=float, metavar="SECONDS", help="for each finding; 0 turns shrinking off (default: 2)")
+    add = parser.add_argument_group("results").add_argument
+    add("--out", type=Path, default=Path("report"), metavar="DIR", help="where reports go (default: report)")
+    add("--show", type=options.count, default=20, metavar="N", help="findings to print (default: 20)")
+    add("--list", action="store_true", help="print the ids, and run nothing")
+    add("--expectations", metavar="FILE", help="known differences (default: the harness's own for the target)")
+    add("--no-expectations", action="store_true", help="excuse nothing")
+    add("--update-expectations", dest="update", action="store_true", help="make the file true of this run")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = options.settings(arguments)
+    updated = arguments.expectations or settings.expectations
+    if arguments.update and (not updated or arguments.no_expectations):
+        raise CannotRun("--update-expectations needs a file to write; name it with --expectations")
+    if arguments.jobs and arguments.tx:
+        raise CannotRun("-j and --tx both say where to run; for local workers beside others, add --tx popen")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with closing(Checker(settings)) as checker:
+        if arguments.list:
+            print(*checker.source.selected(), sep="\n")
+            return 0
+        record, stale, problem = _check(checker, arguments)
+        ids = checker.source.listed
+    if problem and not record.results:
+        raise problem
+    try:
+        write_findings(record.findings, arguments.out)
+        page = write_reports(record, arguments.out)
+    except (OSError, ReportError) as error:
+        raise CannotRun(f"cannot write the report ({error}); choose another folder with --out") from None
+    print_summary(record, Console(), 0, listing(record, arguments.out, arguments.show))
+    print(f"Report: {page}")
+    if problem:
+        raise problem
+    unexpected = [f for f in record.findings if f.excuse is None and f.status != "invalid"]
+    if record.partial:
+        return 1 if unexpected else 130
+    if arguments.update:
+        expectations.update(Path(updated), stale, unexpected, ids)
+        print(f"{updated}: {len(unexpected)} added, {len(stale)} removed")
+        return 0
+    return 1 if unexpected else 0
+
+
+def _check(
+    checker: Checker, arguments: argparse.Namespace
+) -> tuple[Run, list[expectations.Expectation], CannotRun | None]:
+    settings, source = checker.settings, checker.source
+    started, clock = datetime.now(timezone.utc).isoformat(timespec="seconds"), time.monotonic()
+    info, reference = checker.target.info, Library("torch", *source.versions, "cpu")
+    ids = source.selected()
+    namespaces = tally.namespaces(checker) if len(ids) > _IDS_PER_JOB and not settings.target.command else ()
+    jobs = arguments.jobs or min(usable_cores(), len(ids) // _IDS_PER_JOB + 1)
+    if jobs > 1 or arguments.tx:
+        checker.close()  # each of xdist's workers has its own
+    checked: dict[str, Checked] = {}
+    console = Console(stderr=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("", total=len(ids))
+
+        def deliver(each: Checked) -> None:
+            checked[each.result.id] = each
+            progress.advance(task)
+
+        budget = arguments.time_budget
+        order = _breadth_first(ids) if budget else ids
+        interrupted, problem = run_ids(checker, order, deliver, jobs=jobs, hosts=arguments.tx or (), budget=budget)
+    done = [checked[id] for id in ids if id in checked]
+    stale = tally.stale(checker, done)
+    partial = interrupted or problem is not None
+    record = Run(
+        target=Library(settings.target.label, info["version"], info["python"], settings.target.device or "cpu"),
+        reference=reference,
+        results=tuple(sorted((each.result for each in done if each.result.counts), key=lambda result: result.id)),
+        findings=tally.grouped(done),
+        seed=source.settings.seed,
+        depth=source.settings.depth,
+        command=("torchtwin", *arguments.words),
+        started=started,
+        seconds=round(time.monotonic() - clock, 2),
+        cpu=describe_cpu(),
+        platform=f"{platform.system()} {platform.machine()}",
+        harness=_version(),
+        partial=partial,
+        sampled=any(each.skipped for each in done) or (len(done) < len(ids) and not partial),
+        planned=len(ids) if len(done) < len(ids) else None,
+        shard="/".join(map(str, settings.shard or ())),
+        axes=tally.axes(done),
+        generated=sum(each.generated for each in done),
+        discarded=sum(each.discarded for each in done),
+        not_run=source.not_run,
+        stale=tuple(map(str, stale)),
+        namespaces=namespaces,
+    )
+    return record, stale, problem
+
+
+def _breadth_first(ids: list[str]) -> list[str]:
+    """Every name's first variant, then every name's second, so that a short budget still sees each name."""
+    seen: Counter[str] = Counter()
+    rank = {}
+    for id in ids:
+        name = id.rpartition("/")[0]
+        rank[id] = seen[name], zlib.crc32(name.encode())
+        seen[name] += 1
+    return sorted(ids, key=rank.__getitem__)
+
+
+def _version() -> str:
+    with suppress(importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version("torchtwin")
+    return "unknown"

@@ -1,0 +1,95 @@
+"""Running cases on both sides, and judging them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from torchtwin_cases.observations import Outcome
+from torchtwin_cases.program import Let, Program
+from torchtwin_cases.suite import Case
+from torchtwin_cases.verdict import Verdict
+
+from . import wire
+from .judge import DISCARDED, PASS, Judge, is_audited, is_discarded
+from .worker import Worker
+
+_NOT_RUN = wire.pack_outcome(Outcome(end="unsupported"))
+
+
+class Answers(Protocol):
+    """The reference, live or recorded."""
+
+    def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]: ...
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A case and its verdict. Most outcomes are equal byte for byte, and are never unpacked."""
+
+    case: Case
+    verdict: Verdict
+    packed: tuple[bytes, bytes]
+
+    @cached_property
+    def expected(self) -> Outcome:
+        return wire.unpack_outcome(self.packed[0])
+
+    @cached_property
+    def actual(self) -> Outcome:
+        return wire.unpack_outcome(self.packed[1])
+
+
+class Bench:
+    """The two sides."""
+
+    def __init__(self, reference: Answers, target: Worker) -> None:
+        self.reference, self.target = reference, target
+
+    def ask(self, program: Program) -> Outcome:
+        """The reference's outcome."""
+        return wire.unpack_outcome(self.reference.run_packed([wire.pack(program)])[0])
+
+    def judge(self, case: Case, expected: Outcome) -> Judge:
+        return Judge(case, expected, self.ask, self.target.info["unobservable"])
+
+    def run(self, cases: Sequence[Case]) -> list[Trial]:
+        programs = [wire.pack(case.program) for case in cases]
+        own = [wire.pack(case.reference) if case.reference else packed for case, packed in zip(cases, programs)]
+        expected = self.reference.run_packed(own, [case.timeout for case in cases])
+        kept = [
+            index
+            for index, (case, packed) in enumerate(zip(cases, expected))
+            if wire.is_done(packed) or not is_discarded(case, wire.unpack_outcome(packed))
+        ]
+        answers = self.target.run_packed([programs[i] for i in kept], [cases[i].timeout for i in kept])
+        actual = dict(zip(kept, answers))
+        return [
+            self._trial(case, own[index], expected[index], actual[index])
+            if index in actual
+            else Trial(case, DISCARDED, (expected[index], _NOT_RUN))
+            for index, case in enumerate(cases)
+        ]
+
+    def _trial(self, case: Case, program: bytes, expected: bytes, actual: bytes) -> Trial:
+        if case.readback and wire.is_done(expected) and wire.is_done(actual):
+            expected, actual = (self._read_back(case.readback, side) for side in (expected, actual))
+        if expected == actual and wire.is_done(expected) and not is_audited(case):
+            return Trial(case, PASS, (expected, actual))
+        judge = self.judge(case, wire.unpack_outcome(expected))
+        verdict = judge.verdict(wire.unpack_outcome(actual))
+        if verdict.status == "diverge" and verdict.differing is not None and not case.readback:
+            # Unpickling stops at the pickle's end, so the extra byte only gets the program past the cache.
+            [again] = self.reference.run_packed([program + b"2"], [case.timeout])
+            if again != expected and wire.is_done(again):
+                wavering = judge.verdict(wire.unpack_outcome(again))
+                if wavering.status == "diverge" and wavering.observation == verdict.observation:
+                    message = f"the reference differs from run to run ({wavering.message})"
+                    verdict = Verdict("invalid", "inconsistent", message)
+        return Trial(case, verdict, (expected, actual))
+
+    def _read_back(self, readback: Program, packed: bytes) -> bytes:
+        bindings = [Let(seen.label, seen.value) for seen in wire.unpack_outcome(packed).observations]
+        return self.reference.run_packed([wire.pack(Program((*bindings, *readback.steps)))])[0]

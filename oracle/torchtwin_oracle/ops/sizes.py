@@ -1,0 +1,120 @@
+"""Generated cases that give a sample other sizes. They are guesses: the reference says which make sense."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from torchtwin_cases import Case, Data
+from torchtwin_cases.tensors import is_inexact
+
+from . import traits, values
+from .assembly import Assembler
+from .contents import repaired
+from .entries import Sample
+
+Shape = tuple[int, ...]
+
+_LARGE = 66_000
+_MODERATE = 20_000  # elements in all, when several dimensions grow
+_BLOCKS = (17, 23, 33, 49, 67, 97, 131)  # past the tiles of matrix kernels, and multiples of none
+
+
+class Sizes:
+    def __init__(self, make: Assembler, samples: list[Sample], effort: int) -> None:
+        self.make, self.effort, self.path = make, effort, make.entry.path
+        self.samples = [s for s in samples if s.tensors and s.tensors[0].numel > 1 and self._may_grow(s)]
+
+    def _may_grow(self, sample: Sample) -> bool:
+        # New pivots, edges or lengths would be nonsense that PyTorch does not check for.
+        structured = self.make.entry.kind == "solver" or self.path.startswith("histogram") or "ctc" in self.path
+        if structured and any(not is_inexact(data.dtype) or "histogram" in self.path for data in sample.tensors[1:]):
+            return False
+        return not (traits.overwrites(self.path) or traits.reads_storage(self.path) or self.path.endswith("lowrank"))
+
+    def cases(self) -> Iterator[Case]:
+        make = self.make
+        if not self.samples:
+            return
+        for _ in range(self.effort):
+            sample = make.pick(self.samples)
+            yield from self._one_size(sample, 0, "empty", expect="refused")
+            yield from self._one_size(make.pick(self.samples), make.pick(values.LENGTHS), "length", order=1)
+            yield from self._one_size(make.pick(self.samples), make.pick(values.LENGTHS[8:]), "length", order=1)
+        sample = make.pick(self.samples)
+        first = sample.tensors[0].shape
+        yield from self._resized(sample, [() if data.shape == first else data.shape for data in sample.tensors], "zero_dim")
+        if self.effort > 1 or make.dtype in ("float64", "int64"):
+            for _ in range(self.effort):
+                yield from self._all_sizes(make.pick(self.samples))
+            if make.entry.kind != "solver" and not traits.is_superlinear(self.path):
+                for sample in make.some(self.samples, min(self.effort, 2)):
+                    yield from self._long(sample)
+
+    def _one_size(self, sample: Sample, new: int, axis: str, **options: object) -> Iterator[Case]:
+        """Change one dimension of the first tensor, or failing that every dimension of its size."""
+        first = sample.tensors[0].shape
+        dim = int(self.make.rng.integers(len(first)))
+        shapes = [tuple(new if size == first[dim] else size for size in data.shape) for data in sample.tensors]
+        shared = any(data.shape != first and first[dim] in data.shape for data in sample.tensors)
+        if not shared and self.make.entry.kind != "solver":
+            shapes = _along(sample, dim, new)
+        if self._affordable(shapes):
+            yield from self._resized(sample, shapes, axis, **options)
+
+    def _all_sizes(self, sample: Sample) -> Iterator[Case]:
+        """Grow as many sizes as can be afforded, equal ones alike."""
+        shapes = [data.shape for data in sample.tensors]
+        for size in self.make.some(sorted({size for shape in shapes for size in shape if size > 1}), 4):
+            new = self.make.pick(_BLOCKS)
+            grown = [
+                tuple(new if old == size else now for old, now in zip(data.shape, shape))
+                for data, shape in zip(sample.tensors, shapes)
+            ]
+            shapes = grown if self._affordable(grown) else shapes
+        yield from self._resized(sample, shapes, "large", order=1)
+
+    def _long(self, sample: Sample) -> Iterator[Case]:
+        first = sample.tensors[0]
+        dim = int(self.make.rng.integers(len(first.shape)))
+        length = _LARGE * first.shape[dim] // first.numel + int(self.make.rng.integers(1, 16))
+        alone = all(data.shape == first.shape or data.numel < 30 for data in sample.tensors)
+        if alone and len(sample.tensors) < 5 and first.shape[dim] > 1:
+            yield from self._resized(sample, _along(sample, dim, length), "large", order=int(self.effort > 1))
+
+    def _affordable(self, shapes: list[Shape]) -> bool:
+        counts = [max(math.prod(shape), 1) for shape in shapes]
+        if traits.is_superlinear(self.path):
+            return sum(counts) <= 1500 and math.prod(counts) * counts[0] ** (len(counts) == 1) <= 300_000 and (
+                self.path != "combinations" or counts[0] < 20
+            )
+        slow = self.make.entry.kind == "solver" or "16" in self.make.dtype
+        return sum(counts) <= (_MODERATE // 4 if slow else _MODERATE)
+
+    def _resized(self, sample: Sample, shapes: list[Shape], axis: str, **options: object) -> Iterator[Case]:
+        changed = {i: self._grown(data, shape) for i, (data, shape) in enumerate(zip(sample.tensors, shapes)) if shape != data.shape}
+        if changed and (mended := repaired(self.make.entry, sample.with_tensors(changed))):
+            yield self.make.case(mended, axis, **options)  # type: ignore[arg-type]
+
+    def _grown(self, data: Data, shape: Shape) -> Data:
+        bounds = values.span(data)
+        if is_inexact(data.dtype) and "prod" in self.path and "dot_" not in self.path:
+            bounds = (0.98, 1.02) if "complex" not in data.dtype else (0.69, 0.72)  # a long product must stay finite
+        if self.make.entry.kind != "solver" or len(shape) < 2 or not is_inexact(data.dtype):
+            return values.drawn(data, shape, bounds, self.make.rng)
+        # A heavy diagonal keeps the matrix well conditioned, and what was Hermitian or triangular stays so.
+        old, matrix = data.array(), values.drawn(data, shape, (-1, 1), self.make.rng).array()
+        matrix = matrix / max(*shape[-2:], 1) + np.eye(*shape[-2:]) * np.linspace(1, 3, shape[-1])
+        if shape[-1] == shape[-2] and old.ndim > 1 and old.shape[-1] == old.shape[-2]:
+            if np.allclose(old, old.conj().swapaxes(-1, -2), atol=1e-4):
+                matrix = (matrix + matrix.conj().swapaxes(-1, -2)) / 2
+            elif triangle := next((keep for keep in (np.triu, np.tril) if (keep(old) == old).all()), None):
+                matrix = triangle(matrix)
+        return values.like(data, matrix)
+
+
+def _along(sample: Sample, dim: int, size: int) -> list[Shape]:
+    first = sample.tensors[0].shape
+    return [(*first[:dim], size, *first[dim + 1 :]) if data.shape == first else data.shape for data in sample.tensors]

@@ -1,0 +1,159 @@
+"""Generated cases that keep a sample's values: other layouts, forms, options and derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from torchtwin_cases import Case, Data
+from torchtwin_cases.layouts import LAYOUTS, applies, contiguous, relaid
+from torchtwin_cases.tensors import DTYPES, FLOATS
+
+from . import traits, values
+from .assembly import Assembler
+from .calls import forms
+from .entries import Sample
+
+_DESTINATIONS = ("transposed", "stepped", "offset", "channels_last")
+# They choose a device or a storage format, repeat another option, or promise something about the input.
+_FIXED_OPTIONS = frozenset(
+    {"requires_grad", "pin_memory", "non_blocking", "sparse", "sparse_grad", "cudnn_enabled", "assume_unique", "sorted"}
+    | {"return_indices", "return_inverse", "return_counts", "as_tuple", "need_weights", "stable", "accumulate"}
+)
+_CHOICES = (("none", "mean", "sum"), ("forward", "backward", "ortho"), ("zeros", "border", "reflection"))
+
+
+class Variations:
+    def __init__(self, make: Assembler, samples: list[Sample], effort: int) -> None:
+        self.make, self.effort, self.entry = make, effort, make.entry
+        self.all = [sample for sample in samples if sum(data.numel for data in sample.tensors) <= 5000] or samples
+        self.filled = [sample for sample in self.all if sample.tensors and sample.tensors[0].numel > 1] or self.all
+
+    def cases(self) -> Iterator[Case]:
+        for _ in range(self.effort):
+            yield from self._layouts()
+            yield from self._forms()
+        yield from self._derivatives()
+        if self.effort > 1:
+            yield from self._options()
+            yield from self._mixed_dtypes()
+
+    def _suited(self, layout: str) -> list[Sample]:
+        return [sample for sample in self.filled if any(applies(layout, data.shape) for data in sample.tensors)]
+
+    def _layouts(self) -> Iterator[Case]:
+        make, path = self.make, self.entry.path
+        for layout in LAYOUTS:
+            # Repeated rows would make a matrix singular, or two writes collide.
+            if layout == "expanded" and (self.entry.kind == "solver" or traits.overwrites(path) or "_norm" in path):
+                continue
+            for sample in make.some(self._suited(layout), 1):
+                places = [i for i, data in enumerate(sample.tensors) if applies(layout, data.shape)]
+                places = places if self.effort == 1 or make.rng.random() < 0.4 else [make.pick(places)]
+                moved = sample.with_tensors({i: relaid(sample.tensors[i], layout) for i in places})
+                if layout != "expanded" or not (sample.kwargs.get("sorter") or sample.kwargs.get("max_norm")):
+                    yield make.case(moved, layout, order=int(self.effort > 1 or make.dtype == "float64"))
+
+    def _forms(self) -> Iterator[Case]:
+        make = self.make
+        for form in forms(self.entry):
+            sample = make.pick(self.filled)
+            if form == "out":
+                yield from self._out(sample)
+            elif form in ("inplace", "augmented"):
+                yield from self._inplace(form)
+            elif form == "operator":
+                yield make.case(replace(sample, kwargs={}), form, form=form, order=1)
+            elif self.effort > 1 or form == "method":
+                yield make.case(sample, form.partition(":")[0], form=form, order=1)
+
+    def _inplace(self, form: str) -> Iterator[Case]:
+        make = self.make
+        fitting = [s for s in self.filled if s.outputs and s.args[:1] == tuple(s.tensors[:1])]
+        fitting = [s for s in fitting if s.outputs[0][2] == s.tensors[0].shape] or fitting
+        for sample in make.some(fitting, 1):
+            sample = replace(sample, kwargs={}) if form == "augmented" else sample
+            layout = make.pick(_DESTINATIONS)
+            # Whether the result fits the destination's dtype is part of what is checked.
+            moved = sample.with_tensors({0: relaid(sample.tensors[0], layout)})
+            yield make.case(moved, "inplace", layout, form=form, expect="refused")
+            if self.effort > 1:
+                yield make.case(sample, "inplace", form=form, order=1)
+
+    def _out(self, sample: Sample) -> Iterator[Case]:
+        make = self.make
+        if not sample.outputs or len(sample.outputs) > 4 or any(dtype not in DTYPES for _, dtype, _, _ in sample.outputs):
+            return
+        blanks = [Data.of(np.zeros(0), dtype) for _, dtype, _, _ in sample.outputs]
+        layout = make.pick(_DESTINATIONS)
+        used = [values.drawn(blank, output[2], (1, 9), make.rng) for blank, output in zip(blanks, sample.outputs)]
+        yield make.case(sample, "out", layout, out=[relaid(data, layout) for data in used])
+        if self.effort > 1:
+            yield make.case(sample, "out", out=make.pick([blanks, used]))
+        if self.effort > 1 and self.entry.is_pointwise and blanks[0].dtype == "float32":
+            yield make.case(sample, "out", "mixed_dtypes", out=[Data.of(np.zeros(0))], precision="float32")
+
+    def _derivatives(self) -> Iterator[Case]:
+        make = self.make
+        trained = [sample for sample in self.filled if any(output[3] for output in sample.outputs)]
+        if not trained:
+            return
+        for layout in make.some(LAYOUTS, 1 if self.effort == 1 else len(LAYOUTS)):
+            for sample in make.some([s for s in trained if applies(layout, s.outputs[0][2])], 1):
+                yield make.case(sample, "upstream_layout", order=1, upstream=layout)
+        if self.entry.twice_differentiable and "16" not in make.dtype:
+            for sample in make.some(trained, 2 * self.effort):
+                yield make.case(sample, order=2)
+        # A library may skip, or misplace, the gradients of some inputs when others need none.
+        several = [sample for sample in trained if sum(data.requires_grad for data in sample.tensors) > 1]
+        for sample in make.some(several, self.effort - 1):
+            frozen = make.pick([i for i, data in enumerate(sample.tensors) if data.requires_grad])
+            partly = sample.with_tensors({frozen: replace(sample.tensors[frozen], requires_grad=False)})
+            yield make.case(partly, "frozen_input", order=1)
+
+    def _options(self) -> Iterator[Case]:
+        """Each option that the samples or the signature know of, at another value."""
+        make, entry = self.make, self.entry
+        if entry.kind == "solver":  # its options say which half of a matrix means anything
+            return
+        known: dict[str, list[Sample]] = {name: [] for name in entry.defaults}
+        for sample in self.filled:
+            for name, (_, value) in sample.named(entry).items():
+                if type(value) in (bool, int, float, str):
+                    known.setdefault(name, []).append(sample)
+        for name in sorted(set(known) - _FIXED_OPTIONS):
+            for sample in make.some(known[name], self.effort - 1) + make.some(self.filled, 1 + (not known[name])):
+                key, value = sample.named(entry).get(name, (name, entry.defaults.get(name)))
+                if (other := self._another(name, value, sample)) is not None:
+                    yield make.case(sample.with_argument(key, other), "options", order=1)
+
+    def _another(self, name: str, value: Any, sample: Sample) -> Any:
+        if type(value) is bool:
+            return not value
+        if name in ("dim", "dim0", "dim1", "dim2", "axis") and type(value) is int and sample.tensors:
+            rank = max(len(sample.tensors[0].shape), 1)
+            return value + rank if value < 0 else value - rank
+        if name == "ignore_index":
+            labels = [data for data in sample.tensors if data.dtype == "int64" and data.numel]
+            return int(self.make.pick(labels[0].array().reshape(-1))) if labels else None
+        if name in ("alpha", "beta", "value", "correction") and type(value) in (int, float):
+            return self.make.pick([0, 2, 0.5, 3])
+        if type(value) is float:
+            return self.make.pick([0.25, 0.375]) if abs(value) < 0.01 else value * self.make.pick([0.75, 1.5])
+        return next((self.make.pick([c for c in group if c != value]) for group in _CHOICES if value in group), None)
+
+    def _mixed_dtypes(self) -> Iterator[Case]:
+        """One operand of another dtype, which an op must promote or refuse."""
+        make = self.make
+        several = [s for s in self.filled if sum(data.dtype == make.dtype for data in s.tensors) > 1]
+        if self.entry.is_pointwise or make.dtype not in FLOATS:
+            return
+        for sample, dtype in zip(make.some(several, 2), ("float64", "int64")):
+            place = make.pick([i for i, data in enumerate(sample.tensors) if data.dtype == make.dtype])
+            other = Data.of(contiguous(sample.tensors[place]).array(), dtype)
+            expect = "refused" if dtype == "float64" else "tentative"
+            if dtype == "float64" or self.entry.kind != "solver":
+                yield make.case(sample.with_tensors({place: other}), "mixed_dtypes", expect=expect, precision=make.dtype)
