@@ -41,11 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         command = importlib.import_module(COMMANDS[words[0]][0])
         command.add_arguments(parsers[words[0]])
-        return int(command.run(parser.parse_args(words)))
+        return int(command.run(parser.parse_args(words, argparse.Namespace(words=words))))
     except ModuleNotFoundError as error:
         if error.name not in _CHECK_EXTRA:
             raise
         problem = f"{error.name} is not installed; run: pip install 'torchtwin[check]'"
+    except KeyboardInterrupt:
+        return 130
     except CannotRun as error:
         problem = str(error)
     print(f"torchtwin {words[0]}: {problem}", file=sys.stderr)

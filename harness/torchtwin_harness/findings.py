@@ -56,7 +56,10 @@ def listing(run: Run, out: Path, limit: int) -> list[str]:
     for finding in findings:
         if finding.status == "unsupported":
             missing.setdefault(finding.message, []).append(finding.id)
-    lacks = [f"{message.removesuffix(' is missing')} ({ids[0]}{f' +{len(ids) - 1}' * (len(ids) > 1)})" for message, ids in missing.items()]
+    lacks = [
+        f"{message.removesuffix(' is missing')} ({ids[0]}{f' +{len(ids) - 1}' * (len(ids) > 1)})"
+        for message, ids in missing.items()
+    ]
     if lacks:
         more = f"; and {len(lacks) - 2 * limit:,} more" * (len(lacks) > 2 * limit)
         lines.append("unsupported: " + "; ".join(one_line(text, 160) for text in lacks[: 2 * limit]) + more)

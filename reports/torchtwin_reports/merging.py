@@ -33,6 +33,8 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         planned=sum(run.planned or len(run.results) for run in runs) if any(run.planned for run in runs) else None,
         shard="",
         axes=dict(sum((Counter(run.axes) for run in runs), Counter())),
+        generated=sum(run.generated for run in runs),
+        discarded=sum(run.discarded for run in runs),
         not_run={suite: reason for run in runs for suite, reason in run.not_run.items()},
         # A shard cannot know what an entry excuses in another.
         stale=tuple(entry for entry in first.stale if all(entry in run.stale for run in runs)),

@@ -122,6 +122,8 @@ class Finding:
     location: str = ""
     # The case as a Program, which has a version of its own.
     program: dict[str, Any] | None = None
+    # The commonest axes among its cases.
+    axes: tuple[str, ...] = ()
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -242,6 +244,10 @@ class Run:
     shard: str = ""
     # Cases by the axis that made them; `database` for PyTorch's own samples.
     axes: dict[str, int] = field(default_factory=dict)
+    # How many of the cases are generated.
+    generated: int = 0
+    # A generator's guesses that the reference refused. They are no cases, and are in no other count.
+    discarded: int = 0
     # Suites that did not run, each with the reason.
     not_run: dict[str, str] = field(default_factory=dict)
     # Entries of the expectations file that excused nothing.

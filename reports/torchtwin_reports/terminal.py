@@ -17,8 +17,8 @@ _TONES = {"pass": "bold green", "known": "bold yellow", "fail": "bold red"}
 _COLUMNS: tuple[Status, ...] = ("pass", "diverge", "unsupported", "crash", "timeout", "invalid")
 
 
-def print_summary(run: Run, console: Console, findings_shown: int = 10) -> None:
-    """The scores, the worst unexpected findings and the verdict."""
+def print_summary(run: Run, console: Console, findings_shown: int = 10, details: Sequence[str] = ()) -> None:
+    """The scores, the worst unexpected findings or else `details` of them, and the verdict."""
     scores = {**suite_scores(run), "all": score(run.results)}
     statuses = [status for status in _COLUMNS if scores["all"].cases[status]]
     rows = ([name, s.of_ids, s.share, *(f"{s.cases[status]:,}" for status in statuses)] for name, s in scores.items())
@@ -26,7 +26,9 @@ def print_summary(run: Run, console: Console, findings_shown: int = 10) -> None:
     findings = [finding for finding in ranked(run) if finding.excuse is None]
     for finding in findings[:findings_shown]:
         _say(console, (f"{HARM_TITLES[finding.harm]:14}", "red"), (finding.id, "bold"), (finding.message, ""))
-    if len(findings) > findings_shown:
+    for line in details:
+        console.print(Text(line, "" if line.startswith(" ") else "red"), soft_wrap=True)
+    if 0 < findings_shown < len(findings):
         _say(console, (f"and {len(findings) - findings_shown:,} more", "dim"))
     for note in (*caveats(run), *script_verdict(run)):
         console.print(Text(one_line(note, 2000), "yellow"), soft_wrap=True)

@@ -6,7 +6,6 @@ import argparse
 import importlib.metadata
 import platform
 import signal
-import sys
 import time
 import zlib
 from collections import Counter

@@ -49,7 +49,7 @@ class Assembler:
         expect: str = "tentative",
         **rule: Any,
     ) -> Case:
-        """`order` is the highest derivative, `upstream` the layout of its gradient, and `rule` overrides the entry's."""
+        """`order` is the highest derivative, `upstream` the layout of its gradient, and `rule` overrides."""
         entry, b = self.entry, Builder()
         order = order if any(output[3] for output in sample.outputs) else 0
         inputs: dict[str, Any] = {}

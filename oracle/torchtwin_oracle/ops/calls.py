@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from torchtwin_cases import Sym, host, torch
+from torchtwin_cases import Sym, host
 from torchtwin_cases.builder import lift
 from torchtwin_cases.program import Lib, Operator
 

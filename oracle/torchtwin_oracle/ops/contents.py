@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -150,5 +149,7 @@ def _masks(path: str, sample: Sample) -> list[int]:
     return [
         position
         for position, data in enumerate(sample.tensors)
-        if data.shape and data.numel and ((position and data.dtype == "bool") or (data in logits and data.dtype in FLOATS))
+        if data.shape
+        and data.numel
+        and ((position and data.dtype == "bool") or (data in logits and data.dtype in FLOATS))
     ]

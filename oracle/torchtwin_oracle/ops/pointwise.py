@@ -27,7 +27,9 @@ class Pointwise:
     def __init__(self, make: Assembler, samples: list[Sample], effort: int) -> None:
         self.make, self.effort, self.path = make, effort, make.entry.path
         usable = [sample for sample in samples if sample.tensors and sample.outputs and self._is_plain(sample)]
-        by_options = {repr(sample.mapped(lambda data: data.dtype)).partition("outputs=")[0]: sample for sample in usable}
+        by_options = {
+            repr(sample.mapped(lambda data: data.dtype)).partition("outputs=")[0]: sample for sample in usable
+        }
         self.templates = sorted(by_options.values(), key=lambda sample: -len(sample.tensors))
         self._usable = usable
 
@@ -111,7 +113,9 @@ class Pointwise:
         low, high = self._spans(template)[0]
         unsigned = template.outputs[0][1] == "uint8"
         # Outside an op's domain its result is NaN, and its derivative is whatever the formula gives.
-        inside = [value for value in grid if math.floor(low) <= value <= math.ceil(high) and (value >= 0 or not unsigned)]
+        inside = [
+            value for value in grid if math.floor(low) <= value <= math.ceil(high) and (value >= 0 or not unsigned)
+        ]
         if "complex" in dtype:  # off the branch cuts, where the sign of a zero picks the side
             inside = [value for value in inside if value]
         if inside:

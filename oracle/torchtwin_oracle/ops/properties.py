@@ -43,7 +43,13 @@ def _picked(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     position = {"topk": 2, "kthvalue": 2}.get(entry.path, 1)
     dim = sample.args[position] if len(sample.args) > position else sample.kwargs.get("dim", -1)
     lone = entry.path == "argsort"
-    if not shape or 0 in shape or sample.kwargs.get("stable") or type(dim) is not int or len(sample.outputs) != 2 - lone:
+    if (
+        not shape
+        or 0 in shape
+        or sample.kwargs.get("stable")
+        or type(dim) is not int
+        or len(sample.outputs) != 2 - lone
+    ):
         return None
     indices = _values(y if lone else y[1])
     if entry.path not in ("sort", "argsort", "topk"):

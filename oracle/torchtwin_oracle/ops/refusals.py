@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
-
 from typing import Any
 
 import numpy as np
@@ -31,7 +29,13 @@ class Refusals:
 
     def cases(self) -> Iterator[Case]:
         if self.samples:
-            for bad, axis, options in (*self._dims(), *self._shapes(), *self._dtypes(), *self._indices(), *self._writes()):
+            for bad, axis, options in (
+                *self._dims(),
+                *self._shapes(),
+                *self._dtypes(),
+                *self._indices(),
+                *self._writes(),
+            ):
                 yield self.make.case(bad, axis, expect="refused", **options)
 
     def _dims(self) -> Iterator[Bad]:
@@ -39,7 +43,9 @@ class Refusals:
             (sample, key, value)
             for sample in self.samples
             for name, (key, value) in sample.named(self.entry).items()
-            if name in ("dim", "dims", "dim0", "dim1", "dim2", "axis") and type(value) in (int, tuple, list) and value != ()
+            if name in ("dim", "dims", "dim0", "dim1", "dim2", "axis")
+            and type(value) in (int, tuple, list)
+            and value != ()
         ]
         for (sample, key, value), side in zip(self.make.some(with_dims, 2) * 2, (0, 1)):
             rank = len(sample.tensors[0].shape) + (self.entry.path in ("stack", "unsqueeze", "unsqueeze_copy"))
@@ -65,7 +71,10 @@ class Refusals:
     def _dtypes(self) -> Iterator[Bad]:
         for dtype, category in _CATEGORIES.items():
             sample = self.make.pick(self.samples)
-            if not any(member in self.entry.dtypes for member in category) and sample.tensors[0].dtype == self.make.dtype:
+            if (
+                not any(member in self.entry.dtypes for member in category)
+                and sample.tensors[0].dtype == self.make.dtype
+            ):
                 own = [i for i, data in enumerate(sample.tensors) if data.dtype == self.make.dtype]
                 cast = {i: Data.of(np.real(sample.tensors[i].array()), dtype) for i in own}
                 yield sample.with_tensors(cast), "bad_dtype", {"kind": "metadata"}
@@ -73,7 +82,9 @@ class Refusals:
     def _indices(self) -> Iterator[Bad]:
         if not traits.checks_indices(self.entry.path):
             return
-        indexed = [(s, i) for s in self.samples for i, data in enumerate(s.tensors) if data.dtype == "int64" and data.numel]
+        indexed = [
+            (s, i) for s in self.samples for i, data in enumerate(s.tensors) if data.dtype == "int64" and data.numel
+        ]
         for (sample, place), sign in zip(self.make.some(indexed, 2) * 2, (1, -1)):
             indices = sample.tensors[place].array().copy()
             indices.flat[-1] = sign * (sample.tensors[0].numel + 1)

@@ -45,7 +45,9 @@ class Sizes:
             yield from self._one_size(make.pick(self.samples), make.pick(values.LENGTHS[8:]), "length", order=1)
         sample = make.pick(self.samples)
         first = sample.tensors[0].shape
-        yield from self._resized(sample, [() if data.shape == first else data.shape for data in sample.tensors], "zero_dim")
+        yield from self._resized(
+            sample, [() if data.shape == first else data.shape for data in sample.tensors], "zero_dim"
+        )
         if self.effort > 1 or make.dtype in ("float64", "int64"):
             for _ in range(self.effort):
                 yield from self._all_sizes(make.pick(self.samples))
@@ -87,14 +89,20 @@ class Sizes:
     def _affordable(self, shapes: list[Shape]) -> bool:
         counts = [max(math.prod(shape), 1) for shape in shapes]
         if traits.is_superlinear(self.path):
-            return sum(counts) <= 1500 and math.prod(counts) * counts[0] ** (len(counts) == 1) <= 300_000 and (
-                self.path != "combinations" or counts[0] < 20
+            return (
+                sum(counts) <= 1500
+                and math.prod(counts) * counts[0] ** (len(counts) == 1) <= 300_000
+                and (self.path != "combinations" or counts[0] < 20)
             )
         slow = self.make.entry.kind == "solver" or "16" in self.make.dtype
         return sum(counts) <= (_MODERATE // 4 if slow else _MODERATE)
 
     def _resized(self, sample: Sample, shapes: list[Shape], axis: str, **options: object) -> Iterator[Case]:
-        changed = {i: self._grown(data, shape) for i, (data, shape) in enumerate(zip(sample.tensors, shapes)) if shape != data.shape}
+        changed = {
+            i: self._grown(data, shape)
+            for i, (data, shape) in enumerate(zip(sample.tensors, shapes))
+            if shape != data.shape
+        }
         if changed and (mended := repaired(self.make.entry, sample.with_tensors(changed))):
             yield self.make.case(mended, axis, **options)  # type: ignore[arg-type]
 

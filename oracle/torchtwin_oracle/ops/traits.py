@@ -64,18 +64,20 @@ counts = _names("bincount F.one_hot unravel_index (lin|log)space histc histogram
 overwrites = _names("scatter put index_put index_copy F.max_unpool.d")
 #: They check the range of their indices.
 checks_indices = _names(
-    """gather scatter.* index_(add|copy|fill|put|reduce|select) take put __getitem__ F.embedding F.nll_loss
-    F.cross_entropy F.one_hot"""
+    """gather scatter.* index_(add|copy|fill|put|reduce|select) take put __getitem__ F.embedding
+    F.nll_loss F.cross_entropy F.one_hot"""
 )
 #: Their result, or their work, grows faster than their input.
 is_superlinear = _names(
     r"""outer kron addr cartesian_prod combinations diag diag_embed diagflat block_diag cdist F.pdist linalg\.vander
-    meshgrid cov corrcoef F.one_hot tensordot inner einsum isin histogramdd repeat.* tile F.conv_transpose.d .*attention.*
-    F.multilabel_margin_loss F.ctc_loss F.interpolate F.upsample.* F.unfold cumprod masked\.cumprod stft istft"""
+    meshgrid cov corrcoef F.one_hot tensordot inner einsum isin histogramdd repeat.* tile F.conv_transpose.d
+    .*attention.* F.multilabel_margin_loss F.ctc_loss F.interpolate F.upsample.* F.unfold cumprod masked\.cumprod
+    stft istft"""
 )
 #: Where in their result an infinity turns into NaN depends on the algorithm.
 mixes = _names(
-    r"fft\.(?!.*shift).* i?stft F.interpolate F.upsample_bilinear F.grid_sample grid_sampler.* F.conv.* cdist cov corrcoef"
+    r"""fft\.(?!.*shift).* i?stft F.interpolate F.upsample_bilinear F.grid_sample grid_sampler.* F.conv.*
+    cdist cov corrcoef"""
 )
 #: Its result depends on strides, and not on elements alone.
 reads_storage = _names("as_strided.* resize_.*")
@@ -84,5 +86,6 @@ OPERATORS = {
     "add": "add", "sub": "sub", "mul": "mul", "div": "truediv", "true_divide": "truediv", "floor_divide": "floordiv",
     "remainder": "mod", "pow": "pow", "matmul": "matmul", "bitwise_and": "and_", "bitwise_or": "or_",
     "bitwise_xor": "xor", "bitwise_left_shift": "lshift", "bitwise_right_shift": "rshift", "bitwise_not": "invert",
-    "neg": "neg", "positive": "pos", "abs": "abs", "eq": "eq", "ne": "ne", "lt": "lt", "le": "le", "gt": "gt", "ge": "ge",
+    "neg": "neg", "positive": "pos", "abs": "abs", "eq": "eq", "ne": "ne", "lt": "lt", "le": "le", "gt": "gt",
+    "ge": "ge",
 }  # fmt: skip

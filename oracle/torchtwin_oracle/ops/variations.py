@@ -85,7 +85,11 @@ class Variations:
 
     def _out(self, sample: Sample) -> Iterator[Case]:
         make = self.make
-        if not sample.outputs or len(sample.outputs) > 4 or any(dtype not in DTYPES for _, dtype, _, _ in sample.outputs):
+        if (
+            not sample.outputs
+            or len(sample.outputs) > 4
+            or any(dtype not in DTYPES for _, dtype, _, _ in sample.outputs)
+        ):
             return
         blanks = [Data.of(np.zeros(0), dtype) for _, dtype, _, _ in sample.outputs]
         layout = make.pick(_DESTINATIONS)
@@ -156,4 +160,6 @@ class Variations:
             other = Data.of(contiguous(sample.tensors[place]).array(), dtype)
             expect = "refused" if dtype == "float64" else "tentative"
             if dtype == "float64" or self.entry.kind != "solver":
-                yield make.case(sample.with_tensors({place: other}), "mixed_dtypes", expect=expect, precision=make.dtype)
+                yield make.case(
+                    sample.with_tensors({place: other}), "mixed_dtypes", expect=expect, precision=make.dtype
+                )
