@@ -62,9 +62,8 @@ class Surveyor:
                 places[name] = value
         for name, value in list(places.items()):
             for _ in range(_GRADIENT_DEPTH):
-                if value is None or type(value) is Unobserved:
-                    break
-                name, value = f"{name}.grad", adapter.get_attribute(value, "grad")
+                # Both sides list the same places, so that the first to differ can be named.
+                name, value = f"{name}.grad", adapter.get_attribute(value, "grad") if adapter.is_tensor(value) else None
                 places[name] = value
         return places
 

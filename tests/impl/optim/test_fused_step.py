@@ -63,7 +63,7 @@ def test_after_the_first_step_the_plain_rule_is_not_called(name, options):
     p.grad = torch.ones(3)
     opt = getattr(torch.optim, name)([p], **options)
     opt.step()
-    opt._step_param, before = None, p.tolist()
+    opt._step_param, before = pytest.fail, p.tolist()
     opt.step()
     assert p.tolist() != before
 
