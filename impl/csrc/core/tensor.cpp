@@ -169,6 +169,7 @@ void share_version(const Tensor& tensor, const Tensor& source) {
 void bump_version(const Tensor& tensor) { ++counter_of(tensor).value; }
 
 void assign_data(const Tensor& tensor, const Tensor& source) {
+  if (tensor.is(source)) return;
   const Ref<Storage> outgoing = std::exchange(tensor->storage, source->storage);
   tensor->dtype = source.dtype();
   set_geometry(tensor, source.geometry());
