@@ -33,4 +33,9 @@ struct TranscendentalKernels : LoopTable {
   static TranscendentalKernels build();
 };
 
+struct SpecialKernels : LoopTable {
+  template <Isa>
+  static SpecialKernels build();
+};
+
 }  // namespace tt

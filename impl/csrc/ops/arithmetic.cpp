@@ -124,7 +124,10 @@ const Family family([] {
       .as_operator("__rtruediv__");
   def(neg_op, kAllForms | kInplaceFunction).alias("negative").as_operator("__neg__");
   def(
-      "positive(input)", [](const Tensor& input) { return require_dtype("positive", input.dtype(), ~kBool), input; },
+      "positive(input)",
+      [](const Tensor& input) {
+        return require(input.dtype() != DType::Bool, "positive: not defined for bool"), input;
+      },
       kCommon | kAnyTensor)
       .as_operator("__pos__");
   def(reciprocal_op, kAllForms | kInplaceFunction);

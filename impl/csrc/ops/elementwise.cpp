@@ -82,6 +82,7 @@ DType Elementwise::common_dtype(Tensors operands) const {
   }
   if (promotion_ == Promotion::IntToFloat && !is_inexact(common)) common = default_dtype();
   if (promotion_ == Promotion::BoolToLong && common == DType::Bool) common = DType::Int64;
+  if (check_) check_(operands, common);
   require_dtype(name_, common, dtypes_);
   return common;
 }
@@ -145,7 +146,6 @@ void Elementwise::run(Tensors operands, DType common, const Kernel& kernel, cons
 
 Tensor Elementwise::apply(Tensors operands, const Into& into) const {
   const DType common = common_dtype(operands);
-  if (check_) check_(operands, common);
   const DType compute = is_in(common, kWideUnsigned) ? DType::Int64 : compute_dtype(common);
   const Kernel& kernel = kernel_for(compute);
   const DType dtype = kernel.writes == compute       ? common

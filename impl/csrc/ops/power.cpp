@@ -64,7 +64,7 @@ Elementwise fixed_power(Elementwise op) {
 
 constexpr Promotion kCommonType = Promotion::Common;
 const Elementwise zeroth =
-    fixed_power<0>(elementwise<kComplex>("ones(input)", kCommonType, []<class T>(T) { return T(1); }));
+    fixed_power<0>(elementwise<kInexact>("ones(input)", kCommonType, []<class T>(T) { return T(1); }));
 const Elementwise first =
     fixed_power<2>(elementwise<kBool | kInexact>("same(input)", kCommonType, [](auto x) { return x; }));
 const Elementwise squared =
@@ -81,7 +81,7 @@ const Elementwise over_square = fixed_power<-4>(
 const Elementwise* shortcut(DType dtype, const Scalar& exponent) {
   if (exponent == 2) return &squared;
   if (!is_in(dtype, kInexact)) return nullptr;
-  if (exponent == 0 && is_complex(dtype)) return &zeroth;
+  if (exponent == 0) return &zeroth;
   if (exponent == 1) return &first;
   if (dtype == DType::Float16) return nullptr;  // as in PyTorch, which shows at -0 and -inf
   return exponent == 3      ? &cubed

@@ -26,12 +26,14 @@ Tensor round_to_decimals(const Tensor& input, int64_t decimals, const Into& into
 
 template <class T>
 T sign_of(T x) {
-  if constexpr (is_complex_v<T>)
-    return x == T(0) ? x : x / std::abs(x);
-  else if constexpr (std::is_unsigned_v<T>)
+  if constexpr (is_complex_v<T>) {
+    const auto radius = std::hypot(x.real(), x.imag());
+    return radius == 0 ? T(0) : T(x.real() / radius, x.imag() / radius);
+  } else if constexpr (std::is_unsigned_v<T>) {
     return x != 0;
-  else
-    return T(x > 0) - T(x < 0);
+  } else {
+    return x > 0 ? T(1) : x < 0 ? T(-1) : T(0);
+  }
 }
 
 template <class T>
@@ -84,9 +86,7 @@ const Family family([] {
           .slope(kNothing, flat),
       kAllForms);
 
-  def(elementwise<kFloats>("_nextafter(input, other)", Promotion::Common,
-                           [](auto a, auto b) { return std::nextafter(a, b); }),
-      kFunction);
+  def(tuned_elementwise("_nextafter(input, other)", 2), kFunction);
   def(elementwise<kFloats>(
           "_ldexp(input, other: Mask)", Promotion::Common,
           []<class T>(T x, T n) { return std::ldexp(x, static_cast<int>(std::clamp<T>(n, -9999, 9999))); }),

@@ -97,14 +97,11 @@ const Family family([] {
           .costly(),
       kUnaryForms)
       .alias("special.sinc");
-  def(elementwise<kInexact>("angle(input)", kToFloat,
-                            []<class T>(T x) {
-                              if constexpr (is_complex_v<T>)
-                                return std::arg(x);
-                              else
-                                return is_nan(x) ? x : x < 0 ? std::numbers::pi_v<T> : 0;
-                            }),
-      kPureForms);
+  def(elementwise<kFloats>("_real_angle(input)", kToFloat,
+                           []<class T>(T x) { return is_nan(x) ? x
+                                                     : x < 0   ? std::numbers::pi_v<T>
+                                                               : 0; }),
+      kFunction);
 });
 
 }  // namespace

@@ -49,7 +49,7 @@ double polygamma(double x, double order) {
 double zeta(double s, double q) {
   if (s <= 1) return s == 1 ? INFINITY : NAN;
   if (q <= 0 && q == std::floor(q)) return INFINITY;
-  if ((q < 0 && s != std::floor(s)) || !std::isfinite(q) || std::isnan(s)) return NAN;
+  if ((q < 0 && s != std::floor(s)) || !std::isfinite(q) || std::isnan(s) || (std::isinf(s) && q > 1)) return NAN;
   // Terms this far below zero add less than those near it can show.
   if (q < -1e7) q = q - std::ceil(q) - 1e7;
   double sum = 0, term = std::pow(q, -s);

@@ -44,6 +44,12 @@ def _(grad: Tensor, result: Tensor) -> tuple[Tensor, Tensor]:
     return (grad.conj() * result.sgn()).real, (grad.conj() * result * 1j).real
 
 
+@op(method=True, out="cast")
+def angle(input: Tensor) -> Tensor:
+    """The angle from the positive real axis, from −π to π."""
+    return torch.atan2(input.imag, input.real) if input.is_complex() else torch._real_angle(input)
+
+
 @derivative("angle")
 def _(grad: Tensor, input: Tensor) -> Tensor:
     if not input.is_complex():

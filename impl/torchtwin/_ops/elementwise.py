@@ -33,8 +33,8 @@ def rad2deg(input: Tensor) -> Tensor:
 def _(grad: Tensor, input: Tensor) -> Tensor:
     # The quotient is 0/0 at zero, where the slope is 0.
     angle = input * math.pi
-    slope = (angle * angle.cos() - angle.sin()) / (angle * input)
-    return torch.where(input == 0, 0, grad * slope.conj())
+    divisor = angle * input
+    return torch.where(divisor == 0, 0, grad * ((angle * angle.cos() - angle.sin()) / divisor).conj())
 
 
 @op(method=True, out=True)
@@ -139,7 +139,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
 @derivative("logit")
 def _(grad: Tensor, input: Tensor, eps: float | None) -> Tensor:
     low, outside = (0, math.nan) if eps is None or eps < 0 else (eps, 0)
-    return torch.where((input < low) | (input > 1 - low), outside, grad / (input * (1 - input)))
+    return torch.where((input < low) | (input > 1 - low), outside, grad / (input * (1 - input) + 0))  # −0 + 0 is 0
 
 
 @derivative("xlogy", "input", "other")
@@ -172,7 +172,7 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     if rtol == 0 and atol == 0:
         return close
     if _is_whole(other):
-        other = other.to(torch.get_default_dtype())
+        input, other = input.to(torch.get_default_dtype()), other.to(torch.get_default_dtype())
     error = (input - other).abs()
     return close | (error.isfinite() & (error <= atol + (rtol * other).abs()))
 

@@ -42,6 +42,24 @@ constexpr LoopTable::Entry kEntries[] = {
                   const V rest = truncated_rest(a, b);
                   return passes_zero(rest, b) ? rest + b : rest;
                 }),
+    float_entry("floor_divide",
+                []<class V>(V a, V b) {
+                  const V rest = truncated_rest(a, b),
+                          whole = (a - rest) / b - (passes_zero(rest, b) ? constant<V>(1) : V{});
+                  return b == 0 ? a / b : whole == 0 ? times_sign_of(V{}, a / b) : round(whole);
+                }),
+    entry("_nextafter",
+          []<class V>(V x, V goal) {
+            // Floats of one sign are ordered as their bits, and a true comparison is −1.
+            const V start = x == 0 ? times_sign_of(V{}, goal) : x;
+            const V moved = bit_cast<V>(bits(start) + (((goal > start) ^ (bits(start) >= 0)) | 1));
+            return x == goal ? goal : (x != x) | (goal != goal) ? x + goal : moved;
+          }),
+    float_entry("_ldexp",
+                []<class V>(V x, V n) {
+                  const V bounded = max(constant<V>(-400), min(constant<V>(400), n));
+                  return in_double([](auto wide, auto exponent) { return wide * power_of_two(exponent); }, x, bounded);
+                }),
     entry("clamp_min", [](auto x, auto low) { return at_least(x, low); }),
     entry("clamp_max", [](auto x, auto high) { return at_most(x, high); }),
     entry("clamp", [](auto x, auto low, auto high) { return at_most(at_least(x, low), high); }),

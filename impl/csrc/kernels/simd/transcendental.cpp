@@ -18,6 +18,14 @@ TT_INLINE V exp2(V x) {
   return scale(exp_in_range((bounded - n) * constant<V>(kLn2)), n);
 }
 
+// The exponent is taken out first, so that a power of two gives a whole number.
+template <class V>
+TT_INLINE V log2(V x) {
+  const auto exponent = (bits(abs(x)) - bits(constant<V>(0.7071067811865476))) >> kFractionBits<V>;
+  const V n = bit_cast<V>(exponent + bits(constant<V>(kRounder<V>))) - constant<V>(kRounder<V>);
+  return fma(log(scale(x, -n)), constant<V>(1 / kLn2), n);
+}
+
 // Symmetric in a and b, and exact where they are the same infinity.
 template <class V, class F>
 TT_INLINE V log_of_sum(V a, V b, F log_of_one_plus_power) {
@@ -64,8 +72,8 @@ TT_INLINE Vec<float> power(Vec<float> base, Vec<float> exponent) {
 
 constexpr LoopTable::Entry kEntries[] = {
     entry("exp2", [](auto x) { return exp2(x); }),
-    // In double, so that a power of the base gives a whole number.
-    float_entry("log2", [](auto x) { return in_double([](auto wide) { return log(wide) * (1 / kLn2); }, x); }),
+    entry("log2", [](auto x) { return log2(x); }),
+    // In double, so that a power of ten gives a whole number.
     float_entry("log10", [](auto x) { return in_double([](auto wide) { return log(wide) * (1 / kLn10); }, x); }),
     float_entry("pow", [](auto base, auto exponent) { return power(base, exponent); }),
     entry("logaddexp", []<class V>(V a, V b) { return log_of_sum(a, b, [](V gap) { return log1p(exp(gap)); }); }),
@@ -84,11 +92,11 @@ constexpr LoopTable::Entry kEntries[] = {
             return log(p / (1 - p));
           }),
 
-    float_entry("tan", [](auto x) { return sin(x) / cos(x); }),
+    entry("tan", [](auto x) { return sin(x) / cos(x); }),
     entry("atan2", [](auto y, auto x) { return atan2(y, x); }),
-    float_entry("atan", []<class V>(V x) { return atan2(x, constant<V>(1)); }),
-    float_entry("asin", [](auto x) { return atan2(x, other_leg(x)); }),
-    float_entry("acos", [](auto x) { return atan2(other_leg(x), x); }),
+    entry("atan", []<class V>(V x) { return atan2(x, constant<V>(1)); }),
+    entry("asin", [](auto x) { return atan2(x, other_leg(x)); }),
+    entry("acos", [](auto x) { return atan2(other_leg(x), x); }),
     float_entry("hypot",
                 []<class V>(V a, V b) {
                   const V length = in_double([](auto x, auto y) { return sqrt(x * x + y * y); }, a, b);
@@ -96,31 +104,24 @@ constexpr LoopTable::Entry kEntries[] = {
                 }),
 
     // Both go through half the argument, as the result is finite a little further than exp(x).
-    float_entry("sinh",
-                []<class V>(V x) {
-                  const V excess = expm1(min(constant<V>(50), abs(x) / 2)), root = excess + 1, inverse = 1 / root;
-                  return times_sign_of(
-                      abs(x) < 0x1p-20f ? abs(x) : fma(excess, inverse, excess) * ((root + inverse) / 2), x);
-                }),
-    float_entry("cosh",
-                []<class V>(V x) {
-                  const V root = exp(abs(x) / 2), half = root / 2 * root;
-                  return half + 0.25f / half;
-                }),
-    float_entry("asinh",
-                []<class V>(V x) {
-                  const V a = abs(x);
-                  return times_sign_of(area(a, a + a * a / (1 + sqrt(1 + a * a))), x);
-                }),
-    float_entry("acosh",
-                []<class V>(V x) { return x < 1 ? not_a_number<V>() : area(x, x - 1 + sqrt((x - 1) * (x + 1))); }),
-    float_entry("atanh", [](auto x) { return times_sign_of(log1p(2 * abs(x) / (1 - abs(x))) / 2, x); }),
-
-    float_entry("erfc",
-                []<class V>(V x) {
-                  const V tail = in_double([](auto a) { return coarse_erfc(a); }, abs(x));
-                  return mend_lanes(x < 0 ? 2 - tail : tail, x > 4, [](float a) { return __builtin_erfcf(a); }, x);
-                }),
+    entry("sinh",
+          []<class V>(V x) {
+            const V excess = expm1(min(constant<V>(kSingle<V> ? 50 : 400), abs(x) / 2)), root = excess + 1,
+                    inverse = 1 / root;
+            return times_sign_of(abs(x) < 0x1p-30f ? abs(x) : fma(excess, inverse, excess) * ((root + inverse) / 2), x);
+          }),
+    entry("cosh",
+          []<class V>(V x) {
+            const V root = exp(abs(x) / 2), half = root / 2 * root;
+            return half + 0.25f / half;
+          }),
+    entry("asinh",
+          []<class V>(V x) {
+            const V a = abs(x);
+            return times_sign_of(area(a, a + a * a / (1 + sqrt(1 + a * a))), x);
+          }),
+    entry("acosh", []<class V>(V x) { return x < 1 ? not_a_number<V>() : area(x, x - 1 + sqrt((x - 1) * (x + 1))); }),
+    entry("atanh", [](auto x) { return times_sign_of(log1p(2 * abs(x) / (1 - abs(x))) / 2, x); }),
 };
 
 }  // namespace
