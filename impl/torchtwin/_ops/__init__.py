@@ -28,3 +28,4 @@ import torchtwin._ops.elementwise
 import torchtwin._ops.interop
 import torchtwin._ops.sampling
 import torchtwin._ops.special
+import torchtwin._ops.sparse

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import keyword
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,7 +36,7 @@ def signatures(function: Any) -> Iterator[inspect.Signature]:
     for _, forms, inplace, described, positional, result, fields, body in function._overloads:
         found = [
             parameter(
-                name,
+                f"{name}_" if keyword.iskeyword(name) else name,
                 parameter.POSITIONAL_OR_KEYWORD if place < positional else parameter.KEYWORD_ONLY,
                 default=default[0] if default else parameter.empty,
                 annotation=_annotation(*kind),

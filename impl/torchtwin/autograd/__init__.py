@@ -7,6 +7,7 @@ from torchtwin.autograd._backward import backward, grad
 from torchtwin.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from torchtwin.autograd.function import Function
 from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from torchtwin.autograd.gradcheck import gradcheck, gradgradcheck
 from torchtwin.autograd.variable import Variable
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "detect_anomaly",
     "enable_grad",
     "grad",
+    "gradcheck",
+    "gradgradcheck",
     "inference_mode",
     "no_grad",
     "set_detect_anomaly",

@@ -1,0 +1,204 @@
+"""Checking gradients against finite differences. A complex number is treated as its two real parts."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torchtwin as torch
+from torchtwin._C import Tensor
+from torchtwin.autograd._backward import grad
+from torchtwin.autograd.function import Function
+
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
+
+
+class GradcheckError(RuntimeError):
+    """The analytical and the numerical gradient disagree."""
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, (tuple, list)) else (value,)
+
+
+def _is_variable(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+def _is_inexact(value: object) -> bool:
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def _reals(tensor: Tensor) -> Tensor:
+    """A flat copy, in float64."""
+    values = tensor.detach().to_dense().resolve_conj()
+    return (torch.view_as_real(values) if values.is_complex() else values).to(torch.float64, copy=True).reshape(-1)
+
+
+def _shaped_like(reals: Tensor, model: Tensor) -> Tensor:
+    values = torch.view_as_complex(reals.reshape(-1, 2).clone()) if model.is_complex() else reals
+    return values.reshape(model.shape).to(model.dtype)
+
+
+def _directions(tensor: Tensor, generator: Any) -> Tensor:
+    """As rows: every unit vector, or with a generator one random vector of length 1."""
+    count = len(_reals(tensor))
+    if generator is None or count == 0:
+        return torch.eye(count, dtype=torch.float64)
+    direction = torch.rand(1, count, dtype=torch.float64, generator=generator)
+    return direction / (direction * direction).sum().sqrt()
+
+
+def _as_matrix(rows: Sequence[Tensor], width: int) -> Tensor:
+    return torch.stack(rows) if rows else torch.zeros(0, width, dtype=torch.float64)
+
+
+class _DropsGradient(Function):
+    @staticmethod
+    def forward(ctx: Any, value: Tensor) -> Tensor:
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> None:
+        return None
+
+
+class _Check:
+    def __init__(self, func: Callable[..., Any], inputs: tuple[Any, ...]) -> None:
+        self.func, self.inputs = func, inputs
+        self.variables = [value for value in inputs if _is_variable(value)]
+        if not self.variables:
+            raise ValueError("gradcheck: no input requires grad")
+        for tensor in self.variables:
+            if tensor.is_sparse:
+                raise NotImplementedError("gradcheck: torchtwin checks dense inputs only")
+            if any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride())):
+                raise RuntimeError("gradcheck: an expanded input cannot be moved one element at a time; clone it")
+            if tensor.dtype.to_real() is not torch.float64:
+                warnings.warn(f"gradcheck: an input of {tensor.dtype} will probably fail; use float64", stacklevel=3)
+        self.outputs = self.evaluate()
+
+    def evaluate(self) -> list[Tensor]:
+        return [output for output in _several(self.func(*self.inputs)) if _is_inexact(output)]
+
+    def differences(self, tensor: Tensor, directions: Tensor, eps: float) -> list[Tensor]:
+        """For each output, its rate of change along each direction, as rows."""
+        original = tensor.detach().clone()
+        rows: list[list[Tensor]] = [[] for _ in self.outputs]
+        try:
+            for direction in directions:
+                sides = []
+                for step in (eps, -eps):
+                    tensor.data.copy_(original + _shaped_like(direction * step, tensor))
+                    sides.append([_reals(output) for output in self.evaluate()])
+                for found, above, below in zip(rows, *sides):
+                    found.append((above - below) / (2 * eps))
+        finally:
+            tensor.data.copy_(original)
+        return [_as_matrix(found, len(_reals(output))) for found, output in zip(rows, self.outputs)]
+
+    def gradients(self, output: Tensor, directions: Tensor, checks_dtypes: bool) -> list[Tensor]:
+        """For each variable, its gradient under each direction of the output, as rows."""
+        rows: list[list[Tensor]] = [[] for _ in self.variables]
+        for direction in directions:
+            found = grad(output, self.variables, _shaped_like(direction, output), retain_graph=True, allow_unused=True)
+            for kept, part, variable in zip(rows, found, self.variables):
+                if checks_dtypes and part is not None and part.dtype is not variable.dtype:
+                    raise GradcheckError(f"a gradient is of {part.dtype}, but its input of {variable.dtype}")
+                kept.append(_reals(torch.zeros_like(variable) if part is None else part))
+        return [_as_matrix(kept, len(_reals(variable))) for kept, variable in zip(rows, self.variables)]
+
+    def require_zero_from_nothing(self, output: Tensor, is_undefined: bool) -> None:
+        root = _DropsGradient.apply(output) if is_undefined else output
+        what = "an undefined" if is_undefined else "a zero"
+        try:
+            found = grad(root, self.variables, torch.zeros_like(output), retain_graph=True, allow_unused=True)
+        except RuntimeError as error:
+            raise GradcheckError(f"backward fails on {what} gradient") from error
+        if any(part is not None and (part.to_dense() != 0).any() for part in found):
+            raise GradcheckError(f"backward turns {what} gradient into one that is not zero")
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    fast_mode: bool = False,
+    masked: bool | None = None,
+) -> bool:
+    """Whether the gradients of `func` match central differences; `fast_mode` tries one random direction only."""
+    if check_forward_ad or check_batched_forward_grad or check_batched_grad or not check_backward_ad or masked:
+        raise NotImplementedError("gradcheck: torchtwin has no forward mode, vmap or masked sparse inputs to check")
+    check = _Check(func, _several(inputs))
+    generator = torch.Generator() if fast_mode else None
+    moves = [_directions(variable, generator) for variable in check.variables]
+    numerical = [check.differences(variable, directions, eps) for variable, directions in zip(check.variables, moves)]
+    has_history = any(output.requires_grad for output in check.outputs)
+    try:
+        for i, output in enumerate(check.outputs):
+            if not output.requires_grad:
+                if not has_history and any((rates[i].abs() > atol).any() for rates in numerical):
+                    raise GradcheckError(f"output {i} depends on the inputs, but does not require grad")
+                continue
+            weights = _directions(output, generator)
+            first, again = (check.gradients(output, weights, check_grad_dtypes) for _ in range(2))
+            for j, directions in enumerate(moves):
+                if ((first[j] - again[j]).abs() > nondet_tol).any():
+                    raise GradcheckError(f"two backward passes from output {i} give input {j} different gradients")
+                expected, found = numerical[j][i], first[j].t()
+                if fast_mode:
+                    expected, found = expected @ weights.t(), directions @ found
+                if not ((found - expected).abs() <= atol + rtol * expected.abs()).all():
+                    raise GradcheckError(
+                        f"Jacobian mismatch for output {i} and input {j}:\nnumerical: {expected}\nanalytical: {found}"
+                    )
+            for is_undefined in (False, True) if check_undefined_grad else (False,):
+                check.require_zero_from_nothing(output, is_undefined)
+    except GradcheckError:
+        if raise_exception:
+            raise
+        return False
+    return True
+
+
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    gen_non_contig_grad_outputs: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    **options: Any,
+) -> bool:
+    """`gradcheck`, with its options, of the backward of `func`; the upstream gradients are random unless given."""
+    given = _several(inputs)
+
+    def differentiable(values: Sequence[Any]) -> list[Tensor]:
+        return [output for output in _several(func(*values)) if _is_variable(output)]
+
+    def random_like(output: Tensor) -> Tensor:
+        pair = torch.rand(*output.shape, 2, dtype=output.dtype) * 2 - 1
+        return (pair[..., 0] if gen_non_contig_grad_outputs else pair[..., 0].clone()).detach().requires_grad_()
+
+    def backward(*values: Any) -> tuple[Tensor, ...]:
+        arguments, seeds = values[: len(given)], values[len(given) :]
+        variables = [value for value in arguments if _is_variable(value)]
+        found = grad(differentiable(arguments), variables, seeds, create_graph=True, allow_unused=True)
+        return tuple(part for part in found if part is not None)
+
+    seeds = tuple(map(random_like, differentiable(given))) if grad_outputs is None else _several(grad_outputs)
+    options |= {"check_forward_ad": check_fwd_over_rev, "check_backward_ad": check_rev_over_rev}
+    return gradcheck(backward, given + seeds, **options)

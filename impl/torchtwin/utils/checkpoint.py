@@ -1,0 +1,187 @@
+"""Trading time for memory: a stretch of the forward pass saves nothing, and is run again during backward."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torchtwin as torch
+from torchtwin import _C, overrides
+from torchtwin._C import Tensor
+from torchtwin.autograd import Function
+from torchtwin.autograd.graph import saved_tensors_hooks
+
+__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential", "set_checkpoint_early_stop"]
+
+_settings = threading.local()
+
+
+class CheckpointError(RuntimeError):
+    """The second run did not save the same tensors as the first."""
+
+
+@contextlib.contextmanager
+def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
+    """A context that overrides the `early_stop` of the checkpoints made in it."""
+    before, _settings.early_stop = getattr(_settings, "early_stop", None), enable
+    try:
+        yield
+    finally:
+        _settings.early_stop = before
+
+
+class _Circumstances:
+    """The random stream and the modes, such as autocast, under which the first run took place."""
+
+    def __init__(self, keeps_stream: bool) -> None:
+        self.stream = torch.get_rng_state() if keeps_stream else None
+        self.modes = list(overrides._modes.stack)
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        with contextlib.ExitStack() as undo:
+            if self.stream is not None:
+                undo.callback(torch.set_rng_state, torch.get_rng_state())
+                torch.set_rng_state(self.stream)
+            undo.callback(overrides._modes.replace, overrides._modes.replace(list(self.modes)))
+            undo.enter_context(torch.enable_grad())
+            yield
+
+
+class _Reentrant(Function):
+    """Runs unrecorded, and starts a backward pass of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Callable[..., Any], keeps_stream: bool, *args: Any) -> Any:
+        ctx.function, ctx.circumstances = function, _Circumstances(keeps_stream)
+        ctx.others = [None if isinstance(value, Tensor) else value for value in args]
+        ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in args))
+        return function(*args)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        if not _C._backward_accumulates_everywhere():
+            raise RuntimeError("checkpoint: use_reentrant=True works with neither grad() nor backward(inputs=...)")
+        args = [
+            other if saved is None else saved.detach().requires_grad_(saved.requires_grad)
+            for saved, other in zip(ctx.saved_tensors, ctx.others)
+        ]
+        with ctx.circumstances.restored():
+            returned = ctx.function(*args)
+        pairs = zip(returned if isinstance(returned, tuple) else (returned,), grads)
+        live = [(output, grad) for output, grad in pairs if isinstance(output, Tensor) and output.requires_grad]
+        if not live:
+            raise RuntimeError("checkpoint: no output requires grad, so there is nothing to go back through")
+        torch.autograd.backward(*zip(*live))
+        return None, None, *(value.grad if isinstance(value, Tensor) else None for value in args)
+
+
+class _AllFound(Exception):
+    pass
+
+
+class _Stretch:
+    """The graph is recorded as usual, but holds a number in place of each saved tensor."""
+
+    def __init__(self, run: Callable[[], Any], keeps_stream: bool, context: Any, compares: bool, stops: bool) -> None:
+        self.run, self.context, self.compares, self.stops = run, context, compares, stops
+        self.circumstances = _Circumstances(keeps_stream)
+        self.expected: list[tuple[Any, ...]] = []
+        self.found: dict[int, Tensor] = {}
+
+    def pack(self, tensor: Tensor) -> int:
+        self.expected.append((tuple(tensor.shape), tensor.dtype))
+        return len(self.expected) - 1
+
+    def unpack(self, number: int) -> Tensor:
+        if number not in self.found:
+            self.found = dict(enumerate(self._saved_by_second_run()))
+        return self.found.pop(number)
+
+    def _saved_by_second_run(self) -> list[Tensor]:
+        saved: list[Tensor] = []
+
+        def keep(tensor: Tensor) -> Tensor:
+            saved.append(tensor.detach())
+            if self.stops and len(saved) == len(self.expected):
+                raise _AllFound
+            return saved[-1]
+
+        hooks = saved_tensors_hooks(keep, lambda tensor: tensor)
+        with contextlib.suppress(_AllFound), self.circumstances.restored(), self.context, hooks:
+            self.run()
+        found = [(tuple(tensor.shape), tensor.dtype) for tensor in saved]
+        if len(found) != len(self.expected) or (self.compares and found != self.expected):
+            raise CheckpointError(f"checkpoint: the first run saved {self.expected}, but the second {found}")
+        return saved
+
+
+def _guarding(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[], Any]:
+    """The call, which refuses to be made again once an argument has been written."""
+    tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor) and not value.is_inference()]
+    versions = [tensor._version for tensor in tensors]
+
+    def run() -> Any:
+        if versions != [tensor._version for tensor in tensors]:
+            raise RuntimeError("checkpoint: an input that the gradient needs was modified by an inplace operation")
+        return function(*args, **kwargs)
+
+    return run
+
+
+def checkpoint(
+    function: Callable[..., Any],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    preserve_rng_state: bool = True,
+    context_fn: Callable[[], tuple[Any, Any]] | None = None,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """`function(*args, **kwargs)`, whose intermediate tensors are computed again when backward needs them."""
+    if use_reentrant is None:
+        warnings.warn("checkpoint: use_reentrant defaults to True; False is the better choice", stacklevel=2)
+    if use_reentrant is not False:
+        if kwargs or context_fn or debug:
+            raise ValueError("checkpoint: keyword arguments, context_fn and debug need use_reentrant=False")
+        if not any(isinstance(value, Tensor) and value.requires_grad for value in args):
+            warnings.warn("checkpoint: no input requires grad, so nothing inside will get a gradient", stacklevel=2)
+        return _Reentrant.apply(function, preserve_rng_state, *args)
+    if determinism_check not in ("default", "none"):
+        raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
+    if debug:
+        raise NotImplementedError("checkpoint: torchtwin keeps no trace of ops for debug=True")
+    first_context, second_context = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
+    run = _guarding(function, args, kwargs)
+    if not torch.is_grad_enabled():
+        return run()
+    stops = early_stop if getattr(_settings, "early_stop", None) is None else _settings.early_stop
+    stretch = _Stretch(run, preserve_rng_state, second_context, determinism_check == "default", stops)
+    with saved_tensors_hooks(stretch.pack, stretch.unpack), first_context:
+        return run()
+
+
+def _in_turn(functions: Sequence[Callable[[Any], Any]], value: Any) -> Any:
+    for function in functions:
+        value = function(value)
+    return value
+
+
+def checkpoint_sequential(
+    functions: Any, segments: int, input: Any, use_reentrant: bool | None = None, *, preserve_rng_state: bool = True
+) -> Any:
+    """Applies the functions in turn, in `segments` stretches, of which all but the last are checkpoints."""
+    steps = list(functions)
+    if not 0 < segments <= len(steps):
+        raise ValueError(f"checkpoint_sequential: cannot cut {len(steps)} functions into {segments} segments")
+    length = len(steps) // segments
+    for start in range(0, length * (segments - 1), length):
+        stretch = functools.partial(_in_turn, steps[start : start + length])
+        input = checkpoint(stretch, input, use_reentrant=use_reentrant, preserve_rng_state=preserve_rng_state)
+    return _in_turn(steps[length * (segments - 1) :], input)
