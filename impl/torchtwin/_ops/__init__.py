@@ -2,30 +2,27 @@
 
 # ruff: noqa: F401
 
+import torchtwin._ops.activations
 import torchtwin._ops.attention
 import torchtwin._ops.casting
+import torchtwin._ops.complex_numbers
+import torchtwin._ops.convolution
 import torchtwin._ops.distances
+import torchtwin._ops.dropout
+import torchtwin._ops.elementwise
 import torchtwin._ops.embeddings
 import torchtwin._ops.interop
 import torchtwin._ops.margin_losses
 import torchtwin._ops.multi_head_attention
+import torchtwin._ops.normalization
+import torchtwin._ops.pooling
 import torchtwin._ops.probability_losses
+import torchtwin._ops.products
 import torchtwin._ops.recurrent
 import torchtwin._ops.regression_losses
 import torchtwin._ops.resizing
-import torchtwin._ops.shuffles
-import torchtwin._ops.convolution
-import torchtwin._ops.interop
-import torchtwin._ops.normalization
-import torchtwin._ops.pooling
-import torchtwin._ops.products
-import torchtwin._ops.sliding_blocks
-import torchtwin._ops.activations
-import torchtwin._ops.casting
-import torchtwin._ops.complex_numbers
-import torchtwin._ops.dropout
-import torchtwin._ops.elementwise
-import torchtwin._ops.interop
 import torchtwin._ops.sampling
-import torchtwin._ops.special
+import torchtwin._ops.shuffles
+import torchtwin._ops.sliding_blocks
 import torchtwin._ops.sparse
+import torchtwin._ops.special

@@ -36,7 +36,12 @@ def set_printoptions(
     global _options
     if profile is not None and profile not in _PROFILES:
         raise ValueError(f"set_printoptions: the profile must be one of {list(_PROFILES)}, got {profile!r}")
-    given: dict[str, Any] = dict(precision=precision, threshold=threshold, edgeitems=edgeitems, linewidth=linewidth)
+    given: dict[str, Any] = {
+        "precision": precision,
+        "threshold": threshold,
+        "edgeitems": edgeitems,
+        "linewidth": linewidth,
+    }
     changes = {name: value for name, value in given.items() if value is not None}
     _options = replace(_options if profile is None else _PROFILES[profile], sci_mode=sci_mode, **changes)
 

@@ -111,7 +111,7 @@ class _Handles(RemovableHandle):
 def register_multi_grad_hook(
     tensors: Sequence[Tensor], fn: Callable[[Any], None], *, mode: str = "all"
 ) -> RemovableHandle:
-    """Calls `fn` once a pass: with the list of all the tensors' gradients that it computes, or with the first ("any")."""
+    """Calls `fn` once a pass: with a list of the tensors' gradients that it computes, or with the first ("any")."""
     if mode not in ("all", "any"):
         raise ValueError(f"register_multi_grad_hook: the mode must be 'all' or 'any', got {mode!r}")
     watched = [(place, tensor) for place, tensor in enumerate(tensors) if mode == "all" or tensor.requires_grad]
