@@ -3,6 +3,7 @@
 #include <queue>
 
 #include "autograd/accumulate.h"
+#include "autograd/saved.h"
 #include "ops/basic.h"
 
 namespace tt {
@@ -62,6 +63,8 @@ class Pass {
   TensorList run(Span<Edge> roots, Tensors seeds) {
     const Scoped<Pass*> current(current_pass, this);
     const Scoped<bool> grad_mode(thread_state().grad_enabled, options_.create_graph);
+    // A lone root's hooks see its gradient even if nothing that is asked for lies beyond it.
+    if (roots.size() == 1 && !tasks_[0].is_wanted()) tasks_[0].is_captured = true;
     for (int64_t i = 0; i < roots.size(); ++i)
       deliver(root_tasks_[i], roots[i].index, seeds[i] ? fit_to_edge(seeds[i], roots[i], "backward", i) : Tensor());
     for (int64_t steps = 1; !ready_.empty(); ++steps) {
@@ -172,8 +175,8 @@ class Pass {
     Gradients results;
     if (!leaf) {
       results = apply_rule(*node, grads, needed);
-    } else if (grads[0] && leaf->wants_grad) {
-      accumulate_into_leaf(leaf, std::move(grads[0]));
+    } else if (grads[0]) {
+      if (leaf->wants_grad) accumulate_into_leaf(leaf, std::move(grads[0]));
       if (leaf->post_accumulate_hooks)
         call_object(python_attribute("autograd._hooks", "run_post_accumulate_hooks"), {leaf.ptr()});
     }
@@ -208,7 +211,12 @@ class Pass {
   std::vector<Task> tasks_;
   std::vector<int64_t> root_tasks_, edge_tasks_;
   std::vector<Capture> captures_;
-  std::priority_queue<std::pair<uint64_t, int64_t>> ready_;
+  using Ready = std::pair<uint64_t, int64_t>;  // a node's sequence number, and its task
+  // Accumulators all tie. Leaving ties to the heap runs them, and so their hooks, in PyTorch's order.
+  struct IsEarlier {
+    bool operator()(const Ready& a, const Ready& b) const { return a.first < b.first; }
+  };
+  std::priority_queue<Ready, std::vector<Ready>, IsEarlier> ready_;
 };
 
 }  // namespace
@@ -218,13 +226,15 @@ Gradients apply_rule(Node& node, Gradients& grads, Span<bool> needed) {
   if (!*node.name) {
     const Object flags = tuple_of(needed, [](bool flag) { return to_python(flag); });
     take_from(call_method(&node.head, "_run", {as_tuple(grads).ptr(), flags.ptr()}), backward.results);
-  } else if (std::any_of(grads.begin(), grads.end(), [](const Tensor& grad) { return bool(grad); }) &&
-             std::find(needed.begin(), needed.end(), true) != needed.end()) {
-    if (node.is_released) unpack_saved(node, 0);
-    // Rules are written for dense gradients.
-    for (Tensor& grad : grads)
-      if (grad && grad->traits & kSparse) grad = call("Tensor.to_dense", grad);
-    node.rule(backward);
+  } else {
+    require_saved_intact(node);
+    const bool has_gradient = std::any_of(grads.begin(), grads.end(), [](const Tensor& grad) { return bool(grad); });
+    if (has_gradient && std::find(needed.begin(), needed.end(), true) != needed.end()) {
+      // Rules are written for dense gradients.
+      for (Tensor& grad : grads)
+        if (grad && grad->traits & kSparse) grad = call("Tensor.to_dense", grad);
+      node.rule(backward);
+    }
   }
   fit_to_edges(node, backward.results, needed);
   return std::move(backward.results);

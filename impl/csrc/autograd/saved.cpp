@@ -1,13 +1,41 @@
 // Keeping tensors for backward, and handing them back.
-#include "autograd/node.h"
+#include "autograd/saved.h"
+
 #include "python/convert.h"
 
 namespace tt {
+namespace {
+
+// Saved::output of an input that had a history of its own when it was saved.
+constexpr int32_t kComputedInput = -2;
+
+void require_kept(const Node& node) {
+  require(!node.is_released, node_name(node),
+          ": its saved tensors were freed by an earlier backward; pass retain_graph=True there to go through the graph "
+          "a second time");
+}
+
+void require_unchanged(const Node& node, const Saved& saved) {
+  const Tensor tensor = as_tensor(saved.value.ptr());
+  require(tensor.version() == saved.version, node_name(node), ": a ", tensor.dtype(), " tensor of shape ",
+          tensor.sizes(), " that the gradient needs was modified by an inplace operation; it is at version ",
+          tensor.version(), ", not ", saved.version);
+  require(saved.output != kComputedInput || tensor->grad_fn, node_name(node),
+          ": a tensor that the gradient needs was detached in place; use detach() in place of detach_()");
+}
+
+}  // namespace
+
+void require_saved_intact(const Node& node) {
+  require_kept(node);
+  for (const Saved& saved : node.saved)
+    if (saved.value && !saved.unpack) require_unchanged(node, saved);
+}
 
 void seal_saved(Saved& saved, int32_t output) {
   if (!saved.value) return;
   const Tensor tensor = as_tensor(saved.value.ptr());
-  saved.output = output;
+  saved.output = output < 0 && tensor->grad_fn ? kComputedInput : output;
   if (output >= 0) {
     saved.version = tensor.version();
     saved.value = detach(tensor).or_none();
@@ -21,9 +49,7 @@ void seal_saved(Saved& saved, int32_t output) {
 }
 
 Tensor unpack_saved(Node& node, int64_t index) {
-  require(!node.is_released, node_name(node),
-          ": its saved tensors were freed by an earlier backward; pass retain_graph=True there to go through the graph "
-          "a second time");
+  require_kept(node);
   const Saved saved = node.saved[index];
   if (!saved.value) return {};
   Tensor tensor;
@@ -34,9 +60,7 @@ Tensor unpack_saved(Node& node, int64_t index) {
     tensor = as_tensor(unpacked.ptr());
   } else {
     tensor = as_tensor(saved.value.ptr());
-    require(tensor.version() == saved.version, node_name(node), ": a ", tensor.dtype(), " tensor of shape ",
-            tensor.sizes(), " that the gradient needs was modified by an inplace operation; it is at version ",
-            tensor.version(), ", not ", saved.version);
+    require_unchanged(node, saved);
     // A native rule has no use for an output's history unless it is being recorded itself.
     if (saved.output < 0 || (!grad_enabled() && *node.name)) return tensor;
   }

@@ -140,7 +140,7 @@ void require_writable(const Tensor& tensor, bool recorded) {
   if (!recorded) return;
   if (const Tensor& root = tensor->base) {
     if (tensor->origin != ViewOrigin::Ordinary) refuse_rewrite(tensor);
-    require(root->grad_fn || !root->wants_grad,
+    require(root->grad_fn || !tensor.requires_grad(),
             "a view of a leaf that requires grad cannot be modified inplace; write to it under no_grad");
   }
   require(!tensor->wants_grad || grad_fn(tensor),

@@ -33,7 +33,7 @@ SmallVector<Edge, 2> edges_of(const Object& items, const char* what) {
 }
 
 TensorList backward(const Object& outputs, const Object& seeds, const Object& inputs, BackwardOptions options) {
-  const auto roots = edges_of(outputs, "backward: output"), targets = edges_of(inputs, "backward: input");
+  const auto roots = edges_of(outputs, "backward: output");
   require(is_sequence(seeds.ptr()) && items_of(seeds.ptr()).size() == roots.size(),
           "backward: expected a gradient for each output");
   for (const Edge& root : roots)
@@ -54,6 +54,11 @@ TensorList backward(const Object& outputs, const Object& seeds, const Object& in
             " needs a gradient; only a real scalar can do without");
     gradients[i] = full(info.sizes, 1, info.dtype, info.is_meta);
   }
+  // Only a call that is otherwise sound leaves its inputs retaining their gradients.
+  const Object listed = Object::take(PySequence_Tuple(inputs.ptr()));
+  for (PyObject* input : items_of(listed.ptr()))
+    if (options.accumulate && is_tensor(input)) call_method(input, "retain_grad");
+  const auto targets = edges_of(listed, "backward: input");
   // The engine calls Python, which may call it again.
   if (Py_EnterRecursiveCall(" in a nested backward pass")) throw PythonError();
   struct Leave {
@@ -90,6 +95,7 @@ void add_autograd_functions() {
       function("_call_after_backward", [](const Object& callback) { call_after_backward(callback); }),
       function("_bump_version", [](const Tensor& tensor) { require_writable(tensor, false), bump_version(tensor); }),
       function("_mark_retains_grad", [](const Tensor& tensor, bool retains) { tensor->retains_grad = retains; }),
+      function("_has_history", [](const Tensor& tensor) { return bool(tensor->grad_fn); }),
       function("_detach", [](const Tensor& tensor) { return detach(tensor); }),
       {}};
   add_functions(functions);

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from torchtwin._C import Tensor
+from torchtwin._C import Tensor, _has_history
 from torchtwin._tensor.extending import extends
 from torchtwin.autograd import _hooks
 from torchtwin.autograd._backward import backward
@@ -33,7 +33,7 @@ class Gradients:
     def retain_grad(self: Any) -> None:
         """Makes backward fill `.grad` although this is not a leaf."""
         _require_grad("retain_grad", self)
-        if not self.is_leaf and not self.retains_grad:
+        if _has_history(self) and not self.retains_grad:
             _hooks.retain(self)
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:

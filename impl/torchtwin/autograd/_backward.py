@@ -42,9 +42,6 @@ def backward(
     targets = () if inputs is None else _several(inputs)
     if inputs is not None and not targets:
         raise RuntimeError("backward: 'inputs' is empty; leave it out to reach every leaf")
-    for target in targets:
-        if isinstance(target, Tensor):
-            target.retain_grad()
     outputs = _several(tensors)
     retain = create_graph if retain_graph is None else retain_graph
     _C._run_backward(outputs, _seeds(grad_tensors, len(outputs)), targets, bool(retain), bool(create_graph), True)
