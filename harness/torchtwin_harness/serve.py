@@ -24,23 +24,24 @@ from torchtwin_cases.adapter import Adapter
 from torchtwin_cases.interpreter import run
 
 from . import wire
-from .targets import load_adapter, load_object
+from .targets import TargetSpec, load_adapter, load_object
 
 
-def main(descriptor: int, spec: Any) -> NoReturn:
+def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
     control = socket.socket(fileno=descriptor)
     control.set_inheritable(False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
     warnings.simplefilter("ignore")
     try:
-        adapter = load_adapter(spec)
+        adapter = load_adapter(TargetSpec(**spec))
         hello = {
             "version": adapter.version,
             "python": platform.python_version(),
             "script_import": adapter.script_import,
             "unobservable": frozenset(adapter.unobservable),
             "timeout": adapter.timeout,
+            "translates": hasattr(adapter, "transcript"),
         }
     except Exception as error:
         _send(control, {"error": f"{type(error).__name__}: {error}"})

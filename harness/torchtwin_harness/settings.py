@@ -24,6 +24,7 @@ class Settings:
     reference_python: str | None = None
     use_cache: bool = True
     recorded: str | None = None  # the folder that `torchtwin export` wrote
+    script_cases: str | None = None  # the folder in which `--script` left the script's calls
     corpus: tuple[str, ...] = ()
     expectations: str | None = None
 

@@ -108,6 +108,10 @@ def open_source(settings: Settings) -> Source:
         from .recordings import RecordedSource
 
         return RecordedSource(settings)
+    if settings.script_cases:
+        from .user_script import ScriptSource
+
+        return ScriptSource(settings)
     return Source(settings)
 
 

@@ -11,9 +11,14 @@ from types import ModuleType
 from typing import Any
 
 from torchtwin_cases.adapter import Adapter
+from torchtwin_cases.tensors import Data
 
 #: The adapters that come with the harness, as `module:class`.
-ADAPTERS: dict[str, str] = {}
+ADAPTERS = {
+    "inductor": "torchtwin_harness.adapters.inductor:Inductor",
+    "mlx": "torchtwin_harness.adapters.mlx:MLX",
+    "tinygrad": "torchtwin_harness.adapters.tinygrad:Tinygrad",
+}
 
 ENTRY_POINTS = "torchtwin.adapters"
 
@@ -36,6 +41,17 @@ class TargetSpec:
 
 def load_adapter(spec: TargetSpec) -> Adapter:
     """Import the target. A module that defines a subclass of `Adapter` is an adapter, and any other a library."""
+    adapter = _adapter(spec)
+    if spec.device and not spec.command:  # so that a device which is not there ends the run, and not each case
+        adapter.reset()
+        adapter.make(Data.of([0.0]))
+    return adapter
+
+
+def _adapter(spec: TargetSpec) -> Adapter:
+    if spec.command:
+        command: Adapter = load_object("torchtwin_harness.adapters.command:Command")(spec.command, spec.device)
+        return command
     found = load_object(ADAPTERS.get(spec.name) or _entry_point(spec.name) or spec.name)
     if isinstance(found, ModuleType):
         own = [kind for kind in vars(found).values() if _is_adapter(kind) and kind.__module__ == found.__name__]

@@ -27,14 +27,14 @@ from .targets import TargetSpec
 # Another interpreter gets our packages and nothing else of this one's, whose NumPy or PyTorch would shadow its own.
 _BOOTSTRAP = """
 import importlib.util, sys
-descriptor, packages, path, spec = eval(sys.argv.pop())
+packages, path, address, arguments = eval(sys.argv.pop())
 sys.path += [folder for folder in path if folder not in sys.path]
 class Finder:
     def find_spec(name, *_):
         return importlib.util.spec_from_file_location(name, packages[name]) if name in packages else None
 sys.meta_path.insert(0, Finder)
-from torchtwin_harness import serve, targets
-serve.main(descriptor, targets.TargetSpec(**spec))
+module, function = address.split(":")
+getattr(importlib.import_module(module), function)(*arguments)
 """
 
 _START_SECONDS = 600.0  # for an import, or an export
@@ -125,15 +125,14 @@ class Worker:
 
     def _start(self) -> None:
         self._control, theirs = socket.socketpair()
-        names = ("torchtwin_cases", "torchtwin_oracle", "torchtwin_harness", "torchtwin_reports")
-        packages = {name: found.origin for name in names if (found := importlib.util.find_spec(name))}
-        path = [] if self.spec.python else [str(folder) for folder in sys.path]
         python = self.spec.python or sys.executable
         environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ)
         with theirs:
             try:
                 self._process = subprocess.Popen(
-                    [python, "-c", _BOOTSTRAP, repr((theirs.fileno(), packages, path, asdict(self.spec)))],
+                    python_command(
+                        self.spec.python, "torchtwin_harness.serve:main", theirs.fileno(), asdict(self.spec)
+                    ),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -152,7 +151,8 @@ class Worker:
         if "error" in hello:
             self.close()
             problem = hello["error"].partition("\n")[0]
-            raise CannotRun(f"cannot load {self.spec.name} ({problem}); install it for {python}, or name another")
+            advice = "see docs/protocol.md" if self.spec.command else f"install it for {python}, or name another"
+            raise CannotRun(f"cannot load {self.spec.name} ({problem}); {advice}")
         self._hello = hello
 
     def _request(self, *request: Any) -> None:
@@ -225,6 +225,14 @@ class Worker:
         said = self._output.decode(errors="replace").partition("Fatal Python error")[0].strip().splitlines()[-2:]
         message = lost.message or "; ".join([how, *(text.strip()[:200] for text in said)])
         return Outcome(end=lost.end, error=Raised((lost.end,), message))
+
+
+def python_command(python: str | None, address: str, *arguments: Any) -> list[str]:
+    """The words that call `module:function` with literal arguments in an interpreter, by default this one."""
+    names = ("torchtwin_cases", "torchtwin_oracle", "torchtwin_harness", "torchtwin_reports")
+    packages = {name: found.origin for name in names if (found := importlib.util.find_spec(name))}
+    path = [] if python else [str(folder) for folder in sys.path]
+    return [python or sys.executable, "-c", _BOOTSTRAP, repr((packages, path, address, arguments))]
 
 
 def _kill_group(leader: int) -> None:

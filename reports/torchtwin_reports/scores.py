@@ -132,11 +132,11 @@ def script_verdict(run: Run) -> list[str]:
     if run.script is None:
         return []
     script, statuses = run.script, score(run.results).ids
-    if script.missing or statuses["unsupported"] or statuses["crash"] or statuses["timeout"]:
+    if script.missing or any(finding.harm in ("crash", "missing") for finding in run.findings):
         answer = "would not run"
     elif statuses["diverge"]:
         answer = "has all that it calls, but would not get the same results"
-    elif run.partial or run.sampled or script.unchecked or statuses["invalid"] or not statuses["pass"]:
+    elif run.partial or run.sampled or run.planned or script.unchecked or statuses["invalid"] or not statuses["pass"]:
         answer = "would run as far as it was checked"
     else:
         answer = "would run, and every call that was checked agrees"

@@ -19,7 +19,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from torchtwin_reports import Library, ReportError, Run, write_reports
 from torchtwin_reports.terminal import print_summary
 
-from .. import expectations, tally
+from .. import expectations, tally, user_script
 from ..checker import Checked, Checker
 from ..errors import CannotRun
 from ..findings import listing, write_findings
@@ -36,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_reference(parser)
     add = parser.add_argument_group("running").add_argument
     add("--from", dest="recorded", metavar="DIR", help="run what `torchtwin export` wrote; PyTorch is not needed")
+    add("--script", metavar="FILE", help="check the calls that this PyTorch script makes; its arguments follow --")
+    add("script_arguments", nargs="*", metavar="ARGS", help=argparse.SUPPRESS)
     add("-j", dest="jobs", type=options.count, metavar="N", help="processes (default: up to one a core)")
     add("--tx", action="append", metavar="SPEC", help="a pytest-xdist worker, such as socket=HOST:PORT//chdir=DIR")
     add("--time-budget", type=options.positive, metavar="SECONDS", help="sample the cases evenly to end in this time")
@@ -57,12 +59,15 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs and arguments.tx:
         raise CannotRun("-j and --tx both say where to run; for local workers beside others, add --tx popen")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with closing(Checker(settings)) as checker:
+    recording = user_script.recorded(settings, arguments.script, arguments.script_arguments)
+    with recording as settings, closing(Checker(settings)) as checker:
         if arguments.list:
             print(*checker.source.selected(), sep="\n")
             return 0
         record, stale, problem = _check(checker, arguments)
         ids = checker.source.listed
+        if isinstance(checker.source, user_script.ScriptSource):
+            record = checker.source.concluded(record, arguments.script)
     if problem and not record.results:
         raise problem
     try:
@@ -91,7 +96,7 @@ def _check(
     started, clock = datetime.now(timezone.utc).isoformat(timespec="seconds"), time.monotonic()
     info, reference = checker.target.info, Library("torch", *source.versions, "cpu")
     ids = source.selected()
-    namespaces = tally.namespaces(checker) if len(ids) > _IDS_PER_JOB and not settings.target.command else ()
+    namespaces = tally.namespaces(checker) if len(ids) > _IDS_PER_JOB and not settings.script_cases else ()
     jobs = arguments.jobs or min(usable_cores(), len(ids) // _IDS_PER_JOB + 1)
     if jobs > 1 or arguments.tx:
         checker.close()  # each of xdist's workers has its own

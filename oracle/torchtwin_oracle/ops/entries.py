@@ -43,15 +43,7 @@ class Entry:
     @cached_property
     def kind(self) -> str:
         """The row of the table of tolerances."""
-        if traits.is_uninitialized(self.path):
-            return "metadata"
-        if traits.moves_data(self.path) or traits.selects(self.path):
-            return "exact"
-        if traits.solves(self.path) or self.name == "norm.nuc":
-            return "solver"
-        if self.is_pointwise:
-            return "special" if traits.special_functions(self.path) else "elementwise"
-        return "reduction"
+        return "solver" if self.name == "norm.nuc" else traits.kind(self.path, self.is_pointwise)
 
 
 @dataclass(frozen=True)

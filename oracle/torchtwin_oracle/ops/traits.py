@@ -89,3 +89,16 @@ OPERATORS = {
     "neg": "neg", "positive": "pos", "abs": "abs", "eq": "eq", "ne": "ne", "lt": "lt", "le": "le", "gt": "gt",
     "ge": "ge",
 }  # fmt: skip
+
+
+def kind(name: str, is_pointwise: bool) -> str:
+    """The row of the table of tolerances."""
+    if is_uninitialized(name):
+        return "metadata"
+    if moves_data(name) or selects(name):
+        return "exact"
+    if solves(name):
+        return "solver"
+    if is_pointwise:
+        return "special" if special_functions(name) else "elementwise"
+    return "reduction"
