@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import pickle
 import random
 import time
 from collections import Counter
@@ -13,8 +14,10 @@ from torchtwin_cases import codec
 from torchtwin_cases.suite import Case
 from torchtwin_cases.verdict import HARM
 from torchtwin_reports import Accuracy, Excuse, Finding, Result
+from torchtwin_reports.text import one_line
 
 from . import evidence, expectations
+from .errors import CannotRun
 from .expectations import Expectation
 from .scripts import script
 from .settings import Settings
@@ -131,6 +134,7 @@ class Checker:
             trial.verdict.message,
             cases=len(group),
             script=script(id, trial.case, trial.verdict, trial.expected, self.target.info["script_import"]),
+            native_script=self._native_script(id, trial) if confirmed and status == "diverge" else "",
             comparisons=evidence.comparisons(trial),
             trajectories=evidence.trajectories(found),
             accuracy=evidence.accuracy(trial, self.bench) if confirmed and any(trial.verdict.tolerance) else None,
@@ -139,6 +143,17 @@ class Checker:
             program=None if known else json.loads(codec.dumps("case", id=id, case=trial.case)),
             axes=tuple(axis for axis, _ in axes.most_common(_NAMED_AXES)),
         )
+
+    def _native_script(self, id: str, trial: Trial) -> str:
+        """What a translating adapter asked of its library."""
+        if not self.target.info["translates"]:
+            return ""
+        try:
+            address = "torchtwin_harness.adapters.translation:native_script"
+            lines = pickle.loads(self.target.call(address, trial.case.program, with_adapter=True))
+        except CannotRun:  # it crashed this time
+            return ""
+        return lines and f"# {one_line(f'{id}: {trial.verdict.message}', 300)}\n{lines}"
 
     def _accuracy(self, trials: list[Trial]) -> Accuracy | None:
         """From the case with the most values, among those that were made for measuring."""

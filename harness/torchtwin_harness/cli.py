@@ -13,6 +13,7 @@ from .errors import CannotRun
 COMMANDS = {
     "check": ("torchtwin_harness.commands.check", "check a library against PyTorch and write a report"),
     "bench": ("torchtwin_harness.commands.bench", "time a library beside PyTorch"),
+    "targets": ("torchtwin_harness.commands.targets", "list the adapters, and say why one cannot load"),
     "report": ("torchtwin_harness.commands.report", "render a saved run again, or several as a scoreboard"),
     "diff": ("torchtwin_harness.commands.diff", "list what broke, what was mended and what is new between two runs"),
 }

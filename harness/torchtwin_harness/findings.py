@@ -28,6 +28,8 @@ def write_findings(findings: Sequence[Finding], out: Path) -> None:
     for finding in findings:
         if finding.excuse is None and finding.program is not None:
             files[f"{stem(finding)}.py"] = finding.script
+            if finding.native_script:
+                files[f"{stem(finding)}.native.py"] = finding.native_script
             files[f"{stem(finding)}.json"] = json.dumps(finding.program) + "\n"
     for name, text in files.items():
         replace_file(out / FOLDER / name, text.encode())
@@ -35,6 +37,7 @@ def write_findings(findings: Sequence[Finding], out: Path) -> None:
         if old.name not in files and old.read_bytes().startswith(b'{"format": "torchtwin-case"'):
             old.unlink()
             old.with_suffix(".py").unlink(missing_ok=True)
+            old.with_suffix(".native.py").unlink(missing_ok=True)
 
 
 def listing(run: Run, out: Path, limit: int) -> list[str]:

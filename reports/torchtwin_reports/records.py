@@ -112,6 +112,8 @@ class Finding:
     # The other ids that have it.
     also: tuple[str, ...] = ()
     script: str = ""
+    # The same calls in the target's own spelling, where an adapter translates them.
+    native_script: str = ""
     comparisons: tuple[Comparison, ...] = ()
     trajectories: tuple[Trajectory, ...] = ()
     accuracy: Accuracy | None = None

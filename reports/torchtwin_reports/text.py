@@ -43,7 +43,7 @@ def percent(part: int, whole: int) -> str:
 
 
 def title(library: Library) -> str:
-    device = library.device and f"on {library.device}"
+    device = "" if library.device in ("", "cpu") else f"on {library.device}"
     return " ".join(word for word in (library.name, library.version, device) if word)
 
 

@@ -44,8 +44,9 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the target").add_argument
-    add("--target", default="torchtwin", metavar="NAME", help="a module, an adapter or a file (default: torchtwin)")
+    add("--target", default="", metavar="NAME", help="a module, an adapter or a file (default: torchtwin)")
     add("--target-python", metavar="PATH", help="the interpreter that has the target")
+    add("--target-command", metavar="CMD", help="a program that speaks the JSON Lines protocol; --target names it")
     add("--device", metavar="NAME", help="the device on which the target's tensors are made")
 
 
@@ -59,8 +60,8 @@ def add_reference(parser: argparse.ArgumentParser) -> None:
 def settings(arguments: argparse.Namespace) -> Settings:
     """Paths become absolute, since pytest's workers may start in another folder."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    name = given.pop("target", "torch")
-    name = os.path.abspath(name) if name.endswith(".py") else name
+    name = given.pop("target", "torch") or given.get("target_command") or "torchtwin"
+    name = os.path.abspath(name) if name.endswith(".py") and "target_command" not in given else name
     target = TargetSpec(name, given.get("target_python"), given.get("device"), given.get("target_command"))
     given["corpus"] = tuple(map(os.path.abspath, given.get("corpus", ())))
     expectations = given.pop("expectations", None) or bundled(name)

@@ -73,6 +73,7 @@ function findingBody(finding) {
   const facts = [
     ["Symptom", `${finding.status}: ${finding.symptom}`],
     ["Called at", finding.location],
+    ["Found on", finding.axes.join(", ")],
     ["Also in", finding.also.join(", ")],
     ["Error in ULPs", accuracy && `${data.target} ${ulps(accuracy.target)}, ${data.reference} ${ulps(accuracy.reference)}`],
     ["Known", excuse && `${excuse.kind}: ${excuse.reason}`],
@@ -85,6 +86,8 @@ function findingBody(finding) {
     finding.comparisons.map((comparison) => html("div", { class: "scroll" }, comparisonTable(comparison))),
     finding.trajectories.length > 0 && html("div", { class: "plots" }, finding.trajectories.map(trajectoryPlot)),
     finding.script && copyable(html("pre", {}, highlighted(finding.script)), "Copy script"),
+    finding.native_script && html("p", { class: "muted" }, `The same calls in ${data.target}'s own spelling:`),
+    finding.native_script && copyable(html("pre", {}, highlighted(finding.native_script)), "Copy"),
   );
 }
 

@@ -1,0 +1,98 @@
+"""The lines of a library's own source that a case has run, and their values."""
+
+import math
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+_VARIABLE = re.compile(r"\bv\d+\b")
+_LONGEST_LITERAL = 300
+
+
+class Source(str):
+    """Source text, which stays as it is inside a list or a tuple that is printed."""
+
+    def __repr__(self) -> str:
+        return str.__str__(self)
+
+
+class Transcript:
+    """Each variable is bound once, so any of them can be written again as a function of earlier ones."""
+
+    def __init__(self, imports: str) -> None:
+        self._imports = f"from math import inf, nan\nimport numpy as np\n{imports}"
+        self._modules: dict[str, Any] = {}
+        exec(self._imports, self._modules)
+        self.clear()
+
+    def clear(self) -> None:
+        self.values = dict(self._modules)
+        self._lines: list[str] = []
+        self._tracked: dict[str, str] = {}
+        self._count = 0
+        self._printable = True
+
+    def bind(self, source: str, tracked: bool = False) -> Source:
+        """Run an expression and name its value. A gradient flows only through what is tracked."""
+        self._count += 1
+        name = Source(f"v{self._count}")
+        self.do(f"{name} = {source}")
+        if tracked:
+            self._tracked[name] = source
+        return name
+
+    def do(self, statement: str) -> None:
+        self._lines.append(statement)
+        exec(statement, self.values)
+
+    def show(self, source: str) -> Any:
+        """The value of an expression that the script will print."""
+        self._lines.append(f"print(repr({source}))")
+        return eval(source, self.values)
+
+    def constant(self, array: np.ndarray) -> str:
+        """Source for a NumPy array."""
+        if not array.size:
+            return f"np.zeros({array.shape}, {array.dtype.name!r})"
+        if array.size <= _LONGEST_LITERAL:
+            return f"np.array({_nested(array)}, {array.dtype.name!r})"
+        self._count += 1
+        self._printable = False
+        self.values[f"array{self._count}"] = array.copy()
+        return f"array{self._count}"
+
+    def ancestors(self, name: str) -> set[str]:
+        """The variable and all that it follows from through tracked ones."""
+        found, pending = set(), [name]
+        while pending:
+            if (current := pending.pop()) not in found:
+                found.add(current)
+                pending += _VARIABLE.findall(self._tracked.get(current, ""))
+        return found
+
+    def replay(self, name: str, inputs: Collection[str]) -> str:
+        """The body of a lambda that computes a variable afresh from `inputs`."""
+        needed, fresh, steps = self.ancestors(name), set(inputs), []
+        for variable, source in self._tracked.items():
+            if variable in needed and variable not in fresh and fresh.intersection(_VARIABLE.findall(source)):
+                fresh.add(variable)
+                steps.append((variable, source))
+        if len(steps) <= 1:
+            return steps[0][1] if steps else name
+        return f"({', '.join(f'{variable} := {source}' for variable, source in steps)})[-1]"
+
+    def script(self) -> str:
+        """All the lines, or nothing if an input was too large to write out."""
+        return "\n".join([self._imports, *self._lines, ""]) if self._printable else ""
+
+
+def number(value: Any) -> str:
+    if isinstance(value, complex | np.complexfloating):
+        return f"complex({number(value.real)}, {number(value.imag)})"
+    return "-nan" if value != value and math.copysign(1, value) < 0 else str(value)
+
+
+def _nested(array: Any) -> str:
+    return f"[{', '.join(map(_nested, array))}]" if array.ndim else number(array[()])
