@@ -6,6 +6,7 @@ import ctypes
 import gc
 import math
 import os
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -72,7 +73,7 @@ def live_tensors(adapter: Adapter) -> int:
     for value in gc.get_objects():
         counts.setdefault(type(value), [value, 0])[1] += 1
     return sum(
-        n for kind, (value, n) in counts.items() if "weakref" not in kind.__module__ and adapter.is_tensor(value)
+        n for kind, (value, n) in counts.items() if kind not in weakref.ProxyTypes and adapter.is_tensor(value)
     )
 
 
