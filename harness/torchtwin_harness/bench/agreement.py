@@ -42,7 +42,9 @@ def _arrays(result: Any) -> Iterator[np.ndarray]:
         for item in result:
             yield from _arrays(item)
     elif hasattr(result, "detach"):
-        tensor = result.detach()
+        tensor = result.detach().to_dense() if getattr(result, "is_sparse", False) else result.detach()
+        if str(tensor.dtype).endswith(("bfloat16", "complex32")):  # which NumPy lacks
+            tensor = tensor.cfloat() if tensor.is_complex() else tensor.float()
         yield np.asarray((tensor.resolve_conj().resolve_neg() if hasattr(tensor, "resolve_neg") else tensor).numpy())
     elif isinstance(result, int | float | complex | np.ndarray):
         yield np.asarray(result)

@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from torchtwin_cases import Unsupported
+
 from .agreement import Digest, digest
 from .startup import peak_bytes
 from .workload import Workload
@@ -83,7 +85,7 @@ def _serve() -> None:
             try:
                 reply = "ok", getattr(bench, request)(*arguments)
             except Exception as error:
-                lacking = isinstance(error, AttributeError | ImportError | NotImplementedError)
+                lacking = isinstance(error, AttributeError | ImportError | NotImplementedError | Unsupported)
                 reply = "missing" if lacking else "failed", f"{type(error).__name__}: {error}"
             _settle()
             pickle.dump(reply, replies)

@@ -1,11 +1,14 @@
 """What a workload is, and how its inputs are made alike on both sides."""
 
+import math
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+
+from torchtwin_cases import Adapter, Data
 
 #: A shape, for a tensor of normal draws, or a function of the library.
 Input = tuple[int, ...] | Callable[[Any], Any]
@@ -34,7 +37,7 @@ class Workload:
 
     def scope(self, torch: Any) -> dict[str, Any]:
         """The names that the expression sees. Weights and random draws follow from one seed."""
-        scope = {"torch": torch}
+        scope = {"torch": torch, "math": math, "numpy": np}
         if "F." in self.expression:
             scope["F"] = torch.nn.functional
         if torch is not np:
@@ -56,6 +59,10 @@ def integers(high: int, *shape: int) -> Callable[[Any], Any]:
 def leaf(*shape: int, key: str = "") -> Callable[[Any], Any]:
     """An input that requires a gradient. Two of one shape need keys, or they are equal."""
     return lambda torch: normal(torch, shape, f"{shape}{key}").requires_grad_()
+
+
+def made(data: Data, torch: Any) -> Any:
+    return Adapter(torch).make(data)
 
 
 def _stream(key: str) -> np.random.Generator:

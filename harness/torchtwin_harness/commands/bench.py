@@ -13,21 +13,28 @@ from rich.progress import track
 from torchtwin_reports import Benchmark, Ceiling, Library, ReportError, Timing, write_benchmark
 from torchtwin_reports.terminal import print_benchmark
 
-from ..bench import ceilings
+from ..bench import ceilings, sweep
 from ..bench.rounds import Contest
 from ..bench.sides import Failure, Side
 from ..bench.workload import Workload
 from ..bench.workloads import GOALS, WORKLOADS
 from ..errors import CannotRun
 from ..machine import describe_cpu, usable_cores
+from .options import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--target", default="torchtwin", metavar="NAME", help="a module with PyTorch's API (default: torchtwin)")
-    add("-k", dest="filter", default="", metavar="REGEX", help="search ids; `headline` selects a minute's worth")
-    add("--threads", type=_positive, nargs="+", metavar="N", help="the numbers of threads (default: 1 2)")
-    add("--rounds", type=_positive, default=5, metavar="N", help="turns for each side (default: 5)")
+    add(
+        "-k",
+        dest="filter",
+        default="",
+        metavar="REGEX",
+        help="search ids; `headline` is the main few, `sweep` every op",
+    )
+    add("--threads", type=count, nargs="+", metavar="N", help="the numbers of threads (default: 1 2)")
+    add("--rounds", type=count, default=5, metavar="N", help="turns for each side (default: 5)")
     add(
         "--out",
         type=Path,
@@ -80,6 +87,8 @@ def _selected(pattern: str) -> list[Workload]:
         raise CannotRun(f"-k {pattern!r} is not a regular expression: {error}") from None
     headlines = "headline" in pattern.split("|")
     workloads = [workload for workload in WORKLOADS if search(workload.id) or (headlines and workload.headline)]
+    if "sweep" in pattern:
+        workloads += sweep.workloads(search)
     if not workloads:
         raise CannotRun(f"-k {pattern!r} matches no workload; --list prints their ids")
     return workloads
@@ -115,9 +124,3 @@ def _command(arguments: argparse.Namespace, counts: Sequence[int]) -> tuple[str,
     selection = ("-k", arguments.filter) if arguments.filter else ()
     settings = ("--rounds", str(arguments.rounds), "--threads", *map(str, counts))
     return ("torchtwin", "bench", "--target", arguments.target, *selection, *settings)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
-    return int(text)

@@ -99,14 +99,14 @@ class Sizes:
 
     def _resized(self, sample: Sample, shapes: list[Shape], axis: str, **options: object) -> Iterator[Case]:
         changed = {
-            i: self._grown(data, shape)
+            i: self.grown(data, shape)
             for i, (data, shape) in enumerate(zip(sample.tensors, shapes))
             if shape != data.shape
         }
         if changed and (mended := repaired(self.make.entry, sample.with_tensors(changed))):
             yield self.make.case(mended, axis, **options)  # type: ignore[arg-type]
 
-    def _grown(self, data: Data, shape: Shape) -> Data:
+    def grown(self, data: Data, shape: Shape) -> Data:
         bounds = values.span(data)
         if is_inexact(data.dtype) and "prod" in self.path and "dot_" not in self.path:
             bounds = (0.98, 1.02) if "complex" not in data.dtype else (0.69, 0.72)  # a long product must stay finite

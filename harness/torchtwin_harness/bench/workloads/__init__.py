@@ -19,6 +19,7 @@ GOALS = (
     Goal("resident", "Start, memory", mean=8),
     Goal("size", "Size", limit=25e6),
     Goal("sweep", "Every op", floor=1 / 3),
+    Goal("sweep-small", "Ops that could not be grown"),
 )
 
 WORKLOADS = (
