@@ -72,6 +72,66 @@ Tensor flatten(const Tensor& input, int64_t first, int64_t last) {
   return reshape(input, sizes);
 }
 
+Tensor unflatten(const Tensor& input, int64_t dim, const Dims& given) {
+  dim = wrap_dim("unflatten", dim, input.dim());
+  require(input.dim() > 0 && !given.empty(), "unflatten: cannot split a dimension of ", input.sizes(), " into ", given);
+  Dims sizes = input.sizes();
+  const Dims parts = infer_sizes("unflatten", given, sizes[dim]);
+  sizes.erase(dim);
+  for (int64_t size : parts) sizes.insert(dim++, size);
+  return view(input, sizes);
+}
+
+Tensor movedim(const Tensor& input, const Dims& source, const Dims& destination) {
+  require(source.size() == destination.size(), "movedim: source ", source, " and destination ", destination,
+          " differ in length");
+  const Dims from = wrap_dims("movedim", source, input.dim()), to = wrap_dims("movedim", destination, input.dim());
+  if (input.dim() == 0) return alias(input);
+  Dims order(input.dim(), -1);
+  for (int64_t i = 0; i < from.size(); ++i) order[to[i]] = from[i];
+  for (int64_t d = 0; d < input.dim(); ++d)
+    if (std::find(from.begin(), from.end(), d) == from.end()) *std::find(order.begin(), order.end(), -1) = d;
+  return permute(input, order);
+}
+
+Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
+  dim1 = wrap_dim("diagonal", dim1, input.dim()), dim2 = wrap_dim("diagonal", dim2, input.dim());
+  require(dim1 != dim2, "diagonal: dim1 and dim2 are both ", dim1);
+  const int64_t rows = input.sizes()[dim1], columns = input.sizes()[dim2];
+  offset = std::clamp(offset, -rows, columns);
+  const int64_t row = std::max<int64_t>(-offset, 0), column = std::max<int64_t>(offset, 0);
+  Geometry geometry = input.geometry();
+  geometry.sizes.push_back(std::min(rows - row, columns - column));
+  geometry.strides.push_back(input.strides()[dim1] + input.strides()[dim2]);
+  if (geometry.sizes.back()) geometry.offset += row * input.strides()[dim1] + column * input.strides()[dim2];
+  for (int64_t d : {std::max(dim1, dim2), std::min(dim1, dim2)}) geometry.sizes.erase(d), geometry.strides.erase(d);
+  return recorded_view("DiagonalBackward0", input, std::move(geometry), [offset, dim1, dim2](Backward& b) {
+    const Tensor whole = zeros_for_input(b);
+    copy_(diagonal(whole, offset, dim1, dim2), b.grad());
+    b.give(0, whole);
+  });
+}
+
+Tensor unfold(const Tensor& input, int64_t dim, int64_t size, int64_t step) {
+  dim = wrap_dim("unfold", dim, input.dim());
+  require(size >= 0 && size <= input.size(dim), "unfold: a window of ", size, " does not fit a dimension of ",
+          input.size(dim));
+  require(step > 0, "unfold: the step must be positive, got ", step);
+  Geometry geometry = input.geometry();
+  geometry.sizes.push_back(size), geometry.strides.push_back(input.stride(dim));
+  if (input.dim()) geometry.sizes[dim] = (input.size(dim) - size) / step + 1, geometry.strides[dim] *= step;
+  return recorded_view("UnfoldBackward0", input, std::move(geometry), [dim, size, step](Backward& b) {
+    const Tensor whole = zeros_for_input(b);
+    if (whole.dim() == 0) return b.give(0, sum(b.grad()));
+    // Within a step's width, the windows do not overlap.
+    for (int64_t start = 0; start < size; start += step) {
+      const int64_t stop = start + std::min(step, size - start);
+      add_(slice(unfold(whole, dim, size, step), -1, start, stop), slice(b.grad(), -1, start, stop));
+    }
+    b.give(0, whole);
+  });
+}
+
 Tensor view_dtype(const Tensor& input, DType dtype) {
   require(!(input->traits & (kConj | kNeg)),
           "view: resolve the tensor's conjugation or negation before changing its dtype");
@@ -104,6 +164,10 @@ const Family family([] {
       "reshape_as(input, other)",
       [](const Tensor& input, const Tensor& other) { return reshape(input, other.sizes()); }, kMethod | kView);
   def("flatten(input, start_dim=0, end_dim=-1)", flatten, kCommon | kView);
+  def("unflatten(input, dim, sizes)", unflatten, kCommon | kView);
+  def("movedim(input, source, destination)", movedim, kCommon | kView).alias("moveaxis");
+  def("diagonal(input, offset=0, dim1=0, dim2=1)", diagonal, kCommon | kView);
+  def("unfold(input, dimension, size, step)", unfold, kMethod | kView);
   def("expand(input, size)", expand, kMethod | kView);
   def("broadcast_to(input, size)", expand, kCommon | kView);
   def(

@@ -1,0 +1,127 @@
+#include "ops/scattering.h"
+
+#include "core/map.h"
+#include "core/parallel.h"
+#include "ops/basic.h"
+
+namespace tt {
+namespace {
+
+// Over the values, the tensor at index 0, and the index.
+StridedLoop walk_of(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index) {
+  Dims strides = tensor.dim() ? tensor.strides() : Dims(values.dim());
+  if (values.dim()) strides[dim] = 0;
+  return StridedLoop(values.sizes(), {loop_operand(values, values.sizes()),
+                                      {tensor.data(), strides, tensor.itemsize()},
+                                      loop_operand(index, values.sizes())});
+}
+
+using Run = void (*)(char* const* data, const int64_t* steps, int64_t n, int64_t jump);
+
+// Calls Visit()(value, element of the tensor) along a run. One more in the index is `jump` bytes further.
+template <class T, class Visit>
+void visit_run(char* const* data, const int64_t* steps, int64_t n, int64_t jump) {
+  char *values = data[0], *tensor = data[1], *index = data[2];
+  const int64_t value_step = steps[0], tensor_step = steps[1], index_step = steps[2];
+  if (index_step == 0 && value_step == sizeof(T) && tensor_step == sizeof(T)) {
+    T* __restrict value = reinterpret_cast<T*>(values);
+    T* __restrict element = reinterpret_cast<T*>(tensor + *reinterpret_cast<int64_t*>(index) * jump);
+    for (int64_t k = 0; k < n; ++k) Visit()(value[k], element[k]);
+    return;
+  }
+  for (; n > 0; --n, values += value_step, tensor += tensor_step, index += index_step)
+    Visit()(*reinterpret_cast<T*>(values), *reinterpret_cast<T*>(tensor + *reinterpret_cast<int64_t*>(index) * jump));
+}
+
+struct Read {
+  void operator()(auto& value, const auto& element) const { value = element; }
+};
+
+template <Combine combine>
+struct Write {
+  template <class T>
+  void operator()(const T& value, T& element) const {
+    if constexpr (combine == Combine::Replace)
+      element = value;
+    else if constexpr (combine == Combine::Add)
+      element = static_cast<T>(element + value);
+    else if constexpr (combine == Combine::Multiply && std::is_same_v<T, bool>)
+      element = element && value;
+    else if constexpr (combine == Combine::Multiply)
+      element = static_cast<T>(element * value);
+    else
+      element = (combine == Combine::Largest ? value > element : value < element) || value != value ? value : element;
+  }
+};
+
+template <DTypeSet dtypes, Combine combine>
+Run writer(DType dtype) {
+  Run run;
+  dispatch<dtypes>("scatter", dtype, [&]<class T>() { run = visit_run<T, Write<combine>>; });
+  return run;
+}
+
+Run writer(DType dtype, Combine combine) {
+  if (combine == Combine::Add) return writer<kAll, Combine::Add>(dtype);
+  if (combine == Combine::Multiply) return writer<kAll, Combine::Multiply>(dtype);
+  if (combine == Combine::Largest) return writer<kBool | kReals, Combine::Largest>(dtype);
+  if (combine == Combine::Smallest) return writer<kBool | kReals, Combine::Smallest>(dtype);
+  Run run;
+  dispatch_size(dtype, [&]<class T>() { run = visit_run<T, Write<Combine::Replace>>; });
+  return run;
+}
+
+}  // namespace
+
+void require_in_range(ErrorType type, std::string_view op, const Tensor& index, int64_t size) {
+  if (index.numel() == 0) return;
+  Dims sizes = index.sizes();
+  for (int64_t d = 0; d < sizes.size(); ++d)
+    if (index.strides()[d] == 0) sizes[d] = 1;
+  const StridedLoop walk(sizes, {{index.data(), index.strides(), 8}});
+  parallel_for(walk.count(), 2 * kGrain, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](char* const* data, const int64_t* steps, int64_t n) {
+      const int64_t *values = reinterpret_cast<int64_t*>(data[0]), step = steps[0] / 8;
+      int64_t signs = step == 1 ? 0 : -1;
+      for (int64_t k = 0; step == 1 && k < n; ++k) signs |= values[k] | (size - 1 - values[k]);
+      for (int64_t k = 0; signs < 0 && k < n; ++k)
+        if (const int64_t i = values[k * step]; i < 0 || i >= size)
+          throw_error(type, {op, ": index ", i, " is out of range for a dimension of size ", size});
+    });
+  });
+}
+
+void gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index) {
+  if (values.numel() == 0) return;
+  const StridedLoop walk = walk_of(values, tensor, dim, index);
+  const int64_t jump = tensor.stride(dim) * tensor.itemsize();
+  Run run;
+  dispatch_size(tensor.dtype(), [&]<class T>() { run = visit_run<T, Read>; });
+  const Unlocked unlocked(walk.count(), {values, tensor, index});
+  parallel_for(walk.count(), kGrain / 2, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](auto... part) { run(part..., jump); });
+  });
+}
+
+void scatter_elements(const Tensor& tensor, int64_t dim, const Tensor& index, const Tensor& values, Combine combine) {
+  if (values.numel() == 0) return;
+  if (tensor->traits || (tensor.dtype() == DType::Complex32 && combine != Combine::Replace)) {
+    const Tensor plain = dense(tensor, compute_dtype(tensor.dtype()));
+    scatter_elements(plain, dim, index, to(values, plain.dtype()), combine);
+    return copy_elements(tensor, plain);
+  }
+  const auto apart = [&](const Tensor& t) { return t->storage.is(tensor->storage) ? clone(t) : resolved(t); };
+  const Tensor source = apart(values), places = apart(index);
+  const StridedLoop walk = walk_of(source, tensor, dim, places);
+  const int64_t jump = tensor.stride(dim) * tensor.itemsize();
+  const Run run = writer(tensor.dtype(), combine);
+  // Threads take whole slices of the first dimension, which cannot meet unless that is the one indexed.
+  const bool is_shared = dim > 0 && source.is_contiguous() && !may_overlap(tensor.sizes(), tensor.strides());
+  const int64_t slices = is_shared ? source.size(0) : 1, slice = walk.count() / slices;
+  const Unlocked unlocked(walk.count(), {source, tensor, places});
+  parallel_for(slices, 2 * grain_for(slice), [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin * slice, end * slice, [&](auto... part) { run(part..., jump); });
+  });
+}
+
+}  // namespace tt
