@@ -68,3 +68,57 @@ def test_a_view_with_history_of_a_since_frozen_leaf_cannot_be_written():
     x.requires_grad_(False)
     with pytest.raises(RuntimeError, match="view of a leaf"):
         view.add_(1)
+
+
+def test_a_write_through_a_view_is_spent_after_one_pass():
+    y = leaf() + 1
+    y[0] = leaf()[0]
+    y.backward()
+    with pytest.raises(RuntimeError, match="second time"):
+        y.backward()
+
+
+def test_nothing_is_saved_for_a_view_made_in_no_grad_mode():
+    x = leaf()
+    with torch.no_grad():
+        view = x[:]
+    y = view * 2
+    y.backward()
+    y.backward()
+    assert x.grad is None
+
+
+def test_a_dense_gradient_is_added_to_a_sparse_one():
+    x = leaf(1.0, 2.0)
+    x.grad = torch.sparse_coo_tensor([[1]], [10.0], (2,))
+    x.sum().backward()
+    assert x.grad.tolist() == [1, 11]
+
+
+class Doubling(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, written, bystander):
+        ctx.mark_dirty(written)
+        return written.mul_(2)
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 2, None
+
+
+def test_a_function_that_writes_a_tensor_drops_its_retained_gradient():
+    y = leaf() + 1
+    y.backward(inputs=[y])
+    assert Doubling.apply(y, None).grad is None
+
+
+def test_a_post_accumulate_hook_runs_for_an_undefined_gradient():
+    x, seen = leaf(), []
+    x.register_post_accumulate_grad_hook(lambda tensor: seen.append(tensor.grad))
+    Doubling.apply(leaf() + 1, x).backward()
+    assert seen == [None]
+
+
+def test_the_gradient_of_relu_is_laid_out_like_its_result():
+    x = torch.ones(2, 3).t().requires_grad_()
+    assert torch.autograd.grad(x.relu(), x, torch.ones(3, 2))[0].stride() == (1, 3)
