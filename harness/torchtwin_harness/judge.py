@@ -130,7 +130,7 @@ class Judge:
             expected, actual = expected.values, actual.values
         elif isinstance(expected, Fields) and type(actual) is list and "structure" in self.blind:
             expected = expected.values
-        if "undefined" in rule.ignore:
+        if "undefined" in rule.ignore or "undefined" in self.blind:
             expected, actual = _zeros_for_none(expected, actual), _zeros_for_none(actual, expected)
         if isinstance(expected, Raised) or isinstance(actual, Raised):
             if verdict := self._refusals(expected, actual):

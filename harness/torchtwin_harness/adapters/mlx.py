@@ -92,9 +92,14 @@ def _expand(input: Any, *shape: Any) -> str:
 
 def _transform(native: str, dims: Any) -> Callable[..., str]:
     def spelling(input: Any, n: Any = None, dim: Any = dims, norm: Any = None, *, s: Any = None) -> str:
+        dim = (dim,) if isinstance(dim, int) and dims != -1 else dim
         return f"mx.fft.{native}({input}, {n if s is None else s}, {dim}, norm={norm or 'backward'!r})"
 
     return spelling
+
+
+def _at_least(rank: int) -> Callable[..., str]:
+    return lambda *tensors: f"mx.atleast_{rank}d(*{sizes(tensors)})"
 
 
 def _filled(native: str) -> Callable[..., str]:
@@ -103,7 +108,7 @@ def _filled(native: str) -> Callable[..., str]:
 
 _SAME_UNARY = """abs acos acosh asin asinh atan atanh ceil conj cos cosh erf erfinv exp expm1 floor imag isfinite
     isinf isnan isneginf isposinf log log10 log1p log2 logical_not positive real reciprocal rsqrt sigmoid sign sin
-    sinh sqrt square tan tanh trunc atleast_1d atleast_2d atleast_3d"""
+    sinh sqrt square tan tanh trunc"""
 _SAME_BINARY = """add atan2 bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift floor_divide
     inner kron logaddexp logical_and logical_or logical_xor matmul maximum minimum outer remainder"""
 _ACTIVATIONS = "relu relu6 selu silu mish softsign hardswish"
@@ -178,6 +183,7 @@ _REDUCTIONS: Spellings = {
 _SHAPES: Spellings = {
     "clone": _unary("mx.array"),
     "Tensor.contiguous": _unary("mx.contiguous"),
+    **{f"atleast_{rank}d": _at_least(rank) for rank in (1, 2, 3)},
     "Tensor.T": lambda input: f"{input}.T",
     "Tensor.mT": lambda input: f"{input}.mT",
     "t": lambda input: f"{input}.T" if input.ndim <= 2 else None,

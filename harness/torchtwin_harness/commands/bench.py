@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, timezone
@@ -72,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
     benchmark = Benchmark(
         target, reference, tuple(timings), GOALS, tuple(limits), command, describe_cpu(), started, partial
     )
-    print_benchmark(benchmark, Console())
+    print_benchmark(benchmark, Console(width=None if sys.stdout.isatty() else 200))
     try:
         print(write_benchmark(benchmark, arguments.out))
     except ReportError as error:

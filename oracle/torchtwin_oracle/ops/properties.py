@@ -103,7 +103,7 @@ def _qr(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties:
     if "r" in (*sample.args[1:], sample.kwargs.get("mode")):
         return Properties({"|R|": host.abs(r)}, [])
     unique = {"|R|": host.abs(r), "Q R": q @ r, "Qh Q": _gram(q)}
-    return Properties(unique, [y[1].abs(), y[0][..., : min(sample.tensors[0].shape[-2:])].abs()])
+    return Properties(unique, [y[1].abs(), y[0][..., : min(sample.tensors[0].shape[-2:], default=0)].abs()])
 
 
 def _resized(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties:

@@ -59,7 +59,7 @@ def enlarged(name: str) -> tuple[str, dict[str, Data], int]:
     sizes = Sizes(Assembler(entry, entry.main_dtype, np.random.default_rng(0)), samples, 1)
     # The suite does not grow these, as indices would repeat. A timing does not mind.
     usable = [s for s in samples if s.tensors[0].numel > 1] if traits.overwrites(entry.path) else sizes.samples
-    growable = sorted(usable, key=lambda sample: (-min(len(sample.tensors[0].shape), 2), len(sample.kwargs)))
+    growable = sorted(usable, key=_unusualness)
     best = max((_measured(entry, sample) for sample in samples), key=lambda found: found[2], default=("", {}, 0, 0.0))
     for sample in growable[:_SAMPLES_TRIED]:
         for growth in _growths(sample, indexed=traits.checks_indices(entry.path)):
@@ -72,6 +72,12 @@ def enlarged(name: str) -> tuple[str, dict[str, Data], int]:
 @cache
 def _entries() -> dict[str, dict[str, Any]]:
     return {fields["name"]: fields for fields in database.entries()}
+
+
+def _unusualness(sample: Sample) -> tuple[bool, int, int]:
+    """Plain calls on matrices come first, and a dropout that drops nothing or everything last."""
+    idle = "training" in sample.kwargs and not (sample.kwargs["training"] and 0 < sample.kwargs.get("p", 0.5) < 1)
+    return idle, -min(len(sample.tensors[0].shape), 2), len(sample.kwargs)
 
 
 def _growths(sample: Sample, indexed: bool) -> Iterator[Growth]:

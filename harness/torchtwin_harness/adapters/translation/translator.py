@@ -40,7 +40,7 @@ class Translator(Facade):
 
     unobservable = frozenset(
         ("strides", "requires_grad", "exception_type", "warning", "alias", "aliases", "identity", "identities"),
-    ) | {"version", "mutation", "leak", "live_tensors", "native_bytes"}
+    ) | {"undefined", "version", "mutation", "leak", "live_tensors", "native_bytes"}
 
     spellings: ClassVar[Spellings]
     #: The library's source for each dtype that it has.
