@@ -70,7 +70,7 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
     """A tensor on the memory of any CPU object with `__dlpack__`, or of a capsule. It goes by way of NumPy's dtypes."""
     import numpy as np
 
-    source = ext_tensor if hasattr(ext_tensor, "__dlpack__") else _Capsule(ext_tensor)
+    source: Any = ext_tensor if hasattr(ext_tensor, "__dlpack__") else _Capsule(ext_tensor)
     array = np.from_dlpack(source)
     with warnings.catch_warnings():
         # NumPy calls memory read-only whenever an older producer does not say.

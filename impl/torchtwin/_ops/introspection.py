@@ -13,7 +13,7 @@ from torchtwin._ops.signatures import KINDS
 _OUT, _FACTORY = 16, 64
 _SHOWN = {"Operand": "Tensor | Number", "Ints": "int | Sequence[int]", "Floats": "float | Sequence[float]"}
 _SHOWN |= {"Tensors": "Sequence[Tensor]", "DType": "dtype"}
-_FACTORY_KEYWORDS = (("layout", "layout | None", None), ("device", "str | device | None", None))
+_FACTORY_KEYWORDS = (("layout", "layout | None", None), ("device", "str | int | device | None", None))
 _FACTORY_FLAGS = (("requires_grad", "bool", False), ("pin_memory", "bool", False))
 
 

@@ -20,6 +20,9 @@ def _require_grad(method: str, tensor: Tensor) -> None:
 
 @extends(Tensor)
 class Gradients:
+    _backward_hooks: Any
+    _post_accumulate_grad_hooks: Any
+
     def backward(
         self: Any,
         gradient: Tensor | None = None,

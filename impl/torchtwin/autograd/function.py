@@ -78,7 +78,9 @@ class FunctionCtx(Node):
         self._tensor_inputs = [isinstance(value, Tensor) for value in inputs]
         self._tensor_outputs = [isinstance(value, Tensor) for value in outputs]
         for saved in to_save if is_recorded else ():
-            places = (i for i, output in enumerate(adopted) if output is saved is not None and output.requires_grad)
+            places = (
+                i for i, output in enumerate(adopted) if saved is not None and output is saved and saved.requires_grad
+            )
             self._save(saved, next(places, -1))
         return tuple(adopted)
 

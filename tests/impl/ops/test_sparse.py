@@ -1,0 +1,50 @@
+import pytest
+
+import torchtwin as torch
+
+
+def repeated(values=(1.0, 2.0, 4.0)):
+    return torch.sparse_coo_tensor([[1, 0, 1], [2, 0, 2]], values, (2, 3), check_invariants=True)
+
+
+def test_coalesce_sorts_and_adds_up():
+    with pytest.raises(RuntimeError):
+        repeated().values()
+    merged = repeated().coalesce()
+    assert (merged.indices().tolist(), merged.values().tolist()) == ([[0, 1], [0, 2]], [2, 5])
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda t: t + t,
+        lambda t: torch.ones(2, 3) - t,
+        lambda t: t * 3 / 2,
+        lambda t: t * torch.arange(6.0).view(2, 3),
+        lambda t: t.clone().mul_(2).add_(t, alpha=-3),
+        lambda t: t.pow(2).sqrt().neg(),
+        lambda t: t.t().double(),
+        lambda t: t @ torch.arange(6.0).view(3, 2),
+        lambda t: t.sum(),
+        lambda t: t.norm(),
+    ],
+)
+def test_ops_agree_with_their_dense_forms(op):
+    found, expected = op(repeated()).to_dense(), op(repeated().to_dense())
+    assert (found.dtype, found.tolist()) == (expected.dtype, expected.tolist())
+
+
+def test_gradients_reach_the_values():
+    values = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
+    (repeated(values).to_dense() * torch.arange(6.0).view(2, 3)).sum().backward()
+    assert values.grad.tolist() == [5, 0, 5]
+
+
+def test_an_index_outside_the_size_is_refused():
+    with pytest.raises(RuntimeError):
+        torch.sparse_coo_tensor([[2]], [1.0], (2,), check_invariants=True)
+
+
+def test_an_op_without_a_sparse_form_says_so():
+    with pytest.raises(NotImplementedError):
+        repeated().cumsum(0)
