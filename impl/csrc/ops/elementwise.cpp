@@ -161,12 +161,11 @@ Tensor Elementwise::apply(Tensors operands, const Into& into) const {
   int uses = 0;
   if (needs_grad(operands))
     for (int i = 0; i < slopes_; ++i) uses |= operands[i].requires_grad() ? uses_[i] : 0;
-  Tensor original;
-  for (int i = 0; i < arity_; ++i)
-    if (into.inplace && uses >> i & 1 && operands[i].is(out) && !original) original = clone(out);
+  const Tensor original = into.inplace && uses & kX0 ? clone(out) : operands[0];
   Recording recording(node_name_, operands, into.inplace ? Recording::kInPlace : Recording::kFresh);
+  // As in PyTorch, another operand that is the destination too counts as overwritten.
   for (int i = 0; i < arity_; ++i)
-    if (uses >> i & 1) recording.save(operands[i].is(out) ? original : operands[i]);
+    if (uses >> i & 1) recording.save(i == 0 ? original : operands[i].is(out) ? detach(out) : operands[i]);
   if (uses & kResult) recording.save(out);
   run(operands, common, kernel, out);
   return recording.finish(std::move(out), [this, uses](Backward& b) {

@@ -39,11 +39,6 @@ def saved_result_of_a_view(x, y):
     return root
 
 
-def operand_is_the_destination(x, y):
-    root = x + y
-    return root.mul_(root)
-
-
 def reshaped_in_place(x, y):
     return (x * y).t_().unsqueeze_(0).mul_(x)
 
@@ -76,7 +71,6 @@ def write_through_complex_view(x, y):
         overlapping_window,
         window_on_expanded,
         saved_result_of_a_view,
-        operand_is_the_destination,
         reshaped_in_place,
         indexed_write,
         write_to_imaginary_part,
@@ -112,3 +106,9 @@ def test_views_and_detach_share_a_version_and_data_does_not():
     assert (x._version, detached._version, data._version) == (1, 1, 0)
     assert view._base is x
     assert view[1:]._base is x
+
+
+def test_an_operand_that_is_also_the_destination_counts_as_overwritten():
+    y = torch.ones(1, requires_grad=True) * 2
+    with pytest.raises(RuntimeError, match="inplace"):
+        y.mul_(y).backward()

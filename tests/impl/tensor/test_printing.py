@@ -29,7 +29,8 @@ class Mine(torch.Tensor):
         (torch.nn.Parameter(torch.ones(2)), "Parameter containing:\ntensor([1., 1.], requires_grad=True)"),
         (
             torch.ones(25, requires_grad=True).double(),
-            f"tensor([{'1., ' * 17}1.,\n        {'1., ' * 6}1.], dtype=torch.float64,\n       grad_fn=<ToCopyBackward0>)",
+            f"tensor([{'1., ' * 17}1.,\n        {'1., ' * 6}1.], dtype=torch.float64,\n"
+            "       grad_fn=<ToCopyBackward0>)",
         ),
         (
             torch.eye(2).to_sparse(),
