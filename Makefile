@@ -43,4 +43,5 @@ clean:
 .venv/built: .venv/tools CMakeLists.txt $(NATIVE)
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation --editable '.[check,dev,vision,safetensors]'
 	$(PIP) --no-deps torchvision==0.28.0 torchaudio==2.11.0
+	$(BIN)/python -m compileall -q impl cases oracle harness reports
 	touch $@

@@ -35,7 +35,9 @@ Tensor first_gradient(const Tensor& leaf, Tensor gradient) {
   return copy;
 }
 
-Tensor sum_of(const Tensor& a, const Tensor& b) { return is_sparse(a) || is_sparse(b) ? call("add", a, b) : a + b; }
+Tensor sum_of(const Tensor& a, const Tensor& b) {
+  return is_sparse(a) ? call("add", b, a) : is_sparse(b) ? call("add", a, b) : a + b;
+}
 
 void add_into(const Tensor& total, const Tensor& addend) {
   if (is_sparse(addend))

@@ -30,6 +30,12 @@ def _spread(value: Any) -> list[Any]:
     return list(value) if _holds_tensors(value) else [value]
 
 
+def _restored(value: Any, saved: tuple[Tensor, ...]) -> Any:
+    if type(value) is list:
+        return tuple(_restored(item, saved) for item in value)
+    return saved[value] if type(value) is _Place else value
+
+
 class _RuleNode(Node):
     """`steps` pairs each rule with the edges of each argument that it serves; `values` holds what the rules ask for."""
 
@@ -42,13 +48,7 @@ class _RuleNode(Node):
         saved = self._saved_tensors()
         if all(grad is None for grad in grads):
             return tuple(results)
-
-        def restored(value: Any) -> Any:
-            if type(value) is list:
-                return tuple(map(restored, value))
-            return saved[value] if type(value) is _Place else value
-
-        values = {name: restored(value) for name, value in self.values.items()}
+        values = {name: _restored(value, saved) for name, value in self.values.items()}
         values["grad"] = grads if self.has_several_results else grads[0]
         for rule, edges in self.steps:
             values["needs"] = tuple(any(needed[edge] for edge in span) for span in edges)
