@@ -1,0 +1,8 @@
+"""`python -m torchtwin script.py [ARGS]` and `python -m torchtwin -m module [ARGS]`."""
+
+import sys
+
+from ._scripts.runner import run
+
+if __name__ == "__main__":
+    sys.exit(run(sys.argv[1:]))
