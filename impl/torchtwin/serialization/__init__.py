@@ -1,0 +1,81 @@
+"""Checkpoints in PyTorch's formats."""
+
+import os
+import pickle
+import warnings
+from typing import Any
+
+from .._gaps import missing_attribute
+from . import _legacy, _zip_format
+from ._allowed import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
+from ._archive import ArchiveReader, ArchiveWriter
+from ._files import File, describe_foreign, opened, replacing
+from ._storages import MapLocation
+from ._unpickling import unpickler_for
+
+__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
+__getattr__ = missing_attribute(__name__)
+
+DEFAULT_PROTOCOL = 2
+
+
+def save(
+    obj: object,
+    f: File,
+    pickle_module: Any = pickle,
+    pickle_protocol: int = DEFAULT_PROTOCOL,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Write `obj` to a path or a binary file. If a save to a path fails, the file that was there stays whole."""
+    with replacing(f) as stream:
+        if _use_new_zipfile_serialization:
+            with ArchiveWriter(stream) as archive:
+                _zip_format.write(obj, archive, pickle_module, pickle_protocol)
+        else:
+            _legacy.write(obj, stream, pickle_module, pickle_protocol)
+
+
+def load(
+    f: File,
+    map_location: MapLocation = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    **pickle_load_args: Any,
+) -> Any:
+    """Read what `save` wrote, here or in PyTorch.
+
+    By default the file can make only tensors, plain data and what `safe_globals` allows. With `weights_only=False` it
+    can run any code. With `mmap`, data is read when first touched, and writes to it do not reach the file.
+    """
+    if _is_set("TORCH_FORCE_WEIGHTS_ONLY_LOAD"):
+        weights_only = True
+    elif weights_only is None:
+        weights_only = pickle_module is None and not _is_set("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+    if weights_only and pickle_module is not None:
+        raise RuntimeError("load: weights_only uses its own unpickler, so it cannot be given a pickle_module")
+    if mmap and not isinstance(f, str | os.PathLike):
+        raise ValueError(f"load: mmap needs a path, but got a {type(f).__name__}")
+    unpickle = unpickler_for(weights_only, pickle_module or pickle, {"encoding": "utf-8", **pickle_load_args})
+
+    with opened(f) as (stream, head):
+        if _legacy.recognises(head):
+            if mmap:
+                raise RuntimeError("load: mmap needs the zip format, but this file has the legacy one; save it again")
+            return _legacy.read(stream, unpickle, map_location)
+        if not ArchiveReader.recognises(head):
+            raise describe_foreign(head)
+        archive = ArchiveReader(stream, mapped=bool(mmap))
+        if "constants.pkl" not in archive:
+            return _zip_format.read(archive, unpickle, map_location)
+        if weights_only:
+            raise RuntimeError("load: this is a TorchScript archive, which holds code; open it with jit.load")
+        from ..jit._reading import read_module
+
+        warnings.warn("load: this is a TorchScript archive, so it is opened as by jit.load", stacklevel=2)
+        return read_module(archive, map_location)
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "y", "yes", "true")

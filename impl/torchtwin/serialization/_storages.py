@@ -1,0 +1,96 @@
+"""Storages travel beside a pickle, which refers to each as `("storage", class, key, location, element count)`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import torchtwin
+from torchtwin import UntypedStorage
+
+from ..storage import _CLASS_OF_DTYPE, TypedStorage
+from ._archive import bytes_of
+
+MapLocation: TypeAlias = Callable[[Any, str], Any] | torchtwin.device | str | dict[str, str] | None
+
+
+class Reference(NamedTuple):
+    dtype: torchtwin.dtype
+    key: str
+    location: str
+    nbytes: int
+
+    @classmethod
+    def parse(cls, saved: Any) -> "Reference":
+        match saved:
+            case ("storage", type() as kind, str(key), str(location), int(count), *_) if count >= 0:
+                if kind is UntypedStorage:
+                    return cls(torchtwin.uint8, key, location, count)
+                if issubclass(kind, TypedStorage):
+                    return cls(kind.dtype, key, location, count * kind.dtype.itemsize)
+        raise RuntimeError("load: the file is damaged: it has a malformed reference to a storage")
+
+
+class SavedStorages:
+    """Gives each storage a key the first time that a pickler meets it."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[str, TypedStorage] = {}
+        self._keys: dict[int, str] = {}
+
+    def refer_to(self, storage: TypedStorage | UntypedStorage) -> tuple[Any, ...]:
+        if isinstance(storage, TypedStorage) and storage.dtype in _CLASS_OF_DTYPE:
+            kind: type = _CLASS_OF_DTYPE[storage.dtype]
+        else:
+            untyped = storage.untyped() if isinstance(storage, TypedStorage) else storage
+            kind, storage = UntypedStorage, TypedStorage(wrap_storage=untyped, dtype=torchtwin.uint8)
+        key = self._keys.setdefault(id(storage.untyped()), str(len(self._keys)))
+        first = self.by_key.setdefault(key, storage)
+        if first.dtype != storage.dtype and storage.nbytes():
+            # PyTorch would read both with the first dtype.
+            raise RuntimeError(f"save: one storage is viewed as {first.dtype} and as {storage.dtype}; clone one view")
+        return "storage", kind, key, "cpu", storage.size()
+
+
+class LoadedStorages:
+    """Resolves references: each storage is fetched once, checked, and placed as `map_location` says."""
+
+    def __init__(self, fetch: Callable[[Reference], UntypedStorage], map_location: MapLocation) -> None:
+        self.by_key: dict[str, UntypedStorage] = {}
+        self._fetch = fetch
+        self._map_location = map_location
+        self._on_meta: set[str] = set()
+
+    def resolve(self, saved: Any) -> TypedStorage:
+        reference = Reference.parse(saved)
+        if reference.key not in self.by_key:
+            self.by_key[reference.key] = self._place(self._fetch(reference), reference)
+        storage = TypedStorage(wrap_storage=self.by_key[reference.key], dtype=reference.dtype)
+        if storage.nbytes() != reference.nbytes:
+            raise RuntimeError(
+                f"load: storage {reference.key!r} should have {reference.nbytes} bytes, but has {storage.nbytes()}"
+            )
+        storage._is_meta = reference.key in self._on_meta
+        return storage
+
+    def _place(self, storage: UntypedStorage, reference: Reference) -> UntypedStorage:
+        mapping, location = self._map_location, reference.location
+        if isinstance(mapping, dict):
+            location = str(mapping.get(location, location))
+        elif isinstance(mapping, str | torchtwin.device):
+            location = str(mapping)
+        elif mapping is not None and (placed := mapping(storage, location)) is not None:
+            return placed.untyped() if isinstance(placed, TypedStorage) else placed
+        if location == "meta":
+            self._on_meta.add(reference.key)
+        elif location.partition(":")[0] != "cpu":
+            raise RuntimeError(
+                f"load: a tensor belongs on {location!r}, but there is only a CPU; pass map_location='cpu'"
+            )
+        return storage
+
+
+def swap_bytes(storage: UntypedStorage, dtype: torchtwin.dtype) -> None:
+    """Reverse the byte order of each number, in place."""
+    import numpy
+
+    width = dtype.itemsize // 2 if dtype.is_complex else dtype.itemsize
+    numpy.frombuffer(bytes_of(storage), f"u{width}", storage.nbytes() // width).byteswap(inplace=True)
