@@ -1,0 +1,22 @@
+"""There is no accelerator."""
+
+from typing import Any, NoReturn
+
+
+def is_available() -> bool:
+    return False
+
+
+def device_count() -> int:
+    return 0
+
+
+def current_accelerator(check_available: bool = False) -> None:
+    return None
+
+
+def _needs_a_device(*args: Any, **kwargs: Any) -> NoReturn:
+    raise RuntimeError("accelerator: torchtwin runs on the CPU alone; ask accelerator.is_available() first")
+
+
+current_device_index = set_device_index = current_stream = synchronize = _needs_a_device

@@ -1,0 +1,5 @@
+"""MKL is not used."""
+
+
+def is_available() -> bool:
+    return False

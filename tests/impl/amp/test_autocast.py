@@ -1,0 +1,51 @@
+import threading
+
+import pytest
+from torchtwin.nn import functional as F
+
+import torchtwin as torch
+
+
+def test_products_go_down_losses_go_up_and_the_rest_follows():
+    x = torch.ones(2, 2)
+    with torch.autocast("cpu"):
+        product = x @ x
+        results = [product, F.linear(x, x), product.relu(), F.mse_loss(product, x), x + 1, x.double() @ x.double()]
+    assert [result.dtype for result in results] == [torch.bfloat16] * 3 + [torch.float32] * 2 + [torch.float64]
+    assert (x @ x).dtype == torch.float32
+
+
+def test_einsum_goes_down_only_when_it_is_a_matrix_product():
+    x = torch.ones(2, 2)
+    with torch.autocast("cpu"):
+        assert torch.einsum("ij,jk->ik", x, x).dtype == torch.bfloat16
+        assert torch.einsum("ij,ij->ij", x, x).dtype == torch.float32
+
+
+def test_gradients_arrive_in_the_parameters_dtype_even_after_no_grad():
+    layer = torch.nn.Linear(2, 1)
+    with torch.autocast("cpu"):
+        with torch.no_grad():
+            layer(torch.ones(2))
+        output = layer(torch.ones(2))
+    output.backward()
+    assert (layer.weight.grad.dtype, layer.weight.grad.tolist()) == (torch.float32, [[1, 1]])
+
+
+def test_blocks_nest_and_stay_in_their_thread():
+    x, seen = torch.ones(2, 2), []
+    with torch.autocast("cpu", dtype=torch.float16):
+        with torch.autocast("cpu", enabled=False):
+            seen.append((x @ x).dtype)
+        thread = threading.Thread(target=lambda: seen.append((x @ x).dtype))
+        thread.start()
+        thread.join()
+        seen.append((x @ x).dtype)
+    assert seen == [torch.float32, torch.float32, torch.float16]
+
+
+@pytest.mark.parametrize("args", [("cuda",), ("cpu", torch.float32)])
+def test_what_cannot_apply_warns_and_is_disabled(args):
+    with pytest.warns(UserWarning, match="disabled"), torch.autocast(*args):
+        assert torch.ones(1, 1).mm(torch.ones(1, 1)).dtype == torch.float32
+        assert not torch.is_autocast_enabled("cpu")
