@@ -1,0 +1,51 @@
+"""TorchScript: archives load, run, train and save. There is no compiler, so `script` and `trace` run Python eagerly."""
+
+from .._gaps import missing_attribute, refusing
+from ._eager import (
+    Attribute,
+    Final,
+    annotate,
+    export,
+    fork,
+    ignore,
+    interface,
+    is_scripting,
+    is_tracing,
+    script,
+    script_if_tracing,
+    trace,
+    trace_module,
+    unused,
+    wait,
+)
+from ._module import RecursiveScriptModule, ScriptModule
+from ._primitives import Error
+from ._reading import load
+from ._writing import save
+
+__all__ = [
+    "Attribute",
+    "Error",
+    "Final",
+    "RecursiveScriptModule",
+    "ScriptModule",
+    "annotate",
+    "export",
+    "fork",
+    "ignore",
+    "interface",
+    "is_scripting",
+    "is_tracing",
+    "load",
+    "save",
+    "script",
+    "script_if_tracing",
+    "trace",
+    "trace_module",
+    "unused",
+    "wait",
+]
+__getattr__ = missing_attribute(__name__)
+
+freeze = refusing("jit.freeze")
+optimize_for_inference = refusing("jit.optimize_for_inference")

@@ -1,0 +1,31 @@
+"""TorchScript writes dtypes, layouts, memory formats and reductions as integers."""
+
+from typing import Any
+
+import torchtwin
+
+from .._gaps import gap
+
+_FIRST_DTYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
+_DTYPES = dict(enumerate(_FIRST_DTYPES.split())) | {15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64"}
+_NAMES = {
+    "dtype": _DTYPES,
+    "layout": dict(enumerate(["strided", "sparse_coo"])),
+    "memory_format": dict(enumerate(["contiguous_format", "preserve_format", "channels_last", "channels_last_3d"])),
+}
+_DTYPE_CODES = {getattr(torchtwin, name): code for code, name in _DTYPES.items() if hasattr(torchtwin, name)}
+
+REDUCTIONS = ("none", "mean", "sum")
+
+
+def decode(keyword: str, value: Any) -> Any:
+    """The value that a code stands for, where the keyword is one that takes codes."""
+    if keyword not in _NAMES or type(value) is not int:
+        return value
+    if not hasattr(torchtwin, _NAMES[keyword].get(value, "")):
+        raise gap(f"TorchScript's {keyword} number {value}")
+    return getattr(torchtwin, _NAMES[keyword][value])
+
+
+def dtype_code(dtype: torchtwin.dtype) -> int:
+    return _DTYPE_CODES[dtype]

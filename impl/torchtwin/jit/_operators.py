@@ -1,0 +1,105 @@
+"""Finds the function behind an operator's name. Only listed names are found, so code cannot reach files or memory."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from torchtwin.nn import functional
+
+import torchtwin
+from torchtwin import Tensor
+
+from .._gaps import refusing
+from ._codes import decode
+from ._inner_ops import INNER_OPS
+from ._primitives import ON_ANY_VALUE, ON_PLAIN_VALUES
+
+# Ops that take the same arguments in TorchScript as in Python. Each may also end in an underscore.
+_FUNCTIONS = """
+    abs acos acosh addbmm addcdiv addcmul addmm addmv addr all allclose amax amin aminmax angle any arange argmax
+    argmin argsort argwhere as_strided as_tensor asin asinh atan atan2 atanh atleast_1d atleast_2d atleast_3d baddbmm
+    bernoulli bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bmm
+    broadcast_to bucketize cat cdist ceil chunk clamp clamp_max clamp_min clip clone column_stack complex concat
+    concatenate conj copysign cos cosh count_nonzero cross cummax cummin cumprod cumsum deg2rad detach diag diag_embed
+    diagonal diff digamma dist div divide dot dstack einsum empty empty_like eq equal erf erfc erfinv exp exp2 expm1
+    eye flatten flip fliplr flipud floor floor_divide fmax fmin fmod frac full full_like gather gcd ge greater gru
+    gru_cell gt hamming_window hann_window hstack hypot imag index_add index_copy index_fill index_select inner
+    inverse is_complex is_floating_point is_grad_enabled isclose isfinite isin isinf isnan istft kron kthvalue le lerp
+    less lgamma linspace log log10 log1p log2 logaddexp logcumsumexp logdet logical_and logical_not logical_or
+    logical_xor logit logspace logsumexp lstm lstm_cell lt masked_fill masked_scatter masked_select matmul max maximum
+    mean median meshgrid min minimum mm mode moveaxis movedim mul multinomial multiply mv nan_to_num nanmean nansum
+    narrow ne neg nonzero norm normal numel ones ones_like outer permute polar pow prod quantile rad2deg rand
+    rand_like randint randint_like randn randn_like randperm ravel real reciprocal remainder repeat_interleave reshape
+    rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell roll rot90 round rsqrt scalar_tensor scatter scatter_add
+    scatter_reduce searchsorted select sgn sigmoid sign sin sinc sinh sort split split_with_sizes sqrt square squeeze
+    stack std std_mean sum swapaxes t take take_along_dim tan tanh tensor tensor_split tile topk trace transpose tril
+    tril_indices triu triu_indices true_divide trunc unbind unflatten unsqueeze var var_mean view_as_complex
+    view_as_real vstack where xlogy zeros zeros_like
+"""
+_METHODS = """
+    __and__ __iand__ __ior__ __ixor__ __lshift__ __or__ __rshift__ __xor__ contiguous copy_ cpu dim element_size
+    expand expand_as exponential_ fill_ fill_diagonal_ is_contiguous item new_empty new_full new_ones new_zeros repeat
+    requires_grad_ reshape_as storage_offset to_dense tolist type_as unfold uniform_ view_as zero_
+"""
+_LAYERS = """
+    adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d bilinear celu channel_shuffle conv1d conv2d conv3d
+    conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity gelu glu hardshrink hardsigmoid hardswish
+    hardtanh leaky_relu linear mish one_hot pad pairwise_distance pixel_shuffle pixel_unshuffle prelu relu relu6
+    rms_norm scaled_dot_product_attention selu silu softplus softshrink threshold
+"""
+_FAMILIES = {
+    "fft": "fft fft2 fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft rfft2 rfftn",
+    "linalg": "cholesky cross det eigh inv matrix_norm norm pinv qr slogdet solve svd vecdot vector_norm",
+    "special": "entr erf erfc erfinv expit expm1 gammaln i0 log1p logit ndtr ndtri",
+}
+_RETURNS_A_LIST = frozenset(["chunk", "meshgrid", "split", "split_with_sizes", "tensor_split", "unbind"])
+_FUNCTION_NAMES, _METHOD_NAMES, _LAYER_NAMES = (frozenset(names.split()) for names in (_FUNCTIONS, _METHODS, _LAYERS))
+
+
+def _layer_in_place(name: str) -> Callable[..., Tensor] | None:
+    layer = getattr(functional, name, None)
+    if layer is None or name == "gelu":
+        return None
+    return functools.partial(layer, inplace=True)
+
+
+def _tensor_op(name: str) -> Callable[..., Any] | None:
+    stem = name.removesuffix("_")
+    family, _, member = name.partition("_")
+    if name in INNER_OPS:
+        return INNER_OPS[name]
+    if name in _FUNCTION_NAMES:
+        return getattr(torchtwin, name, None)
+    if name in _METHOD_NAMES or stem in _FUNCTION_NAMES:
+        return getattr(Tensor, name, None)
+    if stem in _LAYER_NAMES:
+        return getattr(functional, name, None) or _layer_in_place(stem)
+    if member in _FAMILIES.get(family, "").split():
+        return getattr(getattr(torchtwin, family, None), member, None)
+    return None
+
+
+def _is_unset(keyword: str, value: Any) -> bool:
+    """Code spells out these defaults, even for ops whose Python form has no such keyword."""
+    return (keyword, value) in (("layout", 0), ("pin_memory", False)) if type(value) in (int, bool) else value is None
+
+
+@functools.lru_cache(maxsize=4096)
+def find(path: str) -> Callable[..., Any]:
+    """The operator that code calls as `path`. An unknown one fails when called, since most sit in unused branches."""
+    path = path.replace("ops.aten.", "torch.", 1)
+    if path in ON_ANY_VALUE:
+        return ON_ANY_VALUE[path]
+    name = path.removeprefix("torch.")
+    on_plain, on_tensors = ON_PLAIN_VALUES.get(name), _tensor_op(name) or refusing(f"the TorchScript operator {path}")
+
+    def operator(*args: Any, **kwargs: Any) -> Any:
+        if on_plain is not None and not any(map(isinstance, args, itertools.repeat(Tensor))):
+            return on_plain(*args, **kwargs)
+        if kwargs:
+            kwargs = {key: decode(key, value) for key, value in kwargs.items() if not _is_unset(key, value)}
+        result = on_tensors(*args, **kwargs)
+        return list(result) if name in _RETURNS_A_LIST else result
+
+    return operator
