@@ -1,6 +1,6 @@
 """Greedy text from GPT-2 weights on the Hugging Face hub. Run it with `python` or with `torchtwin run`.
 
-It needs `pip install huggingface_hub safetensors tokenizers`.
+It needs `pip install huggingface_hub safetensors "tokenizers>=1"`.
 """
 
 import argparse
@@ -69,7 +69,7 @@ class GPT2(nn.Module):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompt", nargs="?", default="The best way to test a program is")
+    parser.add_argument("prompt", nargs="?", default="The history of the printing press begins with")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on the hub, or a folder")
     parser.add_argument("--tokens", type=int, default=40)
     args = parser.parse_args()
@@ -82,7 +82,7 @@ def main() -> None:
     # The file also holds attention masks, which this model does not need.
     model.load_state_dict({name: saved[name] for name in model.state_dict()})
 
-    tokenizer = Tokenizer.from_file(fetch("tokenizer.json"))
+    tokenizer = Tokenizer.from_file(fetch("tokenizer.json")).compile()
     generated = model.generate(tokenizer.encode(args.prompt).ids, args.tokens)
     print(generated)
     print(args.prompt + tokenizer.decode(generated))

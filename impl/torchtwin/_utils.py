@@ -6,8 +6,6 @@ Their arguments come from a file, so each is checked before it reaches memory.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchtwin.nn import Parameter
-
 import torchtwin
 from torchtwin import Tensor
 
@@ -109,12 +107,12 @@ def _restore_attributes(tensor: Tensor, state: Any) -> Tensor:
     return tensor
 
 
-def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: object) -> Parameter:
-    return Parameter(data, requires_grad)
+def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: object) -> Tensor:
+    return torchtwin.nn.Parameter(data, requires_grad)
 
 
 def _rebuild_parameter_with_state(data: Tensor, requires_grad: bool, backward_hooks: object, state: Any) -> Tensor:
-    return _restore_attributes(Parameter(data, requires_grad), state)
+    return _restore_attributes(torchtwin.nn.Parameter(data, requires_grad), state)
 
 
 def _rebuild_from_type_v2(

@@ -91,7 +91,7 @@ class ScriptModule(Module, Instance):
         elif isinstance(value, ScriptModule):
             self._modules[name] = value
         elif isinstance(value, Tensor) and name in self._class.listed("__parameters__"):
-            self._parameters[name] = value  # type: ignore[assignment]
+            self._parameters[name] = value
         elif isinstance(value, Tensor) and name in self._class.listed("__buffers__"):
             self._buffers[name] = value
         else:
@@ -120,9 +120,10 @@ class ScriptModule(Module, Instance):
             self._write(name, _admit(value, ast.arg(name, cls.fields[name])))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> ScriptModule:
-        twin = memo[id(self)] = type(self).__new__(type(self))
+        twin: ScriptModule = object.__new__(type(self))
+        memo[id(self)] = twin
         memo[id(self._class)] = self._class
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
     def __reduce_ex__(self, protocol: Any) -> Any:

@@ -8,7 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from torchtwin import UntypedStorage
 
@@ -159,8 +159,8 @@ class ArchiveWriter:
     """Writes records, each aligned so that it can be mapped. The same records give the same bytes."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream: Any = _Counting(stream)
-        self._zip = zipfile.ZipFile(self._stream, "w")
+        self._stream = _Counting(stream)
+        self._zip = zipfile.ZipFile(cast(IO[bytes], self._stream), "w")
 
     def __enter__(self) -> "ArchiveWriter":
         return self

@@ -58,6 +58,7 @@ class GuardedUnpickler(pickle._Unpickler):
     stack: list[Any]
     pop_mark: Callable[[], list[Any]]
     read: Callable[[int], bytes]
+    load_build: Callable[[], None]
 
     def __init__(self, stream: IO[bytes], resolve: Resolve, **options: Any) -> None:
         super().__init__(_Exact(stream), **options)
@@ -214,7 +215,7 @@ class _WeightsOnly(GuardedUnpickler):
             vars(obj).update(state)
         elif id(type(obj)) in self._added_ids:
             self.stack.append(state)
-            pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+            self.load_build()
         else:
             raise self._refusal("set the state of", type(obj))
 
