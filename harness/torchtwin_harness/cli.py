@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -37,6 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="torchtwin", description="A twin of PyTorch, and the proof of it.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, (_, text) in COMMANDS.items()}
+    subparsers.add_parser("run", help="run an unchanged PyTorch script on torchtwin")
+    if words[:1] == ["run"]:
+        # The script's arguments are its own, and the harness knows the library only by name.
+        os.execv(sys.executable, [sys.executable, "-m", "torchtwin", *words[1:]])
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words[:1])  # prints the help or the error, and exits
     try:

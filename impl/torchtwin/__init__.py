@@ -40,5 +40,23 @@ __getattr__ = _lazy.submodules_on_demand(
     __name__,
     {
         "set_printoptions": "_tensor.printing",
+        "save": "serialization",
+        "load": "serialization",
+        "install": "_scripts.import_hook",
+        "compile": "compiler",
+        "__version__": "torch_version",
+        "autocast": "amp",
+        "GradScaler": "amp",
+        "is_autocast_enabled": "amp.autocast_mode",
+        "get_autocast_dtype": "amp.autocast_mode",
+        "get_float32_matmul_precision": "backends._precision",
+        "set_float32_matmul_precision": "backends._precision",
+        "is_storage": "storage",
+        **{
+            f"{kind}Storage": "storage"
+            for kind in ("Typed", "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double")
+        },
+        "ComplexFloatStorage": "storage",
+        "ComplexDoubleStorage": "storage",
     },
 )

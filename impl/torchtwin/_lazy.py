@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from torchtwin._gaps import not_found
+
 
 def submodules_on_demand(package: str, members: Mapping[str, str] | None = None) -> Callable[[str], Any]:
     """A module `__getattr__`. `members` tells, for names that are not submodules, which submodule defines them."""
@@ -18,7 +20,7 @@ def submodules_on_demand(package: str, members: Mapping[str, str] | None = None)
         except ModuleNotFoundError as error:
             if error.name != module:
                 raise
-            raise AttributeError(f"module {package!r} has no attribute {name!r}") from None
+            raise AttributeError(not_found(f"{package}.{name}")) from None
         if members and name in members:
             found = getattr(found, name)
             setattr(sys.modules[package], name, found)

@@ -25,11 +25,6 @@ class _Modes(threading.local):
         _C._set_function_modes_depth(len(self.stack) - 1)
         return self.stack.pop()
 
-    def replace(self, stack: list[TorchFunctionMode]) -> list[TorchFunctionMode]:
-        _C._set_function_modes_depth(len(stack))
-        before, self.stack = self.stack, stack
-        return before
-
 
 _modes = _Modes()
 

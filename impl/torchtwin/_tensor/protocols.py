@@ -38,15 +38,6 @@ def _assemble(cls: type, requires_grad: bool, *parts: Any) -> Tensor:
     return Tensor._make_subclass(cls, tensor, requires_grad)
 
 
-def _attributes(tensor: Tensor) -> Any:
-    """The instance's own state, in the form that `pickle` and `copy` restore."""
-    if any("__getstate__" in vars(cls) for cls in type(tensor).__mro__[:-1]):
-        return tensor.__getstate__()
-    names = copyreg._slotnames(type(tensor))  # type: ignore[attr-defined]
-    slots = {name: getattr(tensor, name) for name in names if hasattr(tensor, name)}
-    return (vars(tensor), slots) if slots else vars(tensor) or None
-
-
 @extends(Tensor)
 class Protocols:
     __array_priority__ = 1000
@@ -92,7 +83,13 @@ class Protocols:
         return 1, 0
 
     def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
-        return _assemble, (type(self), self.requires_grad, *_parts(self)), _attributes(self)
+        from torchtwin.serialization._pickling import reduce_tensor
+
+        return reduce_tensor(self)
+
+    def storage(self: Any) -> Any:
+        """The tensor's storage, seen as a flat run of its dtype."""
+        return torch.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         if not self.is_leaf:

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from torchtwin.overrides import TorchFunctionMode
-
 import torchtwin
 from torchtwin import Tensor
+from torchtwin.overrides import TorchFunctionMode
 
 from ._op_lists import precision_for
 

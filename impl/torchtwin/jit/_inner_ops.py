@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from torchtwin.nn import functional as F
-
 import torchtwin
 from torchtwin import Tensor
+from torchtwin.nn import functional as F
 
 from .._gaps import gap
 from ..amp import autocast_mode

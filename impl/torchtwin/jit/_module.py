@@ -8,10 +8,9 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from torchtwin.nn import Module
-
 import torchtwin
 from torchtwin import Tensor
+from torchtwin.nn import Module
 
 from .._gaps import gap
 from ..serialization._files import File

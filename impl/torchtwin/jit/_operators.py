@@ -5,10 +5,9 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from torchtwin.nn import functional
-
 import torchtwin
 from torchtwin import Tensor
+from torchtwin.nn import functional
 
 from .._gaps import refusing
 from ._codes import decode

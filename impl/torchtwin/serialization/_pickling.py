@@ -7,10 +7,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from torchtwin.nn import Parameter
-
 import torchtwin
 from torchtwin import Tensor
+from torchtwin.nn import Parameter
 
 from .. import _utils
 from .._gaps import gap

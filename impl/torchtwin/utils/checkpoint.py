@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torchtwin as torch
-from torchtwin import _C, overrides
+from torchtwin import _C
 from torchtwin._C import Tensor
 from torchtwin.autograd import Function
 from torchtwin.autograd.graph import saved_tensors_hooks
@@ -35,11 +35,11 @@ def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
 
 
 class _Circumstances:
-    """The random stream and the modes, such as autocast, under which the first run took place."""
+    """The random stream and the autocast setting under which the first run took place."""
 
     def __init__(self, keeps_stream: bool) -> None:
         self.stream = torch.get_rng_state() if keeps_stream else None
-        self.modes = list(overrides._modes.stack)
+        self.autocast = torch.autocast("cpu", enabled=torch.is_autocast_enabled("cpu"))
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
@@ -47,7 +47,7 @@ class _Circumstances:
             if self.stream is not None:
                 undo.callback(torch.set_rng_state, torch.get_rng_state())
                 torch.set_rng_state(self.stream)
-            undo.callback(overrides._modes.replace, overrides._modes.replace(list(self.modes)))
+            undo.enter_context(self.autocast)
             undo.enter_context(torch.enable_grad())
             yield
 

@@ -1,9 +1,9 @@
 import threading
 
 import pytest
-from torchtwin.nn import functional as F
 
 import torchtwin as torch
+from torchtwin.nn import functional as F
 
 
 def test_products_go_down_losses_go_up_and_the_rest_follows():
