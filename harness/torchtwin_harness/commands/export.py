@@ -1,0 +1,29 @@
+"""`torchtwin export`."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+from ..errors import CannotRun
+from ..progress import progress_bar
+from ..recordings import record
+from ..sources import Source
+from . import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="where the cases go; `check --from DIR` runs them")
+    options.add_selection(parser)
+    options.add_reference(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with closing(Source(options.settings(arguments))) as source, progress_bar(len(source.selected())) as advance:
+        try:
+            count = record(source, arguments.folder, advance)
+        except OSError as error:
+            raise CannotRun(f"cannot write to {arguments.folder} ({error.strerror}); choose another folder") from None
+    print(f"{count:,} cases in {arguments.folder}")
+    return 0

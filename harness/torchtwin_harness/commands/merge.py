@@ -1,0 +1,28 @@
+"""`torchtwin merge`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from torchtwin_reports import ReportError, load_run, merge_runs
+
+from ..errors import CannotRun
+from ..findings import publish, unexpected
+from . import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a shard's folder, or its report.json")
+    options.add_output(parser.add_argument)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        merged = merge_runs([load_run(path) for path in arguments.runs])
+    except ReportError as error:
+        raise CannotRun(str(error)) from None
+    publish(merged, arguments.out, arguments.show)
+    if merged.partial and not unexpected(merged):
+        raise CannotRun("a shard is missing or did not finish, so the report is partial; merge again with all of them")
+    return int(bool(unexpected(merged)))

@@ -1,0 +1,42 @@
+"""`torchtwin replay`."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+from torchtwin_reports.text import one_line, printable
+
+from ..checker import Checker
+from ..corpus import read_case
+from ..errors import CannotRun
+from ..scripts import script
+from . import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", metavar="CASE", help="a file from a run's findings folder or a corpus, or a case id")
+    parser.add_argument("--seed", type=int, metavar="N", help="for a case id (default: 0)")
+    parser.add_argument("--depth", choices=("quick", "standard", "deep"), help="for a case id (default: standard)")
+    options.add_target(parser)
+    options.add_reference(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    arguments.no_expectations = True
+    path = Path(arguments.case)
+    with closing(Checker(options.settings(arguments))) as checker:
+        if path.suffix in (".json", ".py") or path.is_file():
+            id, case = read_case(path.with_suffix(".json") if path.suffix == ".py" else path)
+            [trial] = checker.bench.run([case])
+            status, verdict = trial.verdict.status, trial.verdict
+            binding = checker.target.info["script_import"]
+            scripts = [script(id, case, verdict, trial.expected, binding)] if verdict.symptom else []
+        elif (id := arguments.case) in checker.source.listed:
+            checked = checker.check(id)
+            status, scripts = checked.result.status, [finding.script for finding in checked.findings]
+        else:
+            raise CannotRun(f"{id} is neither a file nor a case id; see the ids with `torchtwin check --list`")
+    print(*map(printable, scripts), one_line(f"{id}: {status}"), sep="\n")
+    return {"pass": 0, "invalid": 2, "discarded": 2}.get(status, 1)

@@ -1,0 +1,36 @@
+"""Faults to plant in PyTorch, for measuring how many the suites find. `torchtwin faults` does the measuring.
+
+No case is written for a fault: one that is missed is mended in a generator.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from .fault import FAULTS, Fault
+
+#: The modules of the catalogue.
+_PARTS = (
+    "values",
+    "forms",
+    "gradients",
+    "streams",
+)
+
+
+def catalogue() -> dict[str, Fault]:
+    for part in _PARTS:
+        importlib.import_module(f"{__name__}.{part}")
+    return FAULTS
+
+
+def plant(name: str) -> Any:
+    """Patch this process's PyTorch with one fault, for good, and return it."""
+    torch = importlib.import_module("torch")
+    catalogue()[name].plant(torch)
+    return torch
+
+
+def plant_in_worker(name: str) -> None:
+    plant(name)

@@ -1,0 +1,72 @@
+"""How a fault is declared, and the means to plant one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Planter = Callable[[Any], None]
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    where: str  # matches the SUITE/NAME, or the whole id, under which it has to be found
+    symptoms: tuple[str, ...]  # it counts as found only with one of these
+    plant: Planter  # patches the `torch` that it is given
+
+
+FAULTS: dict[str, Fault] = {}
+
+
+def fault(where: str, *symptoms: str) -> Callable[[Planter], Planter]:
+    """Add a function to the catalogue under its own name. The symptom is `value` unless others are given."""
+
+    def add(plant: Planter) -> Planter:
+        FAULTS[plant.__name__] = Fault(plant.__name__, where, symptoms or ("value",), plant)
+        return plant
+
+    return add
+
+
+def instead(owner: Any, name: str, when: Callable[..., Any], wrong: Callable[..., Any]) -> None:
+    """Make `owner.name` answer `wrong(real, *args, **kwargs)` where `when(*args, **kwargs)` holds.
+
+    A call that `when` cannot make sense of, such as one with a number in a tensor's place, is left alone.
+    """
+    real = getattr(owner, name)
+
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        try:
+            applies = bool(when(*args, **kwargs))
+        except (AttributeError, TypeError, IndexError, RuntimeError):
+            applies = False
+        return wrong(real, *args, **kwargs) if applies else real(*args, **kwargs)
+
+    setattr(owner, name, patched)
+
+
+def spoil(owner: Any, name: str, when: Callable[..., Any], change: Callable[..., Any]) -> None:
+    """Make `owner.name` answer `change(its result, *args, **kwargs)` where `when` holds."""
+    instead(owner, name, when, lambda real, *args, **kwargs: change(real(*args, **kwargs), *args, **kwargs))
+
+
+def spoil_gradient(owner: Any, name: str, when: Callable[..., Any], change: Callable[..., Any]) -> None:
+    """Leave the result right, and pass its upstream gradient through `change(gradient, *args, **kwargs)`."""
+
+    def hooked(result: Any, *args: Any, **kwargs: Any) -> Any:
+        if result.requires_grad:
+            result.register_hook(lambda gradient: change(gradient, *args, **kwargs))
+        return result
+
+    spoil(owner, name, when, hooked)
+
+
+def always(*args: Any, **kwargs: Any) -> bool:
+    return True
+
+
+def as_if_contiguous(tensor: Any) -> Any:
+    """What a kernel reads that ignores strides."""
+    return tensor.as_strided(tensor.shape, tensor.new_empty(tensor.shape).stride())
