@@ -58,6 +58,10 @@ class Checker:
         self.target.close()
         self.source.close()
 
+    def forget_findings(self) -> None:
+        """Confirm and shrink the next finding of each name as if it were the first."""
+        self._shrunk.clear()
+
     def check(self, id: str, seconds: float | None = None) -> Checked:
         """With `seconds`, run a random sample of the id's cases: at least one, and as many as fit."""
         start = time.monotonic()

@@ -13,6 +13,10 @@ from .errors import CannotRun
 #: Each subcommand's module, which has `add_arguments(parser)` and `run(arguments) -> int`, and its line of help.
 COMMANDS = {
     "check": ("torchtwin_harness.commands.check", "check a library against PyTorch and write a report"),
+    "replay": ("torchtwin_harness.commands.replay", "run one finding's case again"),
+    "export": ("torchtwin_harness.commands.export", "write cases with PyTorch's answers, to check where it is absent"),
+    "merge": ("torchtwin_harness.commands.merge", "join the reports of shards into one"),
+    "faults": ("torchtwin_harness.commands.faults", "measure how many planted faults the suites find"),
     "bench": ("torchtwin_harness.commands.bench", "time a library beside PyTorch"),
     "targets": ("torchtwin_harness.commands.targets", "list the adapters, and say why one cannot load"),
     "report": ("torchtwin_harness.commands.report", "render a saved run again, or several as a scoreboard"),

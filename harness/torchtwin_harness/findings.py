@@ -7,11 +7,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchtwin_reports import Finding, Run
+from rich.console import Console
+
+from torchtwin_reports import Finding, ReportError, Run, write_reports
 from torchtwin_reports.scores import ranked
+from torchtwin_reports.terminal import print_summary
 from torchtwin_reports.text import one_line
 
 from .cache import replace_file
+from .errors import CannotRun
 
 FOLDER = "findings"
 
@@ -22,7 +26,22 @@ def stem(finding: Finding) -> str:
     return re.sub(r"[^\w.-]+", "-", f"{finding.id}-{about}{finding.symptom}")
 
 
-def write_findings(findings: Sequence[Finding], out: Path) -> None:
+def unexpected(run: Run) -> list[Finding]:
+    return [finding for finding in run.findings if finding.is_unexpected]
+
+
+def publish(run: Run, out: Path, limit: int) -> None:
+    """Write a run's reports and scripts, and print its summary."""
+    try:
+        _write_findings(run.findings, out)
+        page = write_reports(run, out)
+    except (OSError, ReportError) as error:
+        raise CannotRun(f"cannot write the report ({error}); choose another folder with --out") from None
+    print_summary(run, Console(), 0, _listing(run, out, limit))
+    print(f"Report: {page}")
+
+
+def _write_findings(findings: Sequence[Finding], out: Path) -> None:
     """A script and a case for each finding that nothing excuses, in place of those of an earlier run."""
     files = {}
     for finding in findings:
@@ -40,7 +59,7 @@ def write_findings(findings: Sequence[Finding], out: Path) -> None:
             old.with_suffix(".native.py").unlink(missing_ok=True)
 
 
-def listing(run: Run, out: Path, limit: int) -> list[str]:
+def _listing(run: Run, out: Path, limit: int) -> list[str]:
     """The unexpected findings, the worst first: where and how, what, and the script. Missing names share a line."""
     findings = [finding for finding in ranked(run) if finding.excuse is None]
     faults = [finding for finding in findings if finding.status != "unsupported"]

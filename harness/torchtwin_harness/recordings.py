@@ -45,7 +45,10 @@ def record(source: Source, folder: Path, advance: Callable[[], None]) -> int:
                 if expected and not is_discarded(case, expected):
                     precise, *rearranged = ask(_reruns(case), case.timeout) if expected.end == "done" else [None]
                     # A rerun that gives the same answer, as most do, is not stored.
-                    rearranged = [None if _same_values(other, expected) and not is_audited(case) else other for other in rearranged]
+                    rearranged = [
+                        None if _same_values(other, expected) and not is_audited(case) else other
+                        for other in rearranged
+                    ]
                     lines.append(codec.dumps("recording", case=case, expected=expected, reruns=[precise, *rearranged]))
         if lines:
             files[id] = f"{id.partition('/')[0]}/{cache.digest(id)}.jsonl.gz"

@@ -17,6 +17,7 @@ class Settings:
     seed: int = 0
     depth: str = "standard"
     axes: str | None = None
+    without_axes: str | None = None
     generated_only: bool = False
     shard: tuple[int, int] | None = None
     timeout: float = 10.0

@@ -75,9 +75,10 @@ class Source:
             yield self._filtered([*self._suite_cases(id), *stored])
 
     def _filtered(self, cases: list[Case]) -> list[Case]:
-        if self.settings.axes:
-            matches = _compiled(self.settings.axes, "--axis").fullmatch
-            cases = [case for case in cases if any(map(matches, case.axes))]
+        for pattern, wanted in ((self.settings.axes, True), (self.settings.without_axes, False)):
+            if pattern:
+                matches = _compiled(pattern, "an axis filter").fullmatch
+                cases = [case for case in cases if any(map(matches, case.axes)) == wanted]
         return [case for case in cases if case.generated or not self.settings.generated_only]
 
     def _suite_cases(self, id: str) -> list[Case]:

@@ -2,6 +2,8 @@
 
 SUITES = {
     "ops": "torchtwin_oracle.ops.suite",
+    "programs": "torchtwin_cases.suites.programs",
+    "random": "torchtwin_cases.suites.random",
     "grad": "torchtwin_cases.suites.grad",
     "zero_grad": "torchtwin_cases.suites.zero_grad",
     "lifetimes": "torchtwin_cases.suites.lifetimes",

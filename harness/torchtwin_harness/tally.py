@@ -39,7 +39,7 @@ def axes(checked: Sequence[Checked]) -> dict[str, int]:
 def stale(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:
     """The expectations that excused nothing, though every case that they cover was run."""
     settings = checker.settings
-    if settings.depth == "quick" or settings.axes or settings.generated_only:
+    if settings.depth == "quick" or settings.axes or settings.without_axes or settings.generated_only:
         return []
     used = {position for each in checked for position in each.excused_by}
     complete = {each.result.id for each in checked if not each.skipped}

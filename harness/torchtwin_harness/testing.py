@@ -1,9 +1,9 @@
 """The suites from another project's pytest.
 
-    test_conformance = conformance_tests("mylib", select="^ops/", depth="quick")
+test_conformance = conformance_tests("mylib", select="^ops/", depth="quick")
 
-    def test_my_gelu():
-        compare("nn.functional.gelu", my_gelu, dtypes=["float32"])
+def test_my_gelu():
+    compare("nn.functional.gelu", my_gelu, dtypes=["float32"])
 """
 
 from __future__ import annotations
@@ -43,7 +43,12 @@ def conformance_tests(
     """
     known = expectations or bundled(target)
     settings = Settings(
-        TargetSpec(target), select, seed, depth, expectations=known and os.fspath(known), corpus=tuple(map(os.fspath, corpus))
+        TargetSpec(target),
+        select,
+        seed,
+        depth,
+        expectations=known and os.fspath(known),
+        corpus=tuple(map(os.fspath, corpus)),
     )
     checker = Checker(settings)
     atexit.register(checker.close)
@@ -103,4 +108,6 @@ def _unexpected(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _explained(findings: Sequence[Finding]) -> str:
-    return "\n".join(f"{finding.status}: {finding.symptom} in {finding.cases} cases\n{finding.script}" for finding in findings)
+    return "\n".join(
+        f"{finding.status}: {finding.symptom} in {finding.cases} cases\n{finding.script}" for finding in findings
+    )

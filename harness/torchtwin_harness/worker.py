@@ -62,6 +62,7 @@ class Worker:
         self._received = bytearray()
         self._output = b""
         self._hello: dict[str, Any] = {}
+        self._prelude: tuple[str, tuple[Any, ...], str] | None = None
 
     def __enter__(self) -> Worker:
         return self
@@ -74,7 +75,7 @@ class Worker:
         """The adapter's `version`, `script_import`, `unobservable` and `timeout`, and the `python` that runs it."""
         if not self._hello:
             self._start()
-        return self._hello
+        return self._hello | {"script_import": self._prelude[2]} if self._prelude else self._hello
 
     def run(self, programs: Sequence[Program]) -> list[Outcome]:
         return [wire.unpack_outcome(packed) for packed in self.run_packed([wire.pack(p) for p in programs])]
@@ -108,6 +109,11 @@ class Worker:
             error = CannotRun(f"{address}{args!r:.80} failed: {payload.decode().strip().splitlines()[-1]}")
             raise error from RuntimeError(payload.decode())
         return bytes(payload)
+
+    def prepare(self, address: str, *args: Any, script_import: str) -> None:
+        """Have every process from now on call `module:function` first. `script_import` does the same in a script."""
+        self.refresh()
+        self._prelude = address, args, script_import
 
     def refresh(self) -> None:
         """Make the next program run in a process that has run none."""
@@ -166,6 +172,8 @@ class Worker:
                 with theirs:
                     socket.send_fds(self._control, [b"!"], [theirs.fileno()])
                 self._pid = pickle.loads(self._receive(_START_SECONDS))
+                if self._prelude:
+                    self.call(self._prelude[0], *self._prelude[1])
             self._line.sendall(wire.frame(pickle.dumps(request, 5)))
         except ConnectionError:
             raise _Lost from None

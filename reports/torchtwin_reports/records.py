@@ -131,6 +131,11 @@ class Finding:
     def ids(self) -> tuple[str, ...]:
         return (self.id, *self.also)
 
+    @property
+    def is_unexpected(self) -> bool:
+        """It is about the target, and nothing excuses it."""
+        return self.excuse is None and self.status != "invalid"
+
 
 @dataclass(frozen=True)
 class Namespace:

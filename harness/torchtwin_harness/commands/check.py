@@ -13,17 +13,14 @@ from contextlib import closing, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-from torchtwin_reports import Library, ReportError, Run, write_reports
-from torchtwin_reports.terminal import print_summary
+from torchtwin_reports import Library, Run
 
 from .. import expectations, tally, user_script
 from ..checker import Checked, Checker
 from ..errors import CannotRun
-from ..findings import listing, write_findings
+from ..findings import publish, unexpected
 from ..machine import describe_cpu, usable_cores
+from ..progress import progress_bar
 from ..scheduling import run_ids
 from . import options
 
@@ -43,8 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--time-budget", type=options.positive, metavar="SECONDS", help="sample the cases evenly to end in this time")
     add("--shrink-time", type=float, metavar="SECONDS", help="for each finding; 0 turns shrinking off (default: 2)")
     add = parser.add_argument_group("results").add_argument
-    add("--out", type=Path, default=Path("report"), metavar="DIR", help="where reports go (default: report)")
-    add("--show", type=options.count, default=20, metavar="N", help="findings to print (default: 20)")
+    options.add_output(add)
     add("--list", action="store_true", help="print the ids, and run nothing")
     add("--expectations", metavar="FILE", help="known differences (default: the harness's own for the target)")
     add("--no-expectations", action="store_true", help="excuse nothing")
@@ -58,6 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise CannotRun("--update-expectations needs a file to write; name it with --expectations")
     if arguments.jobs and arguments.tx:
         raise CannotRun("-j and --tx both say where to run; for local workers beside others, add --tx popen")
+    if arguments.recorded and (arguments.seed is not None or arguments.depth or arguments.corpus):
+        raise CannotRun("an export has its seed, depth and corpus already; give those flags to `torchtwin export`")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     recording = user_script.recorded(settings, arguments.script, arguments.script_arguments)
     with recording as settings, closing(Checker(settings)) as checker:
@@ -70,23 +68,17 @@ def run(arguments: argparse.Namespace) -> int:
             record = checker.source.concluded(record, arguments.script)
     if problem and not record.results:
         raise problem
-    try:
-        write_findings(record.findings, arguments.out)
-        page = write_reports(record, arguments.out)
-    except (OSError, ReportError) as error:
-        raise CannotRun(f"cannot write the report ({error}); choose another folder with --out") from None
-    print_summary(record, Console(), 0, listing(record, arguments.out, arguments.show))
-    print(f"Report: {page}")
+    publish(record, arguments.out, arguments.show)
     if problem:
         raise problem
-    unexpected = [f for f in record.findings if f.excuse is None and f.status != "invalid"]
+    found = unexpected(record)
     if record.partial:
-        return 1 if unexpected else 130
+        return 1 if found else 130
     if arguments.update:
-        expectations.update(Path(updated), stale, unexpected, ids)
-        print(f"{updated}: {len(unexpected)} added, {len(stale)} removed")
+        expectations.update(Path(updated), stale, found, ids)
+        print(f"{updated}: {len(found)} added, {len(stale)} removed")
         return 0
-    return 1 if unexpected else 0
+    return 1 if found else 0
 
 
 def _check(
@@ -101,14 +93,11 @@ def _check(
     if jobs > 1 or arguments.tx:
         checker.close()  # each of xdist's workers has its own
     checked: dict[str, Checked] = {}
-    console = Console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("", total=len(ids))
+    with progress_bar(len(ids)) as advance:
 
         def deliver(each: Checked) -> None:
             checked[each.result.id] = each
-            progress.advance(task)
+            advance()
 
         budget = arguments.time_budget
         order = _breadth_first(ids) if budget else ids

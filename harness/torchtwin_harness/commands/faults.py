@@ -36,7 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise CannotRun(f"no fault's name or place matches {arguments.names!r}")
     settings = options.settings(arguments)
     lengths = []
-    with closing(Checker(replace(settings, target=replace(settings.target, python=settings.reference_python)))) as checker:
+    with closing(
+        Checker(replace(settings, target=replace(settings.target, python=settings.reference_python)))
+    ) as checker:
         for fault in faults:
             if finding := hunt(fault, checker):
                 lengths.append(len(finding.script.splitlines()))

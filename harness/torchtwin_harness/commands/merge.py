@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from torchtwin_reports import ReportError, load_run, merge_runs
 

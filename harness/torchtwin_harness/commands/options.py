@@ -6,6 +6,7 @@ import argparse
 import math
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from ..expectations import bundled
@@ -35,6 +36,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("which cases").add_argument
     add("-k", dest="select", metavar="REGEX", help="only the ids in which this is found, such as '^ops/(add|mul)/'")
     add("--axis", dest="axes", metavar="REGEX", help="only the cases with an axis of this name, such as 'nan|inf'")
+    add("--without-axis", dest="without_axes", metavar="REGEX", help="leave out the cases with such an axis")
     add("--generated-only", action="store_true", help="leave out database samples and cases that are written out")
     add("--seed", type=int, metavar="N", help="of the generated cases (default: 0)")
     add("--depth", choices=("quick", "standard", "deep"), help="how many cases (default: standard)")
@@ -57,6 +59,11 @@ def add_reference(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=positive, metavar="SECONDS", help="CPU time for one case on either side (default: 10)")
 
 
+def add_output(add: Callable[..., object]) -> None:
+    add("--out", type=Path, default=Path("report"), metavar="DIR", help="where reports go (default: report)")
+    add("--show", type=count, default=20, metavar="N", help="findings to print (default: 20)")
+
+
 def settings(arguments: argparse.Namespace) -> Settings:
     """Paths become absolute, since pytest's workers may start in another folder."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
@@ -64,6 +71,8 @@ def settings(arguments: argparse.Namespace) -> Settings:
     name = os.path.abspath(name) if name.endswith(".py") and "target_command" not in given else name
     target = TargetSpec(name, given.get("target_python"), given.get("device"), given.get("target_command"))
     given["corpus"] = tuple(map(os.path.abspath, given.get("corpus", ())))
+    if "recorded" in given:
+        given["recorded"] = os.path.abspath(given["recorded"])
     expectations = given.pop("expectations", None) or bundled(name)
     if expectations and not given.get("no_expectations") and (Path(expectations).exists() or not given.get("update")):
         given["expectations"] = os.path.abspath(expectations)

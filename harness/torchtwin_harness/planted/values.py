@@ -56,7 +56,7 @@ def sqrt_flushes_subnormals(torch: Any) -> None:
 @fault("ops/expm1")
 def expm1_cancels_in_its_vector_loop(torch: Any) -> None:
     def wrong(y: Any, x: Any) -> Any:
-        return torch.where(x.abs() < 1e-7, x.exp() - 1, y)
+        return torch.where((x.abs() < 1e-7) & (x.abs() > 1e-12), x.exp() - 1, y)
 
     spoil(torch, "expm1", lambda x: x.dtype == torch.float32 and x.numel() >= 16, wrong)
 
@@ -64,14 +64,19 @@ def expm1_cancels_in_its_vector_loop(torch: Any) -> None:
 @fault("ops/asinh")
 def asinh_cancels_for_large_negatives(torch: Any) -> None:
     def wrong(y: Any, x: Any) -> Any:
-        return torch.where(x < -1000, (x + (x * x + 1).sqrt()).log(), y)
+        return torch.where((x < -1000) & (x > -1e5), (x + (x * x + 1).sqrt()).log(), y)
 
     spoil(torch, "asinh", lambda x: x.dtype == torch.float32, wrong)
 
 
 @fault("ops/hypot")
 def hypot_overflows(torch: Any) -> None:
-    spoil(torch, "hypot", lambda a, b: a.dtype == torch.float64, lambda y, a, b: y + (a * a).isinf() * 1e308)
+    spoil(
+        torch,
+        "hypot",
+        lambda a, b: a.dtype == torch.float64,
+        lambda y, a, b: y.where((a * a).isfinite() | b.isnan(), math.inf),
+    )
 
 
 @fault("ops/softmax")
@@ -84,11 +89,18 @@ def softmax_does_not_subtract_the_maximum(torch: Any) -> None:
 
 @fault("ops/var")
 def variance_in_one_pass(torch: Any) -> None:
-    def wrong(real: Any, x: Any, dim: Any = None, keepdim: bool = False, **kwargs: Any) -> Any:
-        naive = (x * x).mean(dim, keepdim) - x.mean(dim, keepdim) ** 2
-        return naive * real(x, dim, keepdim=keepdim, **kwargs) / real(x, dim, keepdim=keepdim, correction=0)
+    def wrong(real: Any, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        count = x.numel() // x.mean(dim, keepdim).numel()
+        return ((x * x).mean(dim, keepdim) - x.mean(dim, keepdim) ** 2) * count / (count - 1)
 
-    instead(torch, "var", lambda x, **k: x.dtype == torch.float32 and x.min() > 100 and "out" not in k, wrong)
+    instead(
+        torch,
+        "var",
+        lambda x, dim=None, keepdim=False: (
+            x.dtype == torch.float32 and x.isfinite().all() and min(x.shape, default=0) > 1
+        ),
+        wrong,
+    )
 
 
 @fault("ops/std")
@@ -220,7 +232,9 @@ def addmm_computes_float64_in_float32(torch: Any) -> None:
     def wrong(real: Any, *tensors: Any, **kwargs: Any) -> Any:
         return real(*(tensor.float() for tensor in tensors), **kwargs).double()
 
-    instead(torch, "addmm", lambda *tensors, **k: all(t.dtype == torch.float64 for t in tensors) and "out" not in k, wrong)
+    instead(
+        torch, "addmm", lambda *tensors, **k: all(t.dtype == torch.float64 for t in tensors) and "out" not in k, wrong
+    )
 
 
 @fault("ops/log")
@@ -257,15 +271,15 @@ def layer_norm_adds_eps_outside_the_root(torch: Any) -> None:
     def wrong(real: Any, *args: Any, eps: float = 1e-5) -> Any:
         return real(*args, eps=eps * eps)
 
-    instead(torch.nn.functional, "layer_norm", lambda x, *_, eps=1e-5: eps < 1e-3 and x.abs().max() < 0.1, wrong)
+    instead(torch.nn.functional, "layer_norm", lambda x, *_, eps=1e-5: eps < 1e-3 and 0 < x.var() < 0.01, wrong)
 
 
 @fault("ops/nn.functional.avg_pool2d")
 def avg_pool_always_counts_padding(torch: Any) -> None:
     def wrong(real: Any, *args: Any, **kwargs: Any) -> Any:
-        return real(*args[:5], True, *args[6:], **kwargs)
+        return real(*args, **kwargs | {"count_include_pad": True})
 
-    instead(torch.nn.functional, "avg_pool2d", lambda *args, **_: args[4] and not args[5], wrong)
+    instead(torch.nn.functional, "avg_pool2d", lambda *_, count_include_pad, **k: not count_include_pad, wrong)
 
 
 @fault("ops/nn.functional.interpolate.nearest")
@@ -294,7 +308,9 @@ def kl_div_is_nan_for_a_zero_target(torch: Any) -> None:
 
 @fault("ops/linalg.svd")
 def svd_flips_one_factor_alone(torch: Any) -> None:
-    spoil(torch.linalg, "svd", lambda x, **k: x.ndim > 2 and "out" not in k, lambda y, *_, **k: type(y)((-y[0], *y[1:])))
+    spoil(
+        torch.linalg, "svd", lambda x, **k: x.ndim > 2 and "out" not in k, lambda y, *_, **k: type(y)((-y[0], *y[1:]))
+    )
 
 
 @fault("ops/topk")

@@ -89,6 +89,8 @@ class Contents:
             yield from self._varied("limits", self._sprinkled(*values.hard_values(dtype)[0][1]))
             return
         yield from self._varied("zeros", self._at_bounds, order=1)
+        if self.effort > 1 and any(len(sample.tensors) > 1 for sample in self.samples):
+            yield from self._varied("zeros", self._at_bounds, everywhere=True)
         if dtype in FLOATS:
             only_shapes = {"kind": "metadata"} if traits.mixes(path) and "conv" not in path else {}
             yield from self._varied("nan", self._sprinkled(math.nan), **only_shapes)

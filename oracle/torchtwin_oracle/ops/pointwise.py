@@ -149,7 +149,7 @@ class Pointwise:
             yield make.case(self.shaped(*shapes, template=template), "broadcast", order=1)
         others = [dtype for dtype in DTYPES if dtype != make.dtype]
         for shape, axis in (((5,), "mixed_dtypes"), ((), "zero_dim")):
-            for dtype in make.some(others, 2 if self.effort == 1 else len(others)):
+            for dtype in make.some(others, 3 if self.effort == 1 and not shape else len(others)):
                 sample = self.shaped((5,), template=template)
                 other = values.drawn(replace(sample.tensors[place], dtype=dtype), shape, (1, 4), make.rng)
                 yield make.case(sample.with_tensors({place: other}), axis, "promotion", precision=make.dtype)

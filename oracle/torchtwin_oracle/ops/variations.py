@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from torchtwin_cases.tensors import DTYPES, FLOATS
 from . import traits, values
 from .assembly import Assembler
 from .calls import forms
+from .contents import repaired
 from .entries import Sample
 
 _DESTINATIONS = ("transposed", "stepped", "offset", "channels_last")
@@ -33,16 +34,12 @@ class Variations:
         self.filled = [sample for sample in self.all if sample.tensors and sample.tensors[0].numel > 1] or self.all
 
     def cases(self) -> Iterator[Case]:
-        for _ in range(self.effort):
-            yield from self._layouts()
-            yield from self._forms()
+        yield from self._layouts()
+        yield from self._forms()
         yield from self._derivatives()
         if self.effort > 1:
             yield from self._options()
             yield from self._mixed_dtypes()
-
-    def _suited(self, layout: str) -> list[Sample]:
-        return [sample for sample in self.filled if any(applies(layout, data.shape) for data in sample.tensors)]
 
     def _layouts(self) -> Iterator[Case]:
         make, path = self.make, self.entry.path
@@ -50,55 +47,71 @@ class Variations:
             # Repeated rows would make a matrix singular, or two writes collide.
             if layout == "expanded" and (self.entry.kind == "solver" or traits.overwrites(path) or "_norm" in path):
                 continue
-            for sample in make.some(self._suited(layout), 1):
+            suited = [s for s in self.filled if any(applies(layout, data.shape) for data in s.tensors)]
+            if layout == "channels_last" and not suited and self.effort > 1 and self.entry.kind != "solver":
+                suited = [self._in_four_dims(s) for s in make.some(self.filled, 4) if s.tensors and s.tensors[0].numel]
+            if layout == "expanded":
+                suited = [s for s in suited if s.kwargs.get("sorter") is None and not s.kwargs.get("max_norm")]
+            for turn, sample in enumerate(make.some(suited, self.effort - 1 or 1)):
                 places = [i for i, data in enumerate(sample.tensors) if applies(layout, data.shape)]
-                places = places if self.effort == 1 or make.rng.random() < 0.4 else [make.pick(places)]
-                moved = sample.with_tensors({i: relaid(sample.tensors[i], layout) for i in places})
-                if layout != "expanded" or not (sample.kwargs.get("sorter") or sample.kwargs.get("max_norm")):
+                alone = [[place] for place in places[:3]] * (self.effort > 1 and len(places) > 1 and not turn)
+                for chosen in filter(None, (places, *alone)):
+                    moved = sample.with_tensors({i: relaid(sample.tensors[i], layout) for i in chosen})
                     yield make.case(moved, layout, order=int(self.effort > 1 or make.dtype == "float64"))
+
+    def _in_four_dims(self, sample: Sample) -> Sample:
+        """The sample with trailing dimensions added, for an op whose own samples hold no image."""
+        first = sample.tensors[0].shape
+        shape = (*first, 2, 3, 2, 2)[:4]
+        grown = {
+            position: values.drawn(data, shape, values.span(data), self.make.rng)
+            for position, data in enumerate(sample.tensors)
+            if data.shape == first and len(first) < 4
+        }
+        return (not traits.overwrites(self.entry.path) and repaired(self.entry, sample.with_tensors(grown))) or sample
 
     def _forms(self) -> Iterator[Case]:
         make = self.make
         for form in forms(self.entry):
-            sample = make.pick(self.filled)
-            if form == "out":
-                yield from self._out(sample)
-            elif form in ("inplace", "augmented"):
-                yield from self._inplace(form)
-            elif form == "operator":
-                yield make.case(replace(sample, kwargs={}), form, form=form, order=1)
-            elif self.effort > 1 or form == "method":
+            if form in ("out", "inplace", "augmented"):
+                layouts = _DESTINATIONS if self.effort > 1 and form != "augmented" else [make.pick(_DESTINATIONS[:3])]
+                yield from self._out(layouts) if form == "out" else self._inplace(form, layouts)
+                continue
+            for sample in make.some(self.filled, self.effort if form in ("method", "operator") else self.effort // 3):
+                sample = replace(sample, kwargs={}) if form == "operator" else sample
                 yield make.case(sample, form.partition(":")[0], form=form, order=1)
 
-    def _inplace(self, form: str) -> Iterator[Case]:
+    def _inplace(self, form: str, layouts: Sequence[str]) -> Iterator[Case]:
         make = self.make
-        fitting = [s for s in self.filled if s.outputs and s.args[:1] == tuple(s.tensors[:1])]
+        fitting = [s for s in self.filled if s.outputs and s.tensors and s.args[0] is s.tensors[0]]
         fitting = [s for s in fitting if s.outputs[0][2] == s.tensors[0].shape] or fitting
-        for sample in make.some(fitting, 1):
-            sample = replace(sample, kwargs={}) if form == "augmented" else sample
-            layout = make.pick(_DESTINATIONS)
-            # Whether the result fits the destination's dtype is part of what is checked.
-            moved = sample.with_tensors({0: relaid(sample.tensors[0], layout)})
-            yield make.case(moved, "inplace", layout, form=form, expect="refused")
-            if self.effort > 1:
-                yield make.case(sample, "inplace", form=form, order=1)
+        fitting = [replace(sample, kwargs={}) for sample in fitting] if form == "augmented" else fitting
+        for layout in layouts:
+            for sample in make.some([s for s in fitting if applies(layout, s.tensors[0].shape)], 1):
+                # Whether the result fits the destination's dtype is part of what is checked.
+                moved = sample.with_tensors({0: relaid(sample.tensors[0], layout)})
+                yield make.case(moved, "inplace", layout, form=form, expect="refused")
+        for sample in make.some(fitting, self.effort - 1):
+            yield make.case(sample, "inplace", form=form, order=1)
 
-    def _out(self, sample: Sample) -> Iterator[Case]:
+    def _out(self, layouts: Sequence[str]) -> Iterator[Case]:
         make = self.make
-        if (
-            not sample.outputs
-            or len(sample.outputs) > 4
-            or any(dtype not in DTYPES for _, dtype, _, _ in sample.outputs)
-        ):
-            return
-        blanks = [Data.of(np.zeros(0), dtype) for _, dtype, _, _ in sample.outputs]
-        layout = make.pick(_DESTINATIONS)
-        used = [values.drawn(blank, output[2], (1, 9), make.rng) for blank, output in zip(blanks, sample.outputs)]
-        yield make.case(sample, "out", layout, out=[relaid(data, layout) for data in used])
-        if self.effort > 1:
-            yield make.case(sample, "out", out=make.pick([blanks, used]))
-        if self.effort > 1 and self.entry.is_pointwise and blanks[0].dtype == "float32":
-            yield make.case(sample, "out", "mixed_dtypes", out=[Data.of(np.zeros(0))], precision="float32")
+        usable = [s for s in self.filled if 0 < len(s.outputs) < 5 and all(output[1] in DTYPES for output in s.outputs)]
+
+        def blanks(sample: Sample) -> list[Data]:
+            return [Data.of(np.zeros(0), dtype) for _, dtype, _, _ in sample.outputs]
+
+        for layout in layouts:
+            for sample in make.some([s for s in usable if applies(layout, s.outputs[0][2])], 1):
+                used = [
+                    values.drawn(*pair, (1, 9), make.rng)
+                    for pair in zip(blanks(sample), (o[2] for o in sample.outputs))
+                ]
+                yield make.case(sample, "out", layout, out=[relaid(data, layout) for data in used])
+        for sample in make.some(usable, int(self.effort > 1)):
+            yield make.case(sample, "out", out=blanks(sample))
+            if self.entry.is_pointwise and [output[1] for output in sample.outputs] == ["float32"]:
+                yield make.case(sample, "out", "mixed_dtypes", out=[Data.of(np.zeros(0))], precision="float32")
 
     def _derivatives(self) -> Iterator[Case]:
         make = self.make
@@ -113,10 +126,10 @@ class Variations:
                 yield make.case(sample, order=2)
         # A library may skip, or misplace, the gradients of some inputs when others need none.
         several = [sample for sample in trained if sum(data.requires_grad for data in sample.tensors) > 1]
-        for sample in make.some(several, self.effort - 1):
-            frozen = make.pick([i for i, data in enumerate(sample.tensors) if data.requires_grad])
-            partly = sample.with_tensors({frozen: replace(sample.tensors[frozen], requires_grad=False)})
-            yield make.case(partly, "frozen_input", order=1)
+        for sample in make.some(several, self.effort // 3):
+            for frozen in [i for i, data in enumerate(sample.tensors) if data.requires_grad][:4]:
+                partly = sample.with_tensors({frozen: replace(sample.tensors[frozen], requires_grad=False)})
+                yield make.case(partly, "frozen_input", order=1)
 
     def _options(self) -> Iterator[Case]:
         """Each option that the samples or the signature know of, at another value."""
