@@ -82,7 +82,12 @@ class Reference:
             self._missed = True
             limits = [timeouts[index] for index in new] if timeouts else None
             answers = self._worker.run_packed([programs[index] for index in new], limits)
-            self._known.update(zip([keys[index] for index in new], answers))
+            for position, (index, answer) in enumerate(zip(new, answers)):
+                if not wire.is_done(answer) and wire.unpack_outcome(answer).end == "crash":
+                    # An earlier program may have spoilt the heap. This one gets a process of its own.
+                    self._worker.refresh()
+                    [answer] = self._worker.run_packed([programs[index]], limits and [limits[position]])
+                self._known[keys[index]] = answer
         self._used.update((key, self._known[key]) for key in keys)
         return [self._known[key] for key in keys]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.layouts import contiguous, relaid
-from torchtwin_cases.program import Attr, Call, Let, Lib, Program, rewrite, walk
+from torchtwin_cases.program import Attr, Call, Host, Let, Lib, Program, With, rewrite, walk
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, Recipe
 
@@ -39,6 +39,11 @@ def widened(program: Program) -> Program | None:
         return Lib(_WIDER[node.path]) if type(node) is Lib and node.path in _WIDER else node
 
     return Program((Let(None, Call(Lib("set_default_dtype"), (Lib("float64"),))), *rewrite(program, widen).steps))
+
+
+def repeated(program: Program) -> Program:
+    """The same program, on a heap that holds other leftovers."""
+    return Program((With(Call(Host("torchtwin_harness.heap.scrambled")), program.steps),))
 
 
 def rearranged(case: Case) -> list[Program]:

@@ -12,7 +12,7 @@ from torchtwin_cases.program import Let, Program
 from torchtwin_cases.suite import Case
 from torchtwin_cases.verdict import Verdict
 
-from . import wire
+from . import reruns, wire
 from .judge import DISCARDED, PASS, Judge, is_audited, is_discarded
 from .worker import Worker
 
@@ -67,13 +67,13 @@ class Bench:
         answers = self.target.run_packed([programs[i] for i in kept], [cases[i].timeout for i in kept])
         actual = dict(zip(kept, answers))
         return [
-            self._trial(case, own[index], expected[index], actual[index])
+            self._trial(case, expected[index], actual[index])
             if index in actual
             else Trial(case, DISCARDED, (expected[index], _NOT_RUN))
             for index, case in enumerate(cases)
         ]
 
-    def _trial(self, case: Case, program: bytes, expected: bytes, actual: bytes) -> Trial:
+    def _trial(self, case: Case, expected: bytes, actual: bytes) -> Trial:
         if case.readback and wire.is_done(expected) and wire.is_done(actual):
             expected, actual = (self._read_back(case.readback, side) for side in (expected, actual))
         if expected == actual and wire.is_done(expected) and not is_audited(case):
@@ -81,13 +81,11 @@ class Bench:
         judge = self.judge(case, wire.unpack_outcome(expected))
         verdict = judge.verdict(wire.unpack_outcome(actual))
         if verdict.status == "diverge" and verdict.differing is not None and not case.readback:
-            # Unpickling stops at the pickle's end, so the extra byte only gets the program past the cache.
-            [again] = self.reference.run_packed([program + b"2"], [case.timeout])
-            if again != expected and wire.is_done(again):
-                wavering = judge.verdict(wire.unpack_outcome(again))
-                if wavering.status == "diverge" and wavering.observation == verdict.observation:
-                    message = f"the reference differs from run to run ({wavering.message})"
-                    verdict = Verdict("invalid", "inconsistent", message)
+            again = self.ask(reruns.repeated(case.reference or case.program))
+            wavering = judge.verdict(again) if again.end == "done" else PASS
+            if wavering.status == "diverge" and wavering.observation == verdict.observation:
+                message = f"the reference differs from run to run ({wavering.message})"
+                verdict = Verdict("invalid", "inconsistent", message)
         return Trial(case, verdict, (expected, actual))
 
     def _read_back(self, readback: Program, packed: bytes) -> bytes:

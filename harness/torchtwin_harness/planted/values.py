@@ -277,9 +277,9 @@ def layer_norm_adds_eps_outside_the_root(torch: Any) -> None:
 @fault("ops/nn.functional.avg_pool2d")
 def avg_pool_always_counts_padding(torch: Any) -> None:
     def wrong(real: Any, *args: Any, **kwargs: Any) -> Any:
-        return real(*args, **kwargs | {"count_include_pad": True})
+        return real(*args[:5], True, *args[6:], **kwargs)
 
-    instead(torch.nn.functional, "avg_pool2d", lambda *_, count_include_pad, **k: not count_include_pad, wrong)
+    instead(torch.nn.functional, "avg_pool2d", lambda *args, **_: not args[5], wrong)
 
 
 @fault("ops/nn.functional.interpolate.nearest")

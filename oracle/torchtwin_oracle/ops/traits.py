@@ -79,6 +79,8 @@ mixes = _names(
     r"""fft\.(?!.*shift).* i?stft F.interpolate F.upsample_bilinear F.grid_sample grid_sampler.* F.conv.*
     cdist cov corrcoef"""
 )
+#: PyTorch does not check that their arguments agree, and reads or writes out of bounds if they do not.
+trusts_its_arguments = _names("as_strided.* native_.* F.ctc_loss F.embedding_bag F.max_unpool.d grid_sampler.*")
 #: Its result depends on strides, and not on elements alone.
 reads_storage = _names("as_strided.* resize_.*")
 

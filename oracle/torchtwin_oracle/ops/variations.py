@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,14 +16,9 @@ from .assembly import Assembler
 from .calls import forms
 from .contents import repaired
 from .entries import Sample
+from .options import Options
 
 _DESTINATIONS = ("transposed", "stepped", "offset", "channels_last")
-# They choose a device or a storage format, repeat another option, or promise something about the input.
-_FIXED_OPTIONS = frozenset(
-    {"requires_grad", "pin_memory", "non_blocking", "sparse", "sparse_grad", "cudnn_enabled", "assume_unique", "sorted"}
-    | {"return_indices", "return_inverse", "return_counts", "as_tuple", "need_weights", "stable", "accumulate"}
-)
-_CHOICES = (("none", "mean", "sum"), ("forward", "backward", "ortho"), ("zeros", "border", "reflection"))
 
 
 class Variations:
@@ -38,7 +32,7 @@ class Variations:
         yield from self._forms()
         yield from self._derivatives()
         if self.effort > 1:
-            yield from self._options()
+            yield from Options(self.make, self.filled, self.effort).cases()
             yield from self._mixed_dtypes()
 
     def _layouts(self) -> Iterator[Case]:
@@ -130,37 +124,6 @@ class Variations:
             for frozen in [i for i, data in enumerate(sample.tensors) if data.requires_grad][:4]:
                 partly = sample.with_tensors({frozen: replace(sample.tensors[frozen], requires_grad=False)})
                 yield make.case(partly, "frozen_input", order=1)
-
-    def _options(self) -> Iterator[Case]:
-        """Each option that the samples or the signature know of, at another value."""
-        make, entry = self.make, self.entry
-        if entry.kind == "solver":  # its options say which half of a matrix means anything
-            return
-        known: dict[str, list[Sample]] = {name: [] for name in entry.defaults}
-        for sample in self.filled:
-            for name, (_, value) in sample.named(entry).items():
-                if type(value) in (bool, int, float, str):
-                    known.setdefault(name, []).append(sample)
-        for name in sorted(set(known) - _FIXED_OPTIONS):
-            for sample in make.some(known[name], self.effort - 1) + make.some(self.filled, 1 + (not known[name])):
-                key, value = sample.named(entry).get(name, (name, entry.defaults.get(name)))
-                if (other := self._another(name, value, sample)) is not None:
-                    yield make.case(sample.with_argument(key, other), "options", order=1)
-
-    def _another(self, name: str, value: Any, sample: Sample) -> Any:
-        if type(value) is bool:
-            return not value
-        if name in ("dim", "dim0", "dim1", "dim2", "axis") and type(value) is int and sample.tensors:
-            rank = max(len(sample.tensors[0].shape), 1)
-            return value + rank if value < 0 else value - rank
-        if name == "ignore_index":
-            labels = [data for data in sample.tensors if data.dtype == "int64" and data.numel]
-            return int(self.make.pick(labels[0].array().reshape(-1))) if labels else None
-        if name in ("alpha", "beta", "value", "correction") and type(value) in (int, float):
-            return self.make.pick([0, 2, 0.5, 3])
-        if type(value) is float:
-            return self.make.pick([0.25, 0.375]) if abs(value) < 0.01 else value * self.make.pick([0.75, 1.5])
-        return next((self.make.pick([c for c in group if c != value]) for group in _CHOICES if value in group), None)
 
     def _mixed_dtypes(self) -> Iterator[Case]:
         """One operand of another dtype, which an op must promote or refuse."""
