@@ -5,8 +5,9 @@ SUITES = {
     "programs": "torchtwin_cases.suites.programs",
     "random": "torchtwin_cases.suites.random",
     "grad": "torchtwin_cases.suites.grad",
-    "zero_grad": "torchtwin_cases.suites.zero_grad",
+    "zero_grad": "torchtwin_oracle.files.zero_grad",
     "lifetimes": "torchtwin_cases.suites.lifetimes",
     "optimizers": "torchtwin_oracle.optimizers.suite",
     "schedulers": "torchtwin_cases.suites.schedulers",
+    "files": "torchtwin_oracle.files.suite",
 }
