@@ -114,7 +114,7 @@ class Checker:
         return groups
 
     def _finding(self, id: str, group: list[Trial], known: Expectation | None) -> Finding:
-        found = trial = min(group, key=lambda trial: (len(trial.case.program.steps) // 8, len(trial.packed[0])))
+        found = trial = min(group, key=lambda t: (t.is_slight, len(t.case.program.steps) // 8, len(t.packed[0])))
         status: Any = trial.verdict.status
         symptom, confirmed = trial.verdict.symptom, None
         # The report shows one finding for all variants of a name, so only the first is worked on.
@@ -144,6 +144,7 @@ class Checker:
             accuracy=evidence.accuracy(trial, self.bench) if confirmed and any(trial.verdict.tolerance) else None,
             excuse=Excuse(excuse_kind, known.reason) if known else None,
             confirmed=confirmed,
+            slight=trial.is_slight,
             program=None if known else json.loads(codec.dumps("case", id=id, case=trial.case)),
             axes=tuple(axis for axis, _ in axes.most_common(_NAMED_AXES)),
         )

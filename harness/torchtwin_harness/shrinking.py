@@ -63,7 +63,7 @@ class _Search:
             return False
         self._tried.add(key)
         [trial] = self._bench.run([replace(case, program=program, reference=case.reference and edit(case.reference))])
-        if _fault(trial) != _fault(self.best):
+        if _fault(trial) != _fault(self.best) or trial.is_slight > self.best.is_slight:
             return False
         self.best = trial
         return True

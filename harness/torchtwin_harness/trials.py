@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from torchtwin_cases.observations import Outcome
 from torchtwin_cases.program import Let, Program
 from torchtwin_cases.suite import Case
 from torchtwin_cases.verdict import Verdict
 
 from . import reruns, wire
-from .judge import DISCARDED, PASS, Judge, is_audited, is_discarded
+from .judge import DISCARDED, PASS, Judge, as_tensor, is_audited, is_discarded
 from .worker import Worker
 
 _NOT_RUN = wire.pack_outcome(Outcome(end="unsupported"))
@@ -40,6 +42,16 @@ class Trial:
     @cached_property
     def actual(self) -> Outcome:
         return wire.unpack_outcome(self.packed[1])
+
+    @cached_property
+    def is_slight(self) -> bool:
+        """Whether floats differ, and each is still within a hundredth of the reference's."""
+        expected, actual = as_tensor(self.verdict.expected), as_tensor(self.verdict.actual)
+        if not (expected and actual and any(self.verdict.tolerance)) or self.verdict.differing is None:
+            return False
+        with np.errstate(all="ignore"):
+            close = np.isclose(actual.array(), expected.array(), rtol=0.01, atol=0)
+        return bool(np.all(close | ~self.verdict.differing))
 
 
 class Bench:

@@ -120,6 +120,8 @@ class Finding:
     excuse: Excuse | None = None
     # False if it did not come back in a fresh worker, null if that was not tried.
     confirmed: bool | None = None
+    # Every value that differs in the case shown is within a hundredth of the reference's.
+    slight: bool = False
     # FILE:LINE of the call, for a case taken from a user's script.
     location: str = ""
     # The case as a Program, which has a version of its own.

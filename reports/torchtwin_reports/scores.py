@@ -67,9 +67,11 @@ def suite_scores(run: Run) -> dict[str, Score]:
 
 
 def ranked(run: Run) -> list[Finding]:
-    """Findings about the target: the unexpected first, then by harm, then by how many cases show them."""
+    """Findings about the target: the unexpected first, then by harm, the slight last, then by number of cases."""
     findings = (finding for finding in run.findings if finding.harm != "reference")
-    return sorted(findings, key=lambda f: (f.excuse is not None, HARMS.index(f.harm), -f.cases, f.id, f.symptom))
+    return sorted(
+        findings, key=lambda f: (f.excuse is not None, HARMS.index(f.harm), f.slight, -f.cases, f.id, f.symptom)
+    )
 
 
 def about_reference(run: Run) -> list[Finding]:

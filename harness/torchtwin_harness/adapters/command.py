@@ -88,7 +88,7 @@ class Command(Facade):
         try:
             hello = self._start()
         except (_Broken, OSError, ValueError) as error:
-            raise ImportError(f"{command}: {error}") from None
+            raise ImportError(str(error)) from None
         finally:
             self._stop()
         self._version = str(hello.get("version", "unknown"))

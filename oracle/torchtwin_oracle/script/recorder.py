@@ -1,7 +1,6 @@
 """Runs a script unchanged, and writes a case for each distinct call that it makes.
 
-A call is distinct by its name, its line, and the dtypes, ranks and options of its arguments. The 1st, 10th, 100th...
-of each is kept, since values change as a model trains. A case goes to disk at once, so memory does not grow.
+A case goes to disk at once, so memory does not grow with the length of the script.
 """
 
 import json
@@ -9,7 +8,6 @@ import os
 import pickle
 import runpy
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,8 +24,8 @@ from ..capture import Uncapturable
 from ..ops import traits
 from . import INDEX, names
 from .replays import Replay, name_case, step_case
+from .sampling import Sampler, Site
 
-_MOST_DISTINCT = 5_000
 _DISK_BYTES = 2 << 30
 
 # These depend on a graph, on an address or on code of the script's, so only their presence is checked.
@@ -44,11 +42,11 @@ class Recorder(TorchFunctionMode):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder, self._process = folder, os.getpid()
-        self._counts: Counter[object] = Counter()
+        self._sampler = Sampler()
         self._named: set[str] = set()
         self._entries: list[dict[str, Any]] = []
         self._unchecked: dict[str, str] = {}
-        self._calls = self._written = 0
+        self._written = 0
         self._stepping: Any = None
 
     def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
@@ -58,20 +56,21 @@ class Recorder(TorchFunctionMode):
         if name.endswith((".__get__", ".__set__")) or name in _NOT_REPLAYED:
             if names.is_users(frame) or name in _NOT_REPLAYED:
                 self.notice(name.removesuffix(".__get__").removesuffix(".__set__"), frame)
-        elif name and self._is_due(name, location := names.place(frame), _kinds((args, kwargs))):
+        elif name:
             with self._excusing(name):
-                replay = Replay(name, args, kwargs)
+                if site := self._due(name, location := names.place(frame), (args, kwargs)):
+                    replay = Replay(name, args, kwargs)
         result = func(*args, **kwargs)
         if replay:
             with self._excusing(name):
-                self._keep(name, location, replay.case(result, _rule(name)))
+                self._keep(name, location, replay.case(result, _rule(name)), site)
         return result
 
     def notice(self, name: str, frame: FrameType) -> None:
         if name not in self._named and os.getpid() == self._process:
             self._named.add(name)
             with self._excusing(name):
-                self._keep(name, names.place(frame), name_case(name), is_call=False)
+                self._keep(name, names.place(frame), name_case(name), None)
 
     def before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         kind = type(optimizer).__name__
@@ -80,33 +79,26 @@ class Recorder(TorchFunctionMode):
             return
         self._stepping, name, location = optimizer, f"optim.{kind}.step", names.place(sys._getframe())
         for number, group in enumerate(optimizer.param_groups):
-            if self._is_due(name, location, number):
-                with self._excusing(name):
+            with self._excusing(name):
+                if site := self._due(name, location, f"group {number}"):
                     if kind == "LBFGS":
                         raise Uncapturable("its step runs the script's closure")
-                    self._keep(name, location, step_case(optimizer, group))
+                    self._keep(name, location, step_case(optimizer, group), site)
 
     def after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if optimizer is self._stepping:
             self._stepping = None
 
     def write_index(self, interrupted: bool) -> None:
-        index = {"calls": self._calls, "distinct": len(self._counts), "unchecked": self._unchecked}
+        index = {"calls": self._sampler.calls, "distinct": self._sampler.distinct, "unchecked": self._unchecked}
         (self._folder / INDEX).write_text(json.dumps(index | {"cases": self._entries, "interrupted": interrupted}))
 
     def _is_listening(self) -> bool:
         return self._stepping is None and os.getpid() == self._process  # a loader's workers are forks of this process
 
-    def _is_due(self, name: str, location: str, kinds: object) -> bool:
-        self._calls += 1
-        key = name, location, kinds
-        if key not in self._counts and len(self._counts) >= _MOST_DISTINCT:
-            self._unchecked.setdefault(name, f"the script makes more than {_MOST_DISTINCT:,} distinct calls")
-            return False
-        self._counts[key] += 1
+    def _due(self, name: str, location: str, arguments: Any) -> Site | None:
         # Repeats stop early, which leaves room for calls that are yet to come.
-        repeat_is_due = str(self._counts[key]).rstrip("0") == "1" and self._written < _DISK_BYTES / 4
-        return self._counts[key] == 1 or repeat_is_due
+        return self._sampler.due(name, location, arguments, first_only=self._written > _DISK_BYTES / 2)
 
     @contextmanager
     def _excusing(self, name: str) -> Iterator[None]:
@@ -117,16 +109,16 @@ class Recorder(TorchFunctionMode):
             reason = str(error) if isinstance(error, Uncapturable) else f"{type(error).__name__}: {error}"
             self._unchecked.setdefault(name, reason)
 
-    def _keep(self, name: str, location: str, case: Case, is_call: bool = True) -> None:
+    def _keep(self, name: str, location: str, case: Case, site: Site | None) -> None:
         payload = pickle.dumps(case, 5)
         if self._written + len(payload) > _DISK_BYTES:
             raise Uncapturable(f"the cases so far fill {_DISK_BYTES >> 30} GB")
         file = f"{len(self._entries)}.pickle"
         (self._folder / file).write_bytes(payload)
         self._written += len(payload)
-        self._entries.append(
-            {"name": name, "location": location, "file": file, "call": self._calls if is_call else None}
-        )
+        if site:
+            site.written += len(payload)
+        self._entries.append({"name": name, "location": location, "file": file, "call": site and self._sampler.calls})
 
 
 def record(folder: str, script: str, *arguments: str) -> None:
@@ -159,17 +151,6 @@ def _name_of(function: Callable[..., Any]) -> str:
     else:
         name = (resolve_name(function) or "").removeprefix("torch.")
     return name if names.is_public(name) and not name.startswith(("aten.", "profiler.")) else ""
-
-
-def _kinds(value: Any) -> object:
-    """What makes a call distinct. Numbers and sizes are left out, as they may be new at every step."""
-    if isinstance(value, torch.Tensor):
-        return value.dtype, value.ndim, value.requires_grad and torch.is_grad_enabled()
-    if isinstance(value, list | tuple):
-        return tuple(map(_kinds, value)) if len(value) <= 12 else _kinds(value[0])
-    if isinstance(value, dict):
-        return tuple((key, _kinds(item)) for key, item in value.items())
-    return value if isinstance(value, bool | str | torch.dtype) else type(value)
 
 
 def _rule(name: str) -> Rule:

@@ -93,11 +93,12 @@ function findingBody(finding) {
 
 function findingItem(finding) {
   const reach = [counted(finding.cases, "case"), finding.also.length && counted(finding.also.length + 1, "id")];
+  const labels = [finding.slight && "within 1%", finding.excuse && "known"];
   const summary = html(
     "summary",
     {},
     html("span", { class: `tag ${finding.harm}` }, data.harms[finding.harm]),
-    html("span", { class: "id" }, html("code", {}, finding.id), finding.excuse && html("span", { class: "tag outline" }, "known")),
+    html("span", { class: "id" }, html("code", {}, finding.id), labels.map((label) => label && html("span", { class: "tag outline" }, label))),
     html("span", { class: "muted figure reach" }, reach.filter(Boolean).join(" in ")),
     html("span", { class: "message" }, finding.message),
   );

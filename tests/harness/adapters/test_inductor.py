@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+# Real compiles take minutes, so the back end is replaced by one that shows what reached it.
+PROBE = """
+import torch
+from torchtwin_cases import Builder, Data, run, torch as symbolic
+from torchtwin_harness.adapters.inductor import Inductor
+
+graphs = []
+def backend(graph, inputs, **options):
+    graphs.append(graph.code)
+    return graph.forward
+torch.compiler.set_stance(force_backend=backend)
+
+b = Builder()
+x = b.let("x", Data.of([1.0, 2.0], requires_grad=True))
+b.do((symbolic.expm1(x) * 0 + x).sum().backward())
+b.do(symbolic.optim.SGD([x], lr=0.5).step())
+b.observe("x", x)
+adapter = Inductor()
+outcome = run(b.program(), adapter)
+assert outcome.end == "done", outcome.error
+assert outcome.observations[0].value.array().tolist() == [0.5, 1.5]
+assert len(graphs) == 5, graphs
+for word, code in zip(("expm1", "mul", "add", "sum", "add_"), graphs):
+    assert word in code, (word, code)
+
+graphs.clear()
+scope = {"torch": torch}
+exec(adapter.script_import, scope)
+assert scope["target"].tensor([0.0]).cos().tolist() == [1.0]
+assert len(graphs) == 1 and "cos" in graphs[0], graphs
+"""
+
+
+def test_each_op_and_the_optimizers_step_is_compiled_in_the_adapter_and_in_its_scripts():
+    done = subprocess.run([sys.executable, "-c", PROBE], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

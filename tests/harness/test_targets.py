@@ -1,0 +1,53 @@
+import os
+import sys
+
+import pytest
+
+from torchtwin_cases import Builder, Data, torch
+from torchtwin_harness.cli import main
+from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.targets import TargetSpec
+from torchtwin_harness.worker import Worker
+
+ADAPTER = """
+import numpy
+from torchtwin_cases import Adapter
+
+class Mine(Adapter):
+    version = "7.7"
+    def __init__(self, device=None):
+        super().__init__(numpy, device)
+"""
+
+
+def test_an_adapter_is_found_by_entry_point_or_file_and_a_broken_one_says_why(tmp_path, monkeypatch, capsys):
+    (tmp_path / "mine.py").write_text(ADAPTER)
+    (metadata := tmp_path / "mine-1.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    (metadata / "entry_points.txt").write_text("[torchtwin.adapters]\ngood = mine:Mine\nbad = absent_library:X\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert main(["targets", "good", str(tmp_path / "mine.py")]) == 0
+    assert main(["targets", "bad"]) == 1
+    good, file, bad = capsys.readouterr().out.splitlines()
+    assert "from mine" in good and "ready, version 7.7" in good and "ready, version 7.7" in file
+    assert "No module named 'absent_library'" in bad
+
+
+def test_another_interpreter_needs_only_numpy_and_its_library(tmp_path, capsys):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs" / "only_there.py").write_text("Tensor = int\n__version__ = '3.3'\n")
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH={tmp_path / "theirs"} exec {sys.executable} "$@"\n')
+    os.chmod(python, 0o755)
+    assert main(["targets", "only_there"]) == 1
+    assert main(["targets", "only_there", "--target-python", str(python)]) == 0
+    assert "ready, version 3.3" in capsys.readouterr().out
+
+
+def test_tensors_are_made_on_the_device_and_an_absent_one_ends_the_run():
+    b = Builder()
+    b.observe("devices", [torch.neg(Data.of([1.0])).device, torch.ones(1).device])
+    with Worker(TargetSpec("torch", device="meta")) as worker:
+        assert [device.name for device in worker.run([b.program()])[0].observations[0].value] == ["meta", "meta"]
+    with Worker(TargetSpec("torch", device="nowhere")) as worker, pytest.raises(CannotRun, match="nowhere"):
+        worker.run([b.program()])
