@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .records import HARMS, Finding, Run
-from .scores import caveats, ranked, score, script_verdict, suite_scores, verdict
+from .scores import caveats, op_coverage, ranked, score, script_verdict, suite_scores, verdict
 from .text import HARM_TITLES, counted, one_line, printable, shortened, title
 
 # With these, a comment stays far under GitHub's 65,536 characters.
@@ -28,11 +28,12 @@ def render_markdown(run: Run) -> str:
             ["Suite", "Score", "Ids that pass", "Valid cases that pass", "Invalid cases"],
             ([cell(name), s.share, s.of_ids, s.of_cases, f"{s.cases['invalid']:,}"] for name, s in scores),
         ),
+        op_coverage(run),
         *_findings([finding for finding in ranked(run) if finding.excuse is None]),
     ]
     if run.command:
         blocks += ["To repeat this run:", fenced(shortened(shlex.join(run.command), _SCRIPT_LIMIT), "sh")]
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def code(text: str) -> str:

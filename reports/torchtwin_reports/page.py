@@ -24,7 +24,7 @@ from .templating import asset, render
 from .text import HARM_TITLES, printable
 
 _DTYPES = (
-    *("bool", "uint8", "int8", "int16", "int32", "int64"),
+    *("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128"),
 )
 _DTYPE = re.compile(rf"(?<![a-z0-9])({'|'.join(_DTYPES)})(?![a-z0-9])")
@@ -51,6 +51,7 @@ def render_page(run: Run, benchmark: Benchmark | None = None) -> str:
         harms=Counter(finding.harm for finding in findings),
         known=sum(finding.excuse is not None for finding in findings),
         about_reference=len(scores.about_reference(run)),
+        op_coverage=scores.op_coverage(run),
         has_map=any(result.suite == "ops" for result in run.results),
         has_plots=any(finding.trajectories for finding in findings),
         has_accuracy=any(result.accuracy for result in run.results),
@@ -101,8 +102,10 @@ def _heat_map(results: Iterable[Result], outcomes: Mapping[str, Outcome]) -> dic
     for result in results:
         name, _, variant = result.id.partition("/")[2].partition("/")
         dtype = _DTYPE.search(variant)
-        rows.setdefault(name, {}).setdefault(dtype[0] if dtype else "other", []).append(result)
-    columns = [column for column in (*_DTYPES, "other") if any(column in row for row in rows.values())]
+        rows.setdefault(name, {}).setdefault(
+            dtype[0] if dtype else "errors" if variant == "errors" else "other", []
+        ).append(result)
+    columns = [column for column in (*_DTYPES, "errors", "other") if any(column in row for row in rows.values())]
 
     def severity(result: Result) -> int:
         return order.index(outcomes[result.id])

@@ -10,6 +10,7 @@ from .text import counted, percent
 
 Outcome = Harm | Literal["pass"]
 
+_MAIN_DTYPES = ("float32", "int64", "complex64")
 _HARM_OF_STATUS: dict[Status, Outcome] = {
     "crash": "crash",
     "timeout": "crash",
@@ -127,6 +128,23 @@ def caveats(run: Run) -> list[str]:
     if run.stale:
         notes.append(f"{counted(len(run.stale), 'expectation is', 'expectations are')} stale.")
     return notes
+
+
+def op_coverage(run: Run) -> str:
+    """How many pairs of op and dtype pass, and how many ops in the dtype that is tried the hardest."""
+    ops: dict[str, dict[str, bool]] = defaultdict(dict)
+    for result in run.results:
+        name, _, variant = result.id.rpartition("/")
+        if result.suite == "ops" and variant != "errors":
+            ops[name][variant] = result.status == "pass"
+    pairs = [passes for dtypes in ops.values() for passes in dtypes.values()]
+    if not pairs:
+        return ""
+    main = sum(dtypes[next(d for d in (*_MAIN_DTYPES, *dtypes) if d in dtypes)] for dtypes in ops.values())
+    return (
+        f"{sum(pairs):,} of {len(pairs):,} pairs of op and dtype pass ({percent(sum(pairs), len(pairs))}), "
+        f"and {main:,} of {counted(len(ops), 'op')} in float32, or in their first dtype if they have none."
+    )
 
 
 def script_verdict(run: Run) -> list[str]:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from .changes import Change, Changes
 from .records import Benchmark, Run, Status
-from .scores import caveats, ranked, score, script_verdict, suite_scores, verdict
+from .scores import caveats, op_coverage, ranked, score, script_verdict, suite_scores, verdict
 from .speed import groups
 from .text import HARM_TITLES, counted, one_line, title
 
@@ -23,6 +23,8 @@ def print_summary(run: Run, console: Console, findings_shown: int = 10, details:
     statuses = [status for status in _COLUMNS if scores["all"].cases[status]]
     rows = ([name, s.of_ids, s.share, *(f"{s.cases[status]:,}" for status in statuses)] for name, s in scores.items())
     console.print(_table(["suite", "ids that pass", "score", *(f"{status}\ncases" for status in statuses)], rows))
+    if coverage := op_coverage(run):
+        console.print(coverage, highlight=False, soft_wrap=True)
     findings = [finding for finding in ranked(run) if finding.excuse is None]
     for finding in findings[:findings_shown]:
         _say(console, (f"{HARM_TITLES[finding.harm]:14}", "red"), (finding.id, "bold"), (finding.message, ""))

@@ -12,6 +12,11 @@ def test_an_id_passes_when_it_has_valid_cases_and_all_pass(run):
     assert (ops.of_ids, ops.of_cases, ops.share) == ("2 of 9", "39 of 108", "22.2%")
 
 
+def test_pairs_and_ops_are_counted_without_their_refusals(run):
+    text = scores.op_coverage(replace(run, results=(*run.results, Result("ops/add/errors", {"diverge": 1}))))
+    assert text.startswith("2 of 9 pairs of op and dtype pass (22.2%), and 1 of 7 ops")
+
+
 def test_a_share_is_never_rounded_up_to_all():
     assert (percent(99_999, 100_000), percent(5, 5), percent(0, 0)) == ("99.9%", "100%", "–")
 

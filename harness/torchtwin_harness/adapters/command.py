@@ -226,7 +226,7 @@ class Command(Facade):
                 known = self._objects[content] = (_Tensor if tag == "tensor" else _Object)(self, content)
             return known
         if tag == "fields":
-            return namedtuple("Result", [name for name, _ in content])(*(item for _, item in content))  # type: ignore[misc]
+            return namedtuple("Result", [name for name, _ in content])(*(item for _, item in content))
         return _UNTAG[tag](content)
 
 

@@ -164,7 +164,7 @@ class Facade(Adapter):
     def _tensor(self, data: Any, dtype: DType | None = None, requires_grad: bool = False, **others: Any) -> Any:
         if others or np.asarray(data).dtype.kind not in "biufc":
             raise Unsupported("tensor() takes only numbers, a dtype and requires_grad here")
-        made = Data.of(data, dtype and dtype.name, requires_grad=requires_grad)
+        made = Data.of(data, dtype.name if dtype else None, requires_grad=requires_grad)
         if requires_grad and not is_inexact(made.dtype):
             raise Unsupported(f"a tensor of {made.dtype} has no gradient")
         return self.make(made)

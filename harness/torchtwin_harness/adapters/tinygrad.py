@@ -55,7 +55,7 @@ def _shaped(native: str) -> Callable[..., str]:
     return lambda input, *shape: f"{input}.{native}({sizes(shape)})"
 
 
-def _with_indices(spelling: Callable[..., Any]) -> Callable[..., Named]:
+def _with_indices(spelling: Any) -> Callable[..., Named]:
     return lambda *args, **kwargs: Named(spelling(*args, **kwargs), "values", "indices")
 
 

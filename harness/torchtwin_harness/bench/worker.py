@@ -54,7 +54,7 @@ class Bench:
     def size(self) -> int:
         """The bytes in the library's folders and in the rest of its distribution."""
         files = {file for folder in getattr(self.library, "__path__", ()) for file in Path(folder).rglob("*")}
-        files.add(Path(self.library.__file__))
+        files.add(Path(self.library.__file__ or ""))
         with suppress(importlib.metadata.PackageNotFoundError):
             files.update(Path(str(file.locate())) for file in importlib.metadata.files(self.library.__name__) or ())
         return sum(file.stat().st_size for file in set(map(Path.resolve, files)) if file.is_file())

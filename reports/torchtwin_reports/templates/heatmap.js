@@ -56,7 +56,7 @@ function drawMap(showFindings) {
     event.target.tabIndex = 0;
     tell(event);
   };
-  const blocks = html("div", { class: "map", mouseover: tell, click: choose, keydown, focusin });
+  const blocks = html("div", { class: "map", style: `--columns: ${columns.length}`, mouseover: tell, click: choose, keydown, focusin });
   const starts = rows.map((_, at) => at).filter((at) => at % BLOCK_ROWS === 0);
   const pager = paged(blocks, starts, drawBlock, { first: 6, step: Infinity });
   filled(pager.lastChild, { click: () => nodes[6 * BLOCK_ROWS][0].focus() }, []).textContent = `Show all ${number(rows.length)} ops`;

@@ -40,7 +40,7 @@ class Gradients:
         for leaf, gradient in zip(leaves, self.grad(tensors, leaves, grad_tensors, retain_graph, create_graph, True)):
             if gradient is not None:
                 with self.mode(create_graph):
-                    leaf._grad = gradient if leaf.grad is None else leaf.grad + gradient
+                    leaf._grad = gradient if leaf.grad is None else self._adapter.apply("add", leaf.grad, gradient)
 
     def grad(
         self,
@@ -65,7 +65,7 @@ class Gradients:
                 if input.variable in variables:
                     part, total = self._product(output, input, upstream, create_graph), totals[position]
                     with self.mode(create_graph):
-                        totals[position] = part if total is None else total + part
+                        totals[position] = part if total is None else self._adapter.apply("add", total, part)
         if not allow_unused and any(total is None for total in totals):
             raise Unsupported("the library does not tell an unused input from one whose gradient is zero")
         if not (retain_graph or create_graph):

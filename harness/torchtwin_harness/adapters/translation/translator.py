@@ -150,7 +150,7 @@ class Translator(Facade):
         tracked = differentiable and self.gradients.enabled
         result = self._wrap(self.transcript.bind(source, tracked), tracked, stop=differentiable and not tracked)
         if isinstance(spelling, Named):
-            result = namedtuple("Result", spelling.fields)(*result)  # type: ignore[misc]
+            result = namedtuple("Result", spelling.fields)(*result)
         if name.removeprefix("Tensor.") in _VIEWS.split():
             for tensor in (*inputs, *_tensors(result)):
                 tensor.shared = True
