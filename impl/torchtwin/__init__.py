@@ -28,12 +28,15 @@ from torchtwin._tensor.legacy import (
 from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from torchtwin._C import Generator, default_generator
 from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from torchtwin._settings import *
+from torchtwin.overrides import DisableTorchFunction, DisableTorchFunctionSubclass
 from torchtwin import _ops
 from torchtwin._api.top import *
 
 newaxis = None
-_C.DisableTorchFunction = overrides.DisableTorchFunction
-_C.DisableTorchFunctionSubclass = overrides.DisableTorchFunctionSubclass
+legacy_contiguous_format = contiguous_format
+_C.DisableTorchFunction = DisableTorchFunction
+_C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
 
 # Subpackages load on first use, and so do the modules that define these names.
 __getattr__ = _lazy.submodules_on_demand(
@@ -52,6 +55,7 @@ __getattr__ = _lazy.submodules_on_demand(
         "get_float32_matmul_precision": "backends._precision",
         "set_float32_matmul_precision": "backends._precision",
         "is_storage": "storage",
+        "to_dlpack": "utils.dlpack",
         **{
             f"{kind}Storage": "storage"
             for kind in ("Typed", "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double")

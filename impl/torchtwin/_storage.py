@@ -42,6 +42,16 @@ class StorageMethods:
     def cpu(self: Any) -> Any:
         return _bytes(self).cpu().untyped_storage()
 
+    def is_shared(self: Any) -> bool:
+        return hasattr(getattr(self._lender(), "obj", None), "descriptor")
+
+    def share_memory_(self: Any) -> Any:
+        """Moves the bytes to where other processes can write them too."""
+        from torchtwin._sharing import share
+
+        share(self)
+        return self
+
     def tolist(self: Any) -> Any:
         return _bytes(self).tolist()
 

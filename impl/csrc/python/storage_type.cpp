@@ -1,4 +1,6 @@
 // `UntypedStorage`. Its conveniences are in torchtwin/_storage.py.
+#include <cstring>
+
 #include "python/types.h"
 
 namespace tt {
@@ -41,6 +43,18 @@ Object borrow(const Object& source) {
   return borrow_storage(buffer.buf, buffer.len, view).or_none();
 }
 
+// Moves the bytes into other memory, such as a shared mapping, taking every tensor on the storage along.
+void move_into(Storage& self, const Object& memory) {
+  const Self target = self_of(borrow(memory));
+  require(!self.is_meta && !self.pins, "a storage that has no bytes, or that an array shows, cannot be moved");
+  require(target->nbytes == self.nbytes, "a storage of ", self.nbytes, " bytes cannot move into ", target->nbytes);
+  std::memmove(target->data, self.data, self.nbytes);
+  const Object lender = self.owner;  // kept until the storage is whole again
+  destroy_storage(self);
+  self.data = target->data;
+  self.owner = target->owner;
+}
+
 PyMethodDef static_method(PyMethodDef definition) {
   definition.ml_flags |= METH_STATIC;
   return definition;
@@ -60,6 +74,8 @@ void create_storage_type() {
       method("resizable", [](const Object& self) { return !self_of(self)->owner && !self_of(self)->pins; }),
       method("resize_",
              [](const Object& self, int64_t nbytes) { return resize_storage(*self_of(self), nbytes), self; }),
+      method("_move_into", [](const Object& self, const Object& memory) { move_into(*self_of(self), memory); }),
+      method("_lender", [](const Object& self) { return self_of(self)->owner; }),
       method("_is_meta", [](const Object& self) { return self_of(self)->is_meta; }),
       static_method(
           function("_new", [](int64_t nbytes, bool is_meta) { return new_storage(nbytes, is_meta).or_none(); })),

@@ -11,6 +11,7 @@ import torchtwin._ops.distances
 import torchtwin._ops.dropout
 import torchtwin._ops.elementwise
 import torchtwin._ops.embeddings
+import torchtwin._ops.inquiries
 import torchtwin._ops.interop
 import torchtwin._ops.margin_losses
 import torchtwin._ops.matrices

@@ -1,4 +1,4 @@
-"""Sharing memory with NumPy, DLPack and Python's buffers."""
+"""Exchanging data with NumPy, DLPack, files, and Python's buffers and functions."""
 
 from __future__ import annotations
 
@@ -117,7 +117,48 @@ def asarray(
     return result.requires_grad_() if requires_grad else result.detach()
 
 
-@op()
-def is_tensor(obj: Any) -> bool:
-    """Whether the object is a tensor."""
-    return isinstance(obj, Tensor)
+@op(factory=True)
+def from_file(filename: Any, shared: bool | None = None, size: int = 0, *, dtype: DType | None = None) -> Tensor:
+    """The first `size` elements of a mapped file. With `shared`, writes reach the file, which grows to fit."""
+    import mmap
+    import os
+
+    dtype = dtype or torch.get_default_dtype()
+    if size <= 0:
+        return torch.empty(size, dtype=dtype)
+    nbytes = size * dtype.itemsize
+    try:
+        with open(filename, "a+b" if shared else "rb") as file:
+            if shared and os.fstat(file.fileno()).st_size < nbytes:
+                file.truncate(nbytes)
+            memory = mmap.mmap(file.fileno(), nbytes, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY)
+    except (OSError, ValueError) as error:
+        raise RuntimeError(f"from_file: cannot map {nbytes} bytes of {filename}: {error}") from error
+    return frombuffer(memory, dtype=dtype)
+
+
+def _mapped_by_python(name: str, function: Any, input: Tensor, *others: Tensor) -> Tensor:
+    if any(tensor.requires_grad for tensor in (input, *others)):
+        raise RuntimeError(f"{name}: a Python function cannot be differentiated; call detach() first")
+    if any(other.dtype is not input.dtype for other in others):
+        raise TypeError(f"{name}: expected tensors of {input.dtype}, got {[other.dtype for other in others]}")
+    columns = (tensor.expand_as(input).reshape(-1).tolist() for tensor in (input, *others))
+    return input.copy_(input.new_tensor(list(map(function, *columns))).view(input.shape))
+
+
+@op(function=False, method=True)
+def apply_(input: Tensor, callable: Any) -> Tensor:
+    """Replaces each element by `callable(element)`."""
+    return _mapped_by_python("apply_", callable, input)
+
+
+@op(function=False, method=True)
+def map_(input: Tensor, other: Tensor, callable: Any) -> Tensor:
+    """Replaces each element by `callable(element, other's element)`."""
+    return _mapped_by_python("map_", callable, input, other)
+
+
+@op(function=False, method=True)
+def map2_(input: Tensor, x: Tensor, y: Tensor, callable: Any) -> Tensor:
+    """Replaces each element by `callable(element, x's element, y's element)`."""
+    return _mapped_by_python("map2_", callable, input, x, y)

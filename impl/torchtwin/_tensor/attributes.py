@@ -68,17 +68,16 @@ class Attributes:
     def imag(self: Any, value: Any) -> None:
         torch.imag(self).copy_(value)
 
-    def get_device(self: Any) -> int:
-        return -1
-
     def is_pinned(self: Any) -> bool:
         return False
 
     def is_shared(self: Any) -> bool:
-        return False
+        return bool(self.untyped_storage().is_shared())
 
-    def is_signed(self: Any) -> bool:
-        return bool(self.dtype.is_signed)
+    def share_memory_(self: Any) -> Any:
+        """Moves the storage to shared memory, so that `multiprocessing` passes it on and does not copy it."""
+        self.untyped_storage().share_memory_()
+        return self
 
     def is_set_to(self: Any, tensor: Tensor) -> bool:
         """Whether both show the same storage in the same way."""

@@ -1,0 +1,89 @@
+"""Python's `multiprocessing`, plus `spawn`. A tensor is sent as a copy, unless `share_memory_()` was called on it."""
+
+from __future__ import annotations
+
+import multiprocessing as _standard
+import traceback
+from collections.abc import Callable
+from multiprocessing import *  # noqa: F403
+from multiprocessing import connection
+from typing import Any
+
+
+class ProcessException(Exception):
+    """One of the processes of `spawn` failed."""
+
+    def __init__(self, msg: str, error_index: int, pid: int | None) -> None:
+        super().__init__(msg)
+        self.msg, self.error_index, self.pid = msg, error_index, pid
+
+
+class ProcessRaisedException(ProcessException):
+    """It raised; the message holds its traceback."""
+
+
+class ProcessExitedException(ProcessException):
+    """It exited with a status other than 0, or was ended by a signal."""
+
+
+def _work(fn: Callable[..., object], index: int, args: tuple[Any, ...], errors: Any) -> None:
+    try:
+        fn(index, *args)
+    except Exception:
+        # Short enough for the pipe's buffer, since the parent reads it only after the exit.
+        errors.send(traceback.format_exc()[-8000:])
+        raise SystemExit(1) from None
+
+
+class ProcessContext:
+    """The running processes of `spawn(join=False)`."""
+
+    def __init__(self, processes: list[Any], errors: list[Any]) -> None:
+        self.processes, self._errors = processes, errors
+
+    def pids(self) -> list[int]:
+        return [process.pid for process in self.processes]
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Waits for one to end, and tells whether all have. If one failed, it ends the others and raises."""
+        if running := {process.sentinel: process for process in self.processes if process.exitcode is None}:
+            for sentinel in connection.wait(list(running), timeout):
+                running[sentinel].join()
+        for index, (failed, errors) in enumerate(zip(self.processes, self._errors)):
+            if not failed.exitcode:
+                continue
+            for process in self.processes:
+                process.terminate()
+                process.join()
+            try:
+                raise ProcessRaisedException(f"process {index} raised:\n{errors.recv()}", index, failed.pid)
+            except EOFError:
+                message = f"process {index} ended with exit code {failed.exitcode}"
+                raise ProcessExitedException(message, index, failed.pid) from None
+        return all(process.exitcode == 0 for process in self.processes)
+
+
+def start_processes(
+    fn: Callable[..., object],
+    args: tuple[Any, ...] = (),
+    nprocs: int = 1,
+    join: bool = True,
+    daemon: bool = False,
+    start_method: str = "spawn",
+) -> ProcessContext | None:
+    """Runs `fn(index, *args)` in `nprocs` processes, and waits for them unless `join` is false."""
+    context: Any = _standard.get_context(start_method)
+    running = ProcessContext([], [])
+    for index in range(nprocs):
+        reader, writer = context.Pipe(duplex=False)
+        with writer:
+            process = context.Process(target=_work, args=(fn, index, args, writer), daemon=daemon)
+            process.start()
+        running.processes.append(process)
+        running._errors.append(reader)
+    while join and not running.join():
+        pass
+    return None if join else running
+
+
+spawn = start_processes
