@@ -24,6 +24,11 @@ def _bytes(storage: UntypedStorage) -> Tensor:
 
 @extends(UntypedStorage)
 class StorageMethods:
+    @staticmethod
+    def from_file(filename: Any, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """A file's first bytes, mapped as `torch.from_file` maps them."""
+        return torch.from_file(filename, shared, nbytes, dtype=torch.uint8, device=CPU).untyped_storage()
+
     @property
     def device(self: Any) -> device:
         return META if self._is_meta() else CPU
@@ -58,8 +63,12 @@ class StorageMethods:
     def __iter__(self: Any) -> Iterator[int]:
         return iter(self.tolist())
 
-    def __getitem__(self: Any, index: int) -> Any:
-        return _bytes(self)[index].item()
+    def __getitem__(self: Any, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return _bytes(self)[index].item()
+        if index.step not in (None, 1):
+            raise RuntimeError(f"a slice of a storage must have the step 1, got {index.step}")
+        return UntypedStorage._borrow(memoryview(self)[index])
 
     def __setitem__(self: Any, index: int | slice, value: int) -> None:
         _bytes(self)[index] = value
