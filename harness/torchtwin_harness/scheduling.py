@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -90,7 +89,7 @@ def run_ids(
     plan = json.dumps({"settings": checker.settings.to_json(), "ids": list(ids), "budget": budget})
     collector = _Collector(plan, checker, deliver)
     # Nothing of the project in whose folder this runs may take part: no configuration, conftest or plugin.
-    words = ["--pyargs", items.__name__, "-c", os.devnull, "--rootdir", str(Path(__file__).parent), "--noconftest"]
+    words = ["--pyargs", items.__name__, f"--config-file={os.devnull}", "--noconftest"]
     words += ["--disable-plugin-autoload", "--assert=plain", "--capture=no", "--import-mode=importlib"]
     if hosts or jobs > 1:
         words += ["-p", "xdist.plugin", "--dist=load", f"--maxschedchunk={2 if budget else 8}"]

@@ -54,4 +54,4 @@ def tolerance(rule: Rule, dtype: str, largest: float, inputs: float, terms: int)
         absolute = relative * max(largest, inputs)
     else:
         absolute = relative * max(largest, rule.scale or 0.0)
-    return relative, absolute + SMALLEST[row]
+    return relative, max(absolute, SMALLEST[row])

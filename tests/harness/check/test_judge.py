@@ -1,0 +1,104 @@
+import math
+
+import numpy as np
+import pytest
+import torch as pytorch
+
+from torchtwin_cases import Adapter, Builder, Case, Data, Observation, Outcome, Program, Rule, TensorValue, run, torch
+from torchtwin_cases.observations import Raised, Unobserved
+from torchtwin_harness.judge import Judge
+from torchtwin_harness.tolerances import tolerance
+
+
+def tensor(values, dtype="float32", **metadata):
+    array = np.asarray(values, dtype)
+    return TensorValue(dtype, array.shape, array.tobytes(), **metadata)
+
+
+def outcome(value):
+    return Outcome((Observation("y", value, 0),))
+
+
+def raised(error):
+    return Outcome(end="raised", error=Raised.of(error), step=0)
+
+
+def judged(expected, actual, precise=None, **case):
+    sides = [side if isinstance(side, Outcome) else outcome(side) for side in (expected, actual)]
+    answer = Outcome() if precise is None else outcome(tensor(precise, "float64"))
+    verdict = Judge(Case(Program(()), **case), sides[0], lambda program: answer).verdict(sides[1])
+    return verdict.symptom or ("by precision" if verdict.by_precision else verdict.status)
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "result"),
+    [
+        (tensor([1, math.nan, math.inf]), tensor([1 + 1e-7, math.nan, math.inf]), "pass"),
+        (tensor([1]), tensor([1.00001]), "value"),
+        (tensor([math.inf]), tensor([math.nan]), "value"),
+        (tensor([math.inf]), tensor([-math.inf]), "value"),
+        (tensor([2**53 + 1], "int64"), tensor([2**53], "int64"), "value"),
+        (tensor([1]), tensor([1], "float64"), "dtype"),
+        (tensor([1]), tensor(1), "shape"),
+        (tensor([1]), None, "undefined"),
+        (tensor([[1, 2]], strides=(2, 1)), tensor([[1, 2]], strides=(7, 1)), "pass"),
+        (tensor([[1, 2]], strides=(2, 1)), tensor([[1, 2]], strides=(2, 2)), "strides"),
+        (tensor([1], requires_grad=True), tensor([1], requires_grad=False), "requires_grad"),
+        (tensor([1], requires_grad=True), Unobserved(), "pass"),
+        ([1, 2], [1], "structure"),
+        (1, True, "structure"),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, "pass"),
+    ],
+)
+def test_each_difference_has_its_symptom(expected, actual, result):
+    assert judged(expected, actual) == result
+
+
+def test_the_sign_of_zero_counts_only_on_request():
+    assert judged(tensor([0.0]), tensor([-0.0])) == "pass"
+    assert judged(tensor([0.0]), tensor([-0.0]), rule=Rule(signed_zero=True)) == "zero_sign"
+
+
+def test_a_target_may_err_four_times_as_much_as_the_reference():
+    assert judged(tensor([1.0001]), tensor([0.9997]), precise=[1.0]) == "by precision"
+    assert judged(tensor([1.0001]), tensor([0.9995]), precise=[1.0]) == "value"
+
+
+def test_a_shared_refusal_passes_only_if_it_was_meant():
+    assert judged(raised(IndexError()), raised(IndexError())) == "refused"
+    assert judged(raised(IndexError()), raised(IndexError()), expect="refused") == "pass"
+    assert judged(raised(IndexError()), raised(IndexError()), expect="tentative") == "discarded"
+    assert judged(raised(IndexError()), raised(ValueError()), expect="refused") == "exception_type"
+    assert judged(raised(IndexError()), tensor([1]), expect="refused") == "accepted"
+    assert judged(tensor([1]), raised(ValueError())) == "exception"
+    assert judged(tensor([1]), raised(NotImplementedError())) == "missing"
+
+
+@pytest.mark.parametrize("kind", ["elementwise", "special"])
+@pytest.mark.parametrize(
+    ("dtype", "limits"),
+    [("float16", (1e-3, 1e-5)), ("bfloat16", (1.6e-2, 1e-5)), ("float32", (1.3e-6, 1e-5)), ("float64", (1e-7, 1e-7))],
+)
+def test_elementwise_tolerances_are_no_looser_than_assert_close(kind, dtype, limits):
+    relative, absolute = tolerance(Rule(kind), dtype, 1e30, 1e30, 10**6)
+    assert relative <= limits[0]
+    assert absolute <= limits[1]
+
+
+@pytest.mark.parametrize("kind", ["elementwise", "special", "reduction", "solver", "trajectory"])
+def test_float64_computed_in_float32_fails(kind):
+    values = np.random.default_rng(0).uniform(1, 2, 8)
+    assert judged(tensor(values, "float64"), tensor(values.astype("float32"), "float64"), rule=Rule(kind)) == "value"
+
+
+def test_a_correct_product_in_another_order_passes():
+    a, b = (
+        np.random.default_rng(seed).uniform(-9, 9, shape).astype("float32")
+        for seed, shape in enumerate([(64, 512), (512, 64)])
+    )
+    builder = Builder()
+    builder.observe("y", torch.mm(Data.of(a), Data.of(b)))
+    case = Case(builder.program(), rule=Rule("reduction"))
+    judge = Judge(case, run(case.program, Adapter(pytorch)), lambda program: Outcome())
+    assert judge.verdict(outcome(tensor(sum(np.outer(a[:, k], b[k]) for k in range(512))))).status == "pass"
+    assert judge.verdict(outcome(tensor(a[:, 1:] @ b[1:]))).status == "diverge"

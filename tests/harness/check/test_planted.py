@@ -1,0 +1,64 @@
+import re
+from contextlib import closing
+
+import pytest
+
+from torchtwin_harness.checker import Checker
+from torchtwin_harness.commands.faults import hunt
+from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.planted import catalogue
+from torchtwin_harness.settings import Settings
+from torchtwin_harness.targets import TargetSpec
+from torchtwin_harness.worker import Worker
+
+# One for each way in which a script asks its question. `torchtwin faults` runs them all.
+SAMPLE = [
+    "neg_subtracts_from_zero",
+    "mul_misses_an_element_between_threads",
+    "topk_repeats_an_index_among_ties",
+    "split_copies",
+    "relu_forgets_channels_last",
+    "transpose_raises_the_wrong_type",
+    "relu_passes_the_gradient_at_zero",
+    "rand_with_a_generator_also_advances_the_global_one",
+]
+
+
+@pytest.fixture(scope="module")
+def checker():
+    with closing(Checker(Settings(TargetSpec("torch"), select="^(ops|random)/", shrink_time=20))) as checker:
+        yield checker
+
+
+@pytest.fixture(scope="module")
+def python():
+    with Worker(TargetSpec("torch")) as worker:
+        yield worker
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_a_fault_is_found_with_a_short_script_that_fails_only_while_it_is_there(checker, python, tmp_path, name):
+    finding = hunt(catalogue()[name], checker)
+    assert finding.confirmed
+    assert len(finding.script.splitlines()) <= 10
+
+    def run(script):
+        (tmp_path / "script.py").write_text(script)
+        python.refresh()
+        python.call("builtins:exec", f"import runpy; runpy.run_path({str(tmp_path / 'script.py')!r})")
+
+    run(re.sub(r"from torchtwin_harness.*", "import torch as target", finding.script))
+    with pytest.raises(CannotRun) as failure:
+        run(finding.script)
+    assert "AssertionError" in str(failure.value.__cause__)
+
+
+def test_where_pytorch_fails_or_contradicts_itself_the_case_is_invalid(checker):
+    checker.target.prepare("builtins:int", script_import="import torch as target")
+    for id, symptom in {
+        "ops/nn.functional.gelu/float32": "inconsistent",
+        "ops/div.trunc_rounding/int64": "crash",
+    }.items():
+        checked = checker.check(id)
+        assert checked.result.status == "pass"
+        assert [(finding.status, finding.symptom) for finding in checked.findings] == [("invalid", symptom)]

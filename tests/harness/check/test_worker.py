@@ -1,0 +1,53 @@
+import os
+import time
+
+import pytest
+
+from torchtwin_cases import Builder, host
+from torchtwin_harness.targets import TargetSpec
+from torchtwin_harness.worker import Worker
+
+
+def observing(value):
+    builder = Builder()
+    builder.observe("value", value)
+    return builder.program()
+
+
+@pytest.fixture(params=["forked", "threaded"])
+def worker(request, tmp_path):
+    thread = "import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()"
+    (tmp_path / "library.py").write_text(f"class Tensor: pass\n{thread * (request.param == 'threaded')}")
+    with Worker(TargetSpec(str(tmp_path / "library.py")), timeout=0.5) as worker:
+        yield worker
+
+
+def test_each_way_of_ending_is_told_and_the_next_program_runs(worker):
+    deaths = [host.os.abort(), host.sys.exit(0), host.sum(host.itertools.count())]
+    outcomes = worker.run([observing(value) for death in deaths for value in (death, 1)])
+    assert [outcome.end for outcome in outcomes] == ["crash", "done", "crash", "done", "timeout", "done"]
+    assert "SIGABRT" in outcomes[0].error.message
+    assert "status 0" in outcomes[2].error.message
+
+
+def test_a_refreshed_worker_is_another_process(worker):
+    def pid():
+        return worker.run([observing(host.os.getpid())])[0].observations[0].value
+
+    first, again = pid(), pid()
+    worker.refresh()
+    assert first == again != pid()
+
+
+def test_a_flood_of_output_is_survived(worker):
+    [outcome] = worker.run([observing(host.print(host.str("x") * 20_000_000))])
+    assert outcome.end == "done"
+
+
+def test_children_that_a_target_leaves_are_ended(worker):
+    [outcome] = worker.run([observing(host.subprocess.Popen(["sleep", "99"]).pid)])
+    worker.close()
+    with pytest.raises(ProcessLookupError):
+        for _ in range(100):
+            os.kill(outcome.observations[0].value, 0)
+            time.sleep(0.05)
