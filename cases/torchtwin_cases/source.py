@@ -59,6 +59,10 @@ _PROBES = {
         ("ctypes",),
     ),
 }
+_UPSTREAM = (
+    "torch.tensor(numpy.resize(((r := numpy.random.RandomState({1})).randint(4, 33, 2042) * r.choice([-1, 1], 2042) "
+    "/ 16).view(complex), {0}.shape).astype(complex if {0}.is_complex() else float)).to({0}.dtype)"
+)
 
 
 class Printer:
@@ -192,6 +196,9 @@ class Printer:
         if expr.name == "aliases" and len(expr.args[0]) == 2 and None not in expr.args[0].values():
             return " == ".join(f"{self.operand(one)}.untyped_storage().data_ptr()" for one in expr.args[0].values())
         arguments = [self.operand(argument) for argument in expr.args]
+        if expr.name == "upstream" and expr.args[2:] in ((), (None,)):
+            self.imports.add("numpy")
+            return _UPSTREAM.format(*arguments)
         if expr.name not in _PROBES:
             self.imports.add("torchtwin_cases.probes")
             return f"torchtwin_cases.probes.{expr.name}({', '.join(['torchtwin_cases.Adapter(torch)', *arguments])})"

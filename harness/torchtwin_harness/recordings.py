@@ -115,6 +115,9 @@ class RecordedSource(Source):
         self._cases = [(line["case"], line["reruns"]) for line in lines]
         yield self._filtered([line["case"] for line in lines])
 
+    def distrust(self) -> None:
+        """A recording has one answer."""
+
     def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
         if any(program not in self._answers for program in programs):  # most ids never need a rerun
             while self._cases:

@@ -35,6 +35,7 @@ class Reference:
         self._known: dict[str, bytes] = {}
         self._used: dict[str, bytes] = {}
         self._missed = False
+        self._fresh = True
 
     def close(self) -> None:
         self._worker.close()
@@ -69,11 +70,17 @@ class Reference:
         path = self._results / cache.digest(id)
         stored = cache.read(path) if self._use_cache else None
         self._known, self._used, self._missed = pickle.loads(stored) if stored else {}, {}, False
+        self._fresh = False
         yield
         if self._missed and self._use_cache:
             # What this run did not ask for may serve the next, such as the steps of shrinking another finding.
             spare = [item for item in self._known.items() if item[0] not in self._used and len(item[1]) < 20_000]
             cache.write(path, pickle.dumps(dict(spare[-1000:]) | self._used, 5))
+
+    def distrust(self) -> None:
+        if not self._fresh:
+            self._worker.refresh()
+        self._fresh = True
 
     def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
         keys = [cache.digest(program) for program in programs]

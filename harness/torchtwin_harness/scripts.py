@@ -67,7 +67,7 @@ class _Question:
             self.is_growth = type(verdict.expected) in (int, float) and verdict.symptom == "leak"
 
     def function(self, head: str, program: Program, bound: tuple[str, ...] = ()) -> list[str]:
-        steps = _inlined(program).steps
+        steps = _inlined(Program(tuple(step for step in program.steps if not self._is_idle(step)))).steps
         mine = [step for step in walk(steps) if type(step) in (Observe, Try) and self.label in _own_labels(step)]
         direct = len(mine) == 1 and any(mine[0] is step for step in steps)
         if direct:
@@ -88,6 +88,11 @@ class _Question:
         elif self.label is not None and not direct:
             body = [f"{INDENT}seen = []", *body, f"{INDENT}return seen[{self.occurrence}]"]
         return [f"def {head}:", *body]
+
+    def _is_idle(self, step: Step) -> bool:
+        """Whether a step observes something else, and calls nothing that could have an effect."""
+        asks = self.label is not None or self.about_refusal
+        return asks and type(step) is Observe and step.label != self.label and Call not in map(type, walk(step))
 
     def recorder(self, head: str, program: Program) -> list[str]:
         """A function that returns all of a program's observations by label."""

@@ -26,6 +26,9 @@ class Answers(Protocol):
 
     def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]: ...
 
+    def distrust(self) -> None:
+        """Take the next answers from a process that no earlier id can have damaged."""
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -93,6 +96,7 @@ class Bench:
         judge = self.judge(case, wire.unpack_outcome(expected))
         verdict = judge.verdict(wire.unpack_outcome(actual))
         if verdict.status == "diverge" and verdict.differing is not None and not case.readback:
+            self.reference.distrust()
             again = self.ask(reruns.repeated(case.reference or case.program))
             wavering = judge.verdict(again) if again.end == "done" else PASS
             if wavering.status == "diverge" and wavering.observation == verdict.observation:

@@ -52,7 +52,9 @@ class Sizes:
         if self.effort > 1 or make.dtype in ("float64", "int64"):
             for _ in range(self.effort):
                 yield from self._all_sizes(make.pick(self.samples))
-        if make.entry.kind != "solver" and not traits.is_superlinear(self.path):
+        if make.entry.kind != "solver" and not (
+            traits.is_superlinear(self.path) or traits.overruns_when_long(self.path)
+        ):
             yield from self._long(_LARGE if self.effort > 1 else _LONG, self.effort)
 
     def _one_size(self, sample: Sample, new: int, axis: str, **options: object) -> Iterator[Case]:
