@@ -60,6 +60,9 @@ class Sym:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return Sym(Call(self._expr, lift(args), lift(kwargs)))
 
+    def __getitem__(self, key: Any) -> Any:
+        return Sym(Operator("getitem", (self._expr, lift(key))))
+
     def __bool__(self) -> bool:
         raise TypeError("an expression has no value until its program runs")
 
@@ -74,7 +77,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Sym]:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and_", "or_", "xor"):
     setattr(Sym, f"__{_name.rstrip('_')}__", _operator(_name))
     setattr(Sym, f"__r{_name.rstrip('_')}__", _operator(_name, reflected=True))
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "getitem", "lshift", "rshift"):
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "lshift", "rshift"):
     setattr(Sym, f"__{_name}__", _operator(_name))
 
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from .tensors import Data
+
 Expr = Any
 
 
@@ -187,3 +189,13 @@ def rewrite(node: Any, change: Callable[[Any], Any]) -> Any:
     elif kind is slice:
         node = slice(*[rewrite(child, change) for child in (node.start, node.stop, node.step)])
     return change(node)
+
+
+def substitute(node: Any, old: Any, new: Any) -> Any:
+    """A copy of `node` with `new` in place of everything that equals `old`."""
+    return rewrite(node, lambda part: new if type(part) is type(old) and part == old else part)
+
+
+def map_tensors(node: Any, change: Callable[[Data], Any]) -> Any:
+    """A copy of `node` with `change` applied to each tensor."""
+    return rewrite(node, lambda part: change(part) if type(part) is Data else part)

@@ -24,7 +24,8 @@ from torchtwin_cases.program import (
     Try,
     Var,
     With,
-    rewrite,
+    map_tensors,
+    substitute,
     walk,
 )
 from torchtwin_cases.tensors import Data, Recipe, is_inexact
@@ -127,11 +128,11 @@ def _tensors(program: Program) -> list[Data]:
 
 
 def _swap(old: Any, new: Any) -> Edit:
-    return lambda program: rewrite(program, lambda node: new if type(node) is type(old) and node == old else node)
+    return lambda program: substitute(program, old, new)
 
 
 def _each(change: Callable[[Data], Data]) -> Edit:
-    return lambda program: rewrite(program, lambda node: change(node) if type(node) is Data else node)
+    return lambda program: map_tensors(program, change)
 
 
 def _seeds(step: Any) -> bool:

@@ -10,6 +10,7 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
@@ -41,7 +42,7 @@ class _Pace:
         return min(left, left * self.workers / (self.total - position))
 
 
-def _plan(config: pytest.Config) -> dict:  # type: ignore[type-arg]
+def _plan(config: pytest.Config) -> dict[str, Any]:
     return dict(json.loads(config.stash.get(PLAN, None) or config.workerinput[PROPERTY]))  # type: ignore[attr-defined]
 
 
@@ -69,6 +70,6 @@ def test_id(item: tuple[int, str], run: tuple[Checker, _Pace], request: pytest.F
     except CannotRun as error:
         request.node.user_properties.append((PROBLEM, str(error)))
         pytest.fail(str(error), pytrace=False)
-    request.node.user_properties.append((PROPERTY, json.dumps(to_json(checked))))  # type: ignore[arg-type]
+    request.node.user_properties.append((PROPERTY, json.dumps(to_json(checked))))
     if checked.result.unexpected:
         pytest.fail(f"{checked.result.status}: {checked.result.message}", pytrace=False)

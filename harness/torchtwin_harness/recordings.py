@@ -34,7 +34,7 @@ def record(source: Source, folder: Path, advance: Callable[[], None]) -> int:
     def ask(programs: list[Program | None], timeout: float | None) -> list[Outcome | None]:
         packed = [wire.pack(program) for program in programs if program]
         answers = iter(source.answers.run_packed(packed, [timeout] * len(packed)))
-        return [program and wire.unpack_outcome(next(answers)) for program in programs]
+        return [wire.unpack_outcome(next(answers)) if program else None for program in programs]
 
     for id in source.selected():
         lines = []

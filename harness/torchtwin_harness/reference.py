@@ -22,6 +22,7 @@ from .worker import Worker
 # One thread, so that the order of its sums does not depend on the machine's cores.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _INTERPRETER = tuple(f"torchtwin_cases.{name}" for name in ("adapter", "interpreter", "observations", "probes"))
+_KEPT_EXPORTS = 24  # versions of exporting modules, of which a release has about ten
 _KEPT_RUNS = 6  # combinations of seed, depth and PyTorch whose results stay cached
 
 
@@ -62,6 +63,7 @@ class Reference:
         if (payload := cache.read(path)) is None:
             payload = self._exporter.call(address, *args)
             cache.write(path, payload)
+            cache.keep_recent(path.parent, _KEPT_EXPORTS)
         return pickle.loads(payload)
 
     @contextmanager

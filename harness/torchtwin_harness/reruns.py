@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.layouts import contiguous, relaid
-from torchtwin_cases.program import Attr, Call, Host, Let, Lib, Program, With, rewrite, walk
+from torchtwin_cases.program import Attr, Call, Host, Let, Lib, Program, With, map_tensors, rewrite, walk
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, Recipe
 
@@ -55,7 +55,7 @@ def rearranged(case: Case) -> list[Program]:
     shapes = {node.shape for node in walk(program) if type(node) is Data}
     if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
         changes.append(lambda data: data if not data.shape and len(shapes) > 1 else _lengthened(data))
-    programs = [rewrite(program, lambda node, f=change: f(node) if type(node) is Data else node) for change in changes]
+    programs = [map_tensors(program, change) for change in changes]
     return [other for other in programs if other != program]
 
 

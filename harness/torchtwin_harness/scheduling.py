@@ -54,7 +54,7 @@ class _Collector:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         properties: dict[str, Any] = dict(report.user_properties)
         if report.when == "call" and items.PROPERTY in properties:
-            self.deliver(from_json(Checked, json.loads(properties[items.PROPERTY])))  # type: ignore[type-var]
+            self.deliver(from_json(Checked, json.loads(properties[items.PROPERTY])))
         elif report.failed:
             self._stop(properties.get(items.PROBLEM) or f"the harness failed on {report.nodeid}:\n{report.longrepr}")
 

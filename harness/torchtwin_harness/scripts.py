@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from torchtwin_cases.observations import Fields, Opaque, Outcome, Raised
-from torchtwin_cases.program import Call, Let, Lib, Observe, Program, Step, Try, Var, rewrite, walk
+from torchtwin_cases.program import Call, Let, Lib, Observe, Program, Step, Try, Var, substitute, walk
 from torchtwin_cases.source import INDENT, Printer
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, TensorValue
@@ -59,10 +58,10 @@ class _Question:
         self.verdict = verdict
         self.imports: set[str] = set()
         self.about_refusal = verdict.observation is None and verdict.symptom in ("accepted", "exception_type")
-        self.label, self.value, self.occurrence, self.is_growth = None, None, 0, False
+        self.label, self.occurrence, self.is_growth = None, 0, False
         if verdict.observation is not None:
             observation = expected.observations[verdict.observation]
-            self.label, self.value = observation.label, observation.value
+            self.label = observation.label
             self.occurrence = sum(o.label == self.label for o in expected.observations[: verdict.observation])
             self.is_growth = type(verdict.expected) in (int, float) and verdict.symptom == "leak"
 
@@ -121,14 +120,13 @@ class _Question:
 
     def _projected(self, source: str) -> str:
         """Source for the part of an observed value that differs, as plain Python data."""
-        verdict, value = self.verdict, self.value
+        verdict = self.verdict
         expected, actual = verdict.expected, verdict.actual
         if isinstance(expected, Raised) or isinstance(actual, Raised) or verdict.symptom == "warning":
             return source
         for key in verdict.path:
             by_position = isinstance(key, str) and key.startswith("#")
             source = f"list({source}.values())[{key[1:]}]" if by_position else f"{source}[{key!r}]"
-            value = (value.values if isinstance(value, Fields) else value)[key]
         if self.is_growth:
             return f"{source} > {verdict.tolerance[1]}"
         if "untyped_storage" in source:
@@ -180,7 +178,6 @@ def _inlined(program: Program) -> Program:
         used = steps[user].value  # type: ignore[union-attr]
         tiny = type(step.value) is Data and step.value.numel <= _INLINED_ELEMENTS and step.value.strides is None
         if (tiny and type(used) is Call and not step.value.requires_grad) or (user == index + 1 and used == variable):
-            value = rewrite(used, lambda node, old=variable, new=step.value: new if node == old else node)
-            steps[user] = replace(steps[user], value=value)  # type: ignore[call-arg]
+            steps[user] = substitute(steps[user], variable, step.value)
             del steps[index]
     return Program(tuple(steps))

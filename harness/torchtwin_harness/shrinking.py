@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from torchtwin_cases.program import Observe, Probe, Program, rewrite, walk
+from torchtwin_cases.program import Observe, Probe, Program, substitute, walk
 from torchtwin_cases.survey import focused
 from torchtwin_cases.tensors import Data, Recipe, TensorValue
+from torchtwin_cases.verdict import Verdict
 
 from . import edits
 from .trials import Bench, Trial
@@ -39,16 +40,16 @@ def shrink(trial: Trial, bench: Bench, seconds: float) -> Trial:
 class _Search:
     def __init__(self, trial: Trial, bench: Bench, deadline: float) -> None:
         self.best, self._bench, self._deadline = trial, bench, deadline
-        self._tried = {trial.case.program.steps.__repr__()}
+        self._tried = {repr(trial.case.program.steps)}
 
     def has_time(self) -> bool:
         return time.monotonic() < self._deadline and len(self._tried) < _MOST_TRIES
 
-    def exhaust(self, propose: Callable[..., object]) -> bool:
+    def exhaust(self, propose: Callable[[Program, Verdict], Iterator[edits.Edit]]) -> bool:
         """Apply one pass until none of its edits keeps the fault. Tell whether any did."""
         start = before = self.best
         while self.has_time():
-            for edit in propose(self.best.case.program, self.best.verdict):  # type: ignore[attr-defined]
+            for edit in propose(self.best.case.program, self.best.verdict):
                 if not self.has_time() or self.attempt(edit):
                     break
             if self.best is before:
@@ -82,8 +83,7 @@ def _grounded(program: Program, bench: Bench) -> Program:
         for probe in [node for node in walk(step) if type(node) is Probe and node.name == "upstream"]:
             outcome = bench.ask(Program((*program.steps[:index], Observe("upstream", probe))))
             if outcome.end == "done":
-                data = _as_data(outcome.observations[-1].value)
-                program = rewrite(program, lambda node, old=probe, new=data: new if node == old else node)  # type: ignore[misc]
+                program = substitute(program, probe, _as_data(outcome.observations[-1].value))
     return program
 
 

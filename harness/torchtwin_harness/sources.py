@@ -118,7 +118,7 @@ def open_source(settings: Settings) -> Source:
 
 def _suite(name: str) -> Suite:
     suite: Any = importlib.import_module(SUITES[name])
-    return suite  # type: ignore[no-any-return]
+    return suite
 
 
 def _compiled(pattern: str, flag: str) -> re.Pattern[str]:

@@ -51,7 +51,7 @@ def stale(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:
     def is_stale(known: Expectation) -> bool:
         if not whole_run and not any(map(known.covers, complete)):
             return False
-        return complete.issuperset(filter(known.covers, by_suite.get(known.pattern.partition("/")[0], ())))
+        return complete.issuperset(id for id in by_suite.get(known.pattern.partition("/")[0], []) if known.covers(id))
 
     return [known for position, known in enumerate(checker.expectations) if position not in used and is_stale(known)]
 

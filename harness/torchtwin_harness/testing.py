@@ -47,8 +47,8 @@ def conformance_tests(
         select,
         seed,
         depth,
-        expectations=known and os.fspath(known),
-        corpus=tuple(map(os.fspath, corpus)),
+        expectations=str(known) if known else None,
+        corpus=tuple(map(str, corpus)),
     )
     checker = Checker(settings)
     atexit.register(checker.close)

@@ -104,7 +104,8 @@ def _view(w: _Writer, v: _Value) -> None:
     ]
     if dim != other:
         options.append((t.diagonal(0, dim, other), model.diagonal(0, dim, other).shape))
-    w.add(*w.one_of(*options), writable=v.writable)
+    tensor, shape = w.one_of(*options)
+    w.add(tensor, shape, v.writable)
 
 
 def _shared_view(w: _Writer, v: _Value) -> None:
@@ -119,7 +120,8 @@ def _shared_view(w: _Writer, v: _Value) -> None:
     if w.rng.random() < 0.3:
         w.add(t.expand(2, *v.shape), (2, *v.shape), writable=False)
     else:
-        w.add(*w.one_of(*pieces), writable=v.writable and not w.trains)
+        tensor, shape = w.one_of(*pieces)
+        w.add(tensor, shape, v.writable and not w.trains)
 
 
 def _elementwise(w: _Writer, v: _Value) -> None:

@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     if record.partial:
         return 1 if found else 130
     if arguments.update:
-        expectations.update(Path(updated), stale, found, ids)
+        expectations.update(Path(str(updated)), stale, found, ids)
         print(f"{updated}: {len(found)} added, {len(stale)} removed")
         return 0
     return 1 if found else 0

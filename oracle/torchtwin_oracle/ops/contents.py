@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Contents:
                 yield from self._for_arithmetic()
             yield from self._indices_and_masks()
 
-    def _varied(self, axis: str, change: Change, everywhere: bool = False, **options: object) -> Iterator[Case]:
+    def _varied(self, axis: str, change: Change, everywhere: bool = False, **options: Any) -> Iterator[Case]:
         """Change the first tensor, or every one that holds data of its dtype."""
         sample = self.make.pick(self.samples)
         everywhere &= is_inexact(self.make.dtype)  # other integers may be indices
@@ -56,7 +57,7 @@ class Contents:
         with np.errstate(all="ignore"):
             changed = {i: values.like(data, change(data.array().copy())) for i, data in tensors.items()}
         if mended := repaired(self.make.entry, sample.with_tensors(changed)):
-            yield self.make.case(mended, *axis.split(), **options)  # type: ignore[arg-type]
+            yield self.make.case(mended, *axis.split(), **options)
 
     def _sprinkled(self, *specials: float) -> Change:
         def change(array: np.ndarray) -> np.ndarray:
@@ -92,7 +93,7 @@ class Contents:
         if self.effort > 1 and any(len(sample.tensors) > 1 for sample in self.samples):
             yield from self._varied("zeros", self._at_bounds, everywhere=True)
         if dtype in FLOATS:
-            only_shapes = {"kind": "metadata"} if traits.mixes(path) and "conv" not in path else {}
+            only_shapes: dict[str, Any] = {"kind": "metadata"} if traits.mixes(path) and "conv" not in path else {}
             yield from self._varied("nan", self._sprinkled(math.nan), **only_shapes)
             if not traits.mixes(path):
                 yield from self._varied("inf", self._sprinkled(*self.make.some([math.inf, -math.inf], 1)))

@@ -20,6 +20,7 @@ from ..capture import Uncapturable, capture
 # Private names, raw derivatives, ops of compressed sparse layouts or GPUs, and one that only `torch.ops` offers.
 _NOT_PUBLIC = re.compile(r"^_(?!_)|^torch\.|_backward|^sparse\.|^jiterator|^slice$")
 _BY_NAME = {op.full_name: op for op in op_db}
+_BULKY = 40_000  # elements
 _SKIMMED, _KEPT = 120, 16  # of an entry's samples, when not all are asked for
 
 
@@ -28,8 +29,11 @@ def entries() -> list[dict[str, Any]]:
     return [_entry(op) for name, op in _BY_NAME.items() if op.supported_dtypes("cpu") and not _NOT_PUBLIC.search(name)]
 
 
-def samples(name: str, dtype_name: str, whole: bool) -> list[tuple[Any, ...]]:
-    """The arguments, keywords and outputs of the samples. Inputs require gradients wherever they may."""
+def samples(name: str, dtype_name: str, whole: bool, bulky: bool = False) -> list[tuple[Any, ...]]:
+    """The arguments, keywords and outputs of the samples. Inputs require gradients wherever they may.
+
+    Unless `whole`, a few are kept. Unless `bulky`, only the first large one is.
+    """
     op, dtype = _BY_NAME[name], getattr(torch, dtype_name)
     differentiable = dtype_name in _differentiable(op)
     _seed()
@@ -37,13 +41,19 @@ def samples(name: str, dtype_name: str, whole: bool) -> list[tuple[Any, ...]]:
     drawn = op.sample_inputs_func(op, "cpu", dtype, differentiable)
     if not whole:
         first = list(itertools.islice(drawn, _SKIMMED))
-        return list(_captured(op, first[:: -(-len(first) // _KEPT) or 1]))
+        return list(_captured(op, _light(first[:: -(-len(first) // _KEPT) or 1])))
     found = list(drawn)
     if differentiable:
         # Some entries hold back the samples that have no derivative.
         seen = {_outline(sample) for sample in found}
         found += [sample for sample in op.sample_inputs_func(op, "cpu", dtype, False) if _outline(sample) not in seen]
-    return list(_captured(op, found))
+    return list(_captured(op, found if bulky else _light(found)))
+
+
+def _light(drawn: list[Any]) -> list[Any]:
+    sizes = [sum(t.numel() for t in (s.input, *s.args) if isinstance(t, torch.Tensor)) for s in drawn]
+    first = next((index for index, size in enumerate(sizes) if size > _BULKY), None)
+    return [sample for index, sample in enumerate(drawn) if sizes[index] <= _BULKY or index == first]
 
 
 def errors(name: str) -> list[tuple[Any, ...]]:
@@ -91,7 +101,7 @@ _overrides = cache(torch.overrides.get_testing_overrides)
 
 def _parameters(op: Any) -> dict[str, Any]:
     """Parameters and their defaults. A native function has no signature, but its stand-in for overriding does."""
-    function = _resolve(op.name)
+    function: Any = _resolve(op.name)
     function = function if callable(function) else getattr(torch.Tensor, op.name, None)
     for candidate in (lambda: function, lambda: _overrides()[function]):
         with suppress(ValueError, TypeError, KeyError):

@@ -40,10 +40,13 @@ class Options:
     def _options(self, sample: Sample) -> list[tuple[int | str, str, Any]]:
         """The key, name and value of each argument that is a plain value, or a sequence of whole numbers."""
         names = dict(enumerate(self.entry.parameters))
-        found = [(key, str(names.get(key, key)), value) for key, value in enumerate(sample.args)]
+        found: list[tuple[Any, str, Any]] = [
+            (key, str(names.get(key, key)), value) for key, value in enumerate(sample.args)
+        ]
+        found += [(name, name, value) for name, value in sample.kwargs.items()]
         return [
             (key, name, value)
-            for key, name, value in (*found, *((name, name, value) for name, value in sample.kwargs.items()))
+            for key, name, value in found
             if name not in _FIXED_OPTIONS and (type(value) in (bool, int, float, str) or _is_sizes(value))
         ]
 

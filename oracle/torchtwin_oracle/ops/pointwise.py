@@ -92,8 +92,8 @@ class Pointwise:
             if to_integers and is_inexact(dtype) and axis in ("nan", "inf", "huge"):
                 continue  # C leaves such a conversion undefined
             beside = partners + [math.inf, -math.inf] * (axis == "nan")
-            signed = {"signed_zero": True} if axis == "signed_zero" and traits.keeps_zero_sign(self.path) else {}
-            yield make.case(self._crossed(template, hard, beside), axis, **signed)
+            signed = traits.moves_data(self.path) or (axis == "signed_zero" and traits.keeps_zero_sign(self.path))
+            yield make.case(self._crossed(template, hard, beside), axis, signed_zero=signed)
         if dtype in INTEGERS and traits.divides(self.path) and len(template.tensors) == 2:
             for axis, pair in (("zeros", (5, 0)), ("limits", (np.iinfo(dtype).min, -1))):
                 ordered = pair[::-1] if self.path == "__rmod__" else pair

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torchtwin_cases import Sym, host, probe
+from torchtwin_cases import host, probe
 
 from .entries import Entry, Sample
 
@@ -121,7 +121,7 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
 }
 
 
-def properties(entry: Entry, sample: Sample, x: Sym, result: Sym) -> Properties | None:
+def properties(entry: Entry, sample: Sample, x: Any, result: Any) -> Properties | None:
     """What to observe in place of the result's values, or None if they are unique. `x` is the first tensor."""
     find = _BY_PATH.get(entry.path)
     return find(entry, sample, x, result) if find and sample.outputs and sample.tensors else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Sizes:
         ):
             yield from self._long(_LARGE if self.effort > 1 else _LONG, self.effort)
 
-    def _one_size(self, sample: Sample, new: int, axis: str, **options: object) -> Iterator[Case]:
+    def _one_size(self, sample: Sample, new: int, axis: str, **options: Any) -> Iterator[Case]:
         """Change one dimension of the first tensor, or failing that every dimension of its size."""
         first = sample.tensors[0].shape
         dim = int(self.make.rng.integers(len(first)))
@@ -107,14 +108,14 @@ class Sizes:
         slow = self.make.entry.kind == "solver" or "16" in self.make.dtype
         return sum(counts) <= (_MODERATE // 4 if slow else _MODERATE)
 
-    def _resized(self, sample: Sample, shapes: list[Shape], axis: str, **options: object) -> Iterator[Case]:
+    def _resized(self, sample: Sample, shapes: list[Shape], axis: str, **options: Any) -> Iterator[Case]:
         changed = {
             i: self.grown(data, shape)
             for i, (data, shape) in enumerate(zip(sample.tensors, shapes))
             if shape != data.shape
         }
         if changed and (mended := repaired(self.make.entry, sample.with_tensors(changed))):
-            yield self.make.case(mended, axis, **options)  # type: ignore[arg-type]
+            yield self.make.case(mended, axis, **options)
 
     def grown(self, data: Data, shape: Shape) -> Data:
         bounds = values.span(data)
@@ -124,7 +125,7 @@ class Sizes:
             return values.drawn(data, shape, bounds, self.make.rng)
         # A heavy diagonal keeps the matrix well conditioned, and what was Hermitian or triangular stays so.
         old, matrix = data.array(), values.drawn(data, shape, (-1, 1), self.make.rng).array()
-        matrix = matrix / max(*shape[-2:], 1) + np.eye(*shape[-2:]) * np.linspace(1, 3, shape[-1])
+        matrix = matrix / max(*shape[-2:], 1) + np.eye(shape[-2], shape[-1]) * np.linspace(1, 3, shape[-1])
         if shape[-1] == shape[-2] and old.ndim > 1 and old.shape[-1] == old.shape[-2]:
             if np.allclose(old, old.conj().swapaxes(-1, -2), atol=1e-4):
                 matrix = (matrix + matrix.conj().swapaxes(-1, -2)) / 2

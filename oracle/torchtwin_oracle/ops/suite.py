@@ -39,8 +39,8 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     entry = entries(context.exported)[name]
     dtype = entry.main_dtype if variant == ERRORS else variant
     is_main = dtype == entry.main_dtype
-    whole = is_main or context.depth == "deep"
-    samples = [Sample(*fields) for fields in context.exported(f"{_DATABASE}:samples", name, dtype, whole)]
+    extent = (True, True) if context.depth == "deep" else (is_main,)
+    samples = [Sample(*fields) for fields in context.exported(f"{_DATABASE}:samples", name, dtype, *extent)]
     effort = context.by_depth(1, 3, 8) if is_main else context.by_depth(1, 1, 3)
 
     def assembler(part: str) -> Assembler:
@@ -73,7 +73,8 @@ def _diverse(samples: list[Sample], count: int) -> list[Sample]:
     if len(samples) <= count:
         return samples
     seen: set[tuple[Any, str]] = set()
-    novel, rest = [], []
+    novel: list[Sample] = []
+    rest: list[Sample] = []
     for sample in samples:
         arguments = (*enumerate(sample.args), *sample.kwargs.items())
         features = {(key, _feature(value)) for key, value in arguments}

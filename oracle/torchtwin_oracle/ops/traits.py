@@ -70,7 +70,8 @@ checks_indices = _names(
 #: Their result, or their work, grows faster than their input.
 is_superlinear = _names(
     r"""outer kron addr cartesian_prod combinations diag diag_embed diagflat block_diag cdist F.pdist linalg\.vander
-    meshgrid cov corrcoef F.one_hot tensordot inner einsum isin histogramdd repeat.* tile F.conv_transpose.d
+    broadcast_tensors meshgrid cov corrcoef
+    F.one_hot tensordot inner einsum isin histogramdd repeat.* tile F.conv_transpose.d
     .*attention.* F.multilabel_margin_loss F.ctc_loss F.interpolate F.upsample.* F.unfold cumprod masked\.cumprod
     stft istft"""
 )
