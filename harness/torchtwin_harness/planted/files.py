@@ -40,7 +40,7 @@ def load_passes_float64_through_float32(torch: Any) -> None:
     spoil(torch, "load", always, lambda loaded, *_, **k: _changed(torch, loaded, rounded))
 
 
-@fault("files/load/views", "aliasing", "identity")
+@fault("files/load/views", "alias", "identity")
 def load_gives_each_view_a_storage_of_its_own(torch: Any) -> None:
     def apart(x: Any) -> Any:
         return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())

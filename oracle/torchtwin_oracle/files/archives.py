@@ -88,6 +88,6 @@ def clears(variant: str, rng: np.random.Generator, context: Context) -> Iterator
             held = b.let("held", chosen.grad)
             with b.attempt("zero_grad"):
                 b.do(s.model.zero_grad(set_to_none=bool(rng.integers(2))))
-            b.observe("identity", same(chosen.grad, held))
+            b.observe("identity", same(chosen.grad, held), Rule("exact", "identity"))
             b.observe("gradients", s.gradients(), Rule("solver", "gradient", ignore=("strides",)))
         yield Case(b.program(), ("script",), _CLOSE)

@@ -46,9 +46,9 @@ def _views(b: Builder, rng: np.random.Generator) -> tuple[Any, Look]:
 
     def look(b: Builder, loaded: Any) -> None:
         _whole(b, loaded)
-        b.observe("aliases", probe("aliases", {"loaded": loaded}))
+        b.observe("aliases", probe("aliases", {"loaded": loaded}), Rule("exact", "alias"))
         b.observe("offsets", [loaded[i].storage_offset() for i in range(4)])
-        b.observe("identity", same(loaded[0], loaded[4]))
+        b.observe("identity", same(loaded[0], loaded[4]), Rule("exact", "identity"))
 
     picked = [b.let(f"v{i}", views[place]) for i, place in enumerate(rng.permutation(len(views))[:4])]
     return [*picked, picked[0]], look

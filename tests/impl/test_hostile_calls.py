@@ -1,0 +1,185 @@
+"""Every registered op, called with bad arguments, gives a result or a Python exception.
+
+For a longer run: python tests/impl/test_hostile_calls.py CALLS_PER_OP [SEED] [REGEX]
+"""
+
+import contextlib
+import mmap
+import os
+import random
+import re
+import resource
+import signal
+import subprocess
+import sys
+import warnings
+
+from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
+
+import torchtwin as torch
+from torchtwin._ops.signatures import KINDS
+
+DTYPES = [str(dtype) for dtype in torch._dtypes.ALL] + ["torch.float32", "torch.int64"] * 12
+SMALL = ["0", "1", "1", "2", "2", "3", "-1", "-2", "4", "7"]
+EXTREME = ["-9", "100", "2**40", "-2**40", "2**62", "2**63 - 1", "-2**63", "2**64"]
+REALS = ["0.0", "0.5", "1.0", "-1.5", "2.0", "1e30", "-1e30", "1e-30", "nan", "inf", "-inf"]
+WORDS = "mean sum none max floor trunc constant reflect circular nearest bilinear tanh same valid left L fro prod ij,jk"
+JUNK = ["None", "'a'", "object()", "[]", "[[1]]", "{}", "1j", "True", "[None]", "torch.float32", "...", "slice(1)"]
+LAYOUTS = [
+    ".transpose(0, -1)",
+    ".unsqueeze(-1)[..., 0]",
+    ".expand(2, *{shape})",
+    ".conj()",
+    ".requires_grad_()",
+    ".requires_grad_() * 1",
+    ".to('meta')",
+    ".to_sparse()",
+]
+SECONDS_A_CALL = 3
+
+
+def make(shape, dtype, low, high):
+    return (torch.rand(shape, dtype=torch.float64) * (high - low) + low).to(dtype)
+
+
+def shrunk(tensor):
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+class Call:
+    """Draws one call as source text, so that a failure reads as a line to paste."""
+
+    def __init__(self, rng):
+        self.rng = rng
+        # Arguments that mostly agree get past an op's first checks.
+        self.shape, self.dtype, self.wildness = self.new_shape(), rng.choice(DTYPES), rng.choice([0.03, 0.1, 0.3])
+
+    def wild(self):
+        return self.rng.random() < self.wildness
+
+    def new_shape(self):
+        return tuple(
+            self.rng.choice([0, 1, 2, 2, 3, 3, 3, 5]) for _ in range(self.rng.choice([0, 1, 1, 2, 2, 3, 4, 5]))
+        )
+
+    def tensor(self, name=""):
+        rng = self.rng
+        if self.wild() and rng.random() < 0.3:
+            return rng.choice(["shared", "shared[1:]", "shared.t()", "shared[0]", "shared[:1].expand(3, 3)"])
+        shape = rng.choice([self.shape] * 3 + [self.new_shape(), self.shape[:1], self.shape[1:2], self.shape[::-1]])
+        is_index = re.search("ind|target|offsets|lengths|pivots|sorter|repeats", name) and rng.random() < 0.8
+        dtype = "torch.int64" if is_index else "torch.bool" if "mask" in name else self.dtype
+        bounds = rng.choice(["-9, 99", "2**40, 2**62", "nan, nan", "-3, 0"]) if self.wild() else "0, 2.5"
+        text = f"make({shape}, {rng.choice(DTYPES) if self.wild() else dtype}, {bounds})"
+        if self.wild() and rng.random() < 0.15:
+            return f"shrunk({text})"
+        return f"({text}{rng.choice(LAYOUTS).format(shape=shape)})" if rng.random() < 0.3 else text
+
+    def integer(self):
+        return self.rng.choice(EXTREME if self.wild() else SMALL)
+
+    def real(self):
+        return self.rng.choice(REALS)
+
+    def several(self, draw):
+        return f"[{', '.join(draw() for _ in range(self.rng.choice([0, 1, 1, 2, 2, 3, 4])))}]"
+
+    def value(self, kind, name):
+        rng = self.rng
+        if self.wild() and rng.random() < 0.2:
+            return rng.choice(JUNK)
+        options = {
+            "Tensor": [lambda: self.tensor(name)],
+            "Operand": [self.tensor, self.tensor, self.integer, self.real],
+            "Number": [self.integer, self.real],
+            "int": [self.integer],
+            "float": [self.real],
+            "bool": [lambda: rng.choice(["True", "False"])],
+            "str": [lambda: repr(rng.choice(WORDS.split()))],
+            "DType": [lambda: rng.choice(DTYPES)],
+            "memory_format": [lambda: str(rng.choice(torch._layouts.MEMORY_FORMATS))],
+            "Ints": [self.integer, lambda: self.several(self.integer)],
+            "Floats": [lambda: self.several(self.real)],
+            "Tensors": [lambda: self.several(self.tensor)],
+        }
+        return rng.choice(options.get(kind) or rng.choice([options["Tensor"], *options.values()]))()
+
+    def text(self, key, function):
+        _, forms, inplace, parameters, positional, *_ = self.rng.choice(function._overloads)
+        arguments = (
+            [] if parameters else [self.tensor(), *(self.value("Any", "") for _ in range(self.rng.randrange(4)))]
+        )
+        by_name = False
+        for place, (name, (kind, optional), default) in enumerate(parameters):
+            if default and self.rng.random() < 0.5:
+                by_name = True
+                continue
+            value = "None" if optional and self.rng.random() < 0.3 else self.value(KINDS[kind], name)
+            arguments.append(f"**{{{name!r}: {value}}}" if by_name or place >= positional else value)
+        if forms & 16 and not inplace and not key.startswith("Tensor.") and self.rng.random() < 0.15:
+            arguments.append(f"out={self.tensor()}")
+        return f"ops[{key!r}]({', '.join(arguments)})"
+
+
+def attempt(text):
+    scope = {"torch": torch, "make": make, "shrunk": shrunk, "ops": OPS, "nan": torch.nan, "inf": torch.inf}
+    with contextlib.suppress(Exception):
+        result = eval(text, scope | {"shared": torch.ones(3, 3)})
+        for tensor in result if isinstance(result, (tuple, list)) else [result]:
+            if tensor.numel() < 100_000 and tensor.clone().requires_grad:
+                tensor.backward(torch.ones_like(tensor), retain_graph=True)
+
+
+OPS = {key: op for key, op in sorted(torch._C._registry().items()) if not key.endswith("from_file")}
+
+
+def survives(key, calls, number, board):
+    """Makes the calls in a child, which first leaves each on the board. Gives what went wrong, if anything."""
+    if (child := os.fork()) == 0:
+        warnings.simplefilter("ignore")
+        # AddressSanitizer reserves far more address space than this, and has a cap of its own.
+        if "asan" not in os.environ.get("LD_PRELOAD", ""):
+            resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+        rng = random.Random(f"{number} {key}")
+        for _ in range(calls):
+            text = Call(rng).text(key, OPS[key])
+            board[:] = text.encode()[: len(board)].ljust(len(board))
+            torch.manual_seed(0)
+            signal.alarm(SECONDS_A_CALL)
+            attempt(text)
+        os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return status and f"{signal.Signals(-status).name if status < 0 else status}: {board[:].decode().strip()}"
+
+
+def main(calls, number="0", pattern=""):
+    import numpy.linalg  # noqa: F401  (loaded once, not in each child)
+    import scipy.linalg  # noqa: F401
+
+    board, failures = mmap.mmap(-1, 4096), []
+    keys = [key for key in OPS if re.search(pattern, key)]
+
+    @seed(int(number))
+    @settings(
+        max_examples=2, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    )
+    @given(strategies.integers(0, 2**32))
+    def sweep(stream):
+        for key in keys:
+            if failure := survives(key, int(calls) // 2, (number, stream), board):
+                failures.append(failure)
+                print(failure, flush=True)
+
+    sweep()
+    print(f"{len(keys) * int(calls):,} calls of {len(keys)} ops, {len(failures)} failures")
+    return bool(failures)
+
+
+def test_no_call_ends_the_process_or_hangs():
+    finished = subprocess.run([sys.executable, __file__, "20"], capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr[-2000:]
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
