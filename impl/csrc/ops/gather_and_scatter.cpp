@@ -139,9 +139,12 @@ Tensor slices_of_grad(const Backward& b, int64_t dim) {
 Tensor index_add_(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
   dim = wrap_dim("index_add", dim, input.dim());
   alpha.require_fits("index_add", input.dtype());
+  // PyTorch's type for this error depends on the kernel that it chooses.
+  const bool is_at_edge = input.dim() > 1 && (dim == 0 || dim == input.dim() - 1);
+  const ErrorType range_error = is_at_edge && alpha == 1 && index.dtype() == DType::Int64 ? RuntimeError : IndexError;
   Recording recording("IndexAddBackward0", {input, source}, Recording::kInPlace);
   write_slices("index_add", input, dim, index, alpha == 1 ? source : source * scalar_tensor(alpha, source.dtype()),
-               Combine::Add, RuntimeError, input.dim() > 1 ? RuntimeError : IndexError);
+               Combine::Add, RuntimeError, range_error);
   return recording.save(index).finish(input, [dim, alpha](Backward& b) {
     b.give(0, b.grad());
     if (!b.needs(1)) return;

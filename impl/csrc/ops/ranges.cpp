@@ -39,7 +39,8 @@ Tensor stepped(const char* op, const Scalar& start, const Scalar& end, const Sca
   }
   for (const Scalar& bound : {start, end, step}) bound.require_fits(op, DType::Int64);
   const int64_t from = start.to<int64_t>(), by = step.to<int64_t>();
-  if (dtype == DType::Int64 && !start.is_inexact() && !end.is_inexact() && !step.is_inexact()) {
+  if (dtype == DType::Int64) {
+    require<ValueError>(by != 0, op, ": a step of ", stride, " is 0 in int64");
     const __int128 distance = __int128{end.to<int64_t>()} - from;
     count = std::max<__int128>(is_closed ? distance / by + 1 : (distance + by - (by > 0 ? 1 : -1)) / by, 0);
   }

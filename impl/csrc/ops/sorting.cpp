@@ -136,7 +136,7 @@ Tensor chosen_indices(const Tensor& input, int64_t dim, Choice choice, int64_t c
 }
 
 Tensor sorted_indices(const char* op, const Tensor& input, int64_t dim, bool descending) {
-  require<ValueError>(!is_complex(input.dtype()), op, ": complex numbers have no order");
+  require(!is_complex(input.dtype()), op, ": complex numbers have no order");
   const Tensor indices = chosen_indices(input, dim, Choice::All, input.size(dim), 0, descending);
   if (indices.strides() == input.strides()) return detach(indices);
   return copy_(empty_like(input, DType::Int64), indices);

@@ -197,7 +197,8 @@ void prepare_out(std::string_view op, const Tensor& out, const Dims& sizes, cons
   require(casts ? can_cast(dtype, out.dtype()) : dtype == out.dtype(), op, ": a result of ", dtype,
           " cannot be written into an 'out' of ", out.dtype());
   require_writable(out, false);
-  if (out.sizes() == sizes) return require_no_self_overlap(op, out);
+  require_no_self_overlap(op, out);
+  if (out.sizes() == sizes) return;
   if (out.numel())
     warn({op, ": 'out' was resized from ", out.sizes(), " to ", sizes, "; pass an empty one to reuse it quietly"});
   resize(out, sizes, strides.empty() ? contiguous_strides(sizes) : strides);

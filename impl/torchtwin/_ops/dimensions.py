@@ -24,3 +24,13 @@ def reduced_dims(name: str, dim: int | Sequence[int] | None, rank: int) -> tuple
 def with_kept_dims(result: Tensor, shape: Sequence[int], dims: Sequence[int]) -> Tensor:
     """The result of reducing `dims` of a tensor of `shape`, ready to broadcast against that tensor."""
     return result.reshape([1 if d in dims else size for d, size in enumerate(shape)])
+
+
+def sliced(input: Tensor, dim: int, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+    """`input[start:end:step]` along `dim`."""
+    return input[(slice(None),) * wrap_dim("slice", dim, input.dim()) + (slice(start, end, step),)]
+
+
+def along(vector: Tensor, dim: int, rank: int) -> Tensor:
+    """A vector, ready to broadcast along dimension `dim` of a tensor of `rank` dimensions."""
+    return vector.reshape([vector.numel() if d == dim else 1 for d in range(rank)])

@@ -1,16 +1,12 @@
-"""Reductions that are composed of others, and the derivatives of the native ones that have none in C++."""
+"""Reductions and scans that are composed of others, and the derivatives of products."""
 
 from __future__ import annotations
 
-import math
-
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.dimensions import reduced_dims, with_kept_dims
-from torchtwin._ops.registry import INT_TO_FLOAT, derivative, exported, op
+from torchtwin._ops.dimensions import reduced_dims, sliced, with_kept_dims
+from torchtwin._ops.registry import INT_TO_FLOAT, derivative, op
 from torchtwin._ops.signatures import DType, Ints
-
-_vector_norm = exported("linalg")["vector_norm"]
 
 
 def products_before(input: Tensor, dim: int) -> Tensor:
@@ -32,45 +28,40 @@ def _(grad: Tensor, input: Tensor, dim: int | None, keepdim: bool, result: Tenso
     return grad * others.reshape(input.shape).conj()
 
 
-@derivative("linalg.vector_norm")
-def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor) -> Tensor:
-    if ord == 0:
-        return torch.zeros_like(input)
-    dims = reduced_dims("linalg.vector_norm", dim, input.dim())
-    grad, result = with_kept_dims(grad, input.shape, dims), with_kept_dims(result, input.shape, dims)
-    if ord == 1:
-        return input.sgn() * grad
-    if ord == 2:
-        return grad * (input / result).masked_fill(result == 0, 0)
-    size = input.abs()
-    if math.isinf(ord):
-        ties = (size == result) | size.isnan()
-        return input.sgn() * (grad / ties.sum(dims, keepdim=True) * ties)
-    if ord < 1:
-        return input.sgn() * size.pow(ord - 1).masked_fill(input == 0, 0) * grad * result.pow(1 - ord)
-    slope = input.sgn() * size.pow(ord - 1) if ord < 2 else input * size.pow(ord - 2)
-    return slope * (grad / result.pow(ord - 1)).masked_fill(result == 0, 0)
+def _sums_from(input: Tensor, dim: int) -> Tensor:
+    return input.flip(dim).cumsum(dim).flip(dim)
 
 
-@op(method=True, out=True)
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Ints | None = None,
-    keepdim: bool = False,
-    *,
-    dtype: DType | None = None,
-) -> Tensor:
-    """A vector norm of order `p`, or the Frobenius or nuclear norm of matrices."""
-    if not isinstance(p, str):
-        return _vector_norm(input, 2 if p is None else p, dim, keepdim, dtype=dtype)
-    if p == "nuc":
-        return torch.linalg.matrix_norm(input, p, (0, 1) if dim is None else dim, keepdim, dtype=dtype)
-    if p != "fro":
-        raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', got {p!r}")
-    if dim is not None and len(dim) > 2:
-        raise RuntimeError(f"norm: the Frobenius norm takes at most 2 dimensions, got {dim}")
-    return _vector_norm(input, 2, dim, keepdim, dtype=dtype)
+@derivative("cumprod")
+def _(grad: Tensor, input: Tensor, dim: int, result: Tensor) -> Tensor:
+    if input.dim() == 0 or input.shape[dim] <= 1:
+        return grad
+    input = input.to(result.dtype).conj()
+    if input.is_meta or input.all():
+        return _sums_from(grad * result.conj(), dim) / input
+    # Without dividing: total[i] = grad[i] + input[i + 1] * total[i + 1], solved by doubling the reach of each term.
+    total, factor, reach = grad, sliced(input, dim, 1), 1
+    while reach < input.shape[dim]:
+        near = sliced(total, dim, None, -reach) + factor * sliced(total, dim, reach)
+        total = torch.cat([near, sliced(total, dim, -reach)], dim)
+        factor = sliced(factor, dim, None, -reach) * sliced(factor, dim, reach)
+        reach *= 2
+    return products_before(input, dim) * total
+
+
+@derivative("logcumsumexp")
+def _(grad: Tensor, input: Tensor, dim: int, result: Tensor) -> Tensor:
+    if input.dim() == 0 or input.numel() == 0:
+        return grad
+
+    def spread(log_grad: Tensor) -> Tensor:
+        return ((log_grad - result.conj()).flip(dim).logcumsumexp(dim).flip(dim) + input.conj()).exp()
+
+    if grad.is_complex():
+        return spread(grad.log())
+    # Logarithms keep the sum in range, so the two signs are summed apart.
+    size, lowest = grad.abs().log(), torch.finfo(grad.dtype).min
+    return spread(torch.where(grad > 0, size, lowest)) - spread(torch.where(grad < 0, size, lowest))
 
 
 @op(method=True, out="cast", promotion=INT_TO_FLOAT, aliases=("special.logsumexp",))
@@ -88,3 +79,32 @@ def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
 def _(grad: Tensor, input: Tensor, dim: Ints, result: Tensor) -> Tensor:
     dims = reduced_dims("logsumexp", dim, input.dim())
     return with_kept_dims(grad, input.shape, dims) * (input - with_kept_dims(result, input.shape, dims)).exp().conj()
+
+
+@op(method=True, out=True, returns="min max")
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """The smallest and the largest elements."""
+    return input.amin(dim, keepdim), input.amax(dim, keepdim)
+
+
+@op(method=True)
+def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
+    """How many elements are not zero."""
+    return input.bool().sum(dim)
+
+
+@op(method=True, out=True)
+def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The sum, leaving out NaNs."""
+    if input.is_complex():
+        raise RuntimeError(f"nansum: expected real numbers, got {input.dtype}")
+    numbers = input.masked_fill(input.isnan(), 0) if input.is_floating_point() else input
+    return numbers.sum(dim, keepdim, dtype=dtype)
+
+
+@op(method=True, out=True)
+def nanmean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The mean, leaving out NaNs."""
+    if not input.is_floating_point() or not (dtype is None or dtype.is_floating_point):
+        raise RuntimeError(f"nanmean: expected a floating-point dtype, got {dtype or input.dtype}")
+    return nansum(input, dim, keepdim, dtype=dtype) / (input == input).sum(dim, keepdim)

@@ -1,0 +1,83 @@
+"""The forms of views that share no memory: `*_copy` reads through a view, and `*_scatter` writes through one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torchtwin as torch
+from torchtwin import Tensor
+from torchtwin._ops.dimensions import sliced
+from torchtwin._ops.registry import exported, op
+from torchtwin._ops.signatures import Ints
+
+
+def _copy(view: Tensor) -> Tensor:
+    return view.clone(memory_format=torch.contiguous_format)
+
+
+def _declare_copy(name: str, view: Callable[..., Any]) -> None:
+    def copy(*args: Any, **kwargs: Any) -> Any:
+        """As the view of the same name, but gives a contiguous copy."""
+        seen = view(*args, **kwargs) if args else view(kwargs.pop("input", None), **kwargs)
+        return _copy(seen) if isinstance(seen, Tensor) else tuple(map(_copy, seen))
+
+    op(f"{name}_copy", method=name == "narrow", out=True)(copy)
+
+
+_VIEWS = "as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose unbind"
+for _name in (*_VIEWS.split(), "unfold", "unsqueeze", "view"):
+    _declare_copy(_name, getattr(Tensor, _name))
+for _name in ("view_as_complex", "view_as_real"):
+    _declare_copy(_name, exported("")[_name])
+_declare_copy("alias", Tensor._alias)
+_declare_copy("slice", sliced)
+
+
+def _with_written(name: str, input: Tensor, src: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
+    """A copy of `input`, with the same strides unless its elements overlap, that has `src` in one of its views."""
+    if any(stride == 0 and size > 1 for size, stride in zip(input.shape, input.stride())):
+        result = input.clone()
+    else:
+        result = input.new_empty_strided(input.shape, input.stride()).copy_(input)
+    return _write(name, result, view(result), src)
+
+
+def _write(name: str, result: Tensor, window: Tensor, src: Tensor) -> Tensor:
+    if window.shape != src.shape:
+        raise RuntimeError(f"{name}: expected a src of shape {tuple(window.shape)}, got {tuple(src.shape)}")
+    window.copy_(src)
+    return result
+
+
+@op(method=True)
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    """A copy with `src` at `index` of dimension `dim`."""
+    return _with_written("select_scatter", input, src, lambda copy: copy.select(dim, index))
+
+
+@op(method=True, out=True)
+def slice_scatter(
+    input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Tensor:
+    """A copy with `src` at `start:end:step` of dimension `dim`."""
+    return _with_written("slice_scatter", input, src, lambda copy: sliced(copy, dim, start, end, step))
+
+
+@op(method=True)
+def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A copy with `src` on a diagonal."""
+    return _with_written("diagonal_scatter", input, src, lambda copy: copy.diagonal(offset, dim1, dim2))
+
+
+@op(method=True)
+def as_strided_scatter(
+    input: Tensor, src: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None
+) -> Tensor:
+    """A copy, of the whole storage, with `src` in the given window on it."""
+    if any(step == 0 and length > 1 for length, step in zip(input.shape, input.stride())):
+        result = input.clone()
+    else:
+        storage = input.as_strided([input.untyped_storage().nbytes() // input.element_size()], [1], 0).clone()
+        result = storage.as_strided(input.shape, input.stride(), input.storage_offset())
+    return _write("as_strided_scatter", result, result.as_strided(size, stride, storage_offset), src)
