@@ -2,11 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+INSTALL := PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation --editable '.[check,dev,vision,safetensors,tensorboard]'
 NATIVE := $(shell find impl/csrc -name '*.cpp' -o -name '*.h')
 # For example: make report ARGS="-k ^ops/add/ --depth deep"
 ARGS ?=
 
-.PHONY: build report test lint format stubs clean
+.PHONY: build report test sanitize lint format stubs clean
 
 report: build
 	$(BIN)/torchtwin check $(ARGS)
@@ -15,6 +16,16 @@ test: build
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 build: .venv/built
+
+# Needs GCC on Linux. Python itself is not instrumented, so the run-time library is loaded ahead of it, and leaks are
+# left to the `lifetimes` suite. The next `make` puts the ordinary build back.
+sanitize: SANITIZED := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so 2>/dev/null) libstdc++.so.6" PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=2048:abort_on_error=1
+sanitize: build
+	rm .venv/built
+	SKBUILD_CMAKE_DEFINE=TORCHTWIN_SANITIZE=ON SKBUILD_BUILD_DIR=build/sanitize $(INSTALL)
+	$(SANITIZED) $(BIN)/python -m pytest -n auto tests/impl
+	$(SANITIZED) $(BIN)/torchtwin check --depth quick -k '^(?!lifetimes/)' $(ARGS)
 
 lint: build
 	$(BIN)/ruff check .
@@ -41,7 +52,7 @@ clean:
 # The build folder persists, so only what changed is compiled again. The references for vision and audio come without
 # their dependencies, since those would replace the pinned PyTorch.
 .venv/built: .venv/tools CMakeLists.txt $(NATIVE)
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation --editable '.[check,dev,vision,safetensors]'
+	$(INSTALL)
 	$(PIP) --no-deps torchvision==0.28.0 torchaudio==2.11.0
 	$(BIN)/python -m compileall -q impl cases oracle harness reports
 	touch $@

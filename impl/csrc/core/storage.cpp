@@ -22,8 +22,10 @@ Ref<Storage> blank_storage() {
   return storage;
 }
 
-char* bytes_for(Storage& storage, int64_t nbytes) {
+char* bytes_for([[maybe_unused]] Storage& storage, int64_t nbytes) {
+#ifndef TT_SANITIZE  // where a read past a small tensor's end should be caught too
   if (nbytes <= Storage::kLocalBytes) return storage.local;
+#endif
   try {
     return static_cast<char*>(allocate(nbytes));
   } catch (const std::bad_alloc&) {
