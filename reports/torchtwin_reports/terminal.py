@@ -19,6 +19,7 @@ _COLUMNS: tuple[Status, ...] = ("pass", "diverge", "unsupported", "crash", "time
 
 def print_summary(run: Run, console: Console, findings_shown: int = 10, details: Sequence[str] = ()) -> None:
     """The scores, the worst unexpected findings or else `details` of them, and the verdict."""
+    console.width = max(console.width, 110)  # rather let a narrow terminal wrap the table than squeeze its names
     scores = {**suite_scores(run), "all": score(run.results)}
     statuses = [status for status in _COLUMNS if scores["all"].cases[status]]
     rows = ([name, s.of_ids, s.share, *(f"{s.cases[status]:,}" for status in statuses)] for name, s in scores.items())

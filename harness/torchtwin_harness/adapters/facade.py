@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -60,6 +60,9 @@ class Forwarding:
 
     def _method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        raise Unsupported("copying and pickling have no spelling")
 
 
 def _forwarder(name: str) -> Callable[..., Any]:
@@ -117,6 +120,10 @@ class Readable(Forwarding):
 
     def __len__(self) -> int:
         return len(np.broadcast_to(0, self.shape))
+
+    def __iter__(self) -> Iterator[Any]:
+        # Python would index until an IndexError, which not every library raises.
+        return (self._method("__getitem__", index) for index in range(len(self)))
 
     def __bool__(self) -> bool:
         return bool(self.item())

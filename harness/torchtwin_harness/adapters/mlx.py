@@ -92,8 +92,10 @@ def _expand(input: Any, *shape: Any) -> str:
 
 def _transform(native: str, dims: Any) -> Callable[..., str]:
     def spelling(input: Any, n: Any = None, dim: Any = dims, norm: Any = None, *, s: Any = None) -> str:
+        s = n if s is None else s
         dim = (dim,) if isinstance(dim, int) and dims != -1 else dim
-        return f"mx.fft.{native}({input}, {n if s is None else s}, {dim}, norm={norm or 'backward'!r})"
+        dim = tuple(range(-len(s), 0)) if dim is None and s else dim
+        return f"mx.fft.{native}({input}, {s}, {dim}, norm={norm or 'backward'!r})"
 
     return spelling
 

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import shutil
+import subprocess
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -261,6 +262,12 @@ _OPTIMIZERS: Spellings = {
 }
 
 
+def _clang_has_bfloat16() -> bool:
+    """With an older clang every such kernel fails to compile, which is no fault of tinygrad's."""
+    probe = b"__bf16 narrow(float x) { return x; }"
+    return subprocess.run(["clang", "-fsyntax-only", "-xc", "-"], input=probe, capture_output=True).returncode == 0
+
+
 class Tinygrad(Translator):
     """The device is one of tinygrad's. By default it is CPU, which needs clang, or else the far slower PYTHON."""
 
@@ -272,6 +279,8 @@ class Tinygrad(Translator):
         self._backend = device or ("CPU" if shutil.which("clang") else "PYTHON")
         imports = "from tinygrad import Context, Tensor, dtypes\nfrom tinygrad.nn import optim"
         super().__init__(f"import os; os.environ['DEV'] = {self._backend!r}\n{imports}", device)
+        if self._backend == "CPU" and not _clang_has_bfloat16():
+            self.dtypes = {name: source for name, source in self.dtypes.items() if name != "bfloat16"}
         self._dtype_names = {eval(source, self.transcript.values): name for name, source in self.dtypes.items()}
 
     @property

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from torchtwin_cases import Builder, Data, torch
+from torchtwin_cases import Builder, Data, host, torch
 from torchtwin_cases.layouts import relaid
 from torchtwin_harness.targets import TargetSpec
 from torchtwin_harness.worker import Worker
@@ -80,9 +80,21 @@ def test_faults_of_the_library_are_not_repaired(worker):
         lambda b, x: b.do(x.add_(1)),
         lambda b, x: b.do(x.as_strided((1,), (1,), 0)),
         lambda b, x: b.do(torch.optim.SGD([x], maximize=True)),
+        lambda b, x: b.do(torch.optim.SGD(x)),
+        lambda b, x: b.do(host.copy.deepcopy(x)),
         lambda b, x: (y := b.let("y", (x * x).sum()), b.do(y.backward()), b.do(y.backward())),
     ],
-    ids=["name", "option", "write through a view", "write to a leaf", "layout", "optimizer option", "freed graph"],
+    ids=[
+        "name",
+        "option",
+        "write through a view",
+        "write to a leaf",
+        "layout",
+        "optimizer option",
+        "no list",
+        "copy",
+        "freed graph",
+    ],
 )
 def test_what_has_no_spelling_is_unsupported_and_never_imitated(worker, write):
     b = Builder()

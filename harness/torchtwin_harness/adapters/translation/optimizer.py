@@ -18,7 +18,7 @@ class Optimizer:
     """One group of parameters. Only they are compared: the state is in the library's own form."""
 
     def __init__(self, adapter: Translator, name: str, params: Any, *args: Any, **options: Any) -> None:
-        self._adapter, self._parameters = adapter, list(params)
+        self._adapter, self._parameters = adapter, [] if isinstance(params, Tensor) else list(params)
         if not self._parameters or not all(isinstance(parameter, Tensor) for parameter in self._parameters):
             raise Unsupported("the library's optimizers take one group of parameters")
         # An option that is off asks for nothing, whether or not the library has it.

@@ -44,7 +44,7 @@ class Translator(Facade):
 
     spellings: ClassVar[Spellings]
     #: The library's source for each dtype that it has.
-    dtypes: ClassVar[dict[str, str]]
+    dtypes: dict[str, str]
 
     def __init__(self, imports: str, device: str | None) -> None:
         super().__init__(device)
