@@ -6,17 +6,21 @@ import torchtwin._ops.activations
 import torchtwin._ops.attention
 import torchtwin._ops.casting
 import torchtwin._ops.complex_numbers
+import torchtwin._ops.contractions
 import torchtwin._ops.convolution
 import torchtwin._ops.differences
 import torchtwin._ops.distances
 import torchtwin._ops.dropout
 import torchtwin._ops.elementwise
 import torchtwin._ops.embeddings
+import torchtwin._ops.fourier
 import torchtwin._ops.histograms
 import torchtwin._ops.indexing
 import torchtwin._ops.inquiries
 import torchtwin._ops.interop
+import torchtwin._ops.linalg
 import torchtwin._ops.margin_losses
+import torchtwin._ops.masked
 import torchtwin._ops.matrices
 import torchtwin._ops.multi_head_attention
 import torchtwin._ops.normalization
@@ -32,6 +36,7 @@ import torchtwin._ops.sampling
 import torchtwin._ops.scattered_reductions
 import torchtwin._ops.searching
 import torchtwin._ops.shapes
+import torchtwin._ops.short_time
 import torchtwin._ops.shuffles
 import torchtwin._ops.sliding_blocks
 import torchtwin._ops.sparse
@@ -39,4 +44,6 @@ import torchtwin._ops.special
 import torchtwin._ops.stacks_and_splits
 import torchtwin._ops.statistics
 import torchtwin._ops.vector_norms
+import torchtwin._ops.vectors
 import torchtwin._ops.view_copies
+import torchtwin._ops.windows

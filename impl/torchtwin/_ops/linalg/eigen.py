@@ -1,0 +1,94 @@
+"""Eigenvalues and eigenvectors. The derivatives are those of Boeddeker et al., "On the computation of complex-valued
+gradients with application to statistically optimum beamforming" (2017)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torchtwin as torch
+from torchtwin import Tensor
+from torchtwin._ops.linalg.solving import solve
+from torchtwin._ops.linalg.spectra import converged, over_gaps, require_no_phase
+from torchtwin._ops.linalg.stacks import diagonal_of, matrices_of, needs_history, require_factorable
+from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.through_numpy import array_of, tensor_of
+
+
+def _hermitian(name: str, matrices: Tensor, triangle: str) -> tuple[Any, str]:
+    require_factorable(name, matrices, square=True)
+    if triangle.upper() not in ("L", "U"):
+        raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', got {triangle!r}")
+    return array_of(matrices), triangle.upper()
+
+
+@op("linalg.", out=True, returns="eigenvalues eigenvectors")
+def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
+    """Ascending eigenvalues and their vectors, from one triangle of each Hermitian matrix."""
+    import numpy as np
+
+    values, vectors = converged("linalg.eigh", np.linalg.eigh, *_hermitian("linalg.eigh", input, UPLO))
+    return tensor_of(values, input, input.dtype.to_real()), matrices_of(vectors, input)
+
+
+@derivative("linalg.eigh")
+def _(grad: tuple[Tensor | None, Tensor | None], result: tuple[Tensor, Tensor]) -> Tensor:
+    values, vectors = result
+    by_values = torch.zeros_like(values) if grad[0] is None else grad[0]
+    if grad[1] is None:
+        return (vectors * by_values.unsqueeze(-2)) @ vectors.mH
+    projected = vectors.mH @ grad[1]
+    require_no_phase("linalg.eigh", projected)
+    return vectors @ (over_gaps((projected - projected.mH) / 2, values) + torch.diag_embed(by_values)) @ vectors.mH
+
+
+@op("linalg.", out="cast")
+def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
+    """The ascending eigenvalues, from one triangle of each Hermitian matrix."""
+    import numpy as np
+
+    if needs_history(input):
+        return eigh(input, UPLO)[0]
+    values = converged("linalg.eigvalsh", np.linalg.eigvalsh, *_hermitian("linalg.eigvalsh", input, UPLO))
+    return tensor_of(values, input, input.dtype.to_real())
+
+
+def _general(name: str, matrices: Tensor) -> Any:
+    require_factorable(name, matrices, square=True)
+    if not matrices.is_meta and not matrices.isfinite().all():
+        raise RuntimeError(f"{name}: a matrix holds NaN or an infinity")
+    return array_of(matrices)
+
+
+@op("linalg.", out="cast", returns="eigenvalues eigenvectors")
+def eig(input: Tensor) -> tuple[Tensor, Tensor]:
+    """Complex eigenvalues, in no fixed order, and their vectors of length 1."""
+    import numpy as np
+
+    values, vectors = converged("linalg.eig", np.linalg.eig, _general("linalg.eig", input))
+    dtype = input.dtype.to_complex()
+    return tensor_of(values, input, dtype), matrices_of(vectors, input, dtype)
+
+
+@derivative("linalg.eig")
+def _(grad: tuple[Tensor | None, Tensor | None], input: Tensor, result: tuple[Tensor, Tensor]) -> Tensor:
+    values, vectors = result
+    middle = torch.diag_embed(torch.zeros_like(values) if grad[0] is None else grad[0])
+    if grad[1] is not None:
+        projected = vectors.mH @ grad[1]
+        require_no_phase("linalg.eig", projected)
+        # The vectors keep their length, so the part of the gradient that would stretch them falls away.
+        stretch = vectors.mH @ (vectors * diagonal_of(projected).real.unsqueeze(-2))
+        middle = middle + over_gaps(projected - stretch, values.conj())
+    whole = solve(vectors.mH, middle @ vectors.mH)
+    return whole if input.is_complex() else whole.real
+
+
+@op("linalg.", out="cast")
+def eigvals(input: Tensor) -> Tensor:
+    """The complex eigenvalues, in no fixed order."""
+    import numpy as np
+
+    if needs_history(input):
+        return eig(input)[0]
+    values = converged("linalg.eigvals", np.linalg.eigvals, _general("linalg.eigvals", input))
+    return tensor_of(values, input, input.dtype.to_complex())

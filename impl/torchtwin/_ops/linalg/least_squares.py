@@ -1,0 +1,125 @@
+"""Ranks, pseudoinverses and least squares: all drop the singular values below a threshold."""
+
+from __future__ import annotations
+
+import torchtwin as torch
+from torchtwin import Tensor
+from torchtwin._ops.linalg.eigen import eigh, eigvalsh
+from torchtwin._ops.linalg.stacks import are_vectors, common_batch, require_factorable, with_batch
+from torchtwin._ops.linalg.svd import svd, svdvals
+from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.signatures import Operand
+
+
+def _counted(name: str, matrices: Tensor, values: Tensor, atol: Operand | None, rtol: Operand | None) -> Tensor:
+    """A mask of the singular values or eigenvalues that count as other than zero."""
+
+    def column(tolerance: Operand) -> Tensor:
+        given = torch.as_tensor(tolerance, None if isinstance(tolerance, Tensor | complex) else torch.float64)
+        if given.is_complex():
+            raise RuntimeError(f"{name}: a tolerance must be real, got {given.dtype}")
+        return given.detach().to(values.device).unsqueeze(-1)
+
+    absolute = column(0.0 if atol is None else atol)
+    usual = torch.finfo(values.dtype).eps * max(matrices.shape[-2:])
+    relative = (absolute <= 0).double() * usual if rtol is None else column(rtol)
+    sizes = values.abs()
+    return sizes > (torch.maximum(absolute, relative * sizes.amax(-1, True)) if sizes.size(-1) else absolute)
+
+
+@op("linalg.", out="cast")
+def matrix_rank(
+    input: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None, hermitian: bool = False
+) -> Tensor:
+    """How many singular values exceed both `atol` and `rtol` times the largest."""
+    require_factorable("linalg.matrix_rank", input, square=hermitian)
+    values = (eigvalsh if hermitian else svdvals)(input.detach())
+    return _counted("linalg.matrix_rank", input, values, atol, rtol).sum(-1)
+
+
+@op("linalg.matrix_rank", out="cast")
+def _rank_by_tol(input: Tensor, tol: Operand, hermitian: bool = False) -> Tensor:
+    return matrix_rank(input, atol=tol, rtol=0.0, hermitian=hermitian)
+
+
+@op()
+def _pseudoinverse(
+    matrices: Tensor, atol: Operand | None, rtol: Operand | None, hermitian: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The pseudoinverse, the rank and the singular values, of which only the first has a gradient."""
+    if hermitian:
+        values, u = eigh(matrices)
+        vh = u.mH
+    else:
+        u, values, vh = svd(matrices, False)
+    kept = _counted("linalg.pinv", matrices, values, atol, rtol)
+    return (vh.mH * torch.where(kept, values.reciprocal(), 0).unsqueeze(-2)) @ u.mH, kept.sum(-1), values
+
+
+@derivative("_pseudoinverse")
+def _(grad: tuple[Tensor, ...], matrices: Tensor, result: tuple[Tensor, ...]) -> Tensor:
+    # Golub and Pereyra (1973), for a rank that stays the same. No product is larger than the matrix itself.
+    a, p, g = matrices, result[0], grad[0]
+    is_wide = a.size(-2) < a.size(-1)
+    if is_wide:
+        a, p, g = a.mH, p.mH, g.mH
+    outside, inside = g.mH @ (p @ p.mH), p @ g.mH
+    whole = outside - a @ (p @ outside) + p.mH @ (inside - inside @ (p @ a) - inside.mH)
+    return whole.mH if is_wide else whole
+
+
+@op("linalg.", out="cast")
+def pinv(input: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None, hermitian: bool = False) -> Tensor:
+    """The Moore–Penrose inverse, without the singular values that `matrix_rank` would not count."""
+    require_factorable("linalg.pinv", input, square=hermitian)
+    return _pseudoinverse(input, atol, rtol, hermitian)[0]
+
+
+@op("linalg.pinv", out="cast")
+def _pinv_by_rcond(input: Tensor, rcond: Operand, hermitian: bool = False) -> Tensor:
+    return pinv(input, rtol=rcond, hermitian=hermitian)
+
+
+@op(method=True)
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """The older form of `linalg.pinv`."""
+    return pinv(input, rtol=rcond)
+
+
+@op("linalg.", out="cast", returns="solution residuals rank singular_values")
+def lstsq(
+    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The shortest X that minimizes ‖AX − B‖. Every driver runs on the SVD, and chooses which results are filled."""
+    require_factorable("linalg.lstsq", input, b)
+    driver = "gelsy" if driver is None else driver.lower()
+    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(f"linalg.lstsq: driver must be 'gels', 'gelsy', 'gelsd' or 'gelss', got {driver!r}")
+    vectors = are_vectors(b, input)
+    sides = b.unsqueeze(-1) if vectors else b
+    rows, columns = input.shape[-2:]
+    if input.dim() - b.dim() not in (0, 1) or sides.dim() < 2 or sides.size(-2) != rows:
+        raise RuntimeError(f"linalg.lstsq: shapes {tuple(input.shape)} and {tuple(b.shape)} do not fit AX = B")
+    real = input.dtype.to_real()
+    eps = torch.finfo(real).eps
+    rcond = 0.0 if driver == "gels" else eps * max(rows, columns) if rcond is None else eps if rcond < 0 else rcond
+    # A product with the pseudoinverse loses more digits than a solver does, which double precision makes up for.
+    wide = torch.promote_types(input.dtype, torch.float64)
+    matrices, sides = input.to(wide), sides.to(wide)
+    inverse, rank, values = _pseudoinverse(matrices, None, rcond, False)
+    found = inverse @ sides
+    batch = common_batch(input, sides)[0].shape[:-2]
+    residuals = input.new_empty(0, dtype=real)
+    if rows > columns and (driver == "gels" or (driver != "gelsy" and (rank.is_meta or (rank == columns).all()))):
+        misses = matrices @ found - sides
+        residuals = (misses * misses.conj()).real.sum(-2).to(real)
+    # LAPACK writes the solution over the right-hand sides, whose strides it keeps.
+    room = input.new_zeros(*batch, sides.size(-1), max(rows, columns)).mT
+    solution = room[..., :columns, :].detach().copy_(with_batch(found, batch))
+    values = values.detach().to(real).expand(*batch, -1).contiguous()
+    return (
+        solution.squeeze(-1) if vectors else solution,
+        residuals,
+        rank.new_empty(0) if driver == "gels" else rank.expand(batch).contiguous(),
+        values if driver in ("gelsd", "gelss") else values.new_empty(0),
+    )

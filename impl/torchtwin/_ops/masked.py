@@ -1,0 +1,283 @@
+"""Reductions and normalizations over the elements that a mask keeps. The others become the op's neutral element."""
+
+from __future__ import annotations
+
+import math
+
+import torchtwin as torch
+from torchtwin import Tensor
+from torchtwin._ops.dimensions import reduced_dims
+from torchtwin._ops.registry import op
+from torchtwin._ops.signatures import DType, Ints, Number
+
+
+def _kept(input: Tensor, mask: Tensor) -> Tensor:
+    return (mask.to_dense() if mask.is_sparse else mask).bool().broadcast_to(input.shape)
+
+
+def _filled(input: Tensor, mask: Tensor | None, neutral: Number) -> Tensor:
+    return input if mask is None else torch.where(_kept(input, mask), input, input.new_full((), neutral))
+
+
+def _limit(input: Tensor, sign: int) -> Number:
+    """The dtype's greatest value, or its least."""
+    if input.is_floating_point() or input.is_complex():
+        return sign * math.inf
+    if input.dtype is torch.bool:
+        raise NotImplementedError("masked: an op that orders elements is not defined for torch.bool")
+    return torch.iinfo(input.dtype).max if sign > 0 else torch.iinfo(input.dtype).min
+
+
+def _dims(input: Tensor, dim: Ints | None) -> tuple[int, ...]:
+    dims = reduced_dims("masked", dim, input.dim())
+    if len(set(dims)) != len(dims):
+        raise RuntimeError(f"masked: dim={dim} names a dimension twice")
+    return tuple(sorted(dims))
+
+
+def _count(input: Tensor, mask: Tensor | None, dim: Ints | None, keepdim: bool) -> Tensor:
+    kept = input.new_ones((), dtype=torch.bool) if mask is None else mask
+    return _kept(input, kept).sum(_dims(input, dim), keepdim)
+
+
+@op("masked.")
+def sum(
+    input: Tensor,
+    dim: Ints | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The sum of the kept elements."""
+    return _filled(input, mask, 0).sum(_dims(input, dim), keepdim, dtype=dtype)
+
+
+@op("masked.")
+def prod(
+    input: Tensor,
+    dim: Ints | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The product of the kept elements."""
+    result = _filled(input, mask, 1)
+    for one in reversed(_dims(input, dim) or (0,)):
+        result = result.prod(one, keepdim, dtype=dtype)
+    return result
+
+
+@op("masked.")
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
+    """Running sums of the kept elements. Integers keep their dtype."""
+    return _filled(input, mask, 0).cumsum(dim, dtype=dtype or input.dtype)
+
+
+@op("masked.")
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
+    """Running products of the kept elements. Integers keep their dtype."""
+    return _filled(input, mask, 1).cumprod(dim, dtype=dtype or input.dtype)
+
+
+@op("masked.")
+def amax(
+    input: Tensor,
+    dim: Ints | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The largest kept element."""
+    return _filled(input, mask, _limit(input, -1)).amax(_dims(input, dim), keepdim).to(dtype or input.dtype)
+
+
+@op("masked.")
+def amin(
+    input: Tensor,
+    dim: Ints | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The smallest kept element."""
+    return _filled(input, mask, _limit(input, 1)).amin(_dims(input, dim), keepdim).to(dtype or input.dtype)
+
+
+@op("masked.")
+def argmax(
+    input: Tensor,
+    dim: int | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The index of the largest kept element."""
+    return _filled(input, mask, _limit(input, -1)).argmax(dim, keepdim).to(dtype or torch.int64)
+
+
+@op("masked.")
+def argmin(
+    input: Tensor,
+    dim: int | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The index of the smallest kept element."""
+    return _filled(input, mask, _limit(input, 1)).argmin(dim, keepdim).to(dtype or torch.int64)
+
+
+@op("masked.")
+def mean(
+    input: Tensor,
+    dim: Ints | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The mean of the kept elements, which is NaN if there are none."""
+    dtype = dtype or input.dtype
+    if not (dtype.is_floating_point or dtype.is_complex):
+        raise ValueError(f"masked.mean: needs a floating or complex dtype, got {dtype}")
+    return sum(input, dim, keepdim=keepdim, dtype=dtype, mask=mask) / _count(input, mask, dim, keepdim)
+
+
+@op("masked.")
+def median(
+    input: Tensor, dim: int = -1, *, keepdim: bool = False, dtype: DType | None = None, mask: Tensor | None = None
+) -> Tensor:
+    """The lower median of the kept elements, which for floats is NaN if there are none."""
+    dtype = dtype or input.dtype
+    values = input.to(dtype if dtype.is_floating_point else torch.float64)
+    result = _filled(values, mask, math.nan).nanmedian(dim, keepdim)[0]
+    if not dtype.is_floating_point and result.isnan().any():
+        raise ValueError(f"masked.median: the mask hides a whole row, and {dtype} has no NaN for its median")
+    return result.to(dtype)
+
+
+@op("masked.")
+def logsumexp(
+    input: Tensor,
+    dim: Ints | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The logarithm of the sum of the kept elements' exponentials."""
+    return _filled(input, mask, _limit(input, -1)).logsumexp(_dims(input, dim), keepdim).to(dtype or input.dtype)
+
+
+@op("masked.")
+def logaddexp(
+    input: Tensor,
+    other: Tensor,
+    *,
+    dtype: DType | None = None,
+    input_mask: Tensor | None = None,
+    other_mask: Tensor | None = None,
+) -> Tensor:
+    """log(exp(input) + exp(other)), where a hidden element adds nothing."""
+    first, second = _filled(input, input_mask, _limit(input, -1)), _filled(other, other_mask, _limit(other, -1))
+    return torch.logaddexp(first, second).to(dtype or input.dtype)
+
+
+@op("masked.")
+def norm(
+    input: Tensor,
+    ord: float | None = 2.0,
+    dim: Ints | None = None,
+    *,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The vector norm of the kept elements. As in PyTorch, hidden ones count as zeros under a finite negative order."""
+    values = _filled(input, mask, math.inf if ord == -math.inf else 0)
+    return torch.linalg.vector_norm(values, 2 if ord is None else ord, _dims(input, dim), keepdim, dtype=dtype)
+
+
+def _variance(
+    input: Tensor,
+    dim: Ints | None,
+    unbiased: bool | None,
+    correction: float | None,
+    keepdim: bool,
+    dtype: DType | None,
+    mask: Tensor | None,
+) -> tuple[Tensor, DType]:
+    """The variance before it is rounded, and the dtype to round it to."""
+    if unbiased is not None and correction is not None:
+        raise AssertionError("masked: give either unbiased or correction, not both")
+    if dtype is None:
+        dtype = input.dtype if input.is_floating_point() or input.is_complex() else torch.float32
+    values = input.to(torch.promote_types(dtype, torch.float32))
+    deviations = _filled(values - mean(values, dim, keepdim=True, mask=mask), mask, 0)
+    freedom = _count(input, mask, dim, keepdim) - (int(unbiased is not False) if correction is None else correction)
+    return sum(deviations * deviations.conj(), dim, keepdim=keepdim) / freedom.clamp(min=0), dtype
+
+
+@op("masked.")
+def var(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The variance of the kept elements."""
+    variance, dtype = _variance(input, dim, unbiased, correction, keepdim, dtype, mask)
+    return variance.to(dtype)
+
+
+@op("masked.")
+def std(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The standard deviation of the kept elements."""
+    variance, dtype = _variance(input, dim, unbiased, correction, keepdim, dtype, mask)
+    return variance.sqrt().to(dtype)
+
+
+@op("masked.")
+def softmax(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
+    """The softmax of the kept elements, with zeros for the others."""
+    return _filled(input, mask, _limit(input, -1)).softmax(dim, dtype=dtype)
+
+
+@op("masked.")
+def log_softmax(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
+    """The logarithm of `softmax`."""
+    return _filled(input, mask, _limit(input, -1)).log_softmax(dim, dtype=dtype)
+
+
+@op("masked.")
+def softmin(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
+    """The softmax of the kept elements' negatives."""
+    return (-_filled(input, mask, _limit(input, 1))).softmax(dim, dtype=dtype)
+
+
+@op("masked.")
+def normalize(
+    input: Tensor, ord: float, dim: int, *, eps: float = 1e-12, dtype: DType | None = None, mask: Tensor | None = None
+) -> Tensor:
+    """The kept elements divided by their norm, or by `eps` if that is larger, with zeros for the others."""
+    length = norm(input, ord, [dim], keepdim=True, dtype=dtype, mask=mask)
+    return _filled(input, mask, 0) / torch.maximum(length, length.new_full((), eps))

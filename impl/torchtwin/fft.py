@@ -1,0 +1,3 @@
+"""Discrete Fourier transforms."""
+
+from torchtwin._api.fft import *  # noqa: F403

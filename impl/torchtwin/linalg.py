@@ -1,0 +1,4 @@
+"""Linear algebra on matrices and stacks of them."""
+
+from torchtwin._api.linalg import *  # noqa: F403
+from torchtwin._ops.linalg.stacks import LinAlgError as LinAlgError

@@ -1,0 +1,3 @@
+"""Signal processing."""
+
+from torchtwin.signal import windows as windows

@@ -1,0 +1,3 @@
+"""Window functions."""
+
+from torchtwin._api.windows import *  # noqa: F403
