@@ -2,6 +2,7 @@
 
 # The order matters: the native core comes first, then the ops that Python adds, and only then their namespace.
 # ruff: noqa: I001, F401, F403
+import sys as _sys
 from math import e, inf, nan, pi
 
 from torchtwin._dtypes import (
@@ -37,6 +38,9 @@ newaxis = None
 legacy_contiguous_format = contiguous_format
 _C.DisableTorchFunction = DisableTorchFunction
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
+torch = _sys.modules[__name__]  # PyTorch has itself as an attribute, and some code relies on that
+_C.DisableTorchFunction = overrides.DisableTorchFunction
+_C.DisableTorchFunctionSubclass = overrides.DisableTorchFunctionSubclass
 
 # Subpackages load on first use, and so do the modules that define these names.
 __getattr__ = _lazy.submodules_on_demand(

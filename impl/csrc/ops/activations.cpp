@@ -93,6 +93,9 @@ const Elementwise log_sigmoid_backward =
         .slope(kX1, itself<log_sigmoid_backward>)
         .slope(kTwo, [](const Point& p) { return -both_grads(p) * logistic_slope(apply("sigmoid", p.x[1])); });
 
+const Elementwise logsigmoid =
+    tuned_elementwise("logsigmoid(input)", 1).slope(kX0, through<log_sigmoid_backward>).node("LogSigmoidBackward0");
+
 // scale x above zero, and depth (exp(rate x) - 1) below.
 const Elementwise elu_backward =
     tuned_elementwise("elu_backward(grad, input, depth: Scalar, scale: Scalar, rate: Scalar)", 5)
@@ -202,10 +205,9 @@ const Family family([] {
   def(tuned_elementwise("nn.functional.softplus(input, beta: Scalar=1, threshold: Scalar=20)", 3)
           .slope(kThree, through<softplus_backward>),
       kFunction | kOut);
-  def(tuned_elementwise("nn.functional.logsigmoid(input)", 1)
-          .slope(kX0, through<log_sigmoid_backward>)
-          .node("LogSigmoidBackward0"),
-      kFunction | kOut);
+  def(
+      "nn.functional.logsigmoid(input)", [](const Tensor& input) { return logsigmoid({contiguous(input)}); },
+      kPlain | kOut);
   def(
       "hardshrink(input, lambd=0.5)",
       [](const Tensor& input, double lambd, const Into& into) {

@@ -83,7 +83,7 @@ const Elementwise floor_divide =
         .wide_scalar()
         .node("NotImplemented");
 
-const Elementwise remainder = elementwise<kReals>("remainder(input: Operand, other)", Promotion::Common,
+const Elementwise remainder = elementwise<kReals>("remainder(input: Either, other)", Promotion::Common,
                                                   [](auto a, auto b) { return floored_rest(a, b); })
                                   .slope(kNothing, unchanged)
                                   .slope(kX0 | kX1, [](const Point& p) { return -p.grad * floored({p.x[0], p.x[1]}); });
@@ -93,9 +93,13 @@ Tensor div(const Operand& input, const Operand& other, std::optional<std::string
   if (*mode == "floor") return floored({input, other}, into);
   require(*mode == "trunc", "div: rounding_mode must be None, \"trunc\" or \"floor\", got \"", *mode, "\"");
   // Between two tensors of 16-bit floats, PyTorch rounds the quotient before it cuts it.
-  if (other.numel() != 1 && is_in(result_type({input, other}), kHalves))
-    return deliver("div", truncated({input / other, 1}), into);
-  return truncated({input, other}, into);
+  if (other.numel() == 1 || !is_in(result_type({input, other}), kHalves)) return truncated({input, other}, into);
+  Recording recording("DivBackward2", {input, other});
+  const Tensor whole = recording.finish(truncated({input / other, 1}), [](Backward& b) {
+    for (int i : {0, 1})
+      if (b.needs(i)) b.give(i, zeros_like(b.grad()));
+  });
+  return deliver("div", whole, into);
 }
 
 template <class T>

@@ -189,14 +189,16 @@ Tensor Elementwise::operator()(Span<Operand> operands, const Into& into) const {
 Declaration def(const Elementwise& op, uint32_t forms) {
   struct Declared {
     Elementwise op;
-    bool out_casts;
+    bool out_casts, needs_tensor;
   };
   const Thunk thunk = [](const void* target, PyObject* const* arguments, const Into& into) {
-    const auto& [self, out_casts] = *static_cast<const Declared*>(target);
+    const auto& [self, out_casts, needs_tensor] = *static_cast<const Declared*>(target);
     Tensor operands[kMaxArity];
     for (int i = 0; i < self.arity_; ++i)
       operands[i] = self.types_[i].kind == Kind::Scalar ? wrap_number(Convert<Scalar>::from(arguments[i]))
                                                         : Convert<Operand>::from(arguments[i]);
+    require<TypeError>(!needs_tensor || is_tensor(arguments[0]) || is_tensor(arguments[1]), self.name_,
+                       ": one of the operands must be a tensor, got two numbers");
     if (into.tensor && !into.inplace && !out_casts) {
       const DType common = self.common_dtype({operands, self.arity_});
       const DType dtype = self.kernel_for(compute_dtype(common)).writes == DType::Bool ? DType::Bool : common;
@@ -205,7 +207,8 @@ Declaration def(const Elementwise& op, uint32_t forms) {
     }
     return self.apply({operands, self.arity_}, into).or_none();
   };
-  const auto* declared = new Declared{op, (forms & kOutCasts) == kOutCasts};
+  const auto* declared =
+      new Declared{op, (forms & kOutCasts) == kOutCasts, op.signature_.find(": Either") != std::string::npos};
   const Elementwise& kept = declared->op;
   return declare_native(kept.signature_.c_str(), {kept.types_, kept.arity_}, {Kind::Tensor}, thunk, declared, true,
                         forms | kAnyTensor);

@@ -100,8 +100,8 @@ const Family family([] {
           .slope(kX0 | kX1, log_add_exp2_slope<1>)
           .costly(),
       kPureForms);
-  def(tuned_elementwise("xlogy(input: Operand, other)", 2, kToFloat), kUnaryForms).alias("special.xlogy");
-  def(tuned_elementwise("special.xlog1py(input: Operand, other)", 2, kToFloat), kFunction | kOutCasts);
+  def(tuned_elementwise("xlogy(input: Either, other)", 2, kToFloat), kUnaryForms).alias("special.xlogy");
+  def(tuned_elementwise("special.xlog1py(input: Either, other)", 2, kToFloat), kFunction | kOutCasts);
   def(tuned_elementwise("special.entr(input)", 1, kToFloat), kFunction | kOutCasts);
   def(tuned_elementwise("_logit(input, low: Scalar, high: Scalar)", 3, kToFloat), kFunction);
 });

@@ -35,16 +35,16 @@ const Elementwise bitwise_not = elementwise<kBits>("bitwise_not(input)", kCommon
     return ~x;
 });
 const Elementwise bitwise_and =
-    elementwise<kBits>("bitwise_and(input: Operand, other)", kCommonType, [](auto a, auto b) { return a & b; });
+    elementwise<kBits>("bitwise_and(input: Either, other)", kCommonType, [](auto a, auto b) { return a & b; });
 const Elementwise bitwise_or =
-    elementwise<kBits>("bitwise_or(input: Operand, other)", kCommonType, [](auto a, auto b) { return a | b; });
+    elementwise<kBits>("bitwise_or(input: Either, other)", kCommonType, [](auto a, auto b) { return a | b; });
 const Elementwise bitwise_xor =
-    elementwise<kBits>("bitwise_xor(input: Operand, other)", kCommonType, [](auto a, auto b) { return a ^ b; });
+    elementwise<kBits>("bitwise_xor(input: Either, other)", kCommonType, [](auto a, auto b) { return a ^ b; });
 const Elementwise left_shift =
-    elementwise<kIntegers>("bitwise_left_shift(input: Operand, other)", kCommonType,
+    elementwise<kIntegers>("bitwise_left_shift(input: Either, other)", kCommonType,
                            []<class T>(T x, T count) -> T { return shifts_out(count) ? 0 : x << count; });
 const Elementwise right_shift = elementwise<kIntegers>(
-    "bitwise_right_shift(input: Operand, other)", kCommonType,
+    "bitwise_right_shift(input: Either, other)", kCommonType,
     []<class T>(T x, T count) -> T { return shifts_out(count) ? -std::cmp_less(x, 0) : x >> count; });
 
 template <const Elementwise& op>

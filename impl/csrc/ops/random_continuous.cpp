@@ -117,8 +117,9 @@ Tensor cauchy_(const Tensor& input, double median, double sigma, const Object& g
 using Sampler = Tensor (*)(const Tensor&, double, double, const Object&);
 
 template <Sampler sampler>
-Tensor standard(const Dims& size, const Object& generator, std::optional<DType> dtype) {
-  return sampler(blank(size, dtype.value_or(default_dtype())), 0, 1, generator);
+Tensor standard(const Dims& size, const Object& generator, std::optional<DType> dtype, const Into& into) {
+  return sampler(blank(sampler == uniform_ ? "rand" : "randn", size, dtype.value_or(default_dtype()), into), 0, 1,
+                 generator);
 }
 
 template <Sampler sampler>
@@ -134,8 +135,8 @@ const Family family([] {
   def("log_normal_(input, mean=1, std=2, *, generator=None)", log_normal_, kFills);
   def("exponential_(input, lambd=1, *, generator=None)", exponential_, kFills);
   def("cauchy_(input, median=0, sigma=1, *, generator=None)", cauchy_, kFills);
-  def("rand(size, *, generator=None, dtype=None)", standard<uniform_>, kFunction | kFactory | kOut);
-  def("randn(size, *, generator=None, dtype=None)", standard<normal_>, kFunction | kFactory | kOut);
+  def("rand(size, *, generator=None, dtype=None)", standard<uniform_>, kFunction | kFactory | kOut | kAnyTensor);
+  def("randn(size, *, generator=None, dtype=None)", standard<normal_>, kFunction | kFactory | kOut | kAnyTensor);
   def("rand_like(input, *, generator=None, dtype=None, memory_format=None)", standard_like<uniform_>,
       kFunction | kFactory);
   def("randn_like(input, *, generator=None, dtype=None, memory_format=None)", standard_like<normal_>,

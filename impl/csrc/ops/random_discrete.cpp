@@ -80,10 +80,11 @@ Tensor random_(const Tensor& input, const Object& generator) {
 }
 
 // The size is checked by hand, since a lone int there is more likely a forgotten size than a length.
-Tensor randint(int64_t low, int64_t high, const Object& size, const Object& generator, std::optional<DType> dtype) {
+Tensor randint(int64_t low, int64_t high, const Object& size, const Object& generator, std::optional<DType> dtype,
+               const Into& into) {
   require<TypeError>(is_sequence(size.ptr()), "randint: 'size' must be a tuple of ints, got ", type_name(size.ptr()));
-  return draw_range("randint", blank(from_python<Dims>(size.ptr()), dtype.value_or(DType::Int64)), low, high,
-                    generator);
+  return draw_range("randint", blank("randint", from_python<Dims>(size.ptr()), dtype.value_or(DType::Int64), into), low,
+                    high, generator);
 }
 
 Tensor randint_like(const Tensor& input, int64_t low, int64_t high, const Object& generator, std::optional<DType> dtype,
@@ -97,7 +98,7 @@ Tensor randperm(int64_t n, const Object& generator, std::optional<DType> given) 
   require(n >= 0, "randperm: n must not be negative, got ", n);
   require_dtype("randperm", dtype, kReals);
   require(dtype == DType::BFloat16 || n - 1 <= last_integer(dtype), "randperm: ", dtype, " cannot count to ", n - 1);
-  return draw_into("randperm", "", blank({n}, dtype), DType::Int64, [&](void* room, int64_t) {
+  return draw_into("randperm", "", blank("randperm", {n}, dtype, {}), DType::Int64, [&](void* room, int64_t) {
     int64_t* const order = static_cast<int64_t*>(room);
     std::iota(order, order + n, 0);
     // For very long ones a single word would be visibly biased, and PyTorch shuffles from the inside out.
@@ -147,10 +148,14 @@ Tensor flip_weighted_coins(const Tensor& input, const Tensor& p, const Object& g
   });
 }
 
-Tensor bernoulli(const Tensor& input, std::optional<double> p, const Object& generator) {
+Tensor bernoulli(const Tensor& input, std::optional<double> p, const Object& generator, const Into& into) {
+  require(!into.tensor || !needs_grad({input}),
+          "bernoulli: out= cannot be differentiated, but the input requires grad");
   Recording recording("BernoulliBackward0", {input});
-  const Tensor result = empty(input.sizes(), input.dtype(), input.is_meta());
+  const Tensor result = into.tensor ? blank("bernoulli", input.sizes(), into.tensor.dtype(), into)
+                                    : empty(input.sizes(), input.dtype(), input.is_meta());
   p ? flip_coins(result, *p, generator) : flip_weighted_coins(result, input, generator);
+  if (into.tensor) return result;
   return recording.finish(result, [](Backward& b) { b.give(0, zeros_like(b.grad())); });
 }
 
@@ -171,8 +176,8 @@ const Family family([] {
       kFills);
   def(
       "randint(high, size, *, generator=None, dtype=None)",
-      [](int64_t high, const Object& size, const Object& generator, std::optional<DType> dtype) {
-        return randint(0, high, size, generator, dtype);
+      [](int64_t high, const Object& size, const Object& generator, std::optional<DType> dtype, const Into& into) {
+        return randint(0, high, size, generator, dtype, into);
       },
       kMakes | kOut);
   def("randint(low, high, size, *, generator=None, dtype=None)", randint, kMakes | kOut);

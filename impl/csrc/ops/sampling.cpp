@@ -17,7 +17,11 @@ Tensor draw_into(const char* op, const char* node, const Tensor& tensor, DType d
   return recording.finish(tensor, [](Backward& b) { b.give(0, zeros_like(b.grad())); });
 }
 
-Tensor blank(const Dims& sizes, DType dtype) { return empty(sizes, dtype, thread_state().factories_on_meta); }
+Tensor blank(const char* op, const Dims& sizes, DType dtype, const Into& into) {
+  if (!into.tensor) return empty(sizes, dtype, thread_state().factories_on_meta);
+  prepare_out(op, into.tensor, sizes, {}, dtype, false);
+  return into.tensor;
+}
 
 Tensor blank_like(const Tensor& model, std::optional<DType> dtype, std::optional<MemoryFormat> format) {
   const Tensor like = empty_like(model, dtype, format.value_or(MemoryFormat::Preserve));

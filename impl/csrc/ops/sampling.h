@@ -20,8 +20,9 @@ Tensor draw_each(const char* op, const char* node, const Tensor& tensor, Next ne
   });
 }
 
-// A factory's result before it is filled, on the device that the caller asked for.
-Tensor blank(const Dims& sizes, DType dtype);
+// A factory's result before it is filled: `out`, whose layout then orders the draws, or a new tensor on the device that
+// the caller asked for.
+Tensor blank(const char* op, const Dims& sizes, DType dtype, const Into& into);
 Tensor blank_like(const Tensor& model, std::optional<DType> dtype, std::optional<MemoryFormat> format);
 
 }  // namespace tt

@@ -43,8 +43,9 @@ const Family family([] {
       "digamma(input)", [](double x) { return digamma(x); }, kAllForms)
       .alias("special.digamma")
       .alias("special.psi");
-  def_special<kFloats>("_polygamma(input, n: Scalar)", [](double x, double n) { return polygamma(x, n); }, kFunction);
-  def_special("special.zeta(input: Operand, other)", [](double s, double q) { return zeta(s, q); });
+  def_special<kFloats>(
+      "_polygamma(input, n: Scalar)", [](auto x, auto n) { return polygamma(x, n, sizeof x == 4); }, kFunction);
+  def_special("special.zeta(input: Either, other)", [](double s, double q) { return zeta(s, q); });
   def(elementwise<kFloats>("igamma(input, other: Tensor)", Promotion::Common,
                            [](double a, double x) { return lower_gamma(a, x); })
           .costly(),
@@ -84,18 +85,18 @@ const Family family([] {
   });
   def_special("special.airy_ai(x)", [](double x) { return airy_ai(x); });
 
-  def_chebyshev<Chebyshev::T>("special.chebyshev_polynomial_t(x: Operand, n)",
-                              "special.shifted_chebyshev_polynomial_t(x: Operand, n)");
-  def_chebyshev<Chebyshev::U>("special.chebyshev_polynomial_u(x: Operand, n)",
-                              "special.shifted_chebyshev_polynomial_u(x: Operand, n)");
-  def_chebyshev<Chebyshev::V>("special.chebyshev_polynomial_v(x: Operand, n)",
-                              "special.shifted_chebyshev_polynomial_v(x: Operand, n)");
-  def_chebyshev<Chebyshev::W>("special.chebyshev_polynomial_w(x: Operand, n)",
-                              "special.shifted_chebyshev_polynomial_w(x: Operand, n)");
-  def_special("special.hermite_polynomial_h(x: Operand, n)", []<class T>(T x, T n) { return hermite<T>(2, x, n); });
-  def_special("special.hermite_polynomial_he(x: Operand, n)", []<class T>(T x, T n) { return hermite<T>(1, x, n); });
-  def_special("special.laguerre_polynomial_l(x: Operand, n)", [](auto x, auto n) { return laguerre(x, n); });
-  def_special("special.legendre_polynomial_p(x: Operand, n)", [](auto x, auto n) { return legendre(x, n); });
+  def_chebyshev<Chebyshev::T>("special.chebyshev_polynomial_t(x: Either, n)",
+                              "special.shifted_chebyshev_polynomial_t(x: Either, n)");
+  def_chebyshev<Chebyshev::U>("special.chebyshev_polynomial_u(x: Either, n)",
+                              "special.shifted_chebyshev_polynomial_u(x: Either, n)");
+  def_chebyshev<Chebyshev::V>("special.chebyshev_polynomial_v(x: Either, n)",
+                              "special.shifted_chebyshev_polynomial_v(x: Either, n)");
+  def_chebyshev<Chebyshev::W>("special.chebyshev_polynomial_w(x: Either, n)",
+                              "special.shifted_chebyshev_polynomial_w(x: Either, n)");
+  def_special("special.hermite_polynomial_h(x: Either, n)", []<class T>(T x, T n) { return hermite<T>(2, x, n); });
+  def_special("special.hermite_polynomial_he(x: Either, n)", []<class T>(T x, T n) { return hermite<T>(1, x, n); });
+  def_special("special.laguerre_polynomial_l(x: Either, n)", [](auto x, auto n) { return laguerre(x, n); });
+  def_special("special.legendre_polynomial_p(x: Either, n)", [](auto x, auto n) { return legendre(x, n); });
 });
 
 }  // namespace

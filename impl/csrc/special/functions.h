@@ -5,7 +5,7 @@ namespace tt::special {
 
 // gamma.cpp
 double digamma(double x);
-double polygamma(double x, double order);
+double polygamma(double x, double order, bool is_single);
 // Hurwitz's: the sum of (k + q)^-s over k ≥ 0.
 double zeta(double s, double q);
 

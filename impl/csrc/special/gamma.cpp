@@ -15,10 +15,11 @@ constexpr double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
 constexpr int kTerms = sizeof kBernoulli / sizeof *kBernoulli;
 constexpr double kLarge = 10;
 
-double trigamma(double x) {
+double trigamma(double x, bool is_single) {
   if (x < 0.5) {
-    const double sine = std::sin(pi * x);
-    return pi * pi / (sine * sine) - trigamma(1 - x);
+    // The angle is rounded as PyTorch's is, which decides the result near a pole.
+    const double sine = std::sin(is_single ? static_cast<float>(pi) * static_cast<float>(x) : pi * x);
+    return pi * pi / (sine * sine) - trigamma(1 - x, is_single);
   }
   double sum = 0, series = 0;
   for (; x < kLarge; ++x) sum += 1 / (x * x);
@@ -41,15 +42,15 @@ double digamma(double x) {
   return std::log(x) - 0.5 / x - series - numerator / denominator;
 }
 
-double polygamma(double x, double order) {
-  if (order < 2) return order == 0 ? digamma(x) : trigamma(x);
+double polygamma(double x, double order, bool is_single) {
+  if (order < 2) return order == 0 ? digamma(x) : trigamma(x, is_single);
   return (std::fmod(order, 2) ? 1 : -1) * std::tgamma(order + 1) * zeta(order + 1, x);
 }
 
 double zeta(double s, double q) {
   if (s <= 1) return s == 1 ? INFINITY : NAN;
   if (q <= 0 && q == std::floor(q)) return INFINITY;
-  if ((q < 0 && s != std::floor(s)) || !std::isfinite(q) || std::isnan(s) || (std::isinf(s) && q > 1)) return NAN;
+  if ((q < 0 && s != std::floor(s)) || !std::isfinite(q) || std::isnan(s)) return NAN;
   // Terms this far below zero add less than those near it can show.
   if (q < -1e7) q = q - std::ceil(q) - 1e7;
   double sum = 0, term = std::pow(q, -s);

@@ -12,7 +12,7 @@ int64_t whole(double degree) { return std::abs(degree) < 0x1p63 ? static_cast<in
 
 // next(k, pₖ, pₖ₋₁) gives pₖ₊₁.
 template <class T, class Next>
-T climb(int64_t n, T first, Next next) {
+T recur(int64_t n, T first, Next next) {
   if (n <= 0) return n == 0;
   T before = 1, current = first;
   for (int64_t k = 1; k < n && !std::isnan(current); ++k) {
@@ -20,6 +20,13 @@ T climb(int64_t n, T first, Next next) {
     before = std::exchange(current, next(static_cast<T>(k), current, before));
   }
   return current;
+}
+
+// In double, unless the result is too large for T: then T's own steps tell an infinity from NaN.
+template <class T, class Next>
+T climb(int64_t n, double first, Next next) {
+  const T result = recur(n, first, next);
+  return std::isfinite(result) ? result : recur<T>(n, first, next);
 }
 
 }  // namespace
@@ -37,30 +44,33 @@ Real chebyshev(Chebyshev kind, Real x, Real degree) {
     if (kind == U || kind == W) return std::sin((n + shift) * angle) / std::sin(shift * angle);
     return std::cos((n + shift) * angle) / std::cos(shift * angle);
   }
-  const auto first = kind == U ? 2 * x : kind == V ? 2 * x - 1 : kind == W ? 2 * x + 1 : x;
-  return climb(n, first, [x](auto, auto current, auto before) { return 2 * x * current - before; });
+  const double first = kind == U ? 2.0 * x : kind == V ? 2.0 * x - 1 : kind == W ? 2.0 * x + 1 : x;
+  return climb<Real>(n, first, [x](auto, auto current, auto before) { return 2 * x * current - before; });
 }
 
 template <class T>
 T hermite(T weight, T x, T degree) {
   const int64_t n = whole(degree);
   if (n > (sizeof(T) == 4 ? 128 : 512)) return NAN;  // PyTorch's limits, past which nearly all values overflow
-  return climb(n, weight * x, [=](T k, T current, T before) { return weight * x * current - weight * k * before; });
+  return climb<T>(n, weight * x,
+                  [=](auto k, auto current, auto before) { return weight * x * current - weight * k * before; });
 }
 
 template <class T>
 T laguerre(T x, T degree) {
   const int64_t n = whole(degree);
   if (n >= 0 && x == 0) return 1;
-  return climb(n, 1 - x,
-               [x](T k, T current, T before) { return ((2 * k + (1 - x)) * current - k * before) / (k + 1); });
+  return climb<T>(n, 1.0 - x, [x](auto k, auto current, auto before) {
+    return ((2 * k + 1 - x) * current - k * before) / (k + 1);
+  });
 }
 
 template <class T>
 T legendre(T x, T degree) {
   const int64_t n = whole(degree);
   if (n >= 0 && std::abs(x) == 1) return n % 2 ? x : 1;
-  return climb(n, x, [x](T k, T current, T before) { return ((2 * k + 1) * x * current - k * before) / (k + 1); });
+  return climb<T>(
+      n, x, [x](auto k, auto current, auto before) { return ((2 * k + 1) * x * current - k * before) / (k + 1); });
 }
 
 template float chebyshev(Chebyshev, float, float);
