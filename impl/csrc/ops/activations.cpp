@@ -157,7 +157,7 @@ const Elementwise hardsigmoid = tuned_elementwise("hardsigmoid(input)", 1).slope
 const Elementwise hardswish_backward =
     tuned_elementwise("hardswish_backward(grad, input)", 2)
         .slope(kX1, itself<hardswish_backward>)
-        .slope(kTwo, [](const Point& p) { return hardsigmoid_backward({both_grads(p) * 2, p.x[1]}); });
+        .slope(kTwo, [](const Point& p) { return hardtanh_backward({both_grads(p) / 3, p.x[1], -3, 3}); });
 const Elementwise hardswish = tuned_elementwise("hardswish(input)", 1).slope(kX0, through<hardswish_backward>);
 
 Tensor outside_band(const Point& p) { return where(le(apply("abs", p.x[0]), p.x[1]), 0, p.grad); }

@@ -4,18 +4,22 @@
 namespace tt {
 namespace {
 
-const Elementwise interpolated =
-    elementwise<kInexact>("lerp(input, end, weight: Mask)", Promotion::Common,
-                          []<class T>(T start, T end, T weight) {
-                            return std::abs(weight) < 0.5 ? start + weight * (end - start)
-                                                          : end - (end - start) * (T(1) - weight);
-                          })
-        .slope(kX2,
-               [](const Point& p) {
-                 return p.grad * conj(p.x[2]->is_number ? wrap_number(item(1 - p.x[2])) : 1 - p.x[2]);
-               })
-        .slope(kX2, [](const Point& p) { return p.grad * conj(p.x[2]); })
-        .slope(kX0 | kX1, [](const Point& p) { return p.grad * conj(p.x[1] - p.x[0]); });
+// Arithmetic on two numbers would give a tensor of the default dtype, and lose digits.
+Tensor complement(const Tensor& weight) {
+  if (!weight->is_number) return 1 - weight;
+  const Scalar number = item(weight);
+  return wrap_number(number.is_complex() ? Scalar(1.0 - number.to<Complex128>()) : Scalar(1 - number.to<double>()));
+}
+
+const Elementwise interpolated = elementwise<kInexact>("lerp(input, end, weight: Mask)", Promotion::Common,
+                                                       []<class T>(T start, T end, T weight) {
+                                                         return std::abs(weight) < 0.5
+                                                                    ? start + weight * (end - start)
+                                                                    : end - (end - start) * (T(1) - weight);
+                                                       })
+                                     .slope(kX2, [](const Point& p) { return p.grad * conj(complement(p.x[2])); })
+                                     .slope(kX2, [](const Point& p) { return p.grad * conj(p.x[2]); })
+                                     .slope(kX0 | kX1, [](const Point& p) { return p.grad * conj(p.x[1] - p.x[0]); });
 
 Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight, const Into& into) {
   const DType dtype = input.dtype();

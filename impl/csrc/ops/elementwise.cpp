@@ -109,9 +109,20 @@ Tensor Elementwise::destination(Tensors operands, DType dtype, const Into& into)
     if (operand.dim() && operand.sizes() != sizes) sizes = broadcast_sizes(name_, sizes, operand.sizes());
     on_meta |= operand.is_meta();
   }
+  const auto layout = [&] {
+    const auto has_gaps = [](const Tensor& x) { return !x.is_contiguous() && !is_dense(x.sizes(), x.strides()); };
+    if (std::none_of(operands.begin(), operands.end(), has_gaps)) return result_strides(sizes, operands);
+    // PyTorch casts into dense copies first, and it is their strides that count.
+    const DType common = common_dtype(operands);
+    SmallVector<Tensor, kMaxArity> cast(operands.begin(), operands.end());
+    for (int i = 0; i < arity_; ++i)
+      if (has_gaps(cast[i]) && cast[i].dtype() != common && !(bystanders_ >> i & 1))
+        cast[i] = empty_strided(cast[i].sizes(), strides_following(cast[i].sizes(), {cast[i].strides()}), common, true);
+    return result_strides(sizes, cast);
+  };
   const Tensor& out = into.tensor;
   if (!out) {
-    const Dims strides = result_strides(sizes, operands);
+    const Dims strides = layout();
     return strides.empty() ? empty(sizes, dtype, on_meta) : empty_strided(sizes, strides, dtype, on_meta);
   }
   if (into.inplace || std::any_of(operands.begin(), operands.end(), [&](const Tensor& x) { return x.is(out); }))
@@ -123,7 +134,7 @@ Tensor Elementwise::destination(Tensors operands, DType dtype, const Into& into)
     require_no_self_overlap(name_, out);
   } else {
     require(!needs_grad(operands) || !slopes_, name_, ": out= cannot be differentiated, but an argument requires grad");
-    prepare_out(name_, out, sizes, result_strides(sizes, operands), dtype, true);
+    prepare_out(name_, out, sizes, layout(), dtype, true);
   }
   for (const Tensor& operand : operands) require_no_partial_overlap(name_, out, operand);
   return out;

@@ -114,6 +114,40 @@ Tensor cauchy_(const Tensor& input, double median, double sigma, const Object& g
                    [&] { return median + sigma * std::tan(std::numbers::pi * (engine.uniform() - 0.5)); });
 }
 
+// Either parameter may be a number. The first that is a tensor gives the dtype.
+Tensor normal(const Operand& mean, const Operand& deviation, const Object& generator, const Into& into) {
+  require<TypeError>(!mean->is_number || !deviation->is_number,
+                     "normal: with numbers for mean and std it needs a size");
+  require(!is_complex(deviation.dtype()), "normal: std must be real, got ", deviation.dtype());
+  require(deviation.is_meta() || item(sum(ge(deviation, 0))) == deviation.numel(),
+          "normal: std must not be negative or NaN");
+  require(!into.tensor || !needs_grad({mean, deviation}),
+          "normal: out= cannot be differentiated, but an argument requires grad");
+  const Tensor& model = mean->is_number ? deviation : mean;
+  const Dims sizes = broadcast_sizes("normal", mean.sizes(), deviation.sizes());
+  const Tensor result =
+      into.tensor ? blank("normal", sizes, into.tensor.dtype(), into) : empty(sizes, model.dtype(), model.is_meta());
+  Recording recording(deviation->is_number ? "NormalBackward1"
+                      : mean->is_number    ? "NormalBackward2"
+                                           : "NormalBackward3",
+                      {mean, deviation});
+  if (deviation->is_number)
+    normal_(result, 0, item(deviation).to<double>(), generator);
+  else
+    mul_(normal_(result, 0, 1, generator), deviation);
+  add_(result, mean);
+  if (into.tensor) return result;
+  return recording.finish(result, [](Backward& b) {
+    for (int i : {0, 1})
+      if (b.needs(i)) b.give(i, zeros_like(b.grad()));
+  });
+}
+
+Tensor normal_of_size(double mean, double deviation, const Dims& size, const Object& generator,
+                      std::optional<DType> dtype, const Into& into) {
+  return normal_(blank("normal", size, dtype.value_or(default_dtype()), into), mean, deviation, generator);
+}
+
 using Sampler = Tensor (*)(const Tensor&, double, double, const Object&);
 
 template <Sampler sampler>
@@ -135,6 +169,9 @@ const Family family([] {
   def("log_normal_(input, mean=1, std=2, *, generator=None)", log_normal_, kFills);
   def("exponential_(input, lambd=1, *, generator=None)", exponential_, kFills);
   def("cauchy_(input, median=0, sigma=1, *, generator=None)", cauchy_, kFills);
+  def("normal(mean, std=1.0, *, generator=None)", normal, kFunction | kOutCasts | kAnyTensor);
+  def("normal(mean, std, size, *, generator=None, dtype=None)", normal_of_size,
+      kFunction | kFactory | kOut | kAnyTensor);
   def("rand(size, *, generator=None, dtype=None)", standard<uniform_>, kFunction | kFactory | kOut | kAnyTensor);
   def("randn(size, *, generator=None, dtype=None)", standard<normal_>, kFunction | kFactory | kOut | kAnyTensor);
   def("rand_like(input, *, generator=None, dtype=None, memory_format=None)", standard_like<uniform_>,

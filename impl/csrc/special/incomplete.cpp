@@ -1,5 +1,6 @@
 // Incomplete gamma and beta functions by their series and continued fractions (DLMF 8.7, 8.9, 8.17), and the
 // implicit gradients of samples that follow from differentiating those.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -11,6 +12,8 @@ namespace {
 constexpr double kPrecision = 1e-16;
 // The sums take about as many steps as the root of their parameters; past this a normal law is as good.
 constexpr double kNearlyNormal = 1e9;
+// Below this Q is proportional to a, whose reciprocal may overflow.
+constexpr double kNearlyZero = 1e-100;
 constexpr int kMostSteps = 1 << 20;
 
 // A number with its derivative by one parameter.
@@ -69,6 +72,7 @@ double incomplete_gamma(double a, double x, bool upper) {
   if (x == 0) return upper;
   if (std::isinf(a)) return std::isinf(x) ? NAN : upper;
   if (std::isinf(x)) return !upper;
+  if (a < kNearlyZero) return upper ? a / kNearlyZero * incomplete_gamma(kNearlyZero, x, true) : 1 + 0 * x;
   if (a > kNearlyNormal) {
     // Wilson and Hilferty: the cube root is close to normal.
     const double z = (std::cbrt(x / a) - 1 + 1 / (9 * a)) * std::sqrt(4.5 * a);
@@ -76,7 +80,7 @@ double incomplete_gamma(double a, double x, bool upper) {
   }
   const bool is_lower = x < a + 1;
   const double part = gamma_weight(a, x) * (is_lower ? lower_series(a, x) : upper_fraction(a, x));
-  return is_lower == upper ? 1 - part : part;
+  return std::clamp(is_lower == upper ? 1 - part : part, 0.0, 1.0);
 }
 
 // Iₓ(a, b), divided by xᵃ (1 − x)ᵇ / B(a, b).

@@ -47,7 +47,7 @@ def _(grad: Tensor, result: Tensor) -> tuple[Tensor, Tensor]:
 @op(method=True, out="cast")
 def angle(input: Tensor) -> Tensor:
     """The angle from the positive real axis, from −π to π."""
-    return torch.atan2(input.imag, input.real) if input.is_complex() else torch._real_angle(input)
+    return torch.atan2(input.imag, input.real).contiguous() if input.is_complex() else torch._real_angle(input)
 
 
 @derivative("angle")

@@ -60,7 +60,7 @@ def _is_whole(x: Tensor) -> bool:
 
 
 def _power_of_two(exponent: Tensor, input: Tensor) -> Tensor:
-    if input.dtype in (torch.float32, torch.complex64) or _is_whole(input):
+    if input.dtype is torch.float32 or _is_whole(input):
         return torch.pow(2.0, exponent)
     return torch.pow(input.new_full((), 2), exponent)
 

@@ -8,56 +8,7 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._C import Generator
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.signatures import DType, Ints
 from torchtwin._ops.underivable import refuse_derivative
-
-
-def _noise(mean: Tensor | float, std: Tensor, generator: Generator | None) -> Tensor:
-    if std.is_complex():
-        raise RuntimeError(f"normal: std must be real, got {std.dtype}")
-    if not std.is_meta and not (std >= 0).all():
-        raise RuntimeError(f"normal: std must not be negative, got {std.min().item()}")
-    model = mean if isinstance(mean, Tensor) else std
-    shape = torch.broadcast_shapes(model.shape, std.shape)
-    return model.new_empty(shape).normal_(generator=generator).mul_(std).add_(mean)
-
-
-def _no_slope(grad: Tensor) -> Tensor:
-    return torch.zeros_like(grad)
-
-
-@op("normal", out=True)
-def _around_tensors(mean: Tensor, std: Tensor, *, generator: Generator | None = None) -> Tensor:
-    """Normal samples with the given means and standard deviations."""
-    return _noise(mean, std, generator)
-
-
-@derivative("normal", "mean", "std")
-def _(grad: Tensor) -> tuple[Tensor, Tensor]:
-    return _no_slope(grad), _no_slope(grad)
-
-
-@op("normal", out=True)
-def _around_means(mean: Tensor, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    return mean.new_empty(mean.shape).normal_(0, std, generator=generator).add_(mean)
-
-
-derivative("normal")(_no_slope)
-
-
-@op("normal", out=True)
-def _with_deviations(mean: float, std: Tensor, *, generator: Generator | None = None) -> Tensor:
-    return _noise(mean, std, generator)
-
-
-derivative("normal", "std")(_no_slope)
-
-
-@op("normal", out=True, factory=True)
-def _of_size(
-    mean: float, std: float, size: Ints, *, generator: Generator | None = None, dtype: DType | None = None
-) -> Tensor:
-    return torch.empty(size, dtype=dtype).normal_(mean, std, generator=generator)
 
 
 def _check_weights(input: Tensor, num_samples: int, replacement: bool) -> None:
@@ -96,7 +47,9 @@ def multinomial(
     return speed.argmax(-1, keepdim=True) if num_samples == 1 else speed.topk(num_samples).indices
 
 
-derivative("poisson")(_no_slope)
+@derivative("poisson")
+def _(grad: Tensor) -> Tensor:
+    return torch.zeros_like(grad)
 
 
 @derivative("_standard_gamma")

@@ -49,7 +49,8 @@ constexpr LoopTable::Entry kEntries[] = {
             return grad * (gate + x * (e / (1 + e)) * (1 - gate * gate));
           }),
     entry("hardsigmoid", [](auto x) { return ramp_to_six(x) / 6; }),
-    entry("hardsigmoid_backward", []<class V>(V grad, V x) { return abs(x) < 3 ? grad * constant<V>(1.0 / 6) : V{}; }),
+    // PyTorch's sixth has float's precision.
+    entry("hardsigmoid_backward", []<class V>(V grad, V x) { return abs(x) < 3 ? grad * constant<V>(1.0f / 6) : V{}; }),
     entry("hardswish", [](auto x) { return x * ramp_to_six(x) / 6; }),
     entry("hardswish_backward",
           []<class V>(V grad, V x) { return x <= -3 ? V{}

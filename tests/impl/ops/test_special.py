@@ -1,0 +1,75 @@
+"""Special functions, against SciPy's over wide ranges."""
+
+import math
+
+import numpy
+import pytest
+import scipy.special as sp
+
+import torchtwin as torch
+from torchtwin import special
+
+POSITIVE = numpy.geomspace(1e-6, 80, 400)
+LINE = numpy.concatenate([-POSITIVE, POSITIVE])
+UNIT = numpy.concatenate([numpy.geomspace(1e-30, 0.5, 200), 1 - numpy.geomspace(1e-7, 0.5, 200)])
+
+# Ours, SciPy's, where, and the size below which errors are absolute: functions with zeros have one.
+CASES = [
+    (special.erfc, sp.erfc, LINE / 9, 0),
+    (special.erfcx, sp.erfcx, LINE[LINE > -9], 0),
+    (special.erfinv, sp.erfinv, numpy.concatenate([UNIT, -UNIT]), 0),
+    (special.ndtri, sp.ndtri, UNIT, 0),
+    (special.log_ndtr, sp.log_ndtr, LINE[LINE < 8], 0),
+    (special.digamma, sp.digamma, LINE[:-1] + 0.01, 1),
+    (lambda x: special.polygamma(1, x), lambda x: sp.polygamma(1, x), POSITIVE, 0),
+    (lambda x: special.polygamma(4, x), lambda x: sp.polygamma(4, x), POSITIVE, 0),
+    (lambda x: special.zeta(x, 2.5), lambda x: sp.zeta(x, 2.5), POSITIVE + 1.01, 0),
+    (lambda x: special.gammainc(x, x.flip(0)), lambda x: sp.gammainc(x, x[::-1]), POSITIVE, 1e-30),
+    (lambda x: special.gammaincc(x * 64, x * 64), lambda x: sp.gammaincc(x * 64, x * 64), POSITIVE, 1e-2),
+    (lambda x: special.multigammaln(x, 3), lambda x: sp.multigammaln(x, 3), POSITIVE + 1.5, 1),
+    (special.i0, sp.i0, LINE, 0),
+    (special.i1, sp.i1, LINE, 0),
+    (special.i0e, sp.i0e, LINE * 100, 0),
+    (special.i1e, sp.i1e, LINE * 100, 0),
+    (special.modified_bessel_k0, sp.k0, POSITIVE, 0),
+    (special.scaled_modified_bessel_k1, sp.k1e, POSITIVE * 100, 0),
+    (special.bessel_j1, sp.j1, LINE, 1),
+    (special.bessel_y0, sp.y0, POSITIVE, 1),
+    (special.airy_ai, lambda x: sp.airy(x)[0], LINE, 10),
+    (special.airy_ai, lambda x: sp.airy(x)[0], POSITIVE / 4, 0.01),
+    (lambda x: special.chebyshev_polynomial_t(x, 25), lambda x: sp.eval_chebyt(25, x), LINE / 60, 1),
+    (lambda x: special.shifted_chebyshev_polynomial_u(x, 5), lambda x: sp.eval_sh_chebyu(5, x), LINE / 60, 1),
+    (lambda x: special.hermite_polynomial_he(x, 6), lambda x: sp.eval_hermitenorm(6, x), LINE, 1),
+    (lambda x: special.laguerre_polynomial_l(x, 6), lambda x: sp.eval_laguerre(6, x), LINE, 1),
+    (lambda x: special.legendre_polynomial_p(x, 6), lambda x: sp.eval_legendre(6, x), LINE / 60, 1),
+]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-6), (torch.float64, 2e-12)])
+@pytest.mark.parametrize(("ours", "theirs", "points", "floor"), CASES)
+def test_values_are_accurate(ours, theirs, points, floor, dtype, tolerance):
+    x = torch.tensor(points.tolist(), dtype=dtype)
+    numpy.testing.assert_allclose(ours(x).numpy(), theirs(x.double().numpy()), rtol=tolerance, atol=tolerance * floor)
+
+
+def test_poles_and_ends_of_domains():
+    x = torch.tensor([-1.0, -0.0, 0.0, 1.0, math.inf])
+    inf, nan = math.inf, math.nan
+    numpy.testing.assert_allclose(x.digamma().tolist(), [nan, inf, -inf, -0.5772157, inf], rtol=1e-6)
+    numpy.testing.assert_equal(x.erfinv().tolist(), [-inf, -0.0, 0.0, inf, nan])
+    numpy.testing.assert_equal(special.ndtri(x).tolist(), [nan, -inf, -inf, inf, nan])
+    numpy.testing.assert_equal(special.entr(x).tolist(), [-inf, 0.0, 0.0, -0.0, -inf])
+    numpy.testing.assert_equal(torch.igamma(x, torch.tensor(math.inf)).tolist(), [nan, 1, 1, 1, nan])
+
+
+def test_an_endless_recurrence_is_refused():
+    with pytest.raises(RuntimeError, match="too long"):
+        special.legendre_polynomial_p(torch.tensor(0.5), 1e18)
+
+
+def test_a_missing_derivative_is_an_error_only_when_it_is_needed():
+    a, x = torch.tensor(2.0), torch.tensor(1.0, requires_grad=True)
+    torch.igamma(a, x).backward()
+    assert x.grad.item() == pytest.approx(math.exp(-1))
+    with pytest.raises(NotImplementedError, match="igamma has no derivative by input"):
+        torch.igamma(x, a).backward()
