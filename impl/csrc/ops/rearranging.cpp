@@ -33,7 +33,7 @@ Tensor flip(const Tensor& input, const Dims& dims) {
       });
     });
   }
-  return recording.finish(result, [flipped](Backward& b) { b.give(0, flip(b.grad(), flipped)); });
+  return recording.finish(result, [flipped](Backward& b) { b.give(0, flip(resolved(b.grad()), flipped)); });
 }
 
 Tensor repeat(const Tensor& input, const Dims& repeats) {
