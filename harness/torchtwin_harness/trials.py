@@ -48,12 +48,12 @@ class Trial:
 
     @cached_property
     def is_slight(self) -> bool:
-        """Whether floats differ, and each is still within a hundredth of the reference's."""
+        """Whether floats differ, and each by less than a hundredth or by less than the least normal number."""
         expected, actual = as_tensor(self.verdict.expected), as_tensor(self.verdict.actual)
         if not (expected and actual and any(self.verdict.tolerance)) or self.verdict.differing is None:
             return False
         with np.errstate(all="ignore"):
-            close = np.isclose(actual.array(), expected.array(), rtol=0.01, atol=0)
+            close = np.isclose(actual.array(), expected.array(), rtol=0.01, atol=np.finfo(expected.array().dtype).tiny)
         return bool(np.all(close | ~self.verdict.differing))
 
 

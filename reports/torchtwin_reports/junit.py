@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from .records import STATUSES, Finding, Result, Run
 from .scores import by_suite, findings_by_id
-from .text import one_line, printable, title
+from .text import one_line, printable, script_or_pointer, title
 
 
 def render_junit(run: Run) -> str:
@@ -34,7 +34,10 @@ def _test_case(result: Result, findings: Sequence[Finding]) -> ElementTree.Eleme
         ElementTree.SubElement(case, "skipped", message=message + printable("".join(reasons)))
         return case
     counts = ", ".join(f"{result.counts[status]} {status}" for status in STATUSES if result.counts.get(status))
-    paragraphs = [f"Cases: {counts}", *(f"{f.id}: {f.message}\n\n{f.script}".rstrip() for f in findings)]
+    paragraphs = [
+        f"Cases: {counts}",
+        *(f"{f.id}: {f.message}\n\n{script_or_pointer(f.script)}".rstrip() for f in findings),
+    ]
     failure = ElementTree.SubElement(case, "failure", type=result.status, message=message)
     failure.text = printable("\n\n".join(paragraphs))
     return case

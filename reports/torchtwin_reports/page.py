@@ -21,7 +21,7 @@ from .records import FAILURES, HARMS, Benchmark, Result, Run
 from .scores import Outcome
 from .storage import to_json
 from .templating import asset, render
-from .text import HARM_TITLES, printable
+from .text import HARM_TITLES, printable, script_or_pointer
 
 _DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint32", "uint64"),
@@ -89,7 +89,12 @@ def _data(run: Run, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
         "target": run.target.name,
         "reference": run.reference.name,
         "harms": HARM_TITLES,
-        "findings": [replace(finding, program=None) for finding in findings],
+        "findings": [
+            replace(
+                f, program=None, script=script_or_pointer(f.script), native_script=script_or_pointer(f.native_script)
+            )
+            for f in findings
+        ],
         "map": _heat_map([result for result in run.results if result.suite == "ops"], outcomes),
         "accuracy": [(r.id, r.accuracy.target, r.accuracy.reference) for r in run.results if r.accuracy],
     }

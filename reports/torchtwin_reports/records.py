@@ -120,7 +120,7 @@ class Finding:
     excuse: Excuse | None = None
     # False if it did not come back in a fresh worker, null if that was not tried.
     confirmed: bool | None = None
-    # Every value that differs in the case shown is within a hundredth of the reference's.
+    # Every value that differs in the case shown is off by less than a hundredth, or by a subnormal amount.
     slight: bool = False
     # FILE:LINE of the call, for a case taken from a user's script.
     location: str = ""

@@ -31,6 +31,11 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def script_or_pointer(script: str) -> str:
+    """A script with large real inputs would make a page or an XML file too big to open."""
+    return script if len(script) <= 50_000 else "# This script is too long to show. It is in the folder `findings`.\n"
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

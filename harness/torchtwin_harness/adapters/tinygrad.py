@@ -116,6 +116,10 @@ def _avg_pool(rank: int) -> Callable[..., str | None]:
     return spelling
 
 
+def _softplus(input: Any, beta: Any = 1.0, threshold: Any = 20) -> str | None:
+    return f"{input}.softplus({beta})" if threshold == 20 else None
+
+
 def _filled(native: str) -> Callable[..., str]:
     return lambda *size, dtype=None: f"Tensor.{native}({sizes(size)}, dtype={dtype or 'dtypes.float32'})"
 
@@ -232,7 +236,7 @@ _NETWORKS: Spellings = {
     "F.celu": _like("celu", "alpha=1.0"),
     "F.leaky_relu": _like("leaky_relu", "negative_slope=0.01", negative_slope="neg_slope"),
     "F.hardtanh": _like("hardtanh", "min_val=-1.0, max_val=1.0"),
-    "F.softplus": lambda input, beta=1.0, threshold=20: f"{input}.softplus({beta})" if threshold == 20 else None,
+    "F.softplus": _softplus,
     "F.normalize": _like("normalize", "p=2.0, dim=1, eps=1e-12"),
     "F.linear": lambda input, weight, bias=None: f"{input}.linear({weight}.T, {bias})" if weight.ndim == 2 else None,
     "F.cross_entropy": _like("cross_entropy", "target, *, reduction='mean', label_smoothing=0.0", target="Y"),

@@ -3,7 +3,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
-const number = (value) => value.toLocaleString("en");
+const number = new Intl.NumberFormat("en").format;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function filled(node, attributes, children) {
@@ -38,7 +38,8 @@ function paged(list, items, draw, { first, step, noun }) {
 }
 
 // Wraps a <pre> with a button that copies it. Where the clipboard is closed to the page, the text is left selected.
-function copyable(pre, label) {
+function copyable(pre, caption) {
+  const label = "Copy";
   const button = html("button", { type: "button", class: "copy", "aria-live": "polite" }, label);
   button.addEventListener("click", async () => {
     try {
@@ -51,7 +52,7 @@ function copyable(pre, label) {
     setTimeout(() => (button.textContent = label), 1500);
   });
   pre.tabIndex = 0;
-  return html("div", { class: "copyable" }, button, pre);
+  return html("div", {}, html("p", { class: "caption muted" }, caption, button), pre);
 }
 
 // The filters live in the URL's fragment, so that a view can be sent as a link.

@@ -85,15 +85,14 @@ function findingBody(finding) {
     html("dl", {}, facts.map(([name, value]) => value && [html("dt", {}, name), html("dd", {}, value)])),
     finding.comparisons.map((comparison) => html("div", { class: "scroll" }, comparisonTable(comparison))),
     finding.trajectories.length > 0 && html("div", { class: "plots" }, finding.trajectories.map(trajectoryPlot)),
-    finding.script && copyable(html("pre", {}, highlighted(finding.script)), "Copy script"),
-    finding.native_script && html("p", { class: "muted" }, `The same calls in ${data.target}'s own spelling:`),
-    finding.native_script && copyable(html("pre", {}, highlighted(finding.native_script)), "Copy"),
+    finding.script && copyable(html("pre", {}, highlighted(finding.script)), "Script"),
+    finding.native_script && copyable(html("pre", {}, highlighted(finding.native_script)), `The same calls, in ${data.target}'s own spelling`),
   );
 }
 
 function findingItem(finding) {
   const reach = [counted(finding.cases, "case"), finding.also.length && counted(finding.also.length + 1, "id")];
-  const labels = [finding.slight && "within 1%", finding.excuse && "known"];
+  const labels = [finding.slight && "slight", finding.excuse && "known"];
   const summary = html(
     "summary",
     {},
@@ -132,5 +131,6 @@ function drawTrajectories(all) {
     const link = html("a", { href: `#${new URLSearchParams({ id: finding.id, open: keyOf(finding) })}` }, finding.id);
     return html("div", { class: "card" }, html("code", {}, link), trajectoryPlot(finding.trajectories[0]));
   };
-  byId("plot-list").replaceChildren(list, paged(list, findings, card, { first: 3, step: 12, noun: "plot" }));
+  const pager = paged(list, findings, card, { first: 3, step: 12, noun: "plot" });
+  byId("plot-list").replaceChildren(list, findings.length ? pager : html("p", { class: "muted" }, "No plot matches."));
 }

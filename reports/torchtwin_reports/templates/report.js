@@ -76,6 +76,6 @@ addEventListener("hashchange", () => {
   goToOpenFinding();
 });
 
-byId("command")?.previousElementSibling.after(copyable(byId("command"), "Copy command"));
+byId("command")?.previousElementSibling.after(copyable(byId("command"), "The command that repeats it"));
 draw();
 goToOpenFinding();
