@@ -59,6 +59,21 @@ def exp_clears_the_gaps_of_a_stepped_out(torch: Any) -> None:
     instead(torch, "exp", lambda x, out: out.stride(-1) == 2 and out.shape[-1] > 1, wrong)
 
 
+@fault("ops/addcmul")
+def addcmul_reads_an_operand_that_it_has_overwritten(torch: Any) -> None:
+    instead(
+        torch.Tensor,
+        "addcmul_",
+        lambda x, a, b, **_: x is a or x is b,
+        lambda real, x, *a, **k: real(x.mul_(2), *a, **k),
+    )
+
+
+@fault("ops/matmul")
+def matmul_ignores_a_pending_conjugation(torch: Any) -> None:
+    instead(torch, "matmul", lambda a, b: a.is_conj(), lambda real, a, b: real(a.conj(), b))
+
+
 @fault("ops/cat", "identity")
 def cat_returns_a_copy_of_out(torch: Any) -> None:
     spoil(torch, "cat", lambda *_, out, **k: True, lambda y, *_, **k: y.clone())

@@ -75,7 +75,7 @@ def hypot_overflows(torch: Any) -> None:
         torch,
         "hypot",
         lambda a, b: a.dtype == torch.float64,
-        lambda y, a, b: y.where((a * a).isfinite() | b.isnan(), math.inf),
+        lambda y, a, b: y.where((a * a).isfinite() | y.isnan(), math.inf),
     )
 
 

@@ -46,6 +46,7 @@ class Assembler:
         order: int = 0,
         upstream: str | None = None,
         out: list[Data] | None = None,
+        conjugated: bool = False,
         expect: str = "tentative",
         **rule: Any,
     ) -> Case:
@@ -63,6 +64,8 @@ class Assembler:
                 leaves[name] = inputs[name]
             if trains and name == "x" and (form in _WRITING or sample.kwargs.get("inplace")):
                 inputs[name] = b.let("written", inputs[name].clone())
+            if conjugated and data.dtype in COMPLEXES:
+                inputs[name] = b.let(f"{name}_conj", inputs[name].conj())
             return lift(inputs[name])
 
         bound = sample.mapped(bind)

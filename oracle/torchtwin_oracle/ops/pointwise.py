@@ -19,7 +19,6 @@ from .assembly import Assembler
 from .entries import Sample
 
 _VECTOR_AND_TAIL = 37  # elements, so that each value meets both a vector loop and the loop for its remainder
-_LARGE = 66_000  # past the size at which libraries bring in threads
 _SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, 3, -0.5, 2.0, 300, 1e-3, 1 + 2j)
 
 
@@ -131,13 +130,13 @@ class Pointwise:
         make = self.make
         for length in make.some(values.LENGTHS, 2 * self.effort):
             yield make.case(self.shaped((length,)), "length", order=int(self.effort > 1))
-        yield make.case(self.shaped((int(make.rng.integers(1025, 5000)),)), "length")
         yield make.case(self.shaped(make.pick([(0,), (2, 0, 3)])), "empty", order=1)
         yield make.case(self.shaped(()), "zero_dim", order=1)
-        if self.effort > 1 or make.dtype in ("float64", "int64"):
-            count = _LARGE + int(make.rng.integers(1, 64))
-            yield make.case(self.shaped((count,)), "large", order=int(self.effort > 1))
+        threaded = values.THREADED // (4 if "complex" in make.dtype else 1)
+        yield make.case(self.shaped((threaded + int(make.rng.integers(1, 64)),)), "large", order=int(self.effort > 1))
         if self.effort > 1:
+            yield make.case(self.shaped((int(make.rng.integers(1025, 5000)),)), "length")
+            yield make.case(self.shaped((values.largest_size(self.effort) + int(make.rng.integers(1, 64)),)), "large")
             sample = self.shaped((131, 67), make.pick([(131, 67), (67,), (131, 1)]))
             strided = relaid(sample.tensors[0], layout := make.pick(["transposed", "stepped"]))
             yield make.case(sample.with_tensors({0: strided}), "large", layout)

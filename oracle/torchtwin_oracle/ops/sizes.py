@@ -18,8 +18,6 @@ from .entries import Sample
 
 Shape = tuple[int, ...]
 
-_LARGE = 66_000
-_LONG = 6_000  # for the dtypes that are tried less
 _MODERATE = 20_000  # elements in all, when several dimensions grow
 _BLOCKS = (17, 23, 33, 49, 67, 97, 131)  # past the tiles of matrix kernels, and multiples of none
 
@@ -56,7 +54,7 @@ class Sizes:
         if make.entry.kind != "solver" and not (
             traits.is_superlinear(self.path) or traits.overruns_when_long(self.path)
         ):
-            yield from self._long(_LARGE if self.effort > 1 else _LONG, self.effort)
+            yield from self._long()
 
     def _one_size(self, sample: Sample, new: int, axis: str, **options: Any) -> Iterator[Case]:
         """Change one dimension of the first tensor, or failing that every dimension of its size."""
@@ -81,20 +79,20 @@ class Sizes:
             shapes = grown if self._affordable(grown) else shapes
         yield from self._resized(sample, shapes, "large", order=1)
 
-    def _long(self, elements: int, count: int) -> Iterator[Case]:
+    def _long(self) -> Iterator[Case]:
         """One long dimension: first the one along which the op works, in as thin a tensor as there is."""
         make = self.make
         alone = [s for s in self.samples if all(t.shape == s.tensors[0].shape or t.numel < 30 for t in s.tensors)]
         alone = [sample for sample in alone if len(sample.tensors) < 5]
-        for turn in range(count if alone else 0):
+        moderate = [values.THREADED // 4] * max(self.effort - 2, 1)
+        totals = [values.largest_size(self.effort), values.THREADED] * (self.effort > 1) + moderate
+        for turn, elements in enumerate(totals if alone else ()):
             sample = min(make.some(alone, 1 if turn else 4), key=lambda sample: sample.tensors[0].numel)
             first = sample.tensors[0]
             own = sample.named(make.entry).get("dim", (None, None))[1]
             own = own[0] if type(own) in (tuple, list) and own else own
             dim = (own if type(own) is int and not turn else int(make.rng.integers(12))) % len(first.shape)
-            length = (elements if turn < 2 else elements // 8) * first.shape[dim] // first.numel + int(
-                make.rng.integers(16)
-            )
+            length = elements * first.shape[dim] // first.numel + int(make.rng.integers(16))
             yield from self._resized(sample, _along(sample, dim, length), "large", order=int(turn > 0))
 
     def _affordable(self, shapes: list[Shape]) -> bool:

@@ -84,6 +84,8 @@ mixes = _names(
 trusts_its_arguments = _names("as_strided.* native_.* F.ctc_loss F.embedding_bag F.max_unpool.d grid_sampler.*")
 #: PyTorch writes past a buffer for some long inputs, such as (5, 1886, 7), which spoils the cases that follow.
 overruns_when_long = _names(r"fft\.i?[rh]fft[2n]")
+#: One of their operands must be sorted.
+needs_order = _names("searchsorted bucketize histogram.*")
 #: Its result depends on strides, and not on elements alone.
 reads_storage = _names("as_strided.* resize_.*")
 

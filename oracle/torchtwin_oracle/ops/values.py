@@ -22,6 +22,13 @@ _LISTED = 300  # elements; a larger tensor travels as a recipe
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 257)
 #: Whole numbers and halves: ties, the kinks of activations, and the ends of domains.
 GRID = (-6.0, -3.0, -2.5, -2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 6.0)
+#: Past the size at which libraries bring in threads.
+THREADED = 33_000
+
+
+def largest_size(effort: int) -> int:
+    """The elements in an op's largest case: past 2¹⁷, and in a deep run past 2²⁰."""
+    return 132_000 if effort <= 3 else 1_050_000
 
 
 def hard_values(dtype: str) -> list[tuple[str, list[float]]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from torchtwin_cases import Case, Data
 from torchtwin_cases.layouts import LAYOUTS, applies, contiguous, relaid
+from torchtwin_cases.program import Var
 from torchtwin_cases.tensors import DTYPES, FLOATS
 
 from . import traits, values
@@ -31,6 +32,7 @@ class Variations:
         yield from self._layouts()
         yield from self._forms()
         yield from self._derivatives()
+        yield from self._shared()
         if self.effort > 1:
             yield from Options(self.make, self.filled, self.effort).cases()
             yield from self._mixed_dtypes()
@@ -124,6 +126,31 @@ class Variations:
             for frozen in [i for i, data in enumerate(sample.tensors) if data.requires_grad][:4]:
                 partly = sample.with_tensors({frozen: replace(sample.tensors[frozen], requires_grad=False)})
                 yield make.case(partly, "frozen_input", order=1)
+
+    def _shared(self) -> Iterator[Case]:
+        """One tensor in two roles, and one whose conjugation is still pending."""
+        make, entry, first = self.make, self.entry, Var("x")
+        filled = [sample for sample in self.filled if sample.tensors and sample.tensors[0].dtype == make.dtype]
+        if make.dtype == "complex64":
+            for sample in make.some(filled, 1):
+                yield make.case(sample, "conjugated", order=1, conjugated=True)
+        if self.effort == 1 or entry.kind == "solver" or traits.trusts_its_arguments(entry.path):
+            return
+        twins = [
+            sample.with_tensors({place: first})
+            for sample in filled
+            for place, data in enumerate(sample.tensors)
+            if place and (data.shape, data.dtype) == (sample.tensors[0].shape, make.dtype)
+        ]
+        if traits.needs_order(entry.path) or traits.is_polynomial(entry.path):
+            return
+        for sample in make.some(twins, 1):
+            yield make.case(sample, "shared", order=1)
+            if entry.is_pointwise and "inplace" in forms(entry):
+                yield make.case(sample, "shared", "inplace", form="inplace")
+        if entry.is_pointwise and entry.has_out:
+            for sample in make.some([s for s in filled if s.outputs[0][1:3] == (make.dtype, s.tensors[0].shape)], 1):
+                yield make.case(sample.with_argument("out", first), "shared", "out")
 
     def _mixed_dtypes(self) -> Iterator[Case]:
         """One operand of another dtype, which an op must promote or refuse."""
