@@ -78,7 +78,8 @@ class Judge:
         mildest = PASS
         with np.errstate(all="ignore"):
             for verdict in self._differences(actual):
-                if verdict.status not in ("pass", "invalid"):
+                # Later observations mostly follow from an unsound one. An audit's remark leaves the rest sound.
+                if verdict.status != "pass" and (verdict.status != "invalid" or verdict.differing is not None):
                     return verdict
                 mildest = mildest if mildest.status == "invalid" else verdict
         return mildest
@@ -190,12 +191,14 @@ class Judge:
             mask, symptom = (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual)), "zero_sign"
         if not mask.any():
             return
-        stable = np.asarray(mask & ~self._unstable(ours, allowed, index, path, symptom == "zero_sign"))
+        stable = mask
+        if symptom != "mutation":  # the memory around a destination does depend on its layout
+            stable = np.asarray(mask & ~self._unstable(ours, allowed, index, path, symptom == "zero_sign"))
         if stable.any():
             message = describe_elements(expected, actual, stable, ours.dtype)
             yield Verdict("diverge", symptom, message, differing=stable, tolerance=allowed)
         else:
-            yield _inconsistent(expected, mask)
+            yield replace(_inconsistent(expected, mask), differing=mask)
 
     def _audit(self, ours: TensorValue, rule: Rule, path: Path) -> Iterator[Verdict]:
         # Rounding may differ between PyTorch's own loops. Only another answer altogether is worth a finding.

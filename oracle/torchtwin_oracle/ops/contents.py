@@ -39,7 +39,8 @@ class Contents:
     def cases(self) -> Iterator[Case]:
         if not self.samples or self.make.entry.kind == "metadata":
             return
-        for _ in range(self.effort):
+        # An op with many samples has many options, and a fault may need one of them.
+        for _ in range(self.effort * (3 if len(self.samples) > 60 else 1)):
             if self.make.entry.kind == "solver":
                 yield from self._for_solver()
             elif traits.moves_data(self.path):

@@ -90,6 +90,9 @@ class Pointwise:
         for axis, hard in values.hard_values(dtype):
             if to_integers and is_inexact(dtype) and axis in ("nan", "inf", "huge"):
                 continue  # C leaves such a conversion undefined
+            if axis == "nan" and traits.is_polynomial(self.path):  # PyTorch returns a variable that it never set
+                yield make.case(self._crossed(template, hard, partners), axis, kind="metadata")
+                continue
             beside = partners + [math.inf, -math.inf] * (axis == "nan")
             signed = traits.moves_data(self.path) or (axis == "signed_zero" and traits.keeps_zero_sign(self.path))
             yield make.case(self._crossed(template, hard, beside), axis, signed_zero=signed)

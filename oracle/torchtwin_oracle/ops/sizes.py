@@ -84,8 +84,11 @@ class Sizes:
         make = self.make
         alone = [s for s in self.samples if all(t.shape == s.tensors[0].shape or t.numel < 30 for t in s.tensors)]
         alone = [sample for sample in alone if len(sample.tensors) < 5]
-        moderate = [values.THREADED // 4] * max(self.effort - 2, 1)
+        moderate = [values.THREADED // 4] * max(
+            self.effort - 2, 3 if "float16" in make.dtype and make.entry.kind != "exact" else 1
+        )
         totals = [values.largest_size(self.effort), values.THREADED] * (self.effort > 1) + moderate
+        # Half precision gets several, since a sum that is kept in it goes wrong only when long.
         for turn, elements in enumerate(totals if alone else ()):
             sample = min(make.some(alone, 1 if turn else 4), key=lambda sample: sample.tensors[0].numel)
             first = sample.tensors[0]
