@@ -87,6 +87,10 @@ class Judge:
     def _differences(self, actual: Outcome) -> Iterator[Verdict]:
         expected, audited = self.expected, is_audited(self.case)
         for index, (ours, theirs) in enumerate(zip(expected.observations, actual.observations)):
+            if type(ours.value) is Raised and "INTERNAL ASSERT" in ours.value.message:
+                # What follows a fault of the reference's own says nothing about the target.
+                yield Verdict("invalid", "crash", f"the reference failed ({ours.value})", ours.step)
+                return
             if ours.label != theirs.label:
                 message = f"observed {theirs.label!r} where {ours.label!r} was due"
                 yield Verdict("diverge", "structure", message, ours.step)

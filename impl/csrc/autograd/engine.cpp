@@ -4,6 +4,7 @@
 
 #include "autograd/accumulate.h"
 #include "autograd/saved.h"
+#include "autograd/views.h"
 #include "ops/basic.h"
 
 namespace tt {
@@ -175,8 +176,10 @@ class Pass {
     Gradients results;
     if (!leaf) {
       results = apply_rule(*node, grads, needed);
-    } else if (grads[0]) {
-      if (leaf->wants_grad) accumulate_into_leaf(leaf, std::move(grads[0]));
+    } else {
+      require(!grads[0] || !grad_fn(leaf),
+              "backward: a leaf of this graph has since been written by an op that requires grad");
+      if (grads[0] && leaf->wants_grad) accumulate_into_leaf(leaf, std::move(grads[0]));
       if (leaf->post_accumulate_hooks)
         call_object(python_attribute("autograd._hooks", "run_post_accumulate_hooks"), {leaf.ptr()});
     }
@@ -227,9 +230,10 @@ Gradients apply_rule(Node& node, Gradients& grads, Span<bool> needed) {
     const Object flags = tuple_of(needed, [](bool flag) { return to_python(flag); });
     take_from(call_method(&node.head, "_run", {as_tuple(grads).ptr(), flags.ptr()}), backward.results);
   } else {
-    require_saved_intact(node);
     const bool has_gradient = std::any_of(grads.begin(), grads.end(), [](const Tensor& grad) { return bool(grad); });
-    if (has_gradient && std::find(needed.begin(), needed.end(), true) != needed.end()) {
+    // The node of a write through a view leaves the checking of saved tensors to the op inside it.
+    if (has_gradient || !node.inner) require_saved_intact(node);
+    if (has_gradient && (node.inner || std::find(needed.begin(), needed.end(), true) != needed.end())) {
       // Rules are written for dense gradients.
       for (Tensor& grad : grads)
         if (grad && grad->traits & kSparse) grad = call("Tensor.to_dense", grad);

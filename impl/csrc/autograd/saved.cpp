@@ -76,7 +76,8 @@ Tensor unpack_saved(Node& node, int64_t index) {
 }
 
 void release_saved(Node& node) {
-  if (node.inner) release_saved(*node.inner);
+  // As in PyTorch, a write through a view is spent after one pass even if its op saved nothing.
+  if (node.inner) release_saved(*node.inner), node.is_released = true;
   const auto dropped = std::move(node.saved);
   for (const Saved& saved : dropped) node.is_released |= bool(saved.value);
   if (!node.is_released) node.saved.resize(dropped.size());

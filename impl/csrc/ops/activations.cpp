@@ -14,11 +14,14 @@ Tensor both_grads(const Point& p) { return p.grad * p.x[0]; }
 
 Tensor logistic_slope(const Tensor& gate) { return gate * (1 - gate); }
 
+// The result comes first, so that the gradient takes its layout.
 const Elementwise relu_backward =
-    tuned_elementwise("relu_backward(grad, result)", 2).slope(kX1, itself<relu_backward>).slope(kNothing, flat);
+    tuned_elementwise("relu_backward(result, grad)", 2).slope(kNothing, flat).slope(kX0, [](const Point& p) {
+      return relu_backward({p.x[0], p.grad});
+    });
 const Elementwise relu = elementwise<kReals>("relu(input)", Promotion::Common, []<class T>(T x) {
                            return std::max(x, T(0));
-                         }).slope(kResult, through<relu_backward>);
+                         }).slope(kResult, [](const Point& p) { return relu_backward({p.result, p.grad}); });
 
 Tensor rectify(const Tensor& input, const Into& into) {
   require(input.dtype() != DType::Bool, "relu: not defined for bools");

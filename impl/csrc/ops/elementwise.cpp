@@ -1,6 +1,7 @@
 #include "ops/elementwise.h"
 
 #include <cctype>
+#include "autograd/views.h"
 
 #include "ops/basic.h"
 
@@ -170,8 +171,9 @@ Tensor Elementwise::apply(Tensors operands, const Into& into) const {
   }
 
   int uses = 0;
+  // A view made in no_grad mode requires grad, but no gradient reaches it.
   if (needs_grad(operands))
-    for (int i = 0; i < slopes_; ++i) uses |= operands[i].requires_grad() ? uses_[i] : 0;
+    for (int i = 0; i < slopes_; ++i) uses |= operands[i]->wants_grad || grad_fn(operands[i]) ? uses_[i] : 0;
   const Tensor original = into.inplace && uses & kX0 ? clone(out) : operands[0];
   Recording recording(node_name_, operands, into.inplace ? Recording::kInPlace : Recording::kFresh);
   // As in PyTorch, another operand that is the destination too counts as overwritten.

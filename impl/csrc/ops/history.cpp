@@ -23,7 +23,7 @@ const Family family([] {
 }  // namespace
 
 Tensor requires_grad_(const Tensor& input, bool requires_grad) {
-  if (grad_fn(input)) {
+  if (input->grad_fn) {
     require(requires_grad, "requires_grad_: it can only be turned off on a leaf; use detach() to get one");
     return input;
   }

@@ -62,7 +62,7 @@ void set_data(const Tensor& self, PyObject* value) {
 
 void set_wants_grad(const Tensor& self, PyObject* value) {
   require(value && PyBool_Check(value), "requires_grad: expected a bool");
-  require(!grad_fn(self), "requires_grad: it can only be set on a leaf; use detach() to get one");
+  require(!self->grad_fn, "requires_grad: it can only be set on a leaf; use detach() to get one");
   requires_grad_(self, value == Py_True);
 }
 

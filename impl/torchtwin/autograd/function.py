@@ -74,6 +74,8 @@ class FunctionCtx(Node):
                     raise RuntimeError(f"{self._forward_cls.__name__}: a Function that writes a view returns only that")
                 output = output if role == "written" else _stand_in(output, role, inputs, dirty)
             self._add_result(output if isinstance(output, Tensor) else None, role)
+            if role == "written":
+                output._grad = None  # it was the gradient of the value that is now gone
             adopted.append(output)
         self._tensor_inputs = [isinstance(value, Tensor) for value in inputs]
         self._tensor_outputs = [isinstance(value, Tensor) for value in outputs]

@@ -122,3 +122,11 @@ def test_a_post_accumulate_hook_runs_for_an_undefined_gradient():
 def test_the_gradient_of_relu_is_laid_out_like_its_result():
     x = torch.ones(2, 3).t().requires_grad_()
     assert torch.autograd.grad(x.relu(), x, torch.ones(3, 2))[0].stride() == (1, 3)
+
+
+def test_a_leaf_that_has_since_gained_a_history_is_refused():
+    x = leaf()
+    y = -x
+    x.requires_grad_(False).mul_(leaf())
+    with pytest.raises(RuntimeError, match="has since been written"):
+        y.backward()

@@ -79,7 +79,8 @@ def backward_to_inputs(w: World) -> None:
 def backward_from_two(w: World) -> None:
     roots, upstreams, reached = zip(_root(w), _root(w))
     with w.attempt("backward"):
-        w.b.do(torch.autograd.backward(list(roots), list(upstreams), retain_graph=w.chance(0.5)))
+        # `cpu` gives the tensor itself. It fails on a root that is None before the library has to name that error.
+        w.b.do(torch.autograd.backward([root.cpu() for root in roots], list(upstreams), retain_graph=w.chance(0.5)))
     _mark(w, [*reached[0], *reached[1]])
 
 

@@ -54,7 +54,7 @@ constexpr LoopTable::Entry kEntries[] = {
     entry("gelu", [](auto x) { return x * normal_cdf(x); }),
     entry("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
 
-    entry("relu_backward", []<class V>(V grad, V result) { return result <= 0 ? V{} : grad; }),
+    entry("relu_backward", []<class V>(V result, V grad) { return result <= 0 ? V{} : grad; }),
     entry("tanh_backward", []<class V>(V grad, V result) { return grad * fma(-result, result, constant<V>(1)); }),
     entry("sigmoid_backward", [](auto grad, auto result) { return grad * (1 - result) * result; }),
     entry("silu_backward",
