@@ -26,6 +26,7 @@ _FACETS: dict[str, tuple[Rule, Callable[[Any], Any] | None]] = {
     "length": (Rule("exact", "structure"), host.len),
     "is None": (Rule("exact", "undefined"), lambda place: same(place, None)),
     "same object as": (Rule("exact", "identity"), None),
+    "is kept": (Rule("exact", "identity"), None),
     "tag": (Rule("exact", "identity"), lambda place: host.getattr(place, "tag", None)),
     "shares memory with": (Rule("exact", "alias"), None),
     "gradient": (Rule("trajectory", "gradient", ignore=_INEXACT), lambda place: place),
@@ -41,7 +42,7 @@ class Surveyor:
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
-        self._versions: dict[str, tuple[weakref.ref[Any], int]] = {}
+        self._seen: dict[str, tuple[weakref.ref[Any], int | None]] = {}
 
     def survey(self, scope: Mapping[str, Any]) -> Iterator[tuple[str, Any, Rule]]:
         """The label, the answers by place and the rule of each facet."""
@@ -70,7 +71,7 @@ class Surveyor:
     def _questions(self, scope: Mapping[str, Any], places: dict[str, Any]) -> dict[str, Callable[[], Any]]:
         adapter = self._adapter
         tensors = {name: value for name, value in places.items() if adapter.is_tensor(value)}
-        twins = _first_alike(tensors, id)
+        twins, kept = _first_alike(tensors, id), self._remember(tensors)
         read: dict[str, Any] = {}
 
         def values(gradients: bool) -> dict[str, Any]:
@@ -82,12 +83,13 @@ class Surveyor:
             "length": lambda: {name: len(value) for name, value in scope.items() if type(value) is list},
             "is None": lambda: {name: value is None for name, value in places.items()},
             "same object as": lambda: twins,
+            "is kept": lambda: {name: name in kept for name in tensors},
             "tag": lambda: {name: getattr(tensor, "tag", None) for name, tensor in tensors.items()},
             "shares memory with": lambda: _first_alike(tensors, adapter.memory),
             "gradient": lambda: values(gradients=True),
             "value": lambda: values(gradients=False),
             "is leaf": lambda: {name: self._is_leaf(tensor) for name, tensor in tensors.items()},
-            "was written": lambda: self._written(tensors),
+            "was written": lambda: {name: name in kept and kept[name] != self._seen[name][1] for name in tensors},
             "is freed": lambda: {name: value() is None for name, value in scope.items() if type(value) is weakref.ref},
         }
 
@@ -97,19 +99,29 @@ class Surveyor:
         except RuntimeError:  # some views cannot tell once their base has been written
             return "refused"
 
-    def _written(self, tensors: dict[str, Any]) -> dict[str, bool]:
-        """Whether each place holds the tensor that it held at the last survey, at another version."""
-        before, self._versions = self._versions, {}
+    def _remember(self, tensors: dict[str, Any]) -> dict[str, int | None]:
+        """Note who is where. For each place that holds the tensor that it held last time, give its version then."""
+        before, self._seen = self._seen, {}
         for name, tensor in tensors.items():
-            with suppress(TypeError, Unsupported):
-                self._versions[name] = weakref.ref(tensor), self._adapter.version_of(tensor)
+            with suppress(TypeError):  # it cannot be referred to weakly
+                self._seen[name] = weakref.ref(tensor), self._version(tensor)
         return {
-            name: name in before and before[name][0]() is tensor and before[name][1] != self._versions[name][1]
-            for name, tensor in tensors.items()
+            name: version for name, (held, version) in before.items() if name in tensors and held() is tensors[name]
         }
 
+    def _version(self, tensor: Any) -> int | None:
+        try:
+            return None if "version" in self._adapter.unobservable else self._adapter.version_of(tensor)
+        except Unsupported:
+            return None
 
-_PROBE_BEHIND = {"same object as": "identities", "shares memory with": "aliases", "was written": "version"}
+
+_PROBE_BEHIND = {
+    "same object as": "identities",
+    "is kept": "identities",
+    "shares memory with": "aliases",
+    "was written": "version",
+}
 
 
 def _first_alike(tensors: dict[str, Any], key: Callable[[Any], int | None]) -> dict[str, str]:
@@ -144,10 +156,12 @@ def focused(program: Program, verdict: Verdict, reference: Outcome) -> Program:
     for index, step in enumerate(program.steps[: verdict.step]):
         if type(step) is not Survey:
             b.add(step)
-        elif index == previous and label == "was written":
-            before = b.let("version", probe("version", place))
+        elif index == previous and label in ("was written", "is kept"):
+            before = b.let("before", place if label == "is kept" else probe("version", place))
     if ask is not None:
         b.observe(f"{name}: {label}" if label not in ("value", "gradient") else name, ask(place), rule)
+    elif label == "is kept":
+        b.observe(f"{name} is the same object as before", same(place, before), rule)
     elif label == "was written":
         b.observe(f"{name} was written", probe("version", place) != before, rule)
     else:

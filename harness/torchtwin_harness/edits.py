@@ -137,7 +137,10 @@ def _each(change: Callable[[Data], Data]) -> Edit:
 
 def _seeds(step: Any) -> bool:
     called = step.value.function if type(step) is Let and type(step.value) is Call else None
-    return called == Lib("manual_seed") or (type(called) is Attr and called.name == "manual_seed" and not step.name)
+    # Without one of these a case would still fail, but by chance.
+    return called in (Lib("manual_seed"), Host("gc.disable")) or (
+        type(called) is Attr and called.name == "manual_seed" and not step.name
+    )
 
 
 def _without(doomed: set[int], program: Program) -> Program:

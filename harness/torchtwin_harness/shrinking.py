@@ -25,6 +25,9 @@ def shrink(trial: Trial, bench: Bench, seconds: float) -> Trial:
     """`trial` made as small as the time allows."""
     if trial.case.readback or trial.verdict.status in ("timeout", "invalid"):
         return trial
+    # Without its warm-up and its repeats, a measure of growth would show noise.
+    if any(seen.rule and seen.rule.kind == "growth" for seen in trial.expected.observations):
+        return trial
     search = _Search(trial, bench, time.monotonic() + seconds)
     search.attempt(lambda program: focused(program, trial.verdict, trial.expected))
     while search.has_time() and any([search.exhaust(each) for each in _PASSES]):  # noqa: C419, every pass runs

@@ -115,7 +115,8 @@ def _require_same_shape(name: str, a: Tensor, b: Operand) -> None:
 def _add(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     _require_same_shape("add", input, other)
     if not input.is_sparse:
-        return _add_into(input.to(torch.result_type(input, other), copy=True), other, alpha=alpha)
+        total = input.to(torch.result_type(input, other), copy=True, memory_format=torch.contiguous_format)
+        return _add_into(total, other, alpha=alpha)
     if not other.is_sparse:
         raise RuntimeError("add: a dense tensor cannot be added to a sparse one; put the dense one first")
     if input.sparse_dim() != other.sparse_dim():

@@ -36,6 +36,7 @@ def test_focusing_turns_each_facet_into_one_plain_observation():
         ("same object as", "x.grad", "y", True),
         ("shares memory with", "tail", "y", [["tail", "y"]]),
         ("is None", "x.grad.grad", None, True),
+        ("is kept", "x.grad", None, True),
         ("was written", "tail", None, True),
         ("is freed", "gone", None, True),
     ]:

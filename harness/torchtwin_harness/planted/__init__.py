@@ -16,6 +16,8 @@ _PARTS = (
     "forms",
     "gradients",
     "streams",
+    "grad_state",
+    "optimizers",
     "files",
 )
 

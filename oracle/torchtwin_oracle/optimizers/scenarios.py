@@ -118,7 +118,7 @@ def groups(t: Trajectory) -> None:
 
 
 def _group_options(t: Trajectory) -> dict[str, Any]:
-    options = KINDS[t.kind].draw(t.rng)
+    options = KINDS[t.kind].draw(t.rng, share=0.9)
     return {name: value for name, value in options.items() if not (t.sparse and name == "weight_decay")}
 
 

@@ -121,7 +121,7 @@ class World:
         parts = self._rng.choice([-2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2], (2, math.prod(shape)))
         values = (parts[0] + 1j * parts[1] if "complex" in dtype else parts[0]).reshape(shape)
         data = Data.of(values, dtype)
-        if layouts and self.chance(0.3):
+        if layouts and self.chance(0.4):
             data = relaid(data, self.pick(layouts))
         return replace(data, requires_grad=requires_grad)
 
