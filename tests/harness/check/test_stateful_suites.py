@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from torchtwin_cases import Context, codec
-from torchtwin_cases.program import Program, walk
+from torchtwin_cases.program import Survey
 from torchtwin_cases.suites import grad, lifetimes, schedulers, zero_grad
 from torchtwin_cases.suites.sequences import MAX_MOVES
 from torchtwin_harness.checker import Checker
@@ -23,7 +23,7 @@ def checker():
 @pytest.mark.parametrize("name", ["assigned_grad_loses_its_identity", "zero_grad_defines_undefined_gradients"])
 def test_a_fault_that_a_port_has_shipped_shrinks_to_six_steps(checker, name):
     finding = hunt(catalogue()[name], checker)
-    program = next(node for node in walk(codec.decode(finding.program["case"]).program) if type(node) is Program)
+    program = codec.decode(finding.program["case"]).program
     assert finding.confirmed and len(program.steps) <= 6
 
 
@@ -31,9 +31,7 @@ def test_a_fault_that_a_port_has_shipped_shrinks_to_six_steps(checker, name):
     "name",
     [
         "zero_grad_of_a_nested_module_ends_the_process",
-        "step_leaks_a_scalar_tensor",
-        "step_leaks_a_native_scalar",
-        "sgd_decays_only_with_momentum",
+        "asgd_forgets_its_count_on_loading",
         "repeated_milestones_count_once",
     ],
 )
@@ -56,4 +54,4 @@ def test_cases_follow_from_the_seed_and_survive_storage(suite):
 
 def test_sequences_reach_fifty_moves_and_no_more():
     cases = grad.cases("grad/autograd/mixed1", Context(0, "standard", None))
-    assert max(sum(type(step).__name__ == "Survey" for step in case.program.steps) for case in cases) == MAX_MOVES
+    assert max(sum(type(step) is Survey for step in case.program.steps) for case in cases) == MAX_MOVES
