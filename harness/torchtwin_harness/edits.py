@@ -64,7 +64,13 @@ def simpler_steps(program: Program, verdict: Verdict) -> Iterator[Edit]:
         if type(node) in (Try, With, For, Function):
             for index in reversed(range(len(node.body))):
                 yield _swap(node, replace(node, body=node.body[:index] + node.body[index + 1 :]))
-        if type(node) is Call and node.function == Host("range") and [type(arg) for arg in node.args] == [int]:
+        # Growth is judged against a bound that goes with the number of repeats.
+        if (
+            verdict.symptom != "leak"
+            and type(node) is Call
+            and node.function == Host("range")
+            and [type(arg) for arg in node.args] == [int]
+        ):
             for count in sorted({1, 2, node.args[0] // 2, node.args[0] - 1} - {0, -1}):
                 if count < node.args[0]:
                     yield _swap(node, replace(node, args=(count,)))

@@ -77,7 +77,8 @@ def _fault(trial: Trial) -> tuple[object, ...]:
     """What must stay the same, lest a smaller program fail for another reason."""
     verdict = trial.verdict
     errors = [getattr(side, "message", "")[:12] for side in (verdict.expected, verdict.actual, trial.expected.error)]
-    return verdict.status, verdict.symptom, errors, verdict.message if verdict.status == "unsupported" else ""
+    grows = verdict.symptom == "leak" and type(verdict.actual) in (int, float) and verdict.actual > verdict.tolerance[1]
+    return verdict.status, verdict.symptom, grows, errors, verdict.message if verdict.status == "unsupported" else ""
 
 
 def _grounded(program: Program, bench: Bench) -> Program:

@@ -120,6 +120,8 @@ class Sizes:
 
     def grown(self, data: Data, shape: Shape) -> Data:
         bounds = values.span(data)
+        if "float16" in data.dtype and max(shape, default=0) > 300 and bounds[0] < 0 < bounds[1]:
+            bounds = (0.0, bounds[1] / 2)  # terms of one sign, on which a half-precision sum stalls
         if is_inexact(data.dtype) and "prod" in self.path and "dot_" not in self.path:
             bounds = (0.98, 1.02) if "complex" not in data.dtype else (0.69, 0.72)  # a long product must stay finite
         if self.make.entry.kind != "solver" or len(shape) < 2 or not is_inexact(data.dtype):
