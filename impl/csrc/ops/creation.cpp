@@ -55,7 +55,11 @@ void declare_constant(const char* plain, const char* like, const char* method) {
 const Family family([] {
   def(
       "empty(size, *, dtype=None, memory_format=None)",
-      [](const Dims& sizes, MaybeDType dtype, MaybeFormat format) {
+      [](const Dims& sizes, MaybeDType dtype, MaybeFormat format, const Into& into) {
+        if (into.tensor) {
+          require(!format, "empty: give out= or memory_format=, not both");
+          return prepare_out("empty", into.tensor, sizes, {}, *dtype, false), into.tensor;
+        }
         return format ? make_strided(sizes, format_strides(sizes, *format), dtype) : make(sizes, dtype);
       },
       kFunction | kFactory | kOut);

@@ -168,7 +168,7 @@ TensorList one_of_each_lane(const char* op, const char* node, DTypeSet dtypes, c
   require<IndexError>(n > 0, op, ": there is nothing to choose from in dimension ", dim, " of shape ", input.sizes());
   require(k >= 1 && k <= n, op, ": k must be from 1 to ", n, ", got ", k);
   require_dtype(op, input.dtype(), dtypes);
-  const Tensor indices = detach(chosen_indices(input, dim, choice, 1, k, false));
+  const Tensor indices = detach(dense(chosen_indices(input, dim, choice, 1, k, false)));
   set_geometry(indices, {indices.sizes(), contiguous_strides(indices.sizes())});
   return picked(node, input, dim, indices, keepdim);
 }

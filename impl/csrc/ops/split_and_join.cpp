@@ -1,13 +1,59 @@
 // Cutting a tensor into views along a dimension, and joining tensors along one.
+#include <cstring>
+
 #include "autograd/views.h"
 #include "core/map.h"
-#include "ops/basic.h"
+#include "core/parallel.h"
+#include "ops/pointwise.h"
 
 namespace tt {
 namespace {
 
 // For old times' sake, a tensor of shape (0,) joins with any other.
 bool is_skipped(const Tensor& tensor) { return tensor.dim() == 1 && tensor.numel() == 0; }
+
+// If all are contiguous and alike, each row of the result is a row of bytes from each tensor. Tells whether it was so.
+bool join_rows(const Tensor& result, const TensorList& tensors, int64_t dim) {
+  for (const Tensor& tensor : tensors)
+    if (!tensor.is_contiguous() || tensor->traits || tensor.dtype() != result.dtype()) return false;
+  if (!result.is_contiguous() || result.numel() == 0) return false;
+  int64_t rows = 1;
+  for (int64_t d = 0; d < dim; ++d) rows *= result.sizes()[d];
+  struct Part {
+    const char* data;
+    int64_t width;
+  };
+  SmallVector<Part, 8> parts;
+  for (const Tensor& tensor : tensors)
+    if (tensor.numel()) parts.push_back({tensor.data(), tensor.numel() / rows * tensor.itemsize()});
+  const int64_t bytes = result.numel() * result.itemsize(), width = bytes / rows;
+  // A strided copy is faster than a call for every few bytes.
+  if (rows > 64 && width < 32 * parts.size()) return false;
+  char* const out = result.data();
+  const Unlocked unlocked(result.numel(), tensors, result);
+  parallel_for(bytes, 4 * kGrain, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin / width, start = row * width; start < end; ++row) {
+      for (const Part& part : parts) {
+        const int64_t first = std::max(start, begin), last = std::min(start + part.width, end);
+        if (first < last) std::memcpy(out + first, part.data + row * part.width + (first - start), last - first);
+        start += part.width;
+      }
+    }
+  });
+  return true;
+}
+
+void join_windows(const Tensor& result, const TensorList& tensors, int64_t dim) {
+  const Tensor window = shallow_copy(result, result.geometry());
+  Geometry geometry = result.geometry();
+  for (const Tensor& tensor : tensors) {
+    if (tensor.numel() == 0) continue;
+    geometry.sizes[dim] = tensor.sizes()[dim];
+    set_geometry(window, geometry);
+    copy_elements(window, tensor);
+    geometry.offset += geometry.sizes[dim] * geometry.strides[dim];
+  }
+}
 
 Tensor cat(const TensorList& tensors, int64_t dim) {
   require<ValueError>(!tensors.empty(), "cat: expected at least one tensor");
@@ -31,15 +77,7 @@ Tensor cat(const TensorList& tensors, int64_t dim) {
 
   Recording recording("CatBackward0", tensors);
   const Tensor result = empty_strided(sizes, format_strides(sizes, format), result_type(tensors), model.is_meta());
-  const Tensor window = shallow_copy(result, result.geometry());
-  Geometry geometry = result.geometry();
-  for (size_t i = 0; i < tensors.size() && !result.is_meta(); ++i) {
-    if (lengths[i] <= 0) continue;
-    geometry.sizes[dim] = lengths[i];
-    set_geometry(window, geometry);
-    copy_elements(window, tensors[i]);
-    geometry.offset += lengths[i] * geometry.strides[dim];
-  }
+  if (!result.is_meta() && !join_rows(result, tensors, dim)) join_windows(result, tensors, dim);
   return recording.finish(result, [dim, lengths](Backward& b) {
     for (int64_t i = 0, start = 0; i < lengths.size(); start += std::max<int64_t>(lengths[i++], 0))
       if (b.needs(i))
@@ -61,6 +99,15 @@ Tensor stack(const TensorList& tensors, int64_t dim) {
     for (int64_t i = 0; i < b.results.size(); ++i)
       if (b.needs(i)) b.give(i, select(b.grad(), dim, i));
   });
+}
+
+template <Tensor (*join)(const TensorList&, int64_t)>
+Tensor joined_into(const TensorList& tensors, int64_t dim, const Into& into) {
+  const Tensor result = join(tensors, dim);
+  if (into.tensor)
+    require<TypeError>(can_cast(result.dtype(), into.tensor.dtype()), "cat: a result of ", result.dtype(),
+                       " cannot be written into an 'out' of ", into.tensor.dtype());
+  return deliver("cat", result, into);
 }
 
 template <Tensor (*rejoin)(const TensorList&, int64_t)>
@@ -125,8 +172,8 @@ TensorList unbind(const Tensor& input, int64_t dim) {
 }
 
 const Family family([] {
-  def("cat(tensors, dim=0)", cat, kFunction | kOutCasts | kAnyTensor).alias("concat").alias("concatenate");
-  def("stack(tensors, dim=0)", stack, kFunction | kOutCasts | kAnyTensor);
+  def("cat(tensors, dim=0)", joined_into<cat>, kFunction | kOutCasts | kAnyTensor).alias("concat").alias("concatenate");
+  def("stack(tensors, dim=0)", joined_into<stack>, kFunction | kOutCasts | kAnyTensor);
   def("split(tensor, split_size_or_sections, dim=0)", split, kFunction | kView);
   def("split(tensor, split_size_or_sections, dim=0)", split_with_sizes, kFunction | kView);
   def("split(input, split_size, dim=0)", split, kMethod | kView);

@@ -168,7 +168,10 @@ const Family family([] {
   def("movedim(input, source, destination)", movedim, kCommon | kView).alias("moveaxis");
   def("diagonal(input, offset=0, dim1=0, dim2=1)", diagonal, kCommon | kView);
   def("unfold(input, dimension, size, step)", unfold, kMethod | kView);
-  def("expand(input, size)", expand, kMethod | kView);
+  // `implicit` only tells PyTorch's tracer who asked for the broadcast.
+  def(
+      "expand(input, size, *, implicit=False)",
+      [](const Tensor& input, const Dims& sizes, bool) { return expand(input, sizes); }, kMethod | kView);
   def("broadcast_to(input, size)", expand, kCommon | kView);
   def(
       "expand_as(input, other)", [](const Tensor& input, const Tensor& other) { return expand(input, other.sizes()); },
@@ -185,6 +188,14 @@ const Family family([] {
       kCommon | kInplace | kView);
   def("select(input, dim, index)", select, kCommon | kView);
   def("narrow(input, dim, start, length)", narrow, kCommon | kView);
+  def(
+      "narrow(input, dim, start, length)",
+      [](const Tensor& input, int64_t dim, const Tensor& start, int64_t length) {
+        require(start.dim() == 0 && is_integer(start.dtype()), "narrow: start must be one integer, got shape ",
+                start.sizes(), " of ", start.dtype());
+        return narrow(input, dim, item(start).to<int64_t>(), length);
+      },
+      kCommon | kView);
   def("as_strided(input, size, stride, storage_offset=None)", as_strided,
       kCommon | kInplace | kInplaceFunction | kView);
   def("_alias(input)", alias, kMethod | kView);

@@ -48,7 +48,8 @@ def _even_slopes(f: Tensor, h: Number, dim: int, edge_order: int) -> list[Tensor
 
 def _uneven_slopes(f: Tensor, x: Tensor, dim: int, edge_order: int) -> list[Tensor]:
     """The slopes of the parabola through each three neighbours, which lie `p` and `q` apart."""
-    if x.dim() != 1 or x.shape[0] != f.shape[dim]:
+    # Three coordinates give one pair of gaps, which broadcasts.
+    if x.dim() != 1 or x.shape[0] not in (f.shape[dim], 3):
         raise RuntimeError(f"gradient: dimension {dim} needs {f.shape[dim]} coordinates, got shape {tuple(x.shape)}")
     gaps = along(x.diff(), dim, f.dim())
     p, q = _neighbours(gaps, dim)

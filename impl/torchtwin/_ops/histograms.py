@@ -66,7 +66,7 @@ def _edges(name: str, values: Tensor, bins: int | Tensor, span: Floats | None) -
     if bins.dtype != values.dtype or bins.dim() != 1 or len(bins) < 2:
         given = f"{bins.dtype} {tuple(bins.shape)}"
         raise RuntimeError(f"{name}: the edges must be a vector of two or more {values.dtype}, got {given}")
-    return bins.detach().clone(memory_format=torch.contiguous_format)
+    return bins
 
 
 def _histogram(
@@ -93,7 +93,7 @@ def _histogram(
     if density:
         hist /= hist.sum()
         for d, edge in enumerate(edges):
-            hist /= along(edge.diff(), d, rank)
+            hist /= along(edge.detach().diff(), d, rank)
     return hist, edges
 
 
@@ -111,7 +111,7 @@ def histogram(
         raise TypeError("histogram: give edges or a range, not both")
     weights = None if weight is None else weight.reshape(-1)
     hist, (edges,) = _histogram("histogram", input.reshape(-1, 1), [bins], range, weights, density)
-    return hist, edges
+    return hist, edges.detach().clone(memory_format=torch.contiguous_format)
 
 
 @op(returns="hist bin_edges")

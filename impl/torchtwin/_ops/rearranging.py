@@ -30,8 +30,7 @@ def fliplr(input: Tensor) -> Tensor:
 @op(method=True)
 def rot90(input: Tensor, k: int = 1, dims: Ints = (0, 1)) -> Tensor:
     """Makes `k` quarter turns, from the first of `dims` toward the second."""
-    rank = input.dim()
-    if len(dims) != 2 or not all(-rank <= d < rank for d in dims) or (dims[0] - dims[1]) % rank == 0:
+    if len(dims) != 2 or input.dim() < 2 or len({wrap_dim("rot90", d, input.dim()) for d in dims}) < 2:
         raise RuntimeError(f"rot90: expected two different dimensions of shape {tuple(input.shape)}, got {dims}")
     if k % 2:
         return input.flip(dims[k % 4 == 1]).transpose_(*dims)
@@ -60,7 +59,7 @@ def tile(input: Tensor, dims: Ints) -> Tensor:
     return input.repeat((1,) * (input.dim() - len(dims)) + tuple(dims))
 
 
-def _checked_length(length: int, output_size: int | None) -> None:
+def _check_length(length: int, output_size: int | None) -> None:
     if output_size not in (None, length):
         raise RuntimeError(f"repeat_interleave: the counts add up to {length}, but output_size is {output_size}")
 
@@ -73,7 +72,8 @@ def _repeated_indices(repeats: Tensor, *, output_size: int | None = None) -> Ten
     if repeats.dtype not in (torch.int32, torch.int64):
         raise NotImplementedError(f"repeat_interleave: the counts must be of int64 or int32, got {repeats.dtype}")
     indices = torch._repeated_indices(repeats)
-    _checked_length(len(indices), output_size)
+    if len(repeats):
+        _check_length(len(indices), output_size)
     return indices
 
 
@@ -96,6 +96,6 @@ def _repeat_all(input: Tensor, repeats: int, dim: int | None = None, *, output_s
     dim = wrap_dim("repeat_interleave", dim, input.dim())
     if repeats < 0:
         raise RuntimeError(f"repeat_interleave: the count must not be negative, got {repeats}")
-    _checked_length(input.size(dim) * repeats, output_size)
+    _check_length(input.size(dim) * repeats, output_size)
     copies = input.unsqueeze(dim + 1).expand(*input.shape[: dim + 1], repeats, *input.shape[dim + 1 :])
     return copies.clone(memory_format=torch.contiguous_format).flatten(dim, dim + 1)

@@ -20,29 +20,30 @@ def _parts(name: str, tensors: Tensors, change: Callable[[Tensor], Tensor]) -> l
     return list(map(change, tensors))
 
 
-@op(out="cast")
-def hstack(tensors: Tensors) -> Tensor:
+@op()
+def hstack(tensors: Tensors, *, out: Tensor | None = None) -> Tensor:
     """Joins along the second dimension, or along the only one."""
     parts = _parts("hstack", tensors, as_1d)
-    return torch.cat(parts, int(parts[0].dim() > 1))
+    return torch.cat(parts, int(parts[0].dim() > 1), out=out)
 
 
-@op(out="cast", aliases=("row_stack",))
-def vstack(tensors: Tensors) -> Tensor:
+@op(aliases=("row_stack",))
+def vstack(tensors: Tensors, *, out: Tensor | None = None) -> Tensor:
     """Joins along the first dimension, with vectors as rows."""
-    return torch.cat(_parts("vstack", tensors, as_2d))
+    return torch.cat(_parts("vstack", tensors, as_2d), out=out)
 
 
-@op(out="cast")
-def dstack(tensors: Tensors) -> Tensor:
+@op()
+def dstack(tensors: Tensors, *, out: Tensor | None = None) -> Tensor:
     """Joins along the third dimension."""
-    return torch.cat(_parts("dstack", tensors, as_3d), 2)
+    return torch.cat(_parts("dstack", tensors, as_3d), 2, out=out)
 
 
-@op(out="cast")
-def column_stack(tensors: Tensors) -> Tensor:
+@op()
+def column_stack(tensors: Tensors, *, out: Tensor | None = None) -> Tensor:
     """Joins along the second dimension, with vectors as columns."""
-    return torch.cat(_parts("column_stack", tensors, lambda t: t if t.dim() > 1 else t.reshape(t.numel(), 1)), 1)
+    columns = _parts("column_stack", tensors, lambda part: part if part.dim() > 1 else part.reshape(part.numel(), 1))
+    return torch.cat(columns, 1, out=out)
 
 
 def _cut(name: str, input: Tensor, where: int | Ints, dim: int) -> tuple[Tensor, ...]:

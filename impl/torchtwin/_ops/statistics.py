@@ -8,32 +8,43 @@ from collections.abc import Callable
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.dimensions import wrap_dim
+from torchtwin._ops.dimensions import reduced_dims, wrap_dim
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import Ints, Number, Operand
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
 
+def _running_mean(input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
+    """The mean as PyTorch finds it beside a variance, element by element: an infinity is lost unless it comes last."""
+    mean = input.mean(dim, keepdim)
+    if input.is_meta or input.is_complex() or input.dim() == 0 or not mean.isinf().any():
+        return mean
+    dims = reduced_dims("var_mean", dim, input.dim())
+    is_early_infinity = input.isinf()
+    is_early_infinity[tuple(-1 if d in dims else slice(None) for d in range(input.dim()))] = False
+    return mean + torch.zeros_like(mean).masked_fill_(is_early_infinity.any(dims, keepdim), math.nan)
+
+
 def _declare_with_mean(name: str, spread: Callable[..., Tensor]) -> None:
     @op(name)
     def of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
         """The spread and the mean of all elements."""
-        return spread(input, unbiased), input.mean()
+        return spread(input, unbiased), _running_mean(input, None, False)
 
     @op(name)
     def corrected(
         input: Tensor, dim: Ints | None = None, *, correction: Number | None = None, keepdim: bool = False
     ) -> tuple[Tensor, Tensor]:
         """The spread and the mean along `dim`."""
-        return spread(input, dim, correction=correction, keepdim=keepdim), input.mean(dim, keepdim)
+        return spread(input, dim, correction=correction, keepdim=keepdim), _running_mean(input, dim, keepdim)
 
     @op(name)
     def along(
         input: Tensor, dim: Ints | None = None, unbiased: bool = True, keepdim: bool = False
     ) -> tuple[Tensor, Tensor]:
         """The same, with a correction of 1 or 0."""
-        return spread(input, dim, unbiased, keepdim), input.mean(dim, keepdim)
+        return spread(input, dim, unbiased, keepdim), _running_mean(input, dim, keepdim)
 
 
 _declare_with_mean("var_mean", Tensor.var)

@@ -15,9 +15,9 @@ _vector_norm = exported("linalg")["vector_norm"]
 
 
 @derivative("linalg.vector_norm")
-def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor) -> Tensor:
+def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor) -> Tensor | None:
     if ord == 0:
-        return torch.zeros_like(input)
+        return None
     dims = reduced_dims("linalg.vector_norm", dim, input.dim())
     grad, result = with_kept_dims(grad, input.shape, dims), with_kept_dims(result, input.shape, dims)
     if ord == 1:

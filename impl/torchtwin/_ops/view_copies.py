@@ -9,7 +9,7 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.dimensions import sliced
 from torchtwin._ops.registry import exported, op
-from torchtwin._ops.signatures import Ints
+from torchtwin._ops.signatures import DType, Ints
 
 
 def _copy(view: Tensor) -> Tensor:
@@ -22,16 +22,36 @@ def _declare_copy(name: str, view: Callable[..., Any]) -> None:
         seen = view(*args, **kwargs) if args else view(kwargs.pop("input", None), **kwargs)
         return _copy(seen) if isinstance(seen, Tensor) else tuple(map(_copy, seen))
 
-    op(f"{name}_copy", method=name == "narrow", out=True)(copy)
+    op(f"{name}_copy", out=True)(copy)
 
 
-_VIEWS = "as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose unbind"
-for _name in (*_VIEWS.split(), "unfold", "unsqueeze", "view"):
+_VIEWS = "as_strided detach diagonal expand permute select split split_with_sizes squeeze t transpose unbind"
+for _name in (*_VIEWS.split(), "unfold", "unsqueeze"):
     _declare_copy(_name, getattr(Tensor, _name))
 for _name in ("view_as_complex", "view_as_real"):
     _declare_copy(_name, exported("")[_name])
 _declare_copy("alias", Tensor._alias)
 _declare_copy("slice", sliced)
+
+
+@op(method=True, out=True)
+def narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """As `narrow`, but gives a contiguous copy."""
+    if dim >= input.dim():
+        raise RuntimeError(f"narrow_copy: shape {tuple(input.shape)} has no dimension {dim}")
+    return _copy(input.narrow(dim, start, length))
+
+
+@op(out=True)
+def view_copy(input: Tensor, size: Ints) -> Tensor:
+    """A contiguous copy in another shape."""
+    return _copy(input.reshape(size))
+
+
+@op("view_copy", out=True)
+def _reinterpreted_copy(input: Tensor, dtype: DType) -> Tensor:
+    """A copy of the bytes as another dtype."""
+    return _copy(input.view(dtype))
 
 
 def _with_written(name: str, input: Tensor, src: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:

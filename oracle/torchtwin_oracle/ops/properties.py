@@ -65,6 +65,12 @@ def _picked(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     return Properties(unique, [] if np.unique(elements).size < elements.size else smooth)
 
 
+def _sorted(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
+    """An unstable sort may send a gradient to any of several equal elements."""
+    elements = sample.tensors[0].array()
+    return Properties({"values": y}, []) if np.unique(elements).size < elements.size else None
+
+
 def _svd(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     if _option(entry, sample, "compute_uv", True) is False:
         return None
@@ -118,6 +124,7 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("qr", "linalg.qr"), _qr),
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
     "linalg.eigh": _eigh,
+    "msort": _sorted,
 }
 
 
