@@ -1,7 +1,6 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "core/allocator.h"
@@ -118,10 +117,10 @@ void attention_forward(const Attention<T>& a) {
                                              key ? a.value_size : 0);
         output.multiply(head.value.from(key, 0).transposed(), scores, a.value_size, keys, n, 1, key ? 1 : 0);
       }
-      T* const log_sums = a.log_sums + task / blocks * a.queries + first;
+      T* const statistics = a.statistics + task / blocks * 2 * a.queries + first;
       for (int64_t j = 0; j < n; ++j) {
-        log_sums[j] = sums[j] == 0 ? 0 : peaks[j] + std::log(sums[j]);
-        sums[j] = sums[j] == 0 ? 0 : 1 / sums[j];
+        statistics[j] = sums[j] == 0 ? 0 : peaks[j];
+        statistics[a.queries + j] = sums[j] = sums[j] == 0 ? 0 : 1 / sums[j];
       }
       for (T* row = output.data(); row < output.data() + a.value_size * kColumns; row += kColumns) {
         for (int64_t j = 0; j < n; ++j) row[j] *= sums[j];
@@ -157,8 +156,9 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
         tiles.pack_rows(query_panels.data(), rows(a.query, first), a.query.row_stride, n, a.key_size);
         tiles.pack_rows(grad_panels.data(), rows(grad, first), grad.row_stride, n, a.value_size);
         // A query's baseline is the mean gradient of its weights, under those weights.
-        alignas(64) T log_sums[kColumns] = {}, baselines[kColumns] = {};
-        std::copy_n(a.log_sums + number * a.queries + first, n, log_sums);
+        alignas(64) T peaks[kColumns] = {}, scales[kColumns] = {}, baselines[kColumns] = {};
+        std::copy_n(a.statistics + 2 * number * a.queries + first, n, peaks);
+        std::copy_n(a.statistics + (2 * number + 1) * a.queries + first, n, scales);
         for (int64_t j = 0; j < n; ++j) {
           tiles.dot_rows(baselines + j, rows(grad, first + j), 0, 1, rows(a.output, first + j), 0, 1, a.value_size);
         }
@@ -172,7 +172,7 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
           };
           head.score(weights, query, key, keys, first, n);
           grads.multiply(head.value.from(key, 0), output_grad, keys, a.value_size, n, 1, 0);
-          tuned<AttentionKernels<T>>().differentiate(weights.data(), grads.data(), keys, n, log_sums, baselines);
+          tuned<AttentionKernels<T>>().differentiate(weights.data(), grads.data(), keys, n, peaks, scales, baselines);
           add_product(value_sums.data(), a.value_size, weights, grad_panels.data(), 1);
           add_product(key_sums.data(), a.key_size, grads, query_panels.data(), a.scale);
           query_sums.multiply(head.key.from(key, 0).transposed(), grads, a.key_size, keys, n, a.scale, key ? 1 : 0);

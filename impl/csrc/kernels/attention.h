@@ -27,10 +27,12 @@ struct Attention {
   bool causal;
   T scale;
   Heads<T> output;
-  T* log_sums;  // Contiguous (batch, heads, queries): the logarithm of each softmax's denominator.
+  // Contiguous (batch, heads, 2, queries): each softmax's peak, then its reciprocal denominator. Their sum in
+  // logarithms would be smaller, but its rounding would skew every weight when scores are large.
+  T* statistics;
 };
 
-// Fills the output and the log-sums, which the backward pass then reads.
+// Fills the output and the statistics, which the backward pass then reads.
 template <class T>
 void attention_forward(const Attention<T>& attention);
 template <class T>
@@ -46,7 +48,8 @@ struct AttentionKernels {
   // and the scale of the `size` rows of output so far.
   void (*advance)(T* scores, int64_t keys, int64_t queries, T* peaks, T* sums, T* output, int64_t size);
   // Turns scores into weights, and the gradients of the weights into those of the scores.
-  void (*differentiate)(T* scores, T* grads, int64_t keys, int64_t queries, const T* log_sums, const T* baselines);
+  void (*differentiate)(T* scores, T* grads, int64_t keys, int64_t queries, const T* peaks, const T* scales,
+                        const T* baselines);
 
   template <Isa>
   static AttentionKernels build();

@@ -25,13 +25,13 @@ Heads<T> heads(const Tensor& tensor) {
 }
 
 struct Operands {
-  Tensor query, key, value, mask, output, log_sums;
+  Tensor query, key, value, mask, output, statistics;
 
   template <class T>
   Attention<T> describe(bool causal, double scale) const {
     return {query.size(0), query.size(1),         query.size(2),       key.size(2),           key.size(3),
             value.size(3), heads<const T>(query), heads<const T>(key), heads<const T>(value), heads<const T>(mask),
-            causal,        static_cast<T>(scale), heads<T>(output),    log_sums.data<T>()};
+            causal,        static_cast<T>(scale), heads<T>(output),    statistics.data<T>()};
   }
   int64_t work() const { return query.numel() * key.size(2) / 16; }
 };
@@ -81,7 +81,7 @@ Tensor blocked_attention(const Tensor& query, const Tensor& key, const Tensor& v
              with_contiguous_rows(value),
              with_contiguous_rows(mask),
              {},
-             empty({batch, count, queries}, query.dtype())};
+             empty({batch, count, 2, queries}, query.dtype())};
   x.output = value.size(3) == key.size(3) ? empty_rows_like(x.query)
                                           : empty({batch, count, queries, value.size(3)}, query.dtype());
   dispatch<kWideFloats>("attention", query.dtype(), [&]<class T>() {
@@ -89,7 +89,7 @@ Tensor blocked_attention(const Tensor& query, const Tensor& key, const Tensor& v
     const Unlocked unlocked(x.work(), {x.query, x.key, x.value}, x.mask);
     attention_forward(attention);
   });
-  recording.save(query).save(key).save(value).save(mask).save(x.output).save(x.log_sums);
+  recording.save(query).save(key).save(value).save(mask).save(x.output).save(x.statistics);
   return recording.finish(x.output, [=](Backward& b) { backward(b, causal, scale); });
 }
 

@@ -155,6 +155,17 @@ TensorList native_batch_norm(const Tensor& input, const OptionalTensor& weight, 
   return results;
 }
 
+Tensor batch_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
+                  const OptionalTensor& running_mean, const OptionalTensor& running_var, bool training, double momentum,
+                  double eps, bool /*cudnn_enabled*/) {
+  if (input.numel() == 0 && (input.dim() == 1 || input.size(1) == 0)) {
+    require<IndexError>(!weight && !bias, "batch_norm: an input of shape ", input.sizes(),
+                        " has no channels to scale or shift");
+    return clone(input);
+  }
+  return normalize(input, weight, bias, running_mean, running_var, training, momentum, eps)[0];
+}
+
 Tensor functional(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const OptionalTensor& weight, const OptionalTensor& bias, bool training, double momentum,
                   double eps) {
@@ -164,7 +175,7 @@ Tensor functional(const Tensor& input, const OptionalTensor& running_mean, const
   }
   require<ValueError>(training ? !(eps <= 0) : !(eps < 0),
                       "batch_norm: eps must be positive, or zero outside training, got ", eps);
-  return normalize(input, weight, bias, running_mean, running_var, training, momentum, eps)[0];
+  return batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, false);
 }
 
 const Family family([] {
@@ -174,12 +185,7 @@ const Family family([] {
       functional, kFunction);
   def("native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps)", native_batch_norm,
       kFunction | kOut);
-  def(
-      "batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, cudnn_enabled)",
-      [](const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
-         const OptionalTensor& running_mean, const OptionalTensor& running_var, bool training, double momentum,
-         double eps,
-         bool) { return normalize(input, weight, bias, running_mean, running_var, training, momentum, eps)[0]; },
+  def("batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, cudnn_enabled)", batch_norm,
       kFunction);
 });
 

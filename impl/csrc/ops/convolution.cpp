@@ -152,9 +152,18 @@ void plan_axes(std::string_view op, Plan& plan, const Tensor& input, const Tenso
   }
 }
 
-MemoryFormat result_format(const Tensor& input, const Tensor& weight) {
-  // PyTorch keeps volumes channels-last only in its fastest kernels.
-  if (input.dim() == 5 && compute_dtype(input.dtype()) != DType::Float32) return MemoryFormat::Contiguous;
+// PyTorch keeps volumes channels-last only where it uses oneDNN, which is what these conditions describe.
+bool keeps_volume_format(const Tensor& input, const Tensor& weight, const Options& options) {
+  const Dims stride = per_dimension("convolution", "stride", options.stride, 3, 1);
+  const Dims extra = per_dimension("convolution", "output_padding", options.output_padding, 3, 0);
+  if (extra[0] >= stride[0] || extra[1] >= stride[1] || extra[2] >= stride[2]) return false;
+  if (input.dtype() != DType::Float32) return input.dtype() == DType::BFloat16;
+  return options.groups > 1 || input.size(0) > 1 || std::min(weight.size(3), weight.size(4)) > 3 ||
+         input.numel() > 20480 * input.size(4);
+}
+
+MemoryFormat result_format(const Tensor& input, const Tensor& weight, const Options& options) {
+  if (input.dim() == 5 && !keeps_volume_format(input, weight, options)) return MemoryFormat::Contiguous;
   const MemoryFormat format = suggested_format(input.sizes(), input.strides());
   return format != MemoryFormat::Contiguous ? format : suggested_format(weight.sizes(), weight.strides());
 }
@@ -165,7 +174,7 @@ Tensor convolve_any(std::string_view op, int64_t rank, const Tensor& input, cons
   if (input.dim() == rank + 1) return squeeze(convolve_any(op, rank, unsqueeze(input, 0), weight, bias, options), 0);
   require(input.dim() == rank + 2, op, ": the input needs ", rank + 1, " dimensions, or ", rank + 2,
           " with a batch, got shape ", input.sizes());
-  Plan plan{{}, rank, result_format(input, weight)};
+  Plan plan{{}, rank, result_format(input, weight, options)};
   plan_channels(op, plan.shape, input, weight, bias, options);
   plan_axes(op, plan, input, weight, options);
   return options.transposed ? contract(plan, kInput, {Tensor(), weight, input}, bias)

@@ -65,9 +65,8 @@ void fused_backward(const Plan& plan, Backward& b) {
   if (b.needs(2)) b.give(2, sum(grad_bias, {0}));
 }
 
-// Gives the result, and each group's mean and reciprocal deviation.
-TensorList group_norm(const Tensor& input, int64_t groups, const OptionalTensor& weight, const OptionalTensor& bias,
-                      double eps) {
+Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& weight, const OptionalTensor& bias,
+                  double eps, bool /*cudnn_enabled*/) {
   require(input.dim() >= 2, "group_norm: the input needs a batch and channels, got shape ", input.sizes());
   const int64_t channels = input.size(1);
   require(groups > 0 && channels % groups == 0, "group_norm: ", channels, " channels cannot be split into ", groups,
@@ -111,10 +110,12 @@ TensorList group_norm(const Tensor& input, int64_t groups, const OptionalTensor&
   const auto rule = [plan](Backward& b) {
     grad_enabled() ? differentiable_backward(plan, b) : fused_backward(plan, b);
   };
-  return {recording.finish(contiguous(to(result, input.dtype()), plan.format), rule), means, rstds};
+  return recording.finish(contiguous(to(result, input.dtype()), plan.format), rule);
 }
 
-const Family family([] { def("_group_norm(input, num_groups, weight, bias, eps)", group_norm, kFunction); });
+const Family family([] {
+  def("group_norm(input, num_groups, weight=None, bias=None, eps=1e-05, cudnn_enabled=True)", group_norm, kFunction);
+});
 
 }  // namespace
 }  // namespace tt

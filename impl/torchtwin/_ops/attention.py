@@ -34,7 +34,12 @@ def _additive(allowed: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float) -> Tensor:
-    scores = (query * scale) @ key.transpose(-1, -2)
+    # Sharing the scale between the factors keeps either from overflowing, and rounds as PyTorch does.
+    root = math.sqrt(abs(scale))
+    return _softmax((query * math.copysign(root, scale)) @ (key * root).transpose(-1, -2), mask, is_causal)
+
+
+def _softmax(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
     if mask is not None:
         scores += mask
     if is_causal:
@@ -107,10 +112,15 @@ def scaled_dot_product_attention(
         mask = _additive(mask, working) if mask.dtype is torch.bool else mask.to(working)
 
     learns_mask = mask is not None and mask.requires_grad and torch.is_grad_enabled()
-    # The kernel spreads queries over its lanes, so a single one is better served by plain products.
-    if dropout_p > 0 or learns_mask or query.shape[-2] == 1 or not (query.numel() and key.numel() and value.numel()):
+    if not (query.numel() and key.numel() and value.numel()):
+        # The sums tie the zeros into the graph.
+        result = query.new_zeros((*query.shape[:-1], value.shape[-1])) + (query.sum() + key.sum() + value.sum()) * 0
+    elif dropout_p > 0 or learns_mask:
         weights = _weights(query, key, mask, is_causal, scale)
         result = (torch.dropout(weights, dropout_p, True) if dropout_p > 0 else weights) @ value
+    elif query.shape[-2] == 1:
+        # The kernel spreads queries over its lanes, so a single one is better served by plain products.
+        result = _softmax((query * scale) @ key.transpose(-1, -2), mask, is_causal) @ value
     else:
         result = _in_blocks(query, key, value, mask, is_causal, scale)
     return result if working is dtype else result.to(dtype)

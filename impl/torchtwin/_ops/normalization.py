@@ -6,20 +6,8 @@ import math
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.promotion import compute_dtype
 from torchtwin._ops.registry import op
-
-
-@op()
-def group_norm(
-    input: Tensor,
-    num_groups: int,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
-    cudnn_enabled: bool = True,
-) -> Tensor:
-    """Normalises each group of channels of each sample, then scales and shifts each channel."""
-    return torch._group_norm(input, num_groups, weight, bias, eps)[0]
 
 
 @op("nn.functional.group_norm")
@@ -29,7 +17,7 @@ def _(
     """Normalises each group of channels of each sample, then scales and shifts each channel."""
     if input.dim() >= 2 and input.numel() == num_groups > 0:
         raise ValueError(f"group_norm: needs more than 1 value per group, got shape {tuple(input.shape)}")
-    return torch._group_norm(input, num_groups, weight, bias, eps)[0]
+    return torch.group_norm(input, num_groups, weight, bias, eps)
 
 
 @op()
@@ -39,7 +27,11 @@ def native_group_norm(
     """Group norm of `N` samples of `C` channels, with each group's mean and reciprocal deviation."""
     if input.shape[:2] != (N, C) or math.prod(input.shape[2:]) != HxW:
         raise RuntimeError(f"native_group_norm: shape {tuple(input.shape)} is not N={N}, C={C} and HxW={HxW}")
-    result, mean, rstd = torch._group_norm(input, group, weight, bias, eps)
+    result = torch.group_norm(input, group, weight, bias, eps)
+    values = input.to(compute_dtype(input.dtype)).reshape(N, group, C // group * HxW)
+    rough = values.detach().mean(-1, keepdim=True)
+    mean = rough.squeeze(-1) + (values - rough).mean(-1)
+    rstd = ((values - mean.unsqueeze(-1)).square().mean(-1) + eps).rsqrt()
     dtype = next(tensor.dtype for tensor in (weight, bias, input) if tensor is not None)
     return result, mean.to(dtype), rstd.to(dtype)
 
@@ -62,16 +54,18 @@ def instance_norm(
             input.contiguous(), weight, bias, running_mean, running_var, False, momentum, eps, False
         )
     batch, channels = input.size(0), input.size(1)
-    if running_mean is None and running_var is None and channels:
-        return torch._group_norm(input.contiguous(), channels, weight, bias, eps)[0]
+    if running_mean is None and running_var is None and batch and channels:
+        return torch.group_norm(input.contiguous(), channels, weight, bias, eps)
     # Each sample's channels become channels of one large sample.
     scale, shift, means, variances = (
         None if x is None else x.repeat(batch) for x in (weight, bias, running_mean, running_var)
     )
+    if means is not None and variances is not None and input.element_size() > 2:
+        means, variances = means.to(input.dtype), variances.to(input.dtype)
     merged = input.contiguous().view(1, batch * channels, *input.shape[2:])
     result = torch.batch_norm(merged, scale, shift, means, variances, True, momentum, eps, False)
     for running, updated in ((running_mean, means), (running_var, variances)):
-        if running is not None and updated is not None:
+        if running is not None and updated is not None and batch:
             running.detach().copy_(updated.view(batch, channels).mean(0))
     return result.view(input.shape)
 

@@ -52,6 +52,8 @@ def _declare_max(rank: int) -> None:
     ) -> Any:
         """The largest element of each window and, if asked for, its index within the plane."""
         _require_planes(name, input, rank)
+        if rank == 1 and not return_indices and not input.is_floating_point():
+            raise NotImplementedError(f"{name}: is not defined for {input.dtype}")
         results = torch._sliding_max(
             name, input, rank, kernel_size, stride or (), padding, dilation, ceil_mode, return_indices
         )
@@ -185,7 +187,7 @@ def _declare_adaptive(rank: int) -> None:
     def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         """The maxima of windows that are sized to give `output_size` and, if asked for, their indices."""
         sizes = _output_size(maximum, input, output_size, rank)
-        _require_planes(maximum, input, rank)
+        _require_planes(maximum, input, rank, may_lack_channels=input.dim() == rank + 1 > 2)
         results = torch._adaptive_max(maximum, input, sizes, return_indices)
         return results if return_indices else results[0]
 

@@ -44,6 +44,12 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: 
     return ((base if beta == 1 else base * beta) + product).to(dtype)
 
 
+@op("addmm", function=False, method=True, inplace=True)
+def _(input: Tensor, beta: Number, alpha: Number, mat1: Tensor, mat2: Tensor) -> Tensor:
+    """The deprecated order of arguments, with the factors first."""
+    return torch.addmm(input, mat1, mat2, beta=beta, alpha=alpha)
+
+
 @op(method=True, out=True)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sums products over the last dimension of both tensors, keeping all their other dimensions."""
@@ -78,6 +84,10 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         shapes = f"{tuple(input1.shape)} and {tuple(input2.shape)}"
         raise RuntimeError(f"bilinear: inputs of shapes {shapes} do not fit a weight of shape {tuple(weight.shape)}")
     outputs, first, second = weight.shape
+    if first == 0 or second == 0:
+        raise RuntimeError(
+            f"bilinear: both inputs need at least one feature, got a weight of shape {tuple(weight.shape)}"
+        )
     if bias is not None and bias.shape[:1] != (outputs,):
         raise RuntimeError(f"bilinear: the bias needs shape ({outputs},), got {tuple(bias.shape)}")
     halfway = input1 @ weight.transpose(0, 1).reshape(first, outputs * second)

@@ -33,11 +33,12 @@ void advance(T* scores, int64_t keys, int64_t queries, T* peaks, T* sums, T* out
 }
 
 template <class T>
-void differentiate(T* scores, T* grads, int64_t keys, int64_t queries, const T* log_sums, const T* baselines) {
+void differentiate(T* scores, T* grads, int64_t keys, int64_t queries, const T* peaks, const T* scales,
+                   const T* baselines) {
   for (int64_t j = 0; j < queries; j += kLanes<T>) {
-    const Vec<T> log_sum = load(log_sums + j), baseline = load(baselines + j);
+    const Vec<T> peak = load(peaks + j), scale = load(scales + j), baseline = load(baselines + j);
     for (int64_t at = j; at < keys * kStride; at += kStride) {
-      const Vec<T> weight = exp(load(scores + at) - log_sum);
+      const Vec<T> weight = exp(load(scores + at) - peak) * scale;
       store(scores + at, weight);
       store(grads + at, weight * (load(grads + at) - baseline));
     }

@@ -102,7 +102,9 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
             sum_and_product<T>(1, n, 0, [row = x + r * n, centre = splat(means[r])](int64_t at, int64_t count) {
               return centred_terms<T>(nullptr, row, centre, at, count);
             });
-        pass == 0 ? means[r] = sum / n : squares[r] = square;
+        // The second pass also corrects the rounding of the first.
+        if (norm.mean) means[r] += sum / n;
+        squares[r] = square;
       }
     }
     if (norm.mean) store(norm.mean + first, load(means), size);

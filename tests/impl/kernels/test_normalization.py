@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torchtwin.nn.functional as F
+
+import torchtwin as torch
+
+
+def mean(x, dims):
+    total = x.sum(dims, keepdim=True)
+    return total * total.numel() / x.numel()
+
+
+def standardized(x, dims):
+    deviation = x - mean(x, dims)
+    return deviation / (mean(deviation * deviation, dims) + 1e-5).sqrt()
+
+
+def plain_softmax(x, dim):
+    return x.exp() / x.exp().sum(dim, keepdim=True)
+
+
+# The size of the parameters, the op, and the same from plain arithmetic. Inputs are (batch, channels, length).
+LAYERS = {
+    "layer": (2, lambda x, w, b: F.layer_norm(x, w.shape, w, b), lambda x, w, b: standardized(x, [2]) * w + b),
+    "rms": (
+        2,
+        lambda x, w, b: F.rms_norm(x, w.shape, w, 1e-5) + b,
+        lambda x, w, b: x / (mean(x * x, [2]) + 1e-5).sqrt() * w + b,
+    ),
+    "batch": (
+        1,
+        lambda x, w, b: F.batch_norm(x, None, None, w, b, True),
+        lambda x, w, b: standardized(x, [0, 2]) * w[:, None] + b[:, None],
+    ),
+    "group": (
+        1,
+        lambda x, w, b: F.group_norm(x, 2, w, b),
+        lambda x, w, b: standardized(x.view(len(x), 2, -1), [2]).view(x.shape) * w[:, None] + b[:, None],
+    ),
+    "softmax": (2, lambda x, w, b: (x * w).softmax(2) + b, lambda x, w, b: plain_softmax(x * w, 2) + b),
+    "log_softmax": (2, lambda x, w, b: x.log_softmax(2) * w + b, lambda x, w, b: plain_softmax(x, 2).log() * w + b),
+    "softmax_across": (2, lambda x, w, b: x.softmax(1) * w + b, lambda x, w, b: plain_softmax(x, 1) * w + b),
+    "log_softmax_across": (
+        2,
+        lambda x, w, b: x.log_softmax(1) * w + b,
+        lambda x, w, b: plain_softmax(x, 1).log() * w + b,
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (700, 18, 3), (9, 22, 333), (2, 4, 5001)], ids=str)
+@pytest.mark.parametrize("name", LAYERS)
+def test_layer_and_its_gradients_agree_with_plain_arithmetic(name, shape, normal, on_any_threads):
+    dim, layer, plain = LAYERS[name]
+    inputs = [tensor.requires_grad_() for tensor in (normal(*shape) + 3, normal(shape[dim]), normal(shape[dim]))]
+    grad = normal(*shape)
+
+    def run():
+        output = layer(*inputs)
+        return output, *torch.autograd.grad(output, inputs, grad)
+
+    exact = plain(*(tensor.double() for tensor in inputs))
+    for got, wanted in zip(on_any_threads(run), (exact, *torch.autograd.grad(exact, inputs, grad.double()))):
+        wanted = wanted.detach().numpy()
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=2e-5 * abs(wanted).max())

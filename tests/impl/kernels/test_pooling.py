@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torchtwin.nn.functional as F
+from numpy.lib.stride_tricks import sliding_window_view
+
+import torchtwin as torch
+
+SHAPES = [(1, 1, 3, 3), (3, 7, 12, 9), (2, 17, 70, 61)]
+
+
+def windows(array, padding_value):
+    """The 3 × 3 windows at stride 2 and padding 1, each flattened."""
+    padded = np.pad(array, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=padding_value)
+    view = sliding_window_view(padded, (3, 3), axis=(2, 3))[:, :, ::2, ::2]
+    return view.reshape(*view.shape[:4], 9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_max_pool_finds_the_first_largest(shape, dtype, normal, on_any_threads):
+    x = normal(*shape, dtype=dtype)
+    values, indices = on_any_threads(lambda: F.max_pool2d(x, 3, 2, 1, return_indices=True))
+    candidates = windows(x.numpy(), -99)
+    places = windows(np.broadcast_to(np.arange(shape[2] * shape[3]).reshape(shape[2:]), shape), -1)
+    np.testing.assert_array_equal(values, candidates.max(-1))
+    np.testing.assert_array_equal(indices, np.take_along_axis(places, candidates.argmax(-1)[..., None], -1)[..., 0])
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_average_pool_has_its_adjoint_as_gradient(shape, normal, on_any_threads):
+    x, direction = normal(*shape, dtype=np.float64).requires_grad_(), normal(*shape, dtype=np.float64).numpy()
+    grad = normal(*F.avg_pool2d(x, 3, 2, 1).shape, dtype=np.float64)
+
+    def run():
+        output = F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)
+        return output, *torch.autograd.grad(output, x, grad)
+
+    output, slope = on_any_threads(run)
+    np.testing.assert_allclose(output, np.nanmean(windows(x.detach().numpy(), np.nan), -1), atol=1e-14)
+    assert (slope * direction).sum() == pytest.approx((np.nanmean(windows(direction, np.nan), -1) * grad.numpy()).sum())
