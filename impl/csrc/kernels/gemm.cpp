@@ -62,6 +62,19 @@ void multiply_by_dots(const Gemm<T>& g) {
   });
 }
 
+// Small products come in great numbers, so they skip the planning and the allocator.
+constexpr int64_t kSmallDepth = 32;
+
+template <class T>
+void multiply_small(const Gemm<T>& g, const TileKernels<T>& tiles) {
+  alignas(64) T panel[kSmallDepth * kWidestPanelBytes / sizeof(T)];
+  const bool in_place = g.b.column_stride == 1 && (g.n & (tiles.lanes - 1)) == 0;
+  if (!in_place) pack_panels(panel, g.b.data, g.b.row_stride, g.b.column_stride, g.k, g.n);
+  tiles.multiply({g.m, g.n, g.k, g.a.data, g.a.row_stride, g.a.column_stride, in_place ? g.b.data : panel, 0,
+                  in_place ? g.b.row_stride : tiles.panel_width, g.c.data, g.c.row_stride, g.alpha, g.beta,
+                  g.bias ? g.bias : g.c.data, g.bias ? 0 : g.c.row_stride});
+}
+
 // One thread's block of a product whose result has contiguous rows, `depth` steps of k at a time.
 template <class T>
 void multiply_block(const Gemm<T>& g, int64_t depth) {
@@ -74,7 +87,7 @@ void multiply_block(const Gemm<T>& g, int64_t depth) {
   Scratch<T> panels(round_up(g.n - direct, width) * depth);
   // Far-apart steps of a would each take a cache line, often in the same set, so strips of it are transposed.
   const bool pack_a = g.a.row_stride == 1 && g.a.column_stride * depth * int64_t{sizeof(T)} > 64 << 10 &&
-                      g.m > 2 * kTileRows && g.n > width;
+                      g.m > 2 * kTileRows && (g.n > width || g.a.column_stride > 256);
   const int64_t strip = pack_a ? 8 * kTileRows : g.m, strip_stride = round_up(depth, 16) | 16;
   Scratch<T> strip_copy(pack_a ? strip * strip_stride : 0);
 
@@ -104,7 +117,8 @@ void multiply_by_tiles(const Gemm<T>& g) {
   const int64_t width = tuned<TileKernels<T>>().panel_width;
   // A large b that is used once streams from memory, which goes fastest along a few long rows.
   const bool streams = g.m <= 2 * kTileRows && g.b.column_stride == 1 && g.n >= 256 && g.n * g.k > 1 << 15;
-  const int64_t depth = streams ? 16 : even_block(g.k, kDepth * 4 / sizeof(T), g.k > kDepth / 2 ? 16 : 1);
+  const int64_t depth =
+      streams ? (g.m > 4 ? 32 : 16) : even_block(g.k, kDepth * 4 / sizeof(T), g.k > kDepth / 2 ? 16 : 1);
   const int64_t tasks =
       in_parallel_region() ? 1 : std::min<double>(num_threads(), 1.0 * (g.m + 4) * g.n * g.k / kTaskWork);
   const int64_t panels = divide_up(g.n, width);
@@ -194,7 +208,10 @@ void gemm(const Gemm<T>& product) {
   Gemm<T> g = product;
   if (g.m == 0 || g.n == 0) return;
   const int64_t size = g.m * g.n;
-  if (g.k == 0 || (size <= 64 && size * g.k <= 64)) return multiply_plainly(g);
+  if (g.k == 0 || (size <= 32 && size * g.k <= 32)) return multiply_plainly(g);
+  const auto& tiles = tuned<TileKernels<T>>();
+  if (g.k <= kSmallDepth && g.m <= 64 && g.n <= tiles.panel_width && g.c.column_stride == 1)
+    return multiply_small(g, tiles);
   if (size <= 4096 && g.k > 8 * kDepth) {
     return multiply_in_parts(g, std::min<int64_t>(round_up(divide_up(g.k, 8 * kDepth), 2), 32));
   }

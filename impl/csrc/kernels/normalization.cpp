@@ -10,9 +10,6 @@
 namespace tt {
 namespace {
 
-// Runs too short for a vector are handled as columns of an (outer, channels × inner) matrix.
-bool as_columns(ChannelShape shape) { return shape.inner < 8 && shape.outer > 1; }
-
 template <class T>
 void spread(T* per_column, const T* per_channel, ChannelShape shape) {
   if (shape.inner == 1) return void(std::copy_n(per_channel, shape.channels, per_column));
@@ -53,7 +50,7 @@ void sums_by_columns(T* sums, T* products, const T* grad, const T* x, const T* c
 template <class T>
 void sums_of_channel(T* sum, T* product, const T* grad, const T* x, T centre, ChannelShape shape, int64_t c) {
   tuned<NormalizationKernels<T>>().run_sums(sum, product, grad ? grad + c * shape.inner : nullptr, x + c * shape.inner,
-                                            centre, shape.outer, shape.inner, shape.channels * shape.inner);
+                                            centre, shape.outer, shape.inner, shape.outer_stride);
 }
 
 }  // namespace
@@ -61,35 +58,31 @@ void sums_of_channel(T* sum, T* product, const T* grad, const T* x, T centre, Ch
 template <class T>
 void channel_moments(T* mean, T* squares, const T* x, ChannelShape shape) {
   const T count = shape.outer * shape.inner;
-  if (as_columns(shape)) {
+  if (shape.as_columns()) {
     Scratch<T> unused(shape.channels);
     std::fill_n(mean, shape.channels, T{0});
     sums_by_columns<T>(mean, squares, nullptr, x, mean, shape);
     for (int64_t c = 0; c < shape.channels; ++c) mean[c] /= count;
     return sums_by_columns<T>(unused.data(), squares, nullptr, x, mean, shape);
   }
-  parallel_for(shape.channels, grain_for(shape.outer * shape.inner + 64), [&](int64_t begin, int64_t end) {
-    for (int64_t c = begin; c < end; ++c) {
-      T sum;
-      sums_of_channel<T>(&sum, squares + c, nullptr, x, 0, shape, c);
-      mean[c] = sum / count;
-      sums_of_channel<T>(&sum, squares + c, nullptr, x, mean[c], shape, c);
-    }
-  });
+  for (int64_t c = 0; c < shape.channels; ++c) {
+    T sum;
+    sums_of_channel<T>(&sum, squares + c, nullptr, x, 0, shape, c);
+    mean[c] = sum / count;
+    sums_of_channel<T>(&sum, squares + c, nullptr, x, mean[c], shape, c);
+  }
 }
 
 template <class T>
 void channel_gradient_sums(T* sums, T* products, const T* grad, const T* x, const T* mean, ChannelShape shape) {
-  if (as_columns(shape)) return sums_by_columns(sums, products, grad, x, mean, shape);
-  parallel_for(shape.channels, grain_for(shape.outer * shape.inner + 32), [&](int64_t begin, int64_t end) {
-    for (int64_t c = begin; c < end; ++c) sums_of_channel(sums + c, products + c, grad, x, mean[c], shape, c);
-  });
+  if (shape.as_columns()) return sums_by_columns(sums, products, grad, x, mean, shape);
+  for (int64_t c = 0; c < shape.channels; ++c) sums_of_channel(sums + c, products + c, grad, x, mean[c], shape, c);
 }
 
 template <class T>
 void channel_map(T* result, const ChannelMap<T>& map, ChannelShape shape) {
   const auto& kernels = tuned<NormalizationKernels<T>>();
-  if (as_columns(shape)) {
+  if (shape.as_columns()) {
     const int64_t n = shape.channels * shape.inner;
     Scratch<T> columns(4 * n);
     const T* coefficients[] = {map.mean, map.scale, map.shift, map.grad_scale};
@@ -101,15 +94,11 @@ void channel_map(T* result, const ChannelMap<T>& map, ChannelShape shape) {
                           end - begin, n);
     });
   }
-  parallel_for(shape.outer * shape.channels, grain_for(shape.inner + 8), [&](int64_t run, int64_t end) {
-    for (int64_t runs; run < end; run += runs) {
-      const int64_t c = run % shape.channels, at = run * shape.inner;
-      runs = std::min(end - run, shape.channels - c);
-      ChannelMap<T> part{map.x + at, map.mean + c, map.scale + c, map.shift + c};
-      if (map.grad) part.grad = map.grad + at, part.grad_scale = map.grad_scale + c;
-      kernels.map_runs(result + at, part, runs, shape.inner);
-    }
-  });
+  for (int64_t i = 0, at = 0; i < shape.outer; ++i, at += shape.outer_stride) {
+    const T* grad = map.grad ? map.grad + at : nullptr;
+    kernels.map_runs(result + at, {map.x + at, map.mean, map.scale, map.shift, grad, map.grad_scale}, shape.channels,
+                     shape.inner);
+  }
 }
 
 template <class T>

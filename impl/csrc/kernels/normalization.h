@@ -1,16 +1,36 @@
-// The passes over memory that the normalisation layers are made of. All arrays are contiguous.
+// The passes over memory that the normalisation layers are made of.
 #pragma once
 
 #include <cstdint>
 
+#include "core/parallel.h"
 #include "kernels/isa.h"
 
 namespace tt {
 
 // Batch, instance and group norm see an array as (outer, channels, inner), with one statistic per channel.
+// The functions on it below take one block of for_channel_blocks.
 struct ChannelShape {
   int64_t outer, channels, inner;
+  int64_t outer_stride = channels * inner;
+
+  // Runs too short for a vector are handled as the columns of a matrix, which must then be contiguous.
+  bool as_columns() const { return inner < 8 && outer > 1; }
 };
+
+// Calls body(first channel, shape) on several threads, for blocks of whole `unit`s of channels. A block is small, so
+// that a second pass over it finds it in the cache.
+template <class F>
+void for_channel_blocks(ChannelShape shape, int64_t unit, F body) {
+  if (shape.as_columns()) return body(0, shape);
+  const int64_t block = grain_for(shape.outer * (shape.inner + 8) * unit);
+  parallel_for(shape.channels / unit, block, [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += block) {
+      const int64_t units = end - begin < block ? end - begin : block;
+      body(begin * unit, ChannelShape{shape.outer, units * unit, shape.inner, shape.outer_stride});
+    }
+  });
+}
 
 // Each channel's mean, and its sum of squared deviations from it.
 template <class T>

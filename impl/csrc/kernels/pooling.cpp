@@ -1,12 +1,14 @@
 #include "kernels/pooling.h"
 
 #include <algorithm>
+#include <iterator>
 #include <type_traits>
 
 #include "core/allocator.h"
 #include "core/parallel.h"
 #include "kernels/rounding.h"
 #include "kernels/runs.h"
+#include "kernels/tiles.h"
 #include "kernels/transpose.h"
 
 namespace tt {
@@ -125,7 +127,14 @@ void average_pool(T* result, const T* input, const PoolShape& shape) {
     if (const int64_t divisor = global_divisor(shape)) {
       const int64_t n = volume(shape, &PoolAxis::input);
       return parallel_for(shape.planes, grain_for(n + 16), [&](int64_t begin, int64_t end) {
-        for (int64_t p = begin; p < end; ++p) result[p] = tuned<RunKernels<T>>().sum(input + p * n, n) / divisor;
+        // Short planes are summed several at a time, as dot products with ones.
+        if (T ones[256]; n <= std::ssize(ones)) {
+          std::fill_n(ones, n, T{1});
+          tuned<TileKernels<T>>().dot_rows(result + begin, ones, 0, 1, input + begin * n, n, end - begin, n);
+        } else {
+          for (int64_t p = begin; p < end; ++p) result[p] = tuned<RunKernels<T>>().sum(input + p * n, n);
+        }
+        for (int64_t p = begin; p < end; ++p) result[p] /= divisor;
       });
     }
   }

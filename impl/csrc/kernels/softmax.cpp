@@ -17,11 +17,14 @@ void for_each_piece(SoftmaxShape shape, Rows rows, Columns columns) {
     return parallel_for(outer, grain_for(n + 48),
                         [&](int64_t begin, int64_t end) { rows(begin * shape.n, end - begin); });
   }
-  const int64_t strips = divide_up(inner, kSoftmaxStrip);
-  parallel_for(outer * strips, grain_for(n * std::min(inner + 8, kSoftmaxStrip)), [&](int64_t begin, int64_t end) {
+  // Wide strips stream best, but there must be enough of them to share.
+  const int64_t shares = divide_up(num_threads(), std::max<int64_t>(outer, 1));
+  const int64_t width = std::clamp<int64_t>(round_up(divide_up(inner, shares), 16), 16, kSoftmaxStrip),
+                strips = divide_up(inner, width);
+  parallel_for(outer * strips, grain_for(n * width), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t column = i % strips * kSoftmaxStrip;
-      columns(i / strips * shape.n * shape.inner + column, std::min(kSoftmaxStrip, shape.inner - column));
+      const int64_t column = i % strips * width;
+      columns(i / strips * shape.n * shape.inner + column, std::min(width, shape.inner - column));
     }
   });
 }

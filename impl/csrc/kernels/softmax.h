@@ -17,7 +17,7 @@ template <class T>
 void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShape shape, bool log);
 
 // The column kernels take at most this many columns at once.
-constexpr int64_t kSoftmaxStrip = 128;
+constexpr int64_t kSoftmaxStrip = 1024;
 
 template <class T>
 struct SoftmaxKernels {

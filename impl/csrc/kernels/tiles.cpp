@@ -15,7 +15,7 @@ void pack_panels(T* panels, const T* b, int64_t row_stride, int64_t column_strid
   const int64_t width = tiles.panel_width;
   for (int64_t j = 0; j < n; j += width, panels += k * width, b += width * column_stride) {
     const int64_t columns = std::min(width, n - j);
-    if (columns % tiles.lanes) std::fill_n(panels, k * width, T{0});
+    if (columns & (tiles.lanes - 1)) std::fill_n(panels, k * width, T{0});
     if (row_stride == 1) {
       tuned<TransposeKernels<T>>().copy(panels, width, b, column_stride, columns, k);
       continue;

@@ -32,6 +32,7 @@ struct TileProduct {
 };
 
 constexpr int kTileRows = 6;
+constexpr int kWidestPanelBytes = 256;
 
 template <class T>
 struct TileKernels {

@@ -61,19 +61,24 @@ void fused_backward(const Plan& plan, Backward& b) {
     const T *mean = means.data<T>(), *rstd = rstds.data<T>();
     T *sums = grad_bias.data<T>(), *products = grad_weight.data<T>(), *slopes = data_if_given<T>(grad_input);
     const Unlocked unlocked(x.numel(), {x, grad}, weights);
-    channel_gradient_sums(sums, products, grads, xs, mean, plan.shape);
     Scratch<T> gain(channels), scale(channels), shift(channels);
-    for (int64_t c = 0; c < channels; ++c) {
-      products[c] *= rstd[c];
-      gain[c] = weight ? weight[c] * rstd[c] : rstd[c];
-      scale[c] = plan.training ? -gain[c] * (rstd[c] * products[c] / plan.count()) : 0;
-      shift[c] = plan.training ? -gain[c] * (sums[c] / plan.count()) : 0;
-    }
-    if (!slopes) return;
-    if (plan.training)
-      return channel_map<T>(slopes, {xs, mean, scale.data(), shift.data(), grads, gain.data()}, plan.shape);
-    // With fixed statistics only the gain is left, and the other two arrays hold zeros.
-    channel_map<T>(slopes, {grads, scale.data(), gain.data(), shift.data()}, plan.shape);
+    for_channel_blocks(plan.shape, 1, [&](int64_t first, ChannelShape block) {
+      const int64_t at = first * block.inner;
+      channel_gradient_sums(sums + first, products + first, grads + at, xs + at, mean + first, block);
+      for (int64_t c = first; c < first + block.channels; ++c) {
+        products[c] *= rstd[c];
+        gain[c] = weight ? weight[c] * rstd[c] : rstd[c];
+        scale[c] = plan.training ? -gain[c] * (rstd[c] * products[c] / plan.count()) : 0;
+        shift[c] = plan.training ? -gain[c] * (sums[c] / plan.count()) : 0;
+      }
+      if (slopes && plan.training) {
+        channel_map<T>(slopes + at, {xs + at, mean + first, &scale[first], &shift[first], grads + at, &gain[first]},
+                       block);
+      } else if (slopes) {
+        // With fixed statistics only the gain is left, and the other two arrays hold zeros.
+        channel_map<T>(slopes + at, {grads + at, &scale[first], &gain[first], &shift[first]}, block);
+      }
+    });
   });
   b.give(0, grad_input);
   if (b.needs(1)) b.give(1, grad_weight);
@@ -110,28 +115,28 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
     if (x.numel() == 0) return;
     T *mean = means.data<T>(), *rstd = rstds.data<T>(), *to = result.data<T>();
     const T* xs = x.data<T>();
-    Scratch<T> scale(channels), shift(channels);
-    if (training) {
-      const Unlocked unlocked(x.numel(), {x});
-      channel_moments(mean, rstd, xs, plan.shape);
-    }
     T *average = data_if_given<T>(averages), *variance = data_if_given<T>(variances);
     const T *gamma = data_if_given<T>(weights), *beta = data_if_given<T>(biases);
-    for (int64_t c = 0; c < channels; ++c) {
-      if (training) {
-        const double squares = rstd[c];
-        rstd[c] = squares == 0 && eps == 0 ? 0 : 1 / std::sqrt(squares / plan.count() + eps);
-        if (average) {
-          average[c] = momentum * mean[c] + (1 - momentum) * average[c];
-          variance[c] = momentum * squares / (plan.count() - 1) + (1 - momentum) * variance[c];
+    const Unlocked unlocked(x.numel(), {x, weights, biases, averages, variances});
+    Scratch<T> scale(channels), shift(channels);
+    for_channel_blocks(plan.shape, 1, [&](int64_t first, ChannelShape block) {
+      const int64_t at = first * block.inner;
+      if (training) channel_moments(mean + first, rstd + first, xs + at, block);
+      for (int64_t c = first; c < first + block.channels; ++c) {
+        if (training) {
+          const double squares = rstd[c];
+          rstd[c] = squares == 0 && eps == 0 ? 0 : 1 / std::sqrt(squares / plan.count() + eps);
+          if (average) {
+            average[c] = momentum * mean[c] + (1 - momentum) * average[c];
+            variance[c] = momentum * squares / (plan.count() - 1) + (1 - momentum) * variance[c];
+          }
+        } else {
+          mean[c] = average[c], rstd[c] = 1 / std::sqrt(variance[c] + static_cast<T>(eps));
         }
-      } else {
-        mean[c] = average[c], rstd[c] = 1 / std::sqrt(variance[c] + static_cast<T>(eps));
+        scale[c] = gamma ? gamma[c] * rstd[c] : rstd[c], shift[c] = beta ? beta[c] : 0;
       }
-      scale[c] = gamma ? gamma[c] * rstd[c] : rstd[c], shift[c] = beta ? beta[c] : 0;
-    }
-    const Unlocked unlocked(x.numel(), {x});
-    channel_map<T>(to, {xs, mean, scale.data(), shift.data()}, plan.shape);
+      channel_map<T>(to + at, {xs + at, mean + first, &scale[first], &shift[first]}, block);
+    });
   });
   // As in PyTorch, this write is not counted, so a layer may run twice before one backward.
   if (training && running_mean) {

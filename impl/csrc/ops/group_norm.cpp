@@ -44,21 +44,25 @@ void fused_backward(const Plan& plan, Backward& b) {
     T *sums = grad_bias.data<T>(), *products = grad_weight.data<T>(), *slopes = data_if_given<T>(grad_input);
     const Unlocked unlocked(x.numel(), {x, grad}, weights);
     Scratch<T> centre(runs), gain(runs), scale(runs), shift(runs);
-    for (int64_t i = 0; i < runs; ++i) centre[i] = mean[i / plan.members];
-    channel_gradient_sums(sums, products, grads, xs, centre.data(), plan.runs());
-    for (int64_t group = 0; group < plan.batch * plan.groups; ++group) {
-      const int64_t first = group * plan.members, count = plan.members * plan.plane;
-      double sum = 0, product = 0;
-      for (int64_t i = first, c = first % std::max<int64_t>(channels, 1); i < first + plan.members; ++i, ++c) {
-        products[i] *= rstd[group];
-        gain[i] = weight ? weight[c] * rstd[group] : rstd[group];
-        sum += gain[i] * sums[i], product += gain[i] * products[i];
+    if (runs == 0) return;
+    for_channel_blocks(plan.runs(), plan.members, [&](int64_t first, ChannelShape block) {
+      const int64_t at = first * plan.plane, end = first + block.channels, count = plan.members * plan.plane;
+      for (int64_t i = first; i < end; ++i) centre[i] = mean[i / plan.members];
+      channel_gradient_sums(sums + first, products + first, grads + at, xs + at, &centre[first], block);
+      for (int64_t start = first, group = first / plan.members; start < end; start += plan.members, ++group) {
+        double sum = 0, product = 0;
+        for (int64_t i = start, c = start % channels; i < start + plan.members; ++i, ++c) {
+          products[i] *= rstd[group];
+          gain[i] = weight ? weight[c] * rstd[group] : rstd[group];
+          sum += gain[i] * sums[i], product += gain[i] * products[i];
+        }
+        std::fill_n(&scale[start], plan.members, -product * rstd[group] / count);
+        std::fill_n(&shift[start], plan.members, -sum / count);
       }
-      std::fill_n(&scale[first], plan.members, -product * rstd[group] / count);
-      std::fill_n(&shift[first], plan.members, -sum / count);
-    }
-    if (slopes)
-      channel_map<T>(slopes, {xs, centre.data(), scale.data(), shift.data(), grads, gain.data()}, plan.runs());
+      if (!slopes) return;
+      channel_map<T>(slopes + at, {xs + at, &centre[first], &scale[first], &shift[first], grads + at, &gain[first]},
+                     block);
+    });
   });
   if (grad_input) b.give(0, contiguous(grad_input, plan.format));
   if (b.needs(1)) b.give(1, sum(grad_weight, {0}));
@@ -95,16 +99,21 @@ Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& wei
     const T *xs = x.data<T>(), *gamma = data_if_given<T>(weights), *beta = data_if_given<T>(biases);
     T *mean = means.data<T>(), *rstd = rstds.data<T>(), *to = result.data<T>();
     const int64_t runs = plan.runs().channels, count = plan.members * plan.plane;
-    const Unlocked unlocked(x.numel(), {x, weights ? weights : x}, biases);
-    channel_moments(mean, rstd, xs, {1, plan.batch * groups, count});
+    const Unlocked unlocked(x.numel(), {x, weights, biases});
     Scratch<T> centre(runs), scale(runs), shift(runs);
-    for (int64_t group = 0, i = 0; group < plan.batch * groups; ++group) {
-      rstd[group] = 1 / std::sqrt(rstd[group] / count + static_cast<T>(eps));
-      for (int64_t c = group % groups * plan.members, end = i + plan.members; i < end; ++i, ++c) {
-        centre[i] = mean[group], scale[i] = gamma ? gamma[c] * rstd[group] : rstd[group], shift[i] = beta ? beta[c] : 0;
+    for_channel_blocks(plan.runs(), plan.members, [&](int64_t first, ChannelShape block) {
+      const int64_t at = first * plan.plane;
+      int64_t group = first / plan.members;
+      channel_moments(mean + group, rstd + group, xs + at, {1, block.channels / plan.members, count});
+      for (int64_t i = first; i < first + block.channels; ++group) {
+        rstd[group] = 1 / std::sqrt(rstd[group] / count + static_cast<T>(eps));
+        for (int64_t c = group % groups * plan.members, end = i + plan.members; i < end; ++i, ++c) {
+          centre[i] = mean[group], scale[i] = gamma ? gamma[c] * rstd[group] : rstd[group],
+          shift[i] = beta ? beta[c] : 0;
+        }
       }
-    }
-    channel_map<T>(to, {xs, centre.data(), scale.data(), shift.data()}, plan.runs());
+      channel_map<T>(to + at, {xs + at, &centre[first], &scale[first], &shift[first]}, block);
+    });
   });
   recording.save(input).save(weight).save(means).save(rstds);
   const auto rule = [plan](Backward& b) {

@@ -73,7 +73,7 @@ Normalized normalize(const Plan& plan, const Tensor& input, const Tensor& weight
         plan.rows,     plan.n, x.data<T>(), data_if_given<T>(scale), data_if_given<T>(shift), data_if_given<T>(mean),
         rstd.data<T>()};
     T* to = result.data<T>();
-    const Unlocked unlocked(x.numel(), {x, scale ? scale : x}, shift);
+    const Unlocked unlocked(x.numel(), {x, scale, shift});
     row_norm_forward<T>(to, norm, plan.eps);
     if (plan.n == 0 && norm.mean) std::fill_n(norm.mean, plan.rows, T{0});
   });

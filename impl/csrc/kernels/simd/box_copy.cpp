@@ -29,14 +29,18 @@ void copy(T* to, Triple to_strides, const T* from, Triple from_strides, Triple e
     }
   };
   const int64_t n = extents.inner, whole = (n - 1) / L * L, rest = n - whole;
+  // Each outer step starts a new stream, too short for the hardware to foresee.
+  const int64_t ahead = 2 * from_strides.outer;
   if (to_strides.inner == 1 && from_strides.inner == 1) {
     for_each_row([=](T* target, const T* source) {
       for (int64_t k = 0; k < whole; k += L) {
         Vec<T> v = load(source + k);
+        __builtin_prefetch(source + k + ahead);
         // Keeps the compiler from calling memcpy, whose start-up costs more than these rows.
         asm("" : "+r"(k));
         store(target + k, v);
       }
+      __builtin_prefetch(source + whole + ahead);
       store(target + whole, load(source + whole, rest), rest);
     });
   } else if (to_strides.inner == 1 && from_strides.inner == 2) {

@@ -112,6 +112,9 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
 #pragma GCC unroll 1
     for (int64_t r = 0; r < size; ++r) {
       for_each_vector<T>(n, [=, mean = means[r], rstd = norm.rstd[first + r]](int64_t j, int64_t count) {
+        // The next rows are fetched now, so that reading and writing memory overlap.
+        __builtin_prefetch(x + (r + batch) * n + j, 0, 2),
+            __builtin_prefetch(result + (first + r + batch) * n + j, 1, 2);
         Vec<T> y = (load(x + r * n + j, count) - mean) * rstd;
         if (weight) y *= load(weight + j, count);
         if (bias) y += load(bias + j, count);
@@ -135,6 +138,7 @@ void rows_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grads, 
     const auto [sum, product] = sum_and_product<T>(1, n, 0, terms);
     const T offset = norm.mean ? sum / n : 0, slope = product / n;
     for_each_vector<T>(n, [=](int64_t j, int64_t count) {
+      __builtin_prefetch(x + n + j, 0, 2), __builtin_prefetch(grad + n + j, 0, 2);
       const auto [weighted, normalized] = terms(j, count);
       if (grad_input) store(grad_input + row * n + j, (weighted - offset - normalized * slope) * rstd, count);
       if (!grad_weight) return;

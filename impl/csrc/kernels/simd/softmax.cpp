@@ -29,12 +29,14 @@ void rows(T* result, const T* input, int64_t rows, int64_t n, bool log) {
     for (int64_t r = 0; r < size; ++r) peaks[r] = largest(input + r * n, n);
 #pragma GCC unroll 1
     for (int64_t r = 0; r < size; ++r) {
-      sums[r] =
-          pairwise_sum<T>(n, [x = input + r * n, y = result + r * n, peak = peaks[r], log](int64_t i, int64_t count) {
-            const Vec<T> power = exp(keep_first(load(x + i, count) - peak, count));
-            if (!log) store(y + i, power, count);
-            return power;
-          });
+      sums[r] = pairwise_sum<T>(n, [x = input + r * n, y = result + r * n, peak = peaks[r], log, ahead = batch * n](
+                                       int64_t i, int64_t count) {
+        // Memory would idle during this pass, so it fetches for the passes to come.
+        __builtin_prefetch(x + i + ahead, 0, 2), __builtin_prefetch(y + i + ahead, 1, 2);
+        const Vec<T> power = exp(keep_first(load(x + i, count) - peak, count));
+        if (!log) store(y + i, power, count);
+        return power;
+      });
     }
     store(sums, log ? TT_ISA::log(load(sums)) : 1 / load(sums));
 #pragma GCC unroll 1
@@ -65,6 +67,7 @@ void rows_backward(T* grad_input, const T* grad, const T* result, int64_t rows, 
       return gradient_term(load(grad + i, count), load(result + i, count), log);
     });
     for_each_vector<T>(n, [=](int64_t i, int64_t count) {
+      __builtin_prefetch(grad + i + n, 0, 2), __builtin_prefetch(result + i + n, 0, 2);
       store(grad_input + i, gradient(load(grad + i, count), load(result + i, count), splat(sum), log), count);
     });
   }
@@ -102,7 +105,8 @@ void columns(T* result, const T* input, int64_t columns, int64_t n, int64_t stri
 template <class T>
 void columns_backward(T* grad_input, const T* grad, const T* result, int64_t columns, int64_t n, int64_t stride,
                       bool log) {
-  alignas(64) T sums[kSoftmaxStrip] = {};
+  alignas(64) T sums[kSoftmaxStrip];
+  for (int64_t j = 0; j < columns; j += kLanes<T>) store(sums + j, Vec<T>{});
   for_strip<T>(columns, n, stride, [&](int64_t j, int64_t at, int64_t count) {
     store(sums + j, load(sums + j) + gradient_term(load(grad + at, count), load(result + at, count), log));
   });

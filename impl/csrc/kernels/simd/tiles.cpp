@@ -9,6 +9,7 @@ namespace {
 
 // Three quarters of the registers hold sums; the rest hold a row of b and an element of a.
 constexpr int kTileVectors = kRegisters / 8;
+static_assert(kTileVectors * kVectorBytes <= kWidestPanelBytes);
 template <class T>
 constexpr int64_t kPanelWidth = kTileVectors * kLanes<T>;
 
