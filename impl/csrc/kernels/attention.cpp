@@ -160,7 +160,8 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
         std::copy_n(a.statistics + 2 * number * a.queries + first, n, peaks);
         std::copy_n(a.statistics + (2 * number + 1) * a.queries + first, n, scales);
         for (int64_t j = 0; j < n; ++j) {
-          tiles.dot_rows(baselines + j, rows(grad, first + j), 0, 1, rows(a.output, first + j), 0, 1, a.value_size);
+          tiles.dot_rows(baselines + j, rows(grad, first + j), 0, 1, rows(a.output, first + j), 0, 1, a.value_size,
+                         nullptr);
         }
         const int64_t visible = head.visible_keys(first + n), step = even_block(visible, kKeys);
         for (int64_t key = 0; key < visible; key += step) {

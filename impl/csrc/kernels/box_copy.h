@@ -14,7 +14,8 @@ struct Triple {
 
 template <class T>
 struct BoxCopyKernels {
-  // No extent may be zero.
+  // No extent may be zero. The elements between those of a target row may be written back unchanged, so no other
+  // thread may be writing them.
   void (*copy)(T* to, Triple to_strides, const T* from, Triple from_strides, Triple extents);
 
   template <Isa>

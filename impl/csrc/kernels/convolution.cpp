@@ -77,7 +77,8 @@ void correlate(const Correlation<T>& c, const PatchAxes& axes) {
   // Every few rows pass over the whole grid, so it should stay in the core's cache.
   const int64_t staged_per_column = block * std::min<int64_t>(taps, 3) * axes[2].stride * sizeof(T);
   const int64_t columns = std::clamp<int64_t>(panel_cache_bytes() / 2 / staged_per_column, 256, 1024);
-  const Patches patches(axes, c.groups * c.channels, c.groups * c.rows, columns, Patches::Planes::cheapest, c.rows);
+  const Patches patches(axes, c.groups * c.channels, c.groups * c.rows, columns, Patches::Lanes::result_positions,
+                        c.rows);
 
   Scratch<int64_t> weight_steps(block * taps), grid_steps(block * taps);
   for (int64_t channel = 0, p = 0; channel < block; ++channel) {
@@ -105,7 +106,7 @@ void correlate(const Correlation<T>& c, const PatchAxes& axes) {
       const int64_t within = task % (c.groups * cuts), group = within / cuts, row = within % cuts * rows;
       if (task == begin || within == 0) {
         const Patches::Box previous = std::exchange(box, patches.box(task / (c.groups * cuts)));
-        if (!box.is_padded_like(previous)) std::fill_n(grid.data(), grid_size, T{0});
+        if (patches.needs_zeroing(box, previous)) std::fill_n(grid.data(), grid_size, T{0});
       }
       const int64_t m = std::min(rows, c.rows - row), first_row = group * c.rows + row;
       T* const result = c.result + first_row * patches.result_channel_stride();
@@ -217,9 +218,13 @@ void convolution_weight_gradient(T* weight, const T* input, const T* output, con
   const int64_t block = channels_at_a_time(shape.inputs, taps), blocks = divide_up(shape.inputs, block);
   const bool by_dots = 2 * outputs < tiles.lanes;
   const PatchAxes axes = forward_axes(shape);
-  const Patches patches(axes, shape.groups * shape.inputs, shape.groups * outputs, outputs > 128 ? 256 : 512,
-                        by_dots ? Patches::Planes::own : Patches::Planes::shared, outputs);
-  const int64_t boxes = patches.boxes(), largest = patches.box(0).size(), width = tiles.panel_width;
+  const Patches patches(axes, shape.groups * shape.inputs, shape.groups * outputs,
+                        by_dots         ? std::max<int64_t>(4096 / block, 512)
+                        : outputs > 128 ? 256
+                                        : 512,
+                        by_dots ? Patches::Lanes::summed_positions : Patches::Lanes::channels, outputs);
+  const int64_t boxes = patches.boxes(), width = tiles.panel_width;
+  const int64_t largest = by_dots ? patches.columns(patches.box(0)) : patches.box(0).size();
 
   Scratch<int64_t> rows(block * taps), panel_steps(largest);
   for (int64_t i = 0; i < block * taps; ++i)
@@ -239,6 +244,7 @@ void convolution_weight_gradient(T* weight, const T* input, const T* output, con
     Scratch<T> grid(grid_size), gathered(outputs * largest), sums(sums_size);
     Scratch<T> work(by_dots ? sums_size : round_up(outputs, width) * largest);
     Scratch<int64_t> columns(largest);
+    if (by_dots) std::fill_n(gathered.data(), outputs * largest, T{0});
     Patches::Box box{};
     for (int64_t task = begin; task < end; ++task) {
       const int64_t part = task / pieces, group = task % pieces / blocks, channel = task % blocks * block;
@@ -246,19 +252,19 @@ void convolution_weight_gradient(T* weight, const T* input, const T* output, con
       std::fill_n(sums.data(), sums_size, T{0});
       for (int64_t number = boxes * part / parts; number < boxes * (part + 1) / parts; ++number) {
         const Patches::Box previous = std::exchange(box, patches.box(number));
-        if (!box.is_padded_like(previous)) std::fill_n(grid.data(), grid_size, T{0});
+        if (patches.needs_zeroing(box, previous)) std::fill_n(grid.data(), grid_size, T{0});
         patches.stage(grid.data(), input + (group * shape.inputs + channel) * input_plane, count, box);
-        const int64_t k = box.size();
+        const int64_t k = by_dots ? patches.columns(box) : box.size();
         const T* grads = output + group * outputs * patches.result_channel_stride();
-        int64_t grads_stride = k;
-        if (box.extent[0] == 1) {
+        int64_t grads_stride = largest;
+        if (box.extent[0] == 1 && k == box.size()) {
           grads += patches.result_offset(box), grads_stride = patches.result_channel_stride();
         } else {
-          patches.gather(gathered.data(), k, grads, outputs, box);
+          patches.gather(gathered.data(), largest, grads, outputs, box, !by_dots);
           grads = gathered.data();
         }
         if (by_dots) {
-          tiles.dot_rows(work.data(), grads, grads_stride, outputs, grid.data(), patches.plane_stride(), m, k);
+          tiles.dot_rows(work.data(), grads, grads_stride, outputs, grid.data(), 0, m, k, rows.data());
           for (int64_t i = 0; i < outputs * m; ++i) sums[i] += work[i];
           continue;
         }

@@ -54,7 +54,7 @@ void multiply_by_dots(const Gemm<T>& g) {
     for (int64_t j = begin * kColumns; j < std::min(end * kColumns, g.n); j += kColumns) {
       const int64_t n = std::min(kColumns, g.n - j);
       tuned<TileKernels<T>>().dot_rows(sums.data(), gather ? rows.data() : g.a.data, gather ? g.k : g.a.row_stride, g.m,
-                                       &g.b(0, j), g.b.column_stride, n, g.k);
+                                       &g.b(0, j), g.b.column_stride, n, g.k, nullptr);
       for (int64_t i = 0; i < g.m; ++i) {
         for (int64_t column = 0; column < n; ++column) finish(g, i, j + column, sums[i * n + column]);
       }

@@ -1,6 +1,7 @@
 #include "kernels/patches.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/box_copy.h"
 #include "kernels/rounding.h"
@@ -46,21 +47,30 @@ Placement place_taps(const PatchAxis& axis, int64_t reach) {
 
 }  // namespace
 
-Patches::Patches(const PatchAxes& axes, int64_t source_channels, int64_t result_channels, int64_t columns,
-                 Planes planes, int64_t uses)
+Patches::Patches(const PatchAxes& axes, int64_t source_channels, int64_t result_channels, int64_t columns, Lanes lanes,
+                 int64_t uses)
     : axes_(axes), tap_indices_{0}, tap_offsets_{0} {
-  int64_t source_stride = 1, result_stride = 1, taps = 1;
+  int64_t source_stride = 1, result_stride = 1, taps = 1, inner = 1;
   for (int a = kPatchAxes - 1; a >= 0; --a) {
     if (a == 0) {
       source_plane_ = source_stride, result_plane_ = result_stride;
       source_stride *= source_channels, result_stride *= result_channels;
       // Boxes of several images must be scattered afterwards, which only small images repay.
-      if (result_plane_ >= 192) columns = 1;
+      if (result_plane_ >= 192 && lanes != Lanes::summed_positions) columns = 1;
     }
     Layout& layout = layouts_[a];
     layout.source_stride = source_stride, layout.result_stride = result_stride;
     source_stride *= axes[a].source_size, result_stride *= axes[a].result_size;
-    layout.box_extent = even_block(axes[a].count, columns);
+    // A cut is placed so as to fill whole panels of the product, or at least whole vectors.
+    int64_t multiple = 1;
+    for (int64_t width : {16, 64}) {
+      const int64_t steps = width / std::gcd(width, inner);
+      if (lanes == Lanes::result_positions && columns > 1 && steps <= 2 * columns) multiple = steps;
+    }
+    layout.box_extent = std::min(even_block(axes[a].count, columns, multiple), axes[a].count);
+    inner *= layout.box_extent;
+    padded_ |= axes[a].taps.front().shift < 0 ||
+               (axes[a].count - 1) * axes[a].stride + axes[a].taps.back().shift >= axes[a].source_size;
     columns = layout.box_extent == axes[a].count ? std::max<int64_t>(columns / layout.box_extent, 1) : 1;
     taps *= std::ssize(axes[a].taps);
   }
@@ -69,10 +79,10 @@ Patches::Patches(const PatchAxes& axes, int64_t source_channels, int64_t result_
   int64_t grid_stride = 1, plane_count = 1;
   for (int a = kPatchAxes - 1; a >= 0; --a) {
     Layout& layout = layouts_[a];
-    Placement& placement = placements[a] = place_taps(axes[a], planes == Planes::own ? 0 : 4 * layout.box_extent);
+    Placement& placement = placements[a] = place_taps(axes[a], 4 * layout.box_extent);
     const bool outermost =
         std::all_of(&layouts_[0], &layout, [](const Layout& outer) { return outer.box_extent == 1; });
-    if (planes == Planes::cheapest && !outermost && placement.margin) {
+    if (lanes == Lanes::result_positions && !outermost && placement.margin) {
       // Rough cycles per vector of the source: idle multiply-adds and a scatter, against the further copies.
       const double idle =
           0.5 * uses * taps * placement.margin / layout.box_extent + 3.0 * result_channels / source_channels;
@@ -109,13 +119,19 @@ int64_t Patches::boxes() const {
 
 Patches::Box Patches::box(int64_t number) const {
   Box box;
-  for (int a = kPatchAxes - 1; a >= 0; --a) {
+  // With padding the images vary fastest, since the same box of each needs the same zeros.
+  for (int a : padded_ ? std::array{0, 3, 2, 1} : std::array{3, 2, 1, 0}) {
     const int64_t extent = layouts_[a].box_extent, along = divide_up(axes_[a].count, extent);
     box.origin[a] = number % along * extent;
     box.extent[a] = std::min(extent, axes_[a].count - box.origin[a]);
     number /= along;
   }
   return box;
+}
+
+bool Patches::needs_zeroing(const Box& box, const Box& previous) const {
+  return !previous.size() ||
+         (padded_ && !std::equal(box.origin.begin() + 1, box.origin.end(), previous.origin.begin() + 1));
 }
 
 int64_t Patches::columns(const Box& box) const {
@@ -184,11 +200,12 @@ void Patches::scatter(T* result, const T* rows, int64_t row_stride, int64_t chan
 }
 
 template <class T>
-void Patches::gather(T* rows, int64_t row_stride, const T* result, int64_t channels, const Box& box) const {
+void Patches::gather(T* rows, int64_t row_stride, const T* result, int64_t channels, const Box& box,
+                     bool compact) const {
   PatchIndex to, from;
   int64_t dense = 1;
   for (int a = kPatchAxes - 1; a >= 0; dense *= box.extent[a--]) {
-    to[a] = dense, from[a] = axes_[a].step * layouts_[a].result_stride;
+    to[a] = compact ? dense : layouts_[a].grid_stride, from[a] = axes_[a].step * layouts_[a].result_stride;
   }
   copy_boxes(rows, row_stride, to, result + result_offset(box), result_plane_, from, channels, box.extent);
 }
@@ -196,7 +213,7 @@ void Patches::gather(T* rows, int64_t row_stride, const T* result, int64_t chann
 #define INSTANTIATE(T)                                                              \
   template void Patches::stage(T*, const T*, int64_t, const Box&) const;            \
   template void Patches::scatter(T*, const T*, int64_t, int64_t, const Box&) const; \
-  template void Patches::gather(T*, int64_t, const T*, int64_t, const Box&) const
+  template void Patches::gather(T*, int64_t, const T*, int64_t, const Box&, bool) const
 INSTANTIATE(float);
 INSTANTIATE(double);
 

@@ -28,31 +28,31 @@ using PatchIndex = std::array<int64_t, kPatchAxes>;
 
 class Patches {
  public:
-  enum class Planes { shared, own, cheapest };
+  // What runs across the lanes: the positions of a result, which lose by idle columns; channels, which skip them; or
+  // the positions of a sum.
+  enum class Lanes { result_positions, channels, summed_positions };
 
   struct Box {
     PatchIndex origin, extent;
     int64_t size() const { return extent[0] * extent[1] * extent[2] * extent[3]; }
-    // Whether staging it leaves the same parts of the grid unwritten as `other` does. No box is like an empty one.
-    bool is_padded_like(const Box& other) const {
-      return other.size() && origin[1] == other.origin[1] && origin[2] == other.origin[2] &&
-             origin[3] == other.origin[3];
-    }
   };
 
   // Boxes get about `columns` positions. `uses` is how many rows of the product read each staged value.
-  Patches(const PatchAxes& axes, int64_t source_channels, int64_t result_channels, int64_t columns, Planes planes,
+  Patches(const PatchAxes& axes, int64_t source_channels, int64_t result_channels, int64_t columns, Lanes lanes,
           int64_t uses);
 
   int64_t boxes() const;
   Box box(int64_t number) const;
 
-  // Elements of the grid that one channel takes, and that one of its planes takes.
+  // Elements of the grid that one channel takes.
   int64_t channel_stride() const { return channel_stride_; }
-  int64_t plane_stride() const { return plane_stride_; }
+
   // For every combination of taps: its place in a kernel, and where its run starts in a channel's grid.
   const std::vector<int64_t>& tap_indices() const { return tap_indices_; }
   const std::vector<int64_t>& tap_offsets() const { return tap_offsets_; }
+
+  // Whether the grid must be zeroed before `box` is staged where `previous` was. An empty box stands for none.
+  bool needs_zeroing(const Box& box, const Box& previous) const;
 
   // The length of a box's runs, idle columns included.
   int64_t columns(const Box& box) const;
@@ -70,9 +70,9 @@ class Patches {
   // Moves rows of columns into the result, leaving out the idle ones.
   template <class T>
   void scatter(T* result, const T* rows, int64_t row_stride, int64_t channels, const Box& box) const;
-  // Copies a box of the result into rows with no idle columns.
+  // Copies a box of the result into rows, which either skip over the idle columns or have none.
   template <class T>
-  void gather(T* rows, int64_t row_stride, const T* result, int64_t channels, const Box& box) const;
+  void gather(T* rows, int64_t row_stride, const T* result, int64_t channels, const Box& box, bool compact) const;
 
  private:
   struct Layout {
@@ -84,6 +84,7 @@ class Patches {
   std::array<Layout, kPatchAxes> layouts_;
   std::vector<int64_t> tap_indices_, tap_offsets_;
   int64_t source_plane_, result_plane_, plane_stride_, channel_stride_;
+  bool padded_ = false;
 };
 
 }  // namespace tt

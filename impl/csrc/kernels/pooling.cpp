@@ -130,7 +130,7 @@ void average_pool(T* result, const T* input, const PoolShape& shape) {
         // Short planes are summed several at a time, as dot products with ones.
         if (T ones[256]; n <= std::ssize(ones)) {
           std::fill_n(ones, n, T{1});
-          tuned<TileKernels<T>>().dot_rows(result + begin, ones, 0, 1, input + begin * n, n, end - begin, n);
+          tuned<TileKernels<T>>().dot_rows(result + begin, ones, 0, 1, input + begin * n, n, end - begin, n, nullptr);
         } else {
           for (int64_t p = begin; p < end; ++p) result[p] = tuned<RunKernels<T>>().sum(input + p * n, n);
         }

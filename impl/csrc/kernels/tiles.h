@@ -42,7 +42,9 @@ struct TileKernels {
   // Copies k rows of n contiguous elements into panels of k × panel_width, filling the last vector with zeros.
   void (*pack_rows)(T* panels, const T* b, int64_t row_stride, int64_t k, int64_t n);
   // sums[i × n + j] = the dot product of row i of a and row j of b, both k contiguous elements.
-  void (*dot_rows)(T* sums, const T* a, int64_t a_row, int64_t m, const T* b, int64_t b_row, int64_t n, int64_t k);
+  // If b_rows is not null, its offsets replace the multiples of b_row.
+  void (*dot_rows)(T* sums, const T* a, int64_t a_row, int64_t m, const T* b, int64_t b_row, int64_t n, int64_t k,
+                   const int64_t* b_rows);
 
   template <Isa>
   static TileKernels build();

@@ -12,6 +12,14 @@ TT_INLINE V even_lanes(V low, V high) {
   }(std::make_integer_sequence<int, kLanes<Lane<V>>>{});
 }
 
+// `others`, with its even lanes replaced by half of `v`, from lane First on.
+template <int First, class V>
+TT_INLINE V into_even_lanes(V v, V others) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) {
+    return __builtin_shufflevector(v, others, (I % 2 ? sizeof...(I) + I : First + I / 2)...);
+  }(std::make_integer_sequence<int, kLanes<Lane<V>>>{});
+}
+
 template <class T>
 void copy(T* to, Triple to_strides, const T* from, Triple from_strides, Triple extents) {
   constexpr int64_t L = kLanes<T>;
@@ -29,6 +37,8 @@ void copy(T* to, Triple to_strides, const T* from, Triple from_strides, Triple e
     }
   };
   const int64_t n = extents.inner, whole = (n - 1) / L * L, rest = n - whole;
+  // At a stride of 2, the last elements of a row span up to two vectors.
+  const int64_t low = min(2 * rest - 1, L), high = 2 * rest - 1 - low;
   // Each outer step starts a new stream, too short for the hardware to foresee.
   const int64_t ahead = 2 * from_strides.outer;
   if (to_strides.inner == 1 && from_strides.inner == 1) {
@@ -44,11 +54,20 @@ void copy(T* to, Triple to_strides, const T* from, Triple from_strides, Triple e
       store(target + whole, load(source + whole, rest), rest);
     });
   } else if (to_strides.inner == 1 && from_strides.inner == 2) {
-    const int64_t low = min(2 * rest - 1, L), high = 2 * rest - 1 - low;
     for_each_row([=](T* target, const T* source) {
       for (int64_t k = 0; k < whole; k += L)
         store(target + k, even_lanes(load(source + 2 * k), load(source + 2 * k + L)));
       store(target + whole, even_lanes(load(source + 2 * whole, low), load(source + 2 * whole + low, high)), rest);
+    });
+  } else if (to_strides.inner == 2 && from_strides.inner == 1) {
+    const auto spread = [](T* at, Vec<T> v, int64_t first, int64_t second) __attribute__((always_inline)) {
+      const Vec<T> before = load(at, first), after = load(at + first, second);
+      store(at, into_even_lanes<0>(v, before), first);
+      store(at + first, into_even_lanes<L / 2>(v, after), second);
+    };
+    for_each_row([=](T* target, const T* source) {
+      for (int64_t k = 0; k < whole; k += L) spread(target + 2 * k, load(source + k), L, L);
+      spread(target + 2 * whole, load(source + whole, rest), low, high);
     });
   } else {
     for_each_row([=](T* target, const T* source) {

@@ -108,14 +108,13 @@ void pack_rows(T* panels, const T* b, int64_t row_stride, int64_t k, int64_t n) 
 }
 
 template <class T, int RowsOfA, int RowsOfB>
-[[gnu::noinline]] void dot_tile(T* out, int64_t out_row, const T* a, int64_t a_row, const T* b, int64_t b_row,
-                                int64_t k) {
+[[gnu::noinline]] void dot_tile(T* out, int64_t out_row, const T* a, int64_t a_row, const T* const* b, int64_t k) {
   Vec<T> sums[RowsOfA][RowsOfB] = {};
   for_each_vector<T>(k, [&](int64_t p, int64_t count) {
     Vec<T> left[RowsOfA];
     TT_UNROLLED for (int i = 0; i < RowsOfA; ++i) left[i] = load(a + i * a_row + p, count);
     TT_UNROLLED for (int j = 0; j < RowsOfB; ++j) {
-      const Vec<T> right = load(b + j * b_row + p, count);
+      const Vec<T> right = load(b[j] + p, count);
       TT_UNROLLED for (int i = 0; i < RowsOfA; ++i) sums[i][j] = fma(left[i], right, sums[i][j]);
     }
   });
@@ -125,20 +124,27 @@ template <class T, int RowsOfA, int RowsOfB>
 }
 
 template <class T, int RowsOfB>
-void dot_column(T* sums, int64_t n, const T* a, int64_t a_row, int64_t m, const T* b, int64_t b_row, int64_t k) {
+void dot_column(T* sums, int64_t n, const T* a, int64_t a_row, int64_t m, const T* const* b, int64_t k) {
   int64_t i = 0;
   if constexpr (kRegisters >= 32) {
-    for (; i + 4 <= m; i += 4) dot_tile<T, 4, RowsOfB>(sums + i * n, n, a + i * a_row, a_row, b, b_row, k);
+    for (; i + 4 <= m; i += 4) dot_tile<T, 4, RowsOfB>(sums + i * n, n, a + i * a_row, a_row, b, k);
   }
-  for (; i + 2 <= m; i += 2) dot_tile<T, 2, RowsOfB>(sums + i * n, n, a + i * a_row, a_row, b, b_row, k);
-  if (i < m) dot_tile<T, 1, RowsOfB>(sums + i * n, n, a + i * a_row, a_row, b, b_row, k);
+  for (; i + 2 <= m; i += 2) dot_tile<T, 2, RowsOfB>(sums + i * n, n, a + i * a_row, a_row, b, k);
+  if (i < m) dot_tile<T, 1, RowsOfB>(sums + i * n, n, a + i * a_row, a_row, b, k);
 }
 
 template <class T>
-void dot_rows(T* sums, const T* a, int64_t a_row, int64_t m, const T* b, int64_t b_row, int64_t n, int64_t k) {
-  int64_t j = 0;
-  for (; j + 4 <= n; j += 4) dot_column<T, 4>(sums + j, n, a, a_row, m, b + j * b_row, b_row, k);
-  for (; j < n; ++j) dot_column<T, 1>(sums + j, n, a, a_row, m, b + j * b_row, b_row, k);
+void dot_rows(T* sums, const T* a, int64_t a_row, int64_t m, const T* b, int64_t b_row, int64_t n, int64_t k,
+              const int64_t* b_rows) {
+  for (int64_t j = 0, count; j < n; j += count) {
+    // A lone row waits on its own sum, so it joins the four before it.
+    count = n - j == 5 ? 5 : n - j >= 4 ? 4 : 1;
+    const T* rows[5];
+    for (int64_t r = 0; r < count; ++r) rows[r] = b + (b_rows ? b_rows[j + r] : (j + r) * b_row);
+    (count == 5   ? dot_column<T, 5>
+     : count == 4 ? dot_column<T, 4>
+                  : dot_column<T, 1>)(sums + j, n, a, a_row, m, rows, k);
+  }
 }
 
 }  // namespace
