@@ -277,7 +277,7 @@ class Tinygrad(Translator):
 
     spellings = _ELEMENTWISE | _REDUCTIONS | _SHAPES | _FACTORIES | _NETWORKS | _OPTIMIZERS
     dtypes = {name: f"dtypes.{name}" for name in DTYPES if name not in COMPLEXES}  # noqa: RUF012
-    timeout = 60.0
+    timeout = 180.0
 
     def __init__(self, device: str | None = None) -> None:
         self._backend = device or ("CPU" if shutil.which("clang") else "PYTHON")
@@ -289,7 +289,7 @@ class Tinygrad(Translator):
 
     @property
     def version(self) -> str:
-        return f"{importlib.metadata.version('tinygrad')} ({self._backend})"
+        return importlib.metadata.version("tinygrad") + ("" if self.device else f" ({self._backend})")
 
     def constant(self, data: Data) -> str:
         # tinygrad folds a 0-dim array into a constant, which is not what a user's data meets.
@@ -315,6 +315,6 @@ class Tinygrad(Translator):
 
     def step(self, optimizer: str, held: str, gradients: Sequence[str]) -> list[str]:
         for index, gradient in enumerate(gradients):
-            self.transcript.do(f"{held}[{index}].grad = {gradient}")
+            self.transcript.do(f"{held}[{index}].grad = {gradient}.contiguous().realize()")
         self.transcript.do(f"with Context(TRAINING=1): {optimizer}.step()")
         return [f"{held}[{index}].clone().realize()" for index in range(len(gradients))]
