@@ -92,7 +92,7 @@ function findingBody(finding) {
 
 function findingItem(finding) {
   const reach = [counted(finding.cases, "case"), finding.also.length && counted(finding.also.length + 1, "id")];
-  const labels = [finding.slight && "slight", finding.excuse && "known"];
+  const labels = [finding.slight && "slight", finding.confirmed === false && "unconfirmed", finding.excuse && "known"];
   const summary = html(
     "summary",
     {},
