@@ -129,6 +129,41 @@ bool copy_transposing(const Tensor& to, const Tensor& from) {
   return true;
 }
 
+// The dimension to take out of a copy's runs, if they are very short or cut across the source's cache lines.
+std::optional<int64_t> dim_to_tile(const Tensor& to, const Tensor& from, const StridedLoop& walk) {
+  if (walk.count() < 1024 || to->storage.is(from->storage)) return std::nullopt;
+  if (walk.run_length() >= 16) {
+    if (walk.step(1) < 64) return std::nullopt;
+    return long_unit_dim(to.sizes(), loop_operand(from, to.sizes()).strides);
+  }
+  for (int64_t d = 0; d < to.dim(); ++d)
+    if (to.sizes()[d] == walk.run_length() && to.strides()[d] * to.itemsize() == walk.step(0)) return d;
+  return std::nullopt;
+}
+
+// Copies short stretches of the other dimensions' runs, each for all of dimension `dim` while it is in the cache.
+// Tells whether those runs were long enough.
+template <class Copy>
+bool copy_in_tiles(const Tensor& to, const Tensor& from, int64_t dim, const Copy& copy) {
+  Dims sizes = to.sizes();
+  const StridedLoop::Operand target = loop_operand(to, sizes), source = loop_operand(from, sizes);
+  const int64_t width = std::exchange(sizes[dim], 1), stretch = width < 16 ? 256 : 64;
+  const int64_t to_step = target.strides[dim] * target.itemsize, from_step = source.strides[dim] * source.itemsize;
+  const StridedLoop walk(sizes, {target, source});
+  if (walk.run_length() < 16) return false;
+  const Unlocked unlocked(to.numel(), {to, from});
+  parallel_for(walk.count(), std::max(stretch, kGrain / width), [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](char* const* data, const int64_t* steps, int64_t length) {
+      for (int64_t done = 0; done < length; done += stretch) {
+        char* places[] = {data[0] + done * steps[0], data[1] + done * steps[1]};
+        for (int64_t j = 0; j < width; ++j, places[0] += to_step, places[1] += from_step)
+          copy(places, steps, std::min(stretch, length - done));
+      }
+    });
+  });
+  return true;
+}
+
 }  // namespace
 
 StridedLoop::Operand loop_operand(const Tensor& tensor, const Dims& sizes) {
@@ -189,6 +224,7 @@ void copy_elements(const Tensor& to, const Tensor& from) {
     if (to.itemsize() == 8 && copy_transposing<double>(to, from)) return;
   }
   const StridedLoop walk(to.sizes(), {loop_operand(to, to.sizes()), loop_operand(from, to.sizes())});
+  if (const auto dim = dim_to_tile(to, from, walk); dim && copy_in_tiles(to, from, *dim, copy)) return;
   const Unlocked unlocked(total, {to, from});
   parallel_for(total, kGrain, [&](int64_t begin, int64_t end) { walk.for_each_run(begin, end, copy); });
 }

@@ -9,7 +9,7 @@ namespace {
 
 bool is_index(const Tensor& index) { return index.dtype() == DType::Int64 || index.dtype() == DType::Int32; }
 
-// Checks an index that has an element for each one to move, and gives it as int64.
+// Checks the shape of an index that has an element for each one to move, and gives it as int64.
 Tensor element_index(const char* op, const Tensor& input, int64_t dim, const Tensor& index) {
   if (index.numel() == 0) return to(index, DType::Int64);
   require(is_index(index), op, ": the index must be of int64 or int32, got ", index.dtype());
@@ -17,9 +17,7 @@ Tensor element_index(const char* op, const Tensor& input, int64_t dim, const Ten
   for (int64_t d = 0; fits && d < index.dim(); ++d) fits = d == dim || index.size(d) <= input.size(d);
   require(fits, op, ": an index of shape ", index.sizes(), " does not fit a tensor of shape ", input.sizes(),
           " outside dimension ", dim);
-  const Tensor wide = to(index, DType::Int64);
-  require_in_range(RuntimeError, op, wide, input.size(dim));
-  return wide;
+  return to(index, DType::Int64);
 }
 
 // Checks an index that has an element for each slice, and gives it as int64, ready to broadcast against `input`.
@@ -60,6 +58,7 @@ void write_elements(const char* op, const Tensor& input, int64_t dim, const Tens
                     Combine combine) {
   require_destination(op, input, index, source);
   const Tensor places = element_index(op, input, dim, index);
+  require_in_range(RuntimeError, op, places, input.size(dim));
   if (index.numel()) scatter_elements(input, dim, places, corner(op, source, index), combine);
 }
 
@@ -233,7 +232,9 @@ Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
   dim = wrap_dim("gather", dim, input.dim());
   Recording recording("GatherBackward0", {input});
   const Tensor result = empty(index.sizes(), input.dtype());
-  gather_elements(result, resolved(input), dim, element_index("gather", input, dim, index));
+  const Tensor places = element_index("gather", input, dim, index);
+  if (!gather_elements(result, resolved(input), dim, places))
+    require_in_range(RuntimeError, "gather", places, input.size(dim));
   return recording.save(index).finish(
       result, [dim](Backward& b) { b.give(0, scatter_<Combine::Add>(zeros_for(b, 0), dim, b.saved(0), b.grad())); });
 }

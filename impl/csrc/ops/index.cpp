@@ -11,17 +11,17 @@ namespace {
 Tensor nonzero_rows(const Tensor& input) {
   const NoGrad no_grad;
   const Tensor mask = dense(input, DType::Bool);
-  const uint8_t* flags = mask.data<uint8_t>();
-  const int64_t numel = mask.numel(), count = numel - std::count(flags, flags + numel, 0);
+  const int64_t numel = mask.numel(), count = item(sum(mask)).to<int64_t>();
   const Tensor rows = empty({input.dim(), count}, DType::Int64);
   if (input.dim() == 0 || count == 0) return rows;
   int64_t* const out = rows.data<int64_t>();
   const int64_t last = input.dim() - 1, width = input.sizes()[last];
   Dims position(last);
-  flags = mask.data<uint8_t>();
+  const uint8_t* const flags = mask.data<uint8_t>();
   for (int64_t start = 0, found = 0; start < numel && found < count; start += width) {
     const int64_t before = found;
-    for (int64_t j = 0; j < width && found < count; ++j) out[last * count + found] = j, found += flags[start + j] != 0;
+    int64_t* const columns = out + last * count;
+    for (int64_t j = 0; j < width && found < count; ++j) columns[found] = j, found += flags[start + j] != 0;
     for (int64_t d = 0; d < last; ++d) std::fill(out + d * count + before, out + d * count + found, position[d]);
     for (int64_t d = last - 1; d >= 0 && ++position[d] == input.sizes()[d]; --d) position[d] = 0;
   }
@@ -190,6 +190,8 @@ Tensor index(const Tensor& input, const TensorList& indices) {
 
 Tensor index_put_(const Tensor& input, const TensorList& indices, const Tensor& values, bool accumulate) {
   if (input->traits & (kConj | kNeg)) return copy_(input, index_put_(clone(input), indices, values, accumulate));
+  if (accumulate && input.dtype() == DType::Complex32 && values.dtype() == DType::Complex32)
+    return copy_(input, index_put_(to(input, DType::Complex64), indices, to(values, DType::Complex64), true));
   const Selection selection(input, as_coordinates(input, indices));
   require(values.dtype() == input.dtype() ||
               (values.numel() == 1 && !accumulate && indices.back() && indices.back().dtype() == DType::Bool),

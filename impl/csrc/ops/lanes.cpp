@@ -45,26 +45,43 @@ Reduction::Reduction(std::string_view op, const Tensor& input, const Dims& dims,
     : flags(input.dim(), dims.empty()) {
   for (int64_t d : wrap_dims(op, dims, input.dim()))
     if (input.dim()) flags[d] = true;
-  bool has_begun = false;
   for (int64_t d = 0; d < input.dim(); ++d) {
-    const int64_t size = input.sizes()[d];
-    kept_sizes.push_back(flags[d] ? 1 : size);
+    kept_sizes.push_back(flags[d] ? 1 : input.sizes()[d]);
     if (keepdim || !flags[d]) sizes.push_back(kept_sizes.back());
-    if (size == 1) continue;
-    if (flags[d] && lanes.inner != 1) is_adjacent_ = false;
-    has_begun |= flags[d];
-    (flags[d] ? lanes.length : has_begun ? lanes.inner : lanes.outer) *= size;
+    order_.push_back(d);
   }
-  if (!is_adjacent_) lanes.outer *= std::exchange(lanes.inner, 1);
+  // The order of memory needs no copy, if it leaves the result's dimensions in theirs.
+  Dims order = order_;
+  for (int64_t i = 1; i < order.size() && !input.is_contiguous(); ++i) {
+    for (int64_t j = i; j > 0 && (flags[order[j]] || flags[order[j - 1]]); --j) {
+      if (input.strides()[order[j]] <= input.strides()[order[j - 1]]) break;
+      std::swap(order[j], order[j - 1]);
+    }
+  }
+  if (!arrange(input.sizes(), order)) {
+    order.clear();
+    for (const bool reduced : {false, true})
+      for (int64_t d = 0; d < flags.size(); ++d)
+        if (flags[d] == reduced) order.push_back(d);
+    arrange(input.sizes(), order);
+  }
+  order_ = order == order_ ? Dims() : order;
+}
+
+bool Reduction::arrange(const Dims& sizes, const Dims& order) {
+  lanes = {};
+  bool has_begun = false;
+  for (int64_t d : order) {
+    if (sizes[d] == 1) continue;
+    if (flags[d] && lanes.inner != 1) return false;
+    has_begun |= flags[d];
+    (flags[d] ? lanes.length : has_begun ? lanes.inner : lanes.outer) *= sizes[d];
+  }
+  return true;
 }
 
 Tensor Reduction::block(const Tensor& input, DType dtype) const {
-  if (is_adjacent_) return dense(input, dtype);
-  Dims order;
-  for (const bool reduced : {false, true})
-    for (int64_t d = 0; d < flags.size(); ++d)
-      if (flags[d] == reduced) order.push_back(d);
-  return dense(permute(input, order), dtype);
+  return dense(order_.empty() ? input : permute(input, order_), dtype);
 }
 
 DType ordered_dtype(DType dtype) {

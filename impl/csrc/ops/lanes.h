@@ -52,13 +52,16 @@ struct Reduction {
   // No dims means all of them.
   Reduction(std::string_view op, const Tensor& input, const Dims& dims, bool keepdim);
 
-  // The input as the block that `lanes` describes.
+  // The input as the block that `lanes` describes. Several reduced dimensions may come in any order.
   Tensor block(const Tensor& input, DType dtype) const;
   // A result or its gradient, ready to broadcast against the input.
   Tensor kept(const Tensor& result) const { return reshape(result, kept_sizes); }
 
  private:
-  bool is_adjacent_ = true;
+  // Sets `lanes` for this order of the dimensions, and tells whether the reduced ones are side by side in it.
+  bool arrange(const Dims& sizes, const Dims& order);
+
+  Dims order_;
 };
 
 // out[lane] gets the lane's total. `kernel(totals, piece)` gives a total for each column of a piece, and

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <limits>
 
+#include "kernels/folds.h"
 #include "kernels/runs.h"
 #include "ops/lanes.h"
 
@@ -26,6 +27,9 @@ void find_extremes(const Lanes& lanes, T* out, const T* data) {
         if constexpr (std::is_floating_point_v<T>) {
           if (const auto& runs = tuned<RunKernels<T>>(); piece.stride == 1 && piece.rows > 8)
             return void(*best = (largest ? runs.max : runs.min)(data + piece.start, piece.rows));
+          if (const auto& folds = tuned<FoldKernels<T>>(); piece.stride > 1)
+            return (largest ? folds.max_of_rows : folds.min_of_rows)(best, data + piece.start, piece.rows,
+                                                                     piece.columns, piece.stride);
         }
         fold_columns(best, data, piece, largest ? low : high, [](T x, int64_t) { return x; }, better);
       },
@@ -146,7 +150,9 @@ Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
   require(input.dtype() != DType::Bool && !is_complex(input.dtype()), op, ": expected real numbers, got ",
           input.dtype());
   require<IndexError>(dim || input.numel(), op, ": an empty tensor needs a dim");
-  return places<largest>(op, input, of_something(op, input, dim ? Dims{*dim} : Dims(), keepdim));
+  // A flat index counts in the order of the dimensions, which a reduction need not follow.
+  const Tensor source = dim || input.is_contiguous() ? input : dense(detach(input));
+  return places<largest>(op, source, of_something(op, source, dim ? Dims{*dim} : Dims(), keepdim));
 }
 
 // Empty `dims` reduce nothing here. As in PyTorch, bytes give bytes.

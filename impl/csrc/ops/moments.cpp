@@ -1,7 +1,9 @@
-// Products, variances and norms.
+// Products, variances, norms, and sums that leave out NaNs.
 #include <cmath>
 
+#include "kernels/folds.h"
 #include "ops/lanes.h"
+#include "ops/pointwise.h"
 
 namespace tt {
 namespace {
@@ -80,12 +82,44 @@ Tensor variance_of_all(const Tensor& input, bool unbiased) {
   return variance_along<takes_root>(input, {}, unbiased, false);
 }
 
+// The sum of term(element) in each lane. `tuned_sum` gives the same for a contiguous run.
+template <class T, class Term>
+void sum_terms(const Lanes& lanes, T* out, const T* data, T (*tuned_sum)(const T*, int64_t), Term term) {
+  fold_pieces(
+      lanes, out,
+      [&](T* totals, const Piece& piece) {
+        if (piece.stride == 1 && piece.rows > 8) return void(*totals = tuned_sum(data + piece.start, piece.rows));
+        fold_columns(totals, data, piece, T(0), [term](T x, int64_t) { return term(x); }, plus);
+      },
+      [](T a, T b, int64_t) { return a + b; });
+}
+
 template <class T>
 void find_norms(const Lanes& lanes, T* out, const T* data, T order) {
-  const auto total = [&](auto term) { fold(lanes, out, data, T(0), term, plus); };
-  if (order == 1) return total([](T x, int64_t) { return std::abs(x); });
-  total([](T x, int64_t) { return x * x; });
+  if (order == 1) return fold(lanes, out, data, T(0), [](T x, int64_t) { return std::abs(x); }, plus);
+  sum_terms(lanes, out, data, tuned<FoldKernels<T>>().sum_of_squares, [](T x) { return x * x; });
   for (int64_t lane = 0; lane < lanes.count(); ++lane) out[lane] = std::sqrt(out[lane]);
+}
+
+Tensor nansum(const Tensor& input, const MaybeDims& given, bool keepdim, MaybeDType wanted) {
+  require(!is_complex(input.dtype()), "nansum: expected real numbers, got ", input.dtype());
+  const Dims dims = given.value_or(Dims());
+  const DType dtype = wanted.value_or(input.dtype());
+  if (!is_floating(input.dtype())) return sum(input, dims, keepdim, wanted);
+  if (!is_floating(dtype)) return sum(where(eq(input, input), input, 0), dims, keepdim, dtype);
+  const Reduction reduction("nansum", input, dims, keepdim);
+  Recording recording("NansumBackward0", {input});
+  const Tensor block = reduction.block(to(input, dtype), compute_dtype(dtype));
+  const Tensor result = empty(reduction.sizes, block.dtype());
+  dispatch<kWideFloats>("nansum", block.dtype(), [&]<class T>() {
+    T* out = result.data<T>();
+    const T* data = block.data<T>();
+    const Unlocked unlocked(block.numel(), {result, block});
+    sum_terms(reduction.lanes, out, data, tuned<FoldKernels<T>>().sum_of_numbers, [](T x) { return x == x ? x : 0; });
+  });
+  return recording.save(input).finish(to(result, dtype), [reduction](Backward& b) {
+    b.give(0, reduction.kept(b.grad()) * eq(b.saved(0), b.saved(0)));
+  });
 }
 
 // Its derivative is in Python.
@@ -123,8 +157,18 @@ Tensor vector_norm(const Tensor& input, const Scalar& ord, const MaybeDims& give
   return to(result, result_dtype);
 }
 
+Tensor vector_norm_into(const Tensor& input, const Scalar& ord, const MaybeDims& dims, bool keepdim, MaybeDType dtype,
+                        const Into& into) {
+  // The binder has put the dtype of `out`, which is real, in place of a missing one.
+  if (into.tensor && dtype == into.tensor.dtype() && is_complex(input.dtype())) dtype = complex_dtype(*dtype);
+  const Tensor result = vector_norm(input, ord, dims, keepdim, dtype);
+  require_out_dtype("linalg.vector_norm", into, result.dtype());
+  return deliver("linalg.vector_norm", result, into);
+}
+
 const Family family([] {
   def("prod(input, dim=None, keepdim=False, *, dtype=None)", prod, kCommon | kOut);
+  def("nansum(input, dim=None, keepdim=False, *, dtype=None)", nansum, kCommon | kOut);
   constexpr uint32_t kForms = kCommon | kOutCasts;
   def("var(input, unbiased)", variance_of_all<false>, kCommon);
   def("var(input, dim=None, *, correction=None, keepdim=False)", variance<false>, kForms);
@@ -132,7 +176,7 @@ const Family family([] {
   def("std(input, unbiased)", variance_of_all<true>, kCommon);
   def("std(input, dim=None, *, correction=None, keepdim=False)", variance<true>, kForms);
   def("std(input, dim=None, unbiased=True, keepdim=False)", variance_along<true>, kForms);
-  def("linalg.vector_norm(input, ord=2, dim=None, keepdim=False, *, dtype=None)", vector_norm, kFunction | kOut);
+  def("linalg.vector_norm(input, ord=2, dim=None, keepdim=False, *, dtype=None)", vector_norm_into, kFunction | kOut);
 });
 
 }  // namespace

@@ -1,5 +1,6 @@
-// Factories of evenly spaced values.
+// Factories of evenly spaced values and of coordinates.
 #include <cmath>
+#include <numeric>
 
 #include "core/map.h"
 #include "core/parallel.h"
@@ -15,8 +16,11 @@ Tensor tabulated(int64_t count, F value_at) {
   if (result.is_meta()) return result;
   T* const out = result.data<T>();
   const Unlocked unlocked(count, {result});
-  parallel_for(count, kGrain, [out, value_at](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) out[i] = static_cast<T>(value_at(i));
+  parallel_for(count, kGrain, [&](int64_t begin, int64_t end) {
+    // Copies, which the stores cannot alias.
+    const F formula = value_at;
+    T* const to = out;
+    for (int64_t i = begin; i < end; ++i) to[i] = static_cast<T>(formula(i));
   });
   return result;
 }
@@ -100,6 +104,33 @@ Tensor logspace(const Operand& from, const Operand& until, int64_t steps, double
   return to(call("pow", base, spaced(rounded(start), rounded(end), steps, wide)), dtype);
 }
 
+template <bool is_upper>
+Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset, MaybeDType dtype) {
+  const char* const op = is_upper ? "triu_indices" : "tril_indices";
+  require(rows >= 0 && columns >= 0, op, ": the matrix must not have a negative size, got ", Dims{rows, columns});
+  require_dtype(op, dtype.value_or(DType::Int64), kReals);
+  offset = std::clamp(offset, -rows, columns);
+  const int64_t first = is_upper ? 0 : std::max<int64_t>(-offset, 0);
+  const int64_t end = columns == 0 ? 0 : is_upper ? std::min(rows, columns - offset) : rows;
+  const auto span = [=](int64_t row) {
+    const int64_t cut = std::clamp<int64_t>(row + offset + !is_upper, 0, columns);
+    return is_upper ? std::pair(cut, columns) : std::pair(int64_t{0}, cut);
+  };
+  int64_t count = 0;
+  for (int64_t row = first; row < end; ++row) {
+    count += span(row).second - span(row).first;
+    require(count >= 0 && count < int64_t{1} << 40, op, ": a matrix of ", Dims{rows, columns}, " is too large");
+  }
+  const Tensor result = empty({2, count}, DType::Int64);
+  int64_t* out = result.data<int64_t>();
+  for (int64_t row = first; row < end; ++row) {
+    const auto [from, until] = span(row);
+    std::iota(out + count, out + count + until - from, from);
+    out = std::fill_n(out, until - from, row);
+  }
+  return to(result, dtype.value_or(DType::Int64));
+}
+
 const Family family([] {
   constexpr uint32_t kForms = kFunction | kFactory | kOut;
   def(
@@ -108,6 +139,8 @@ const Family family([] {
   def("arange(start, end, step=1, *, dtype=None)", arange, kForms);
   def("range(start, end, step=1, *, dtype=None)", range, kForms);
   def("linspace(start, end, steps, *, dtype=None)", linspace, kForms);
+  def("tril_indices(row, col, offset=0, *, dtype=None)", triangle_indices<false>, kFunction | kFactory);
+  def("triu_indices(row, col, offset=0, *, dtype=None)", triangle_indices<true>, kFunction | kFactory);
   def("logspace(start, end, steps, base=10.0, *, dtype=None)", logspace, kForms);
 });
 

@@ -1,5 +1,7 @@
 #include "ops/scattering.h"
 
+#include <atomic>
+
 #include "core/map.h"
 #include "core/parallel.h"
 #include "ops/basic.h"
@@ -16,21 +18,37 @@ StridedLoop walk_of(const Tensor& values, const Tensor& tensor, int64_t dim, con
                                       loop_operand(index, values.sizes())});
 }
 
-using Run = void (*)(char* const* data, const int64_t* steps, int64_t n, int64_t jump);
+// The indexed dimension: its size, and the bytes between its elements.
+struct Axis {
+  uint64_t size;
+  int64_t jump;
+};
 
-// Calls Visit()(value, element of the tensor) along a run. One more in the index is `jump` bytes further.
+using Run = bool (*)(char* const* data, const int64_t* steps, int64_t n, Axis axis);
+
+// Calls Visit()(value, element of the tensor) along a run. Stops at an index out of range, and then gives false.
 template <class T, class Visit>
-void visit_run(char* const* data, const int64_t* steps, int64_t n, int64_t jump) {
+bool visit_run(char* const* data, const int64_t* steps, int64_t n, Axis axis) {
   char *values = data[0], *tensor = data[1], *index = data[2];
   const int64_t value_step = steps[0], tensor_step = steps[1], index_step = steps[2];
   if (index_step == 0 && value_step == sizeof(T) && tensor_step == sizeof(T)) {
+    const uint64_t i = *reinterpret_cast<uint64_t*>(index);
+    if (i >= axis.size) return false;
     T* __restrict value = reinterpret_cast<T*>(values);
-    T* __restrict element = reinterpret_cast<T*>(tensor + *reinterpret_cast<int64_t*>(index) * jump);
+    T* __restrict element = reinterpret_cast<T*>(tensor + i * axis.jump);
     for (int64_t k = 0; k < n; ++k) Visit()(value[k], element[k]);
-    return;
+    return true;
   }
-  for (; n > 0; --n, values += value_step, tensor += tensor_step, index += index_step)
-    Visit()(*reinterpret_cast<T*>(values), *reinterpret_cast<T*>(tensor + *reinterpret_cast<int64_t*>(index) * jump));
+  for (; n > 0; --n, values += value_step, tensor += tensor_step, index += index_step) {
+    const uint64_t i = *reinterpret_cast<uint64_t*>(index);
+    if (i >= axis.size) return false;
+    Visit()(*reinterpret_cast<T*>(values), *reinterpret_cast<T*>(tensor + i * axis.jump));
+  }
+  return true;
+}
+
+Axis axis_of(const Tensor& tensor, int64_t dim) {
+  return {uint64_t(tensor.size(dim)), tensor.stride(dim) * tensor.itemsize()};
 }
 
 struct Read {
@@ -91,16 +109,20 @@ void require_in_range(ErrorType type, std::string_view op, const Tensor& index, 
   });
 }
 
-void gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index) {
-  if (values.numel() == 0) return;
+bool gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index) {
+  if (values.numel() == 0) return true;
   const StridedLoop walk = walk_of(values, tensor, dim, index);
-  const int64_t jump = tensor.stride(dim) * tensor.itemsize();
+  const Axis axis = axis_of(tensor, dim);
   Run run;
   dispatch_size(tensor.dtype(), [&]<class T>() { run = visit_run<T, Read>; });
   const Unlocked unlocked(walk.count(), {values, tensor, index});
+  std::atomic<bool> is_in_range = true;
   parallel_for(walk.count(), kGrain / 2, [&](int64_t begin, int64_t end) {
-    walk.for_each_run(begin, end, [&](auto... part) { run(part..., jump); });
+    walk.for_each_run(begin, end, [&](auto... part) {
+      if (!run(part..., axis)) is_in_range = false;
+    });
   });
+  return is_in_range;
 }
 
 void scatter_elements(const Tensor& tensor, int64_t dim, const Tensor& index, const Tensor& values, Combine combine) {
@@ -113,14 +135,14 @@ void scatter_elements(const Tensor& tensor, int64_t dim, const Tensor& index, co
   const auto apart = [&](const Tensor& t) { return t->storage.is(tensor->storage) ? clone(t) : resolved(t); };
   const Tensor source = apart(values), places = apart(index);
   const StridedLoop walk = walk_of(source, tensor, dim, places);
-  const int64_t jump = tensor.stride(dim) * tensor.itemsize();
+  const Axis axis = axis_of(tensor, dim);
   const Run run = writer(tensor.dtype(), combine);
   // Threads take whole slices of the first dimension, which cannot meet unless that is the one indexed.
   const bool is_shared = dim > 0 && source.is_contiguous() && !may_overlap(tensor.sizes(), tensor.strides());
   const int64_t slices = is_shared ? source.size(0) : 1, slice = walk.count() / slices;
   const Unlocked unlocked(walk.count(), {source, tensor, places});
   parallel_for(slices, 2 * grain_for(slice), [&](int64_t begin, int64_t end) {
-    walk.for_each_run(begin * slice, end * slice, [&](auto... part) { run(part..., jump); });
+    walk.for_each_run(begin * slice, end * slice, [&](auto... part) { run(part..., axis); });
   });
 }
 

@@ -10,11 +10,11 @@ enum class Combine { Replace, Add, Multiply, Largest, Smallest };
 // Raises unless each index is in [0, size).
 void require_in_range(ErrorType type, std::string_view op, const Tensor& index, int64_t size);
 
-// In both, `index` is of int64 and in range, and broadcasts to the shape of `values`, which has the rank of `tensor`
+// In both, `index` is of int64 and broadcasts to the shape of `values`, which has the rank of `tensor`
 // and is no larger in any dimension but `dim`.
-// values[i, j] = tensor[index[i, j], j] for a `dim` of 0.
-void gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index);
-// tensor[index[i, j], j] = combine(tensor[index[i, j], j], values[i, j]), in the order of i.
+// values[i, j] = tensor[index[i, j], j] for a `dim` of 0. Tells whether the indices were in range.
+bool gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index);
+// tensor[index[i, j], j] = combine(tensor[index[i, j], j], values[i, j]), in the order of i. Check the range first.
 void scatter_elements(const Tensor& tensor, int64_t dim, const Tensor& index, const Tensor& values, Combine combine);
 
 }  // namespace tt

@@ -1,4 +1,4 @@
-// The kernels behind searchsorted, unique and hash_tensor.
+// The kernels behind searchsorted, histograms, unique and hash_tensor.
 #include <numeric>
 
 #include "ops/lanes.h"
@@ -50,6 +50,31 @@ Tensor sorted_places(const Tensor& sequence, const Tensor& input, bool right) {
   return result;
 }
 
+// The bin of each value among evenly spaced edges: a guess, then corrected. A value outside them gets any bin.
+Tensor even_bins(const Tensor& given_edges, const Tensor& input) {
+  const NoGrad no_grad;
+  const Tensor edges = dense(given_edges, compute_dtype(input.dtype())), values = dense(input, edges.dtype());
+  const Tensor result = empty(input.sizes(), DType::Int64);
+  require(edges.numel() > 1, "histogram: expected two or more edges");
+  dispatch<kWideFloats>("histogram", values.dtype(), [&]<class T>() {
+    int64_t* out = result.data<int64_t>();
+    const T *edge = edges.data<T>(), *data = values.data<T>();
+    const int64_t last = edges.numel() - 2;
+    const double scale = (last + 1) / (double{edge[last + 1]} - edge[0]);
+    const Unlocked unlocked(values.numel(), {result, edges, values});
+    parallel_for(values.numel(), grain_for(2), [=](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const double guess = (double{data[i]} - edge[0]) * scale;
+        int64_t bin = guess > 0 ? std::min<double>(guess, last) : 0;
+        while (bin > 0 && data[i] < edge[bin]) --bin;
+        while (bin < last && data[i] >= edge[bin + 1]) ++bin;
+        out[i] = bin;
+      }
+    });
+  });
+  return result;
+}
+
 // The indices that put the rows of a matrix in dictionary order, with NaN last.
 Tensor row_order(const Tensor& input) {
   const NoGrad no_grad;
@@ -91,6 +116,7 @@ Tensor hash_tensor(const Tensor& input, const MaybeDims& dims, bool keepdim, int
 
 const Family family([] {
   def("_sorted_places(sorted_sequence, input, right)", sorted_places, kFunction);
+  def("_even_bins(edges, input)", even_bins, kFunction);
   def("_row_order(input)", row_order, kFunction);
   def("hash_tensor(input, dim=None, *, keepdim=False, mode=0)", hash_tensor, kCommon | kOut);
 });

@@ -89,13 +89,22 @@ Tensor stack(const TensorList& tensors, int64_t dim) {
   require(!tensors.empty(), "stack: expected at least one tensor");
   dim = wrap_dim("stack", dim, tensors[0].dim() + 1);
   Recording recording("StackBackward0", tensors);
-  TensorList slices;
-  for (const Tensor& tensor : tensors) {
+  for (const Tensor& tensor : tensors)
     require(tensor.sizes() == tensors[0].sizes(), "stack: shapes ", tensors[0].sizes(), " and ", tensor.sizes(),
             " differ");
-    slices.push_back(unsqueeze(tensor, dim));
+  Dims sizes = tensors[0].sizes();
+  sizes.insert(dim, tensors.size());
+  const Tensor& first = tensors[0];
+  Tensor result;
+  if (dim < first.dim() && !is_skipped(first)) {
+    result = cat(tensors, dim);
+    set_geometry(result, {sizes, *view_strides(result.sizes(), result.strides(), sizes)});
+  } else {
+    TensorList slices;
+    for (const Tensor& tensor : tensors) slices.push_back(unsqueeze(tensor, dim));
+    result = cat(slices, dim);
   }
-  return recording.finish(cat(slices, dim), [dim](Backward& b) {
+  return recording.finish(result, [dim](Backward& b) {
     for (int64_t i = 0; i < b.results.size(); ++i)
       if (b.needs(i)) b.give(i, select(b.grad(), dim, i));
   });

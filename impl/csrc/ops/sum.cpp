@@ -10,19 +10,19 @@ namespace {
 // Long runs are cut at fixed places, so that the result does not depend on the number of threads.
 constexpr int64_t kChunk = 16384, kColumns = 1024;
 
-template <class T>
-T sum_run(const T* data, int64_t n) {
+template <class T, class In>
+T sum_run(const In* data, int64_t n) {
   if constexpr (std::is_floating_point_v<T>) {
-    return tuned<RunKernels<T>>().sum(data, n);
-  } else {
-    T total = 0;
-    for (int64_t i = 0; i < n; ++i) total += data[i];
-    return total;
+    if (n > 8) return tuned<RunKernels<T>>().sum(data, n);
   }
+  // A run of bytes is too short to overflow this.
+  std::conditional_t<sizeof(In) == 1, uint32_t, T> total = 0;
+  for (int64_t i = 0; i < n; ++i) total += data[i];
+  return total;
 }
 
-template <class T>
-void sum_rows(T* total, const T* data, int64_t rows, int64_t columns, int64_t stride) {
+template <class T, class In>
+void sum_rows(T* __restrict total, const In* data, int64_t rows, int64_t columns, int64_t stride) {
   std::fill_n(total, columns, T(0));
   if constexpr (std::is_floating_point_v<T>) {
     tuned<RunKernels<T>>().add_rows(total, data, rows, columns, stride);
@@ -33,29 +33,32 @@ void sum_rows(T* total, const T* data, int64_t rows, int64_t columns, int64_t st
 }
 
 // Sums the middle dimension of a contiguous (outer, n, inner) block.
-template <class T>
-void sum_middle(T* out, const T* data, int64_t outer, int64_t n, int64_t inner) {
+template <class T, class In>
+void sum_middle(T* out, const In* data, int64_t outer, int64_t n, int64_t inner) {
   const int64_t width = std::min(inner, kColumns), bands = (inner + kColumns - 1) / kColumns;
   const int64_t most = std::max<int64_t>(kChunk / width, 256), pieces = std::max<int64_t>((n + most - 1) / most, 1);
   std::vector<T> partial(pieces > 1 ? outer * pieces * inner : 0);
   T* const totals = pieces > 1 ? partial.data() : out;
   parallel_for(outer * pieces * bands, 2 * grain_for(std::min(n, most) * width), [&](int64_t begin, int64_t end) {
     if (inner == 1 && pieces == 1) {
-      for (int64_t o = begin; o < end; ++o) out[o] = sum_run(data + o * n, n);
+      for (int64_t o = begin; o < end; ++o) out[o] = sum_run<T>(data + o * n, n);
       return;
     }
     for (int64_t task = begin; task < end; ++task) {
       const int64_t block = task / bands, column = task % bands * kColumns, row = block % pieces * most;
-      const T* from = data + (block / pieces * n + row) * inner + column;
+      const In* from = data + (block / pieces * n + row) * inner + column;
       const int64_t rows = std::min(most, n - row);
       if (inner == 1)
-        totals[block] = sum_run(from, rows);
+        totals[block] = sum_run<T>(from, rows);
       else
         sum_rows(totals + block * inner + column, from, rows, std::min(width, inner - column), inner);
     }
   });
   if (pieces > 1) sum_middle(out, totals, outer, pieces, inner);
 }
+
+// Masks and other bytes are counted as they are, without a wider copy.
+bool is_byte(DType dtype) { return dtype == DType::Bool || dtype == DType::UInt8; }
 
 // Sums a contiguous tensor over each run of flagged dimensions in turn. The result's shape means nothing.
 Tensor sum_flagged(Tensor values, Dims sizes, const Dims& flags) {
@@ -65,12 +68,15 @@ Tensor sum_flagged(Tensor values, Dims sizes, const Dims& flags) {
       n *= std::exchange(sizes[last], 1);
     if (n == 1) continue;
     for (int64_t d = 0; d < sizes.size(); ++d) (d < first ? outer : inner) *= sizes[d];
-    const Tensor totals = empty({outer * inner}, values.dtype());
+    const Tensor totals = empty({outer * inner}, is_byte(values.dtype()) ? DType::Int64 : values.dtype());
     const int64_t parts = is_complex(values.dtype()) ? 2 : 1;
-    dispatch<kWideFloats | set_of(DType::Int64)>("sum", real_dtype(values.dtype()), [&]<class T>() {
+    dispatch<kWideFloats | set_of(DType::Int64)>("sum", real_dtype(totals.dtype()), [&]<class T>() {
       T* out = totals.data<T>();
       const T* data = values.data<T>();
       const Unlocked unlocked(values.numel(), {totals, values});
+      if constexpr (std::is_integral_v<T>) {
+        if (is_byte(values.dtype())) return sum_middle(out, reinterpret_cast<const uint8_t*>(data), outer, n, inner);
+      }
       sum_middle(out, data, outer, n, inner * parts);
     });
     values = totals;
@@ -86,8 +92,9 @@ Tensor total_of(const Tensor& input, const Dims& flags, bool keepdim, DType dtyp
     if (!flags[d] || keepdim) sizes.push_back(flags[d] ? 1 : input.sizes()[d]);
   if (input.numel() == 0 || input.is_meta()) return zeros(sizes, compute, input.is_meta());
   const Tensor source = dtype == compute ? input : to(input, dtype);
+  const DType read = compute == DType::Int64 && is_byte(source.dtype()) ? source.dtype() : compute;
   if (source.is_contiguous()) {
-    Tensor total = sum_flagged(dense(source, compute), source.sizes(), flags);
+    Tensor total = to(sum_flagged(dense(source, read), source.sizes(), flags), compute);
     if (total.is(input)) total = clone(total);
     set_geometry(total, {sizes, contiguous_strides(sizes)});
     return total;
@@ -99,7 +106,7 @@ Tensor total_of(const Tensor& input, const Dims& flags, bool keepdim, DType dtyp
   std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
   for (int64_t d = 0; d < source.dim(); ++d) ordered_flags.push_back(flags[order[d]]), inverse[order[d]] = d;
   const Tensor total =
-      clone(permute(total_of(dense(permute(source, order), compute), ordered_flags, true, compute), inverse),
+      clone(permute(total_of(dense(permute(source, order), read), ordered_flags, true, compute), inverse),
             MemoryFormat::Contiguous);
   set_geometry(total, {sizes, contiguous_strides(sizes)});
   return total;

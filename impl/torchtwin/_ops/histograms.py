@@ -85,9 +85,11 @@ def _histogram(
     cells = math.prod(shape)
     places = torch.zeros(math.prod(points.shape[:-1]), dtype=torch.int64)
     is_inside = torch.ones_like(places, dtype=torch.bool)
-    for column, edge, count in zip(columns, edges, shape):
+    for column, edge, count, given in zip(columns, edges, shape, bins):
         is_inside &= (column >= edge[0]) & (column <= edge[-1])
-        places.mul_(count).add_(torch._sorted_places(edge[1:-1], column, True))
+        is_even = not isinstance(given, Tensor)
+        found = torch._even_bins(edge, column) if is_even else torch._sorted_places(edge[1:-1], column, True)
+        places = found.add_(places, alpha=count)
     totals = _tally(places.masked_fill_(~is_inside, cells), cells + 1, None if weight is None else weight.reshape(-1))
     hist = totals[:cells].view(shape).to(points.dtype, copy=True)
     if density:

@@ -125,30 +125,3 @@ def _rising_vander(x: Tensor, *, N: int | None = None) -> Tensor:
     if count <= 1:
         raise RuntimeError(f"linalg.vander: N must be above 1, got {count}")
     return _powers(x, count)
-
-
-def _row_spans(name: str, row: int, col: int, offset: int, dtype: DType | None) -> Tensor:
-    """The coordinates of a triangle, without making its whole matrix."""
-    if row < 0 or col < 0:
-        raise RuntimeError(f"{name}: the matrix must not have a negative size, got {row} × {col}")
-    is_lower = name == "tril_indices"
-    first, end = (max(-offset, 0), row) if is_lower else (0, min(row, col - offset))
-    rows = torch.arange(min(first, end), end, device="cpu")
-    cuts = (rows + (offset + is_lower)).clamp(0, col)
-    lengths = cuts if is_lower else col - cuts
-    owners = torch.repeat_interleave(lengths)
-    shifts = lengths.cumsum(0) - (cuts if is_lower else col)
-    columns = torch.arange(len(owners), device="cpu") - shifts.index_select(0, owners)
-    return torch.stack([owners + first, columns]).to(dtype or torch.int64)
-
-
-@op(factory=True)
-def tril_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None = None) -> Tensor:
-    """The rows and the columns of the elements on and below a diagonal."""
-    return _row_spans("tril_indices", row, col, offset, dtype)
-
-
-@op(factory=True)
-def triu_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None = None) -> Tensor:
-    """The rows and the columns of the elements on and above a diagonal."""
-    return _row_spans("triu_indices", row, col, offset, dtype)

@@ -43,7 +43,7 @@ def roll(input: Tensor, shifts: Ints, dims: Ints = ()) -> Tensor:
     if len(shifts) != max(len(dims), 1):
         raise RuntimeError(f"roll: expected one shift for each dimension, got shifts {shifts} and dims {dims}")
     if not dims:
-        return roll(input.reshape(-1), shifts, 0).view(input.shape)
+        return roll(input.reshape(-1), shifts, (0,)).view(input.shape)
     if input.numel() == 0:
         return input.clone()
     for shift, dim in zip(shifts, dims):

@@ -94,17 +94,8 @@ def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
 
 
 @op(method=True, out=True)
-def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
-    """The sum, leaving out NaNs."""
-    if input.is_complex():
-        raise RuntimeError(f"nansum: expected real numbers, got {input.dtype}")
-    numbers = input.masked_fill(input.isnan(), 0) if input.is_floating_point() else input
-    return numbers.sum(dim, keepdim, dtype=dtype)
-
-
-@op(method=True, out=True)
 def nanmean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The mean, leaving out NaNs."""
     if not input.is_floating_point() or not (dtype is None or dtype.is_floating_point):
         raise RuntimeError(f"nanmean: expected a floating-point dtype, got {dtype or input.dtype}")
-    return nansum(input, dim, keepdim, dtype=dtype) / (input == input).sum(dim, keepdim)
+    return input.nansum(dim, keepdim, dtype=dtype) / (input == input).sum(dim, keepdim)

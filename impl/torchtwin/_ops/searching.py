@@ -96,7 +96,8 @@ def _distinct(name: str, input: Tensor, dim: int | None, sorts: bool, with_inver
         items = items.index_select(0, order)
 
     is_first = torch.ones(count, dtype=torch.bool, device=input.device)
-    is_first[1:] = (items[1:] != items[:-1]).any(tuple(range(1, items.dim())))
+    differs = items[1:] != items[:-1]
+    is_first[1:] = differs if items.dim() == 1 else differs.flatten(1).any(1)
     starts = is_first.nonzero().view(-1)
     values = items.index_select(0, starts)
     results = [values if dim is None else values.movedim(0, dim)]

@@ -105,7 +105,7 @@ _declare_split("dsplit", dim=2, fewest_dims=3)
 
 
 def _writable(input: Tensor, pieces: Tensors, dim: int) -> tuple[Tensor, ...]:
-    return _cut("split", input, list(accumulate(piece.shape[dim] for piece in pieces[:-1])), dim)
+    return _cut("split", input.resolve_conj(), list(accumulate(piece.shape[dim] for piece in pieces[:-1])), dim)
 
 
 @op(method=True)

@@ -34,25 +34,25 @@ def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor)
     return slope * (grad / result.pow(ord - 1)).masked_fill(result == 0, 0)
 
 
-@op(method=True, out=True)
+@op(method=True)
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
     dim: Ints | None = None,
     keepdim: bool = False,
-    *,
+    out: Tensor | None = None,
     dtype: DType | None = None,
 ) -> Tensor:
     """A vector norm of order `p`, or the Frobenius or nuclear norm of matrices."""
     if not isinstance(p, str):
-        return _vector_norm(input, 2 if p is None else p, dim, keepdim, dtype=dtype)
+        return _vector_norm(input, 2 if p is None else p, dim, keepdim, dtype=dtype, out=out)
     if p == "nuc":
-        return torch.linalg.matrix_norm(input, p, (0, 1) if dim is None else dim, keepdim, dtype=dtype)
+        return torch.linalg.matrix_norm(input, p, (0, 1) if dim is None else dim, keepdim, dtype=dtype, out=out)
     if p != "fro":
         raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', got {p!r}")
     if dim is not None and len(dim) > 2:
         raise RuntimeError(f"norm: the Frobenius norm takes at most 2 dimensions, got {dim}")
-    return _vector_norm(input, 2, dim, keepdim, dtype=dtype)
+    return _vector_norm(input, 2, dim, keepdim, dtype=dtype, out=out)
 
 
 @op(out=True)
