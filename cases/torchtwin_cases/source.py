@@ -53,12 +53,12 @@ _PROBES = {
         ("itertools",),
     ),
     "live_tensors": ("sum(issubclass(type(o), torch.Tensor) for o in gc.get_objects())", ("gc",)),
-    "native_bytes": (
-        'sum(ctypes.CFUNCTYPE(type("Info", (ctypes.Structure,), dict(_fields_=[("n", ctypes.c_size_t * 10)])))'
-        '(("mallinfo2", ctypes.CDLL(None)))().n[4:8:3])',
-        ("ctypes",),
-    ),
+    "native_bytes": ("sum(mallinfo().counts[4:8:3])", ("ctypes",)),
 }
+_MALLINFO = (
+    "mallinfo = ctypes.CDLL(None).mallinfo2",
+    'mallinfo.restype = type("Info", (ctypes.Structure,), {"_fields_": [("counts", ctypes.c_size_t * 10)]})',
+)
 _UPSTREAM = (
     "torch.tensor(numpy.resize(((r := numpy.random.RandomState({1})).randint(4, 33, 2042) * r.choice([-1, 1], 2042) "
     "/ 16).view(complex), {0}.shape).astype(complex if {0}.is_complex() else float)).to({0}.dtype)"
@@ -73,6 +73,7 @@ class Printer:
 
     def __init__(self, report: Callable[[str, str], list[str]]) -> None:
         self.imports: set[str] = set()
+        self.definitions: tuple[str, ...] = ()  # lines that must come before the steps
         self.report = report
         self.explicit_dtypes = False  # for a program that changes the default
         self._hoisted: list[str] = []
@@ -204,6 +205,7 @@ class Printer:
             return f"torchtwin_cases.probes.{expr.name}({', '.join(['torchtwin_cases.Adapter(torch)', *arguments])})"
         template, modules = _PROBES[expr.name]
         self.imports.update(modules)
+        self.definitions = _MALLINFO if expr.name == "native_bytes" else self.definitions
         return template.format(*arguments)
 
     def _literal(self, value: Any) -> str:

@@ -18,18 +18,25 @@ from .tolerances import POINTWISE
 _WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
 # Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
 _DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|[A-Z](?!arameter))|^distributions")
+# A dropout mask is the same in every dtype.
+_MASKS = re.compile(r"^nn\.functional\..*(dropout|attention)")
 _LONG = 64  # elements, enough for PyTorch's widest vector loop
+
+
+def _names(program: Program) -> list[str]:
+    return [node.path if type(node) is Lib else node.name for node in walk(program) if type(node) in (Lib, Attr)]
 
 
 def draws(program: Program) -> bool:
     """Whether the program may draw random numbers."""
-    names = (node.path if type(node) is Lib else node.name for node in walk(program) if type(node) in (Lib, Attr))
-    return any(_DRAWS.search(name) for name in names)
+    return any(map(_DRAWS.search, _names(program)))
 
 
 def widened(program: Program) -> Program | None:
-    """The program with float64 in place of every narrower float, or None if it draws random numbers."""
-    if draws(program):
+    """The program with float64 in place of every narrower float, or None if that would draw other numbers."""
+    names = _names(program)
+    only_masks = any(map(_MASKS.search, names)) and set(filter(_DRAWS.search, names)) == {"manual_seed"}
+    if draws(program) and not only_masks:
         return None
 
     def widen(node: Any) -> Any:
@@ -42,8 +49,8 @@ def widened(program: Program) -> Program | None:
 
 
 def repeated(program: Program) -> Program:
-    """The same program, on a heap that holds other leftovers."""
-    return Program((With(Call(Host("torchtwin_harness.heap.scrambled")), program.steps),))
+    """The same program, on several threads and a heap that holds other leftovers."""
+    return Program((With(Call(Host("torchtwin_harness.disturbance.disturbed"), (Lib(""),)), program.steps),))
 
 
 def rearranged(case: Case) -> list[Program]:

@@ -109,6 +109,7 @@ class _Question:
         names = [node for node in walk(program) if type(node) is Lib]
         printer.explicit_dtypes = Lib("set_default_dtype") in names
         lines = printer.block(program.steps)
+        lines[:0] = [INDENT + line for line in printer.definitions]
         for package in sorted({name.package for name in names} - {"torch"}):
             self.imports.add("importlib")
             own = f'{package!r} if torch.__name__ == "torch" else torch.__name__ + ".{package.removeprefix("torch")}"'

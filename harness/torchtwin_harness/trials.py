@@ -98,7 +98,8 @@ class Bench:
         if verdict.status == "diverge" and verdict.differing is not None and not case.readback:
             self.reference.distrust()
             again = self.ask(reruns.repeated(case.reference or case.program))
-            wavering = judge.verdict(again) if again.end == "done" else PASS
+            strict = Judge(case, judge.expected, lambda program: Outcome())  # with no rerun to acquit it
+            wavering = strict.verdict(again) if again.end == "done" else PASS
             if wavering.status == "diverge" and wavering.observation == verdict.observation:
                 message = f"the reference differs from run to run ({wavering.message})"
                 verdict = Verdict("invalid", "inconsistent", message)

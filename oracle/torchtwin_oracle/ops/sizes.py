@@ -28,6 +28,8 @@ class Sizes:
         self.samples = [s for s in samples if s.tensors and s.tensors[0].numel > 1 and self._may_grow(s)]
 
     def _may_grow(self, sample: Sample) -> bool:
+        if self.path.endswith("embedding_bag") and sample.kwargs.get("offsets") is not None:
+            return False  # offsets must rise
         # New pivots, edges or lengths would be nonsense that PyTorch does not check for.
         structured = self.make.entry.kind == "solver" or self.path.startswith("histogram") or "ctc" in self.path
         if structured and any(not is_inexact(data.dtype) or "histogram" in self.path for data in sample.tensors[1:]):

@@ -1,0 +1,25 @@
+"""Conditions on which a sound result does not depend. This runs in the reference's worker."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_M_PERTURB = -6
+
+
+@contextmanager
+def disturbed(torch: Any) -> Iterator[None]:
+    """Run on several threads, and have the GNU C library fill new and freed memory with a pattern."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(2, os.cpu_count() or 2))
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+    mallopt(_M_PERTURB, 0xB5)
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, 0)
+        torch.set_num_threads(threads)
