@@ -81,7 +81,8 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::opt
   if (!wraps) require_dtype("pad", input.dtype(), kNumbers);
   std::vector<Taps> maps;
   for (int64_t i = 0; i < rank; ++i) maps.push_back(border_taps(mode, input.size(-1 - i), pad[2 * i], pad[2 * i + 1]));
-  return resample("PadBackward0", wraps ? contiguous(input) : input, std::move(maps));
+  const MemoryFormat format = wraps ? MemoryFormat::Contiguous : suggested_format(input.sizes(), input.strides());
+  return contiguous(resample("PadBackward0", input, std::move(maps)), format);
 }
 
 const Family family([] {

@@ -41,7 +41,7 @@ def margin_ranking_loss(
 @op("hinge_embedding_loss")
 def _hinge(input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = MEAN) -> Tensor:
     """`nn.functional.hinge_embedding_loss` with a numbered reduction."""
-    apart = torch.where(target != 1, (float(margin) - input).clamp_min(0), 0)
+    apart = torch.where(target != 1, (torch.full_like(input, margin) - input).clamp_min(0), 0)
     return reduced(apart + torch.where(target != -1, input, 0), reduction)
 
 

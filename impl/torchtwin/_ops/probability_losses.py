@@ -130,8 +130,8 @@ def _soft_margin(score: Tensor, sign: Tensor) -> Tensor:
 @derivative("_soft_margin", "score", "sign")
 def _(grad: Tensor, score: Tensor, sign: Tensor) -> tuple[Tensor, Tensor]:
     odds = (-score * sign).exp()
-    slope = -grad * odds / (1 + odds)
-    return slope * sign, slope * score
+    slope = -odds / (1 + odds)
+    return grad * (slope * sign).conj(), grad * (slope * score).conj()
 
 
 @op("nn.functional.")
@@ -140,7 +140,8 @@ def soft_margin_loss(
 ) -> Tensor:
     """log(1 + exp(−target · input)), for targets of ±1."""
     how = reduction_number(reduction, size_average, reduce)
-    _need_floats("soft_margin_loss", input)
+    if not input.is_complex():
+        _need_floats("soft_margin_loss", input)
     return reduced(_soft_margin(input, target.expand(input.shape).to(input.dtype)), how)
 
 

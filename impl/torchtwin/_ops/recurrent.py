@@ -68,7 +68,8 @@ def _(
     needs: Any,
 ) -> Any:
     if not torch.is_grad_enabled():
-        of_driven, of_mixed, of_hidden, of_memory = torch._scan_backward(cell, *grad, trace, sizes, w_hh, reverse)
+        fused = torch._scan_backward(cell, grad[0], grad[1], grad[2], trace, sizes, w_hh, reverse)
+        of_driven, of_mixed, of_hidden, of_memory = fused
         previous = trace[:, : hidden.size(1)]
         of_weight = of_mixed.t() @ previous if needs[3] else None
         return of_driven, of_hidden, of_memory if needs[2] else None, of_weight, of_mixed.sum(0) if needs[4] else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 if TYPE_CHECKING:
     import torchtwin as torch
 
-Device: TypeAlias = "torch.device | str | int | None"
+Device: TypeAlias = "torch.device | str | None"
 DType: TypeAlias = "torch.dtype | None"
 Ints: TypeAlias = int | Sequence[int]
 Floats: TypeAlias = float | Sequence[float]

@@ -218,7 +218,7 @@ def _reset_scale_and_shift(weight: Tensor | None, bias: Tensor | None) -> None:
         zeros_(bias)
 
 
-def _old_spelling(fill: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _old_spelling(fill: Any) -> Callable[..., Tensor]:
     def forward(*args: Any, **kwargs: Any) -> Tensor:
         warnings.warn(f"nn.init.{fill.__name__[:-1]} is now spelled {fill.__name__}", FutureWarning, stacklevel=2)
         return fill(*args, **kwargs)

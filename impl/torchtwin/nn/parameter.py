@@ -116,7 +116,7 @@ class UninitializedTensorMixin:
             return func(*args, **(kwargs or {}))
 
 
-class UninitializedParameter(UninitializedTensorMixin, Parameter):
+class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[override]
     """A parameter of a lazy module."""
 
     cls_to_become = Parameter
@@ -125,7 +125,7 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):
         return Tensor._make_subclass(cls, torch.empty(0, device=device, dtype=dtype), requires_grad)
 
 
-class UninitializedBuffer(UninitializedTensorMixin, Tensor):
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[override]
     """A buffer of a lazy module."""
 
     cls_to_become = Tensor

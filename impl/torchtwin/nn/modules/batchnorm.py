@@ -62,7 +62,7 @@ class _NormBase(Module):
 
     def _load_from_state_dict(
         self, state_dict: StateDict, prefix: str, local_metadata: StateDict, *report: Any
-    ) -> None:  # type: ignore[override]
+    ) -> None:
         # Checkpoints before version 2, and dicts that lost their metadata, may lack the counter.
         if (local_metadata.get("version") or 1) < 2 and self.track_running_stats:
             count = self.num_batches_tracked

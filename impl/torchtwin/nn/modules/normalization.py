@@ -114,7 +114,10 @@ class LocalResponseNorm(_AcrossChannels):
 
 
 class CrossMapLRN2d(_AcrossChannels):
-    """LocalResponseNorm for a batch of images, where an even `size` covers one channel fewer."""
+    """LocalResponseNorm for a batch of images, with the windows that PyTorch gives this layer.
+
+    An even `size` covers one channel fewer, and the first channel is in every window.
+    """
 
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1) -> None:
         super().__init__(size, alpha, beta, k)
@@ -122,5 +125,7 @@ class CrossMapLRN2d(_AcrossChannels):
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() != 4:
             raise ValueError(f"CrossMapLRN2d: needs 4 dimensions, but the shape is {tuple(input.shape)}")
-        window = (self.size - 1) | 1
-        return F.local_response_norm(input, window, self.alpha * window / self.size, self.beta, self.k)
+        reach, squares = (self.size - 1) // 2, input * input
+        energy = F.pad(squares, (0, 0, 0, 0, reach, reach)).unfold(1, 2 * reach + 1, 1).sum(-1)
+        energy[:, reach + 1 :] += squares[:, :1]
+        return input / (self.k + self.alpha / self.size * energy) ** self.beta

@@ -144,7 +144,8 @@ class EmbeddingBag(_Table):
     ) -> Self:
         """A table that shares the memory of `embeddings`."""
         settings = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        table = cls(*cls._shape_of(embeddings), *settings, embeddings, include_last_offset, padding_idx)
+        rows, width = cls._shape_of(embeddings)
+        table = cls(rows, width, *settings, embeddings, include_last_offset, padding_idx)
         return table.requires_grad_(not freeze)
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
