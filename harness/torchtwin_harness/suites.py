@@ -10,4 +10,6 @@ SUITES = {
     "optimizers": "torchtwin_oracle.optimizers.suite",
     "schedulers": "torchtwin_cases.suites.schedulers",
     "files": "torchtwin_oracle.files.suite",
+    "modules": "torchtwin_oracle.modules.suite",
+    "training": "torchtwin_cases.suites.training",
 }

@@ -16,6 +16,7 @@ _PARTS = (
     "forms",
     "gradients",
     "streams",
+    "layers",
     "grad_state",
     "optimizers",
     "files",

@@ -1,0 +1,1 @@
+"""The `modules` suite: layers, the module system, `nn.init` and `nn.utils`."""
