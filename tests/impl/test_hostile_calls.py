@@ -35,7 +35,8 @@ LAYOUTS = [
     ".to('meta')",
     ".to_sparse()",
 ]
-SECONDS_A_CALL = 3
+# In seconds of CPU time. A call that was asked for 2**62 rounds may take long, but it must be interruptible.
+INTERRUPTED_AFTER, ENDED_AFTER = 0.2, 10
 
 
 def make(shape, dtype, low, high):
@@ -138,6 +139,7 @@ def survives(key, calls, number, board):
     """Makes the calls in a child, which first leaves each on the board. Gives what went wrong, if anything."""
     if (child := os.fork()) == 0:
         warnings.simplefilter("ignore")
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
         # AddressSanitizer reserves far more address space than this, and has a cap of its own.
         if "asan" not in os.environ.get("LD_PRELOAD", ""):
             resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
@@ -146,8 +148,11 @@ def survives(key, calls, number, board):
             text = Call(rng).text(key, OPS[key])
             board[:] = text.encode()[: len(board)].ljust(len(board))
             torch.manual_seed(0)
-            signal.alarm(SECONDS_A_CALL)
-            attempt(text)
+            signal.setitimer(signal.ITIMER_PROF, ENDED_AFTER)
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, INTERRUPTED_AFTER)
+                attempt(text)
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return status and f"{signal.Signals(-status).name if status < 0 else status}: {board[:].decode().strip()}"

@@ -30,6 +30,8 @@ def numpy(input: Tensor, *, force: bool = False) -> Any:
     if input.numel() == 0:
         return np.empty(input.shape, name)
     memory = np.frombuffer(input.untyped_storage(), np.uint8)
+    if not len(memory):  # NumPy checks the bounds of any other buffer itself
+        raise RuntimeError("numpy: the tensor's storage was resized to nothing")
     return np.ndarray(input.shape, name, memory, input.storage_offset() * size, [s * size for s in input.stride()])
 
 
