@@ -19,6 +19,7 @@ EXAMPLES = [
 @pytest.mark.parametrize("source", EXAMPLES)
 def test_an_example_runs(source, tmp_path):
     (tmp_path / "mylib.py").write_text("from torchtwin import *\n")
+    (tmp_path / "known.toml").write_text("version = 1\n")
     (tmp_path / "example.py").write_text(source)
     if "load_run" in source:
         check = [sys.executable, "-m", "torchtwin_harness", "check", "-k", "^ops/neg/int8$", "-j", "1"]
@@ -29,7 +30,8 @@ def test_an_example_runs(source, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_files_and_headings(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
