@@ -171,9 +171,10 @@ Tensor Elementwise::apply(Tensors operands, const Into& into) const {
   }
 
   int uses = 0;
-  // A view made in no_grad mode requires grad, but no gradient reaches it.
+  // A view made in no_grad mode requires grad, but no gradient reaches it. An op of one slope saves anyway.
   if (needs_grad(operands))
-    for (int i = 0; i < slopes_; ++i) uses |= operands[i]->wants_grad || grad_fn(operands[i]) ? uses_[i] : 0;
+    for (int i = 0; i < slopes_; ++i)
+      uses |= slopes_ == 1 || operands[i]->wants_grad || grad_fn(operands[i]) ? uses_[i] : 0;
   const Tensor original = into.inplace && uses & kX0 ? clone(out) : operands[0];
   Recording recording(node_name_, operands, into.inplace ? Recording::kInPlace : Recording::kFresh);
   // As in PyTorch, another operand that is the destination too counts as overwritten.

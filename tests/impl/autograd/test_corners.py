@@ -78,7 +78,7 @@ def test_a_write_through_a_view_is_spent_after_one_pass():
         y.backward()
 
 
-def test_nothing_is_saved_for_a_view_made_in_no_grad_mode():
+def test_only_a_unary_op_saves_for_a_view_made_in_no_grad_mode():
     x = leaf()
     with torch.no_grad():
         view = x[:]
@@ -86,6 +86,10 @@ def test_nothing_is_saved_for_a_view_made_in_no_grad_mode():
     y.backward()
     y.backward()
     assert x.grad is None
+    y = view.relu()
+    y.backward()
+    with pytest.raises(RuntimeError, match="second time"):
+        y.backward()
 
 
 def test_a_dense_gradient_is_added_to_a_sparse_one():
