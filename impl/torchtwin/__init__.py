@@ -58,6 +58,8 @@ __getattr__ = _lazy.submodules_on_demand(
         "get_autocast_dtype": "amp.autocast_mode",
         "get_float32_matmul_precision": "backends._precision",
         "set_float32_matmul_precision": "backends._precision",
+        "is_autocast_cache_enabled": "amp.autocast_mode",
+        "clear_autocast_cache": "amp.autocast_mode",
         "is_storage": "storage",
         "to_dlpack": "utils.dlpack",
         **{

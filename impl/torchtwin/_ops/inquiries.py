@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchtwin._C import Tensor
-from torchtwin._ops.registry import op
+from torchtwin._ops.registry import alias, op
 
 
 @op()
@@ -38,3 +38,12 @@ def dim_order(input: Tensor) -> tuple[int, ...]:
     strides, sizes = input.stride(), input.shape
     is_plain = input.is_contiguous() or 0 in strides
     return tuple(sorted(range(input.ndim), key=lambda d: d if is_plain else (-strides[d], -sizes[d])))
+
+
+@op(method=True)
+def is_distributed(input: Tensor) -> bool:
+    """False: a tensor is whole in one process."""
+    return False
+
+
+alias("Tensor.const_data_ptr", "Tensor.data_ptr")

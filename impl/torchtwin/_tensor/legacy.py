@@ -98,6 +98,14 @@ class Legacy:
         """Like `Tensor(...)`, in this tensor's dtype."""
         return _build(self.dtype, args, device or self.device)
 
+    def resize(self: Any, *sizes: int) -> Any:
+        """An old name of `reshape`."""
+        return self.reshape(*sizes)
+
+    def resize_as(self: Any, tensor: Tensor) -> Any:
+        """An old name of `reshape_as`."""
+        return self.reshape_as(tensor)
+
     def type(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
         """The name of the tensor's type, or the tensor cast to the one given."""
         if dtype is not None:

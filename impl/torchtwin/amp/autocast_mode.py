@@ -74,6 +74,16 @@ def get_autocast_dtype(device_type: str) -> torchtwin.dtype:
     return _state.nested[-1].dtype if device_type == "cpu" else torchtwin.float16
 
 
+def is_autocast_cache_enabled() -> bool:
+    """Whether `autocast` casts each weight once a block, rather than at each use."""
+    return _state.nested[-1].cache_enabled
+
+
+def clear_autocast_cache() -> None:
+    """Forgets the weights that this thread's `autocast` block has cast."""
+    _state.cast_weights.clear()
+
+
 class autocast:
     """Inside this block or decorated function, products run in bfloat16 or float16 and losses in float32."""
 
