@@ -46,6 +46,8 @@ const Elementwise sub_op =
         .slope(kNothing, same_grad)
         .slope(kNothing, opposite_grad);
 
+const Elementwise rsub_op = Elementwise(sub_op).node("RsubBackward1");
+
 const Elementwise add_scaled_op =
     elementwise<kWithComplex32>("add_scaled(input, other, alpha: Scalar)", Promotion::Common,
                                 [](auto a, auto b, auto alpha) { return a + times(alpha, b); })
@@ -100,6 +102,13 @@ Tensor sub(const Operand& a, const Operand& b, const Scalar& alpha, const Into& 
   return add_scaled_op({a, b, negated}, into);
 }
 
+// Old optimizers still write `x.add_(alpha, other)`.
+template <Tensor (*op)(const Operand&, const Operand&, const Scalar&, const Into&)>
+Tensor alpha_first(const Tensor& a, const Scalar& alpha, const Tensor& b, const Into& into) {
+  warn({"giving alpha before the other tensor is deprecated; pass it by keyword"});
+  return op(a, b, alpha, into);
+}
+
 const Family family([] {
   constexpr uint32_t kReflected = kMethod | kAnyTensor;
   def("add(input, other, *, alpha=1)", add, kAllForms | kAnyTensor)
@@ -108,9 +117,14 @@ const Family family([] {
   def("sub(input, other, *, alpha=1)", sub, kAllForms | kAnyTensor)
       .alias("subtract")
       .as_operator("__sub__", "__isub__");
+  def("add(input, alpha, other)", alpha_first<add>, kAllForms | kAnyTensor);
+  def("sub(input, alpha, other)", alpha_first<sub>, kAllForms | kAnyTensor);
   def(
       "rsub(input, other, *, alpha=1)",
-      [](const Tensor& a, const Operand& b, const Scalar& alpha) { return sub(b, a, alpha, {}); },
+      [](const Tensor& a, const Operand& b, const Scalar& alpha) {
+        const bool is_plain = is_plain_one(alpha) && a.dtype() != DType::Bool && b.dtype() != DType::Bool;
+        return is_plain ? rsub_op({b, a}) : sub(b, a, alpha, {});
+      },
       kFunction | kAnyTensor)
       .as_operator("__rsub__");
   def(mul_op, kAllForms).alias("multiply").as_operator("__mul__", "__imul__").as_operator("__rmul__");

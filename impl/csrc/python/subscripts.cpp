@@ -98,7 +98,8 @@ struct Subscript {
 Tensor get_item(const Tensor& input, const Object& key) {
   const Subscript subscript(input, key.ptr());
   if (!subscript.indices.empty()) return index(subscript.view, subscript.indices);
-  return subscript.view.is(input) ? alias(input) : subscript.view;
+  if (!subscript.view.is(input)) return subscript.view;
+  return PySlice_Check(key.ptr()) ? slice(input, 0, 0, input.sizes()[0]) : alias(input);
 }
 
 void set_item(const Tensor& input, const Object& key, const Operand& given) {

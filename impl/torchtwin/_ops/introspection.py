@@ -57,7 +57,7 @@ def signatures(function: Any) -> Iterator[inspect.Signature]:
 
 
 def signature(function: Any) -> inspect.Signature:
-    """That of the overload with the most parameters."""
+    """That of the first overload among those with the most parameters."""
     return max(signatures(function), key=lambda found: len(found.parameters))
 
 

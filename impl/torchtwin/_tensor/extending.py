@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import TypeVar
 
 _C = TypeVar("_C", bound=type)
@@ -16,6 +17,8 @@ def extends(native: type) -> Callable[[_C], _C]:
         for name, member in vars(source).items():
             if name not in _BOOKKEEPING:
                 setattr(native, name, member)
+            if isinstance(member, FunctionType):
+                member.__qualname__ = f"{native.__name__}.{name}"
         return source
 
     return copy_members

@@ -37,6 +37,8 @@ def test_spellings_that_the_binder_accepts():
     x = torch.ones(2, 3)
     assert x.view(3, 2).shape == x.view((3, 2)).shape == x.view(size=[3, 2]).shape == (3, 2)
     assert x.sum(axis=1, keepdims=True).shape == (2, 1)
+    with pytest.warns(UserWarning, match="alpha"):
+        assert x.add(-3, x)[0].tolist() == [-2] * 3
     assert torch.zeros(torch.tensor(2), dtype=float).dtype is torch.float64
 
 
