@@ -13,6 +13,15 @@ namespace {
 // The Box-Muller transform works on blocks of this many.
 constexpr int64_t kBlock = 16;
 
+using Sampler = Tensor (*)(const Tensor&, double, double, const Object&);
+
+// Draws the real and imaginary parts of a complex tensor as reals.
+Tensor fill_parts(Sampler sampler, const Tensor& input, double first, double second, const Object& generator) {
+  const Tensor plain = input->traits & kConj ? empty_like(input) : input;
+  sampler(view_as_real(plain), first, second, generator);
+  return plain.is(input) ? input : copy_(input, plain);
+}
+
 template <class T>
 void fill_uniform(RandomEngine& engine, T* data, int64_t n, T low, T high, DType stored) {
   constexpr int64_t kCached = 2048;
@@ -37,7 +46,7 @@ Tensor uniform_(const Tensor& input, double low, double high, const Object& gene
   RandomEngine& engine = engine_of("uniform_", generator);
   const DType dtype = input.dtype();
   if (is_complex(dtype))
-    return uniform_(view_as_real(input->traits & kConj ? conj(input) : input), low, high, generator), input;
+    return fill_parts(uniform_, input, low, high, generator);
   require_dtype("uniform_", dtype, kFloats);
   const double most = largest(dtype);
   require(std::abs(low) <= most && std::abs(high) <= most && high - low <= most, "uniform_: the range from ", low,
@@ -70,9 +79,7 @@ Tensor normal_(const Tensor& input, double mean, double deviation, const Object&
   require(deviation >= 0, "normal_: std must not be negative, got ", deviation);
   const DType dtype = input.dtype();
   if (is_complex(dtype))
-    return normal_(view_as_real(input->traits & kConj ? conj(input) : input), mean, deviation / std::numbers::sqrt2,
-                   generator),
-           input;
+    return fill_parts(normal_, input, mean, deviation / std::numbers::sqrt2, generator);
   if (input.numel()) require_dtype("normal_", dtype, kFloats);
   if (input.numel() < kBlock || !input.is_contiguous())
     return draw_each("normal_", "NormalBackward0", input, [&] { return engine.normal() * deviation + mean; });
@@ -147,8 +154,6 @@ Tensor normal_of_size(double mean, double deviation, const Dims& size, const Obj
                       std::optional<DType> dtype, const Into& into) {
   return normal_(blank("normal", size, dtype.value_or(default_dtype()), into), mean, deviation, generator);
 }
-
-using Sampler = Tensor (*)(const Tensor&, double, double, const Object&);
 
 template <Sampler sampler>
 Tensor standard(const Dims& size, const Object& generator, std::optional<DType> dtype, const Into& into) {
