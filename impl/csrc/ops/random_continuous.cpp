@@ -45,8 +45,7 @@ void fill_uniform(RandomEngine& engine, T* data, int64_t n, T low, T high, DType
 Tensor uniform_(const Tensor& input, double low, double high, const Object& generator) {
   RandomEngine& engine = engine_of("uniform_", generator);
   const DType dtype = input.dtype();
-  if (is_complex(dtype))
-    return fill_parts(uniform_, input, low, high, generator);
+  if (is_complex(dtype)) return fill_parts(uniform_, input, low, high, generator);
   require_dtype("uniform_", dtype, kFloats);
   const double most = largest(dtype);
   require(std::abs(low) <= most && std::abs(high) <= most && high - low <= most, "uniform_: the range from ", low,
@@ -78,8 +77,7 @@ Tensor normal_(const Tensor& input, double mean, double deviation, const Object&
   RandomEngine& engine = engine_of("normal_", generator);
   require(deviation >= 0, "normal_: std must not be negative, got ", deviation);
   const DType dtype = input.dtype();
-  if (is_complex(dtype))
-    return fill_parts(normal_, input, mean, deviation / std::numbers::sqrt2, generator);
+  if (is_complex(dtype)) return fill_parts(normal_, input, mean, deviation / std::numbers::sqrt2, generator);
   if (input.numel()) require_dtype("normal_", dtype, kFloats);
   if (input.numel() < kBlock || !input.is_contiguous())
     return draw_each("normal_", "NormalBackward0", input, [&] { return engine.normal() * deviation + mean; });

@@ -67,7 +67,9 @@ def test_a_narrow_uniform_never_reaches_its_end():
 
 def test_a_conjugate_view_reads_back_what_was_drawn():
     plain, conjugate = torch.zeros(3, dtype=torch.complex64), torch.zeros(3, dtype=torch.complex64).conj()
-    assert conjugate.normal_(generator=torch.Generator()).tolist() == plain.normal_(generator=torch.Generator()).tolist()
+    assert (
+        conjugate.normal_(generator=torch.Generator()).tolist() == plain.normal_(generator=torch.Generator()).tolist()
+    )
 
 
 def test_normals_do_not_depend_on_the_number_of_threads():
