@@ -75,3 +75,8 @@ def test_a_registered_rule_beats_an_inherited_one():
 def test_a_pair_without_a_rule_is_refused():
     with pytest.raises(NotImplementedError, match="Cauchy and Normal"):
         D.kl_divergence(D.Cauchy(0, 1), D.Normal(0, 1))
+
+
+def test_a_batch_of_wisharts_diverges_member_by_member():
+    p, q = make(("Wishart", [6.0, 5.0], [COV, OTHER])), make(("Wishart", [4.5, 7.0], [OTHER, COV]))
+    assert D.kl_divergence(p, q)[0].item() == pytest.approx(1.4978, abs=1e-4)
