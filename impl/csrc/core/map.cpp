@@ -246,7 +246,14 @@ void require_no_partial_overlap(std::string_view op, const Tensor& destination, 
   if (!is_dense(a.sizes(), a.strides()) || !is_dense(b.sizes(), b.strides())) return;
   const int64_t a_begin = a.offset() * a.itemsize(), a_end = a_begin + a.numel() * a.itemsize();
   const int64_t b_begin = b.offset() * b.itemsize(), b_end = b_begin + b.numel() * b.itemsize();
-  const bool same = a_begin == b_begin && a_end == b_end && a.strides() == b.strides();
+  // The stride of a dimension of one element addresses nothing.
+  const auto steps = [](const Tensor& tensor) {
+    Dims strides;
+    for (int64_t d = 0; d < tensor.dim(); ++d)
+      if (tensor.sizes()[d] > 1) strides.push_back(tensor.strides()[d]);
+    return strides;
+  };
+  const bool same = a_begin == b_begin && a_end == b_end && steps(a) == steps(b);
   require(same || a_end <= b_begin || b_end <= a_begin, op,
           ": an input shares part of its memory with the destination; clone it first");
 }
