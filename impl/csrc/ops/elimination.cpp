@@ -103,7 +103,7 @@ Tensor substitute(const Tensor& triangles, const Tensor& sides, bool upper, bool
 }
 
 // Which of `rows` rows stands in each place, once the pivots' swaps are made.
-Tensor row_order(const Tensor& pivots, int64_t rows) {
+Tensor pivot_order(const Tensor& pivots, int64_t rows) {
   require(pivots.dim() && pivots.sizes().back() <= rows, "lu: pivots of shape ", pivots.sizes(), " do not suit ", rows,
           " rows");
   Dims sizes = pivots.sizes();
@@ -124,7 +124,7 @@ const Family family([] {
   def("_lu(input)", lu, kFunction);
   def("_cholesky(input)", cholesky, kFunction);
   def("_substitute(triangles, sides, upper, unit)", substitute, kFunction);
-  def("_row_order(pivots, rows)", row_order, kFunction);
+  def("_pivot_order(pivots, rows)", pivot_order, kFunction);
 });
 
 }  // namespace

@@ -149,7 +149,10 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     rows, columns = [i for i in range(a.dim()) if i not in first], [j for j in range(b.dim()) if j not in second]
     heights, widths, depth = [*map(a.size, rows)], [*map(b.size, columns)], math.prod(map(a.size, first))
     left = a.permute(rows + first).reshape(math.prod(heights), depth)
-    return (left @ b.permute(second + columns).reshape(depth, math.prod(widths))).view(heights + widths)
+    right = b.permute(second + columns).reshape(depth, math.prod(widths))
+    if a.dtype is b.dtype is torch.bool and len(left) == right.size(1) == 1:
+        return (left & right.t()).any().view(heights + widths)
+    return (left @ right).view(heights + widths)
 
 
 def _chained(matrices: Sequence[Tensor]) -> Tensor:

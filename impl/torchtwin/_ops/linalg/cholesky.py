@@ -12,18 +12,10 @@ from torchtwin._ops.linalg.stacks import (
     require_factorable,
     require_success,
     require_system,
+    written,
 )  # fmt: skip
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
-
-
-@derivative("_cholesky")
-def _(grad: tuple[Tensor, ...], result: tuple[Tensor, ...]) -> Tensor:
-    # Murray, "Differentiation of the Cholesky decomposition" (2016), for a symmetric change of A.
-    lower = result[0]
-    middle = (lower.mH @ grad[0]).tril()
-    middle = (middle + middle.tril(-1).mH) / 2
-    return substitute(lower, substitute(lower.mH, middle, upper=True), upper=False, left=False)
 
 
 @op("linalg.", out=True, returns="L info")
@@ -36,16 +28,25 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return column_major(lower.mH) if upper else lower, info
 
 
+@derivative("linalg.cholesky_ex")
+def _(grad: tuple[Tensor, ...], upper: bool, result: tuple[Tensor, ...]) -> Tensor:
+    # Murray, "Differentiation of the Cholesky decomposition" (2016), for a symmetric change of A.
+    lower, by_lower = (result[0].mH, grad[0].mH) if upper else (result[0], grad[0])
+    middle = (lower.mH @ by_lower).tril()
+    middle = (middle + middle.tril(-1).mH) / 2
+    return substitute(lower, substitute(lower.mH, middle, upper=True), upper=False, left=False)
+
+
 @op("linalg.", out=True)
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The triangular factor of each Hermitian positive-definite matrix, of which only that triangle is read."""
     return cholesky_ex(input, upper=upper, check_errors=True)[0]
 
 
-@op("cholesky", method=True, out="cast")
-def _older_cholesky(input: Tensor, upper: bool = False) -> Tensor:
+@op("cholesky", method=True)
+def _older_cholesky(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The older form of `linalg.cholesky`."""
-    return cholesky(input, upper=upper)
+    return written(cholesky(input, upper=upper), out)
 
 
 def _by_factor(by_product: Tensor, factor: Tensor, upper: bool) -> Tensor:
@@ -54,15 +55,20 @@ def _by_factor(by_product: Tensor, factor: Tensor, upper: bool) -> Tensor:
     return factor @ both if upper else both @ factor
 
 
-@op(method=True, out="cast")
-def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+@op(method=True)
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Solves AX = `input`, given the Cholesky factor of A."""
     require_system("cholesky_solve", input2, input)
+    return written(_cholesky_solve(input, input2, upper), out)
+
+
+@op()
+def _cholesky_solve(input: Tensor, input2: Tensor, upper: bool) -> Tensor:
     lower = input2.mH if upper else input2
     return substitute(lower.mH, substitute(lower, input, upper=False), upper=True)
 
 
-@derivative("cholesky_solve", "input", "input2")
+@derivative("_cholesky_solve", "input", "input2")
 def _(
     grad: Tensor, input2: Tensor, upper: bool, result: Tensor, needs: tuple[bool, bool]
 ) -> tuple[Tensor, Tensor | None]:

@@ -33,6 +33,9 @@ def ldl_factor_ex(
     factor = _routine("linalg.ldl_factor", "trf", factors, hermitian)
     for place in np.ndindex(codes.shape) if factors.size else ():
         factors[place], pivots[place], codes[place] = factor(factors[place], lower=1, lwork=64 * input.size(-1))
+    if codes.any():
+        # Some builds of LAPACK report a NaN as they do a zero.
+        codes[np.isnan(factors).any((-2, -1))] = 0
     info = tensor_of(codes, input, torch.int32)
     if check_errors:
         require_success("linalg.ldl_factor", info, "is singular: element {} of D is zero")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.linalg.eigen import eigh, eigvalsh
-from torchtwin._ops.linalg.stacks import are_vectors, common_batch, require_factorable, with_batch
+from torchtwin._ops.linalg.stacks import are_vectors, common_batch, require_factorable, with_batch, written
 from torchtwin._ops.linalg.svd import svd, svdvals
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import Operand
@@ -86,9 +88,9 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rtol=rcond)
 
 
-@op("linalg.", out="cast", returns="solution residuals rank singular_values")
+@op("linalg.", returns="solution residuals rank singular_values")
 def lstsq(
-    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
+    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The shortest X that minimizes ‖AX − B‖. Every driver runs on the SVD, and chooses which results are filled."""
     require_factorable("linalg.lstsq", input, b)
@@ -109,7 +111,7 @@ def lstsq(
     inverse, rank, values = _pseudoinverse(matrices, None, rcond, False)
     found = inverse @ sides
     batch = common_batch(input, sides)[0].shape[:-2]
-    residuals = input.new_empty(0, dtype=real)
+    residuals = found.real.flatten()[:0].to(real, copy=True)
     if rows > columns and (driver == "gels" or (driver != "gelsy" and (rank.is_meta or (rank == columns).all()))):
         misses = matrices @ found - sides
         residuals = (misses * misses.conj()).real.sum(-2).to(real)
@@ -117,9 +119,10 @@ def lstsq(
     room = input.new_zeros(*batch, sides.size(-1), max(rows, columns)).mT
     solution = room[..., :columns, :].detach().copy_(with_batch(found, batch))
     values = values.detach().to(real).expand(*batch, -1).contiguous()
-    return (
+    results = (
         solution.squeeze(-1) if vectors else solution,
         residuals,
         rank.new_empty(0) if driver == "gels" else rank.expand(batch).contiguous(),
         values if driver in ("gelsd", "gelss") else values.new_empty(0),
     )
+    return written(results, out)

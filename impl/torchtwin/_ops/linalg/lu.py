@@ -15,6 +15,7 @@ from torchtwin._ops.linalg.stacks import (
     require_success,
     require_system,
     with_batch,
+    written,
 )  # fmt: skip
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
@@ -24,7 +25,9 @@ SINGULAR = "is singular: pivot {} of its LU factorization is zero"
 
 def _swapped(matrices: Tensor, pivots: Tensor, undo: bool = False) -> Tensor:
     """PᵀB, or with `undo` PB."""
-    matrices, order = common_batch(matrices, torch._row_order(pivots, matrices.size(-2)).unsqueeze(-1))
+    if pivots.is_meta:
+        return common_batch(matrices, pivots.unsqueeze(-1))[0]
+    matrices, order = common_batch(matrices, torch._pivot_order(pivots, matrices.size(-2)).unsqueeze(-1))
     order = order.expand(matrices.shape)
     return torch.empty_like(matrices).scatter_(-2, order, matrices) if undo else matrices.gather(-2, order)
 
@@ -80,10 +83,11 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, Tensor]:
     return _factored("linalg.lu_factor", A, pivot, True)[:2]
 
 
-@op("lu", method=True, out=True)
-def _older_lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
+@op("lu", method=True)
+def _older_lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> Any:
     """The older form of `linalg.lu_factor_ex`."""
-    return _factored("lu", A, pivot, False)[: 2 + get_infos]
+    results = lu_factor_ex(A, pivot=pivot)
+    return written(results if get_infos else results[:2], out)
 
 
 def _require_pivots(name: str, factors: Tensor, pivots: Tensor) -> None:

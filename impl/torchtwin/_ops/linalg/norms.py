@@ -6,8 +6,9 @@ import math
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.dimensions import reduced_dims
 from torchtwin._ops.linalg.solving import inv_ex
-from torchtwin._ops.linalg.stacks import require_factorable, require_inexact, require_matrices
+from torchtwin._ops.linalg.stacks import require_factorable, require_inexact, require_matrices, written
 from torchtwin._ops.linalg.svd import svdvals
 from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import DType, Ints
@@ -20,28 +21,39 @@ def _require_order(name: str, order: object) -> None:
         raise RuntimeError(f"{name}: the order of a matrix norm must be one of {_ORDERS}, got {order!r}")
 
 
+def _into(norms: Tensor, out: Tensor | None) -> Tensor:
+    """Unlike a sum's, a norm's dtype is never taken from `out`."""
+    if out is not None and out.dtype is not norms.dtype:
+        raise RuntimeError(f"linalg.norm: a result of {norms.dtype} cannot be written into an 'out' of {out.dtype}")
+    return written(norms, out)
+
+
 def _extreme(sizes: Tensor, order: float, dim: int) -> Tensor:
     if order < 0:
         return sizes.amin(dim, True)
     return sizes.amax(dim, True) if sizes.size(dim) else sizes.sum(dim, True)
 
 
-@op("linalg.", out=True)
+@op("linalg.")
 def matrix_norm(
-    input: Tensor, ord: float | str = "fro", dim: Ints = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
+    input: Tensor,
+    ord: float | str = "fro",
+    dim: Ints = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The Frobenius or nuclear norm, or an operator norm, of the matrices that two dimensions span."""
     require_matrices("linalg.matrix_norm", input)
     require_inexact("linalg.matrix_norm", input)
     _require_order("linalg.matrix_norm", ord)
-    if len(dim) == 2:
-        input.size(dim[0]), input.size(dim[1])
-    if len(dim) != 2 or (dim[0] - dim[1]) % input.dim() == 0:
+    if len(dim) != 2 or len(set(reduced_dims("linalg.matrix_norm", dim, input.dim()))) != 2:
         raise RuntimeError(f"linalg.matrix_norm: needs two different dimensions, got {dim}")
     if dtype and (dtype.is_complex != input.is_complex() or torch.promote_types(input.dtype, dtype) is not dtype):
         raise RuntimeError(f"linalg.matrix_norm: dtype={dtype} must be of the kind of {input.dtype}, and no narrower")
     if ord == "fro":
-        return torch.linalg.vector_norm(input, 2, dim, keepdim, dtype=dtype)
+        return _into(torch.linalg.vector_norm(input, 2, dim, keepdim, dtype=dtype), out)
     if isinstance(ord, str) or abs(ord) == 2:
         values = svdvals(input.to(dtype or input.dtype).movedim(tuple(dim), (-2, -1)))
         norms = values.sum(-1, True) if isinstance(ord, str) else _extreme(values, ord, -1)
@@ -49,10 +61,10 @@ def matrix_norm(
     else:
         summed, compared = dim if abs(ord) == 1 else reversed(dim)
         norms = _extreme(torch.linalg.vector_norm(input, 1, summed, True, dtype=dtype), ord, compared)
-    return norms if keepdim else norms.squeeze(tuple(dim))
+    return _into(norms if keepdim else norms.squeeze(tuple(dim)), out)
 
 
-@op("linalg.", out=True)
+@op("linalg.")
 def norm(
     input: Tensor,
     ord: float | str | None = None,
@@ -60,14 +72,15 @@ def norm(
     keepdim: bool = False,
     *,
     dtype: DType | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """A vector norm over one dimension or a matrix norm over two. With neither order nor `dim`, the 2-norm of all."""
     count = input.dim() if dim is None else len(dim)
     if count not in (1, 2) and (dim is not None or ord is not None):
         raise RuntimeError(f"linalg.norm: needs one or two dimensions to reduce, got {count}")
     if isinstance(ord, str) or (ord is not None and count == 2):
-        return matrix_norm(input, ord, (0, 1) if dim is None else dim, keepdim, dtype=dtype)
-    return torch.linalg.vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
+        return matrix_norm(input, ord, (0, 1) if dim is None else dim, keepdim, dtype=dtype, out=out)
+    return _into(torch.linalg.vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype), out)
 
 
 @op(out=True)

@@ -7,7 +7,14 @@ import math
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.linalg.lu import SINGULAR, solve_factored
-from torchtwin._ops.linalg.stacks import are_vectors, identity, require_factorable, require_success, require_system
+from torchtwin._ops.linalg.stacks import (
+    are_vectors,
+    identity,
+    require_factorable,
+    require_success,
+    require_system,
+    written,
+)
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import Ints
 
@@ -92,14 +99,14 @@ def inverse(input: Tensor) -> Tensor:
     return inv(input)
 
 
-@op("linalg.", out="cast")
-def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
+@op("linalg.")
+def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
     """The inverse under `tensordot` over `ind` dimensions."""
     first, second = input.shape[:ind], input.shape[ind:]
     order = math.prod(first)
     if ind < 1 or order != math.prod(second):
         raise RuntimeError(f"linalg.tensorinv: ind={ind} does not cut shape {tuple(input.shape)} into a square matrix")
-    return inv(input.reshape(order, order)).reshape(*second, *first)
+    return written(inv(input.reshape(order, order)).reshape(*second, *first), out)
 
 
 @op("linalg.", out="cast")

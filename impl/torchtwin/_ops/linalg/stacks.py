@@ -6,6 +6,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import DType
 from torchtwin._ops.through_numpy import tensor_of
 
@@ -91,3 +92,28 @@ def diagonal_of(matrices: Tensor) -> Tensor:
 
 def needs_history(tensor: Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
+
+
+@op(out="cast")
+def _row_major(*results: Tensor) -> tuple[Tensor, ...]:
+    return tuple(result.contiguous() for result in results)
+
+
+def written(result: Any, out: Any) -> Any:
+    """For the ops whose `out`, if it has to grow, becomes row-major whatever the layout of their results."""
+    if out is None:
+        return result
+    if isinstance(result, Tensor):
+        return torch._row_major(result, out=(out,))[0]
+    return torch._row_major(*result, out=out)
+
+
+@op()
+def _without_gradient(input: Tensor) -> Tensor:
+    """Stays in the graph, but leaves the input's gradient undefined."""
+    return input
+
+
+@derivative("_without_gradient")
+def _(grad: Tensor) -> None:
+    return None

@@ -45,4 +45,5 @@ def triangular_solve(
     require_system("triangular_solve", A, input)
     A, input = common_batch(A, input)
     solution = substitute(A.mT if transpose else A, input, upper=upper != transpose, unit=unitriangular)
-    return solution, column_major(A.clone())
+    # The empty sum puts the copy in the graph of both arguments, as PyTorch has it.
+    return solution, column_major(A + input[..., :0].sum())

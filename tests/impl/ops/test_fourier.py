@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import scipy.fft
+import scipy.signal
+
+import torchtwin as torch
+from torchtwin.testing import assert_close
+
+KINDS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
+
+
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_transforms_pad_cut_and_scale_as_scipys_do(kind, norm):
+    torch.manual_seed(0)
+    x = torch.randn(3, 2, 4, dtype=torch.float64 if kind in ("rfft", "ihfft") else torch.complex128)
+    ours, theirs = getattr(torch.fft, f"{kind}n"), getattr(scipy.fft, f"{kind}n")
+    assert_close(ours(x, (3, 5), (2, 0), norm).numpy(), theirs(x.numpy(), (3, 5), (2, 0), norm))
+    assert torch.autograd.gradcheck(lambda x: ours(x, (3, 6), (2, 0), norm), (x.requires_grad_(),))
+
+
+def test_the_transformed_dimension_is_innermost():
+    assert torch.fft.rfft(torch.ones(4, 5, 6), dim=0).stride() == (1, 18, 3)
+
+
+@pytest.mark.parametrize("n", [1, 4, 5])
+def test_frequencies_agree_with_numpy(n):
+    assert_close(torch.fft.fftfreq(n, 0.1, dtype=torch.float64).numpy(), np.fft.fftfreq(n, 0.1))
+
+
+@pytest.mark.parametrize("options", [{}, {"hop_length": 5, "normalized": True}, {"onesided": False}])
+def test_istft_undoes_stft(options):
+    x, framing = torch.linspace(0, 90, 200).sin().view(2, 100), {"win_length": 12, "window": torch.hann_window(12)}
+    spectra = x.stft(16, return_complex=True, **framing, **options)
+    assert_close(spectra.istft(16, length=100, **framing, **options), x)
+
+
+def test_a_write_to_a_slice_of_a_batch_of_one_is_no_overlap():
+    total = torch.zeros(1, 4, 2)
+    total[..., 1:3, :] += 1
+    assert total.sum() == 4
+
+
+def test_istft_refuses_windows_that_leave_gaps():
+    with pytest.raises(RuntimeError, match="uncovered"):
+        torch.istft(torch.ones(5, 4, dtype=torch.complex64), 8, 8, window=torch.hann_window(8))
+
+
+@pytest.mark.parametrize("sym", [True, False])
+@pytest.mark.parametrize("length", [0, 1, 2, 7])
+@pytest.mark.parametrize("name", ["bartlett", "blackman", "cosine", "hamming", "hann", "nuttall"])
+def test_windows_agree_with_scipys(name, length, sym):
+    ours = getattr(torch.signal.windows, name)(length, sym=sym, dtype=torch.float64)
+    assert_close(ours.numpy(), getattr(scipy.signal.windows, name)(length, sym=sym))
