@@ -17,7 +17,7 @@ from .tolerances import POINTWISE
 
 _WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
 # Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
-_DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|[A-Z](?!arameter))|^distributions")
+_DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|[A-Z](?!arameter))|^r?sample$")
 # A dropout mask is the same in every dtype.
 _MASKS = re.compile(r"^nn\.functional\..*(dropout|attention)")
 _LONG = 64  # elements, enough for PyTorch's widest vector loop

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from torchtwin_cases.companions import SILENCED
 from torchtwin_cases.observations import Fields, Opaque, Outcome, Raised
 from torchtwin_cases.program import Call, Let, Lib, Observe, Program, Step, Try, Var, substitute, walk
 from torchtwin_cases.source import INDENT, Printer
@@ -113,7 +114,9 @@ class _Question:
         for package in sorted({name.package for name in names} - {"torch"}):
             self.imports.add("importlib")
             own = f'{package!r} if torch.__name__ == "torch" else torch.__name__ + ".{package.removeprefix("torch")}"'
-            lines.insert(0, f"{INDENT}{package} = importlib.import_module({own})")
+            self.imports.add("unittest.mock")
+            patched = f"{INDENT}with unittest.mock.patch({SILENCED[package]!r}):"
+            lines[:0] = [patched, f"{INDENT * 2}{package} = importlib.import_module({own})"]
         if draws(program) and not any("manual_seed(" in line for line in lines):
             lines.insert(0, f"{INDENT}torch.manual_seed(0)")
         self.imports |= printer.imports

@@ -12,4 +12,7 @@ SUITES = {
     "files": "torchtwin_oracle.files.suite",
     "modules": "torchtwin_oracle.modules.suite",
     "training": "torchtwin_cases.suites.training",
+    "distributions": "torchtwin_cases.suites.domains.distributions",
+    "vision": "torchtwin_cases.suites.domains.vision",
+    "audio": "torchtwin_cases.suites.domains.audio",
 }

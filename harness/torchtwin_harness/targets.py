@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from torchtwin_cases.adapter import Adapter
+from torchtwin_cases.companions import SILENCED, import_companion, is_installed
 from torchtwin_cases.tensors import Data
 
 #: The adapters that come with the harness, as `module:class`.
@@ -62,7 +63,7 @@ def _adapter(spec: TargetSpec) -> Adapter:
         raise ImportError(f"{spec.name} has no Tensor class, and defines no adapter")
     if spec.replace:
         return _Replacing(found, spec.device, *spec.replace)
-    return Adapter(found, spec.device)
+    return (_PyTorch if found.__name__ == "torch" else Adapter)(found, spec.device)
 
 
 def load_object(address: str) -> Any:
@@ -96,7 +97,14 @@ def _is_adapter(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Adapter)
 
 
-class _Replacing(Adapter):
+class _PyTorch(Adapter):
+    def package(self, name: str) -> Any:
+        if name in SILENCED and name not in sys.modules and is_installed(name):
+            import_companion(name)
+        return super().package(name)
+
+
+class _Replacing(_PyTorch):
     """A library with one function of the user's in place of its own."""
 
     def __init__(self, module: Any, device: str | None, path: str, address: str) -> None:

@@ -13,9 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..builder import Builder, host, probe, torch
+from ..companions import is_installed
 from ..program import Rule
 from ..suite import Case, Context
 from ..tensors import Data
+from .domains import audio, distributions, vision
+from .domains.uses import Draw, Use
 from .optimizer_table import KINDS
 
 #: Adds its set-up to the builder, and returns what adds the repeated step.
@@ -118,6 +121,11 @@ def _layer(
     return step
 
 
+def _used(use: Use, b: Builder) -> Callable[[], None]:
+    expression = use(Draw(b, np.random.default_rng(0), "float32", (2,)))
+    return lambda: b.do(expression)
+
+
 _EXPRESSIONS: dict[str, Callable[[Any], Any]] = {
     "Tensor/scalar_arithmetic": lambda x: (1.5 - x * 2 + 1) / 0.5,
     "Tensor/scalar_options": lambda x: x.detach().clone().add_(x.detach(), alpha=0.5).clamp_(-1, 1).pow(2) > 0.5,
@@ -171,17 +179,25 @@ SUBJECTS: dict[str, Subject] = {
     **{f"{name}/step": partial(_optimizer, name, _busiest(name)) for name in KINDS},
     **{f"nn.{name}/train": partial(_layer, name, *how) for name, how in _LAYERS.items()},
 }
+_DOMAINS: dict[str, Subject] = {
+    f"{prefix}.{name}/use": partial(_used, use)
+    for prefix, suite in (("distributions", distributions), ("vision", vision), ("audio", audio))
+    if all(map(is_installed, getattr(suite, "PACKAGES", ())))
+    for name, use in suite.USES.items()
+}
 
 
 def ids(context: Context) -> Iterable[str]:
-    return [f"lifetimes/{name}" for name in SUBJECTS]
+    return [f"lifetimes/{name}" for name in SUBJECTS | _DOMAINS]
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
-    name, repeats = id.removeprefix("lifetimes/"), context.by_depth(40, 100, 1000)
+    name = id.removeprefix("lifetimes/")
+    # A domain's step is dozens of ops.
+    repeats = context.by_depth(20, 30, 300) if name in _DOMAINS else context.by_depth(40, 100, 1000)
     for measure, (count, least) in _MEASURES.items():
         b = Builder()
-        step = b.function("step", (), SUBJECTS[name](b))
+        step = b.function("step", (), (SUBJECTS | _DOMAINS)[name](b))
         # What is not a cycle has to be freed by its count alone.
         b.do(host.gc.disable())
         with b.loop("_", _WARM_UP):

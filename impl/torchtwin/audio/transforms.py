@@ -185,7 +185,7 @@ class InverseMelScale(_MelBank):
         # Every frame of every clip is a column of one problem, so the filters are factored once.
         bands = melspec.movedim(-2, 0)
         bins = tt.linalg.lstsq(self.fb.mT, bands.flatten(1), driver=self.driver).solution.relu()
-        return bins.unflatten(1, bands.shape[1:]).movedim(0, -2).contiguous()
+        return bins.unflatten(1, bands.shape[1:]).movedim(0, -1).contiguous().mT
 
 
 class MelSpectrogram(nn.Module):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from torchtwin.nn import functional as F
-
 import torchtwin as tt
 from torchtwin import Tensor
+from torchtwin.nn import functional as F
 
 from . import constraints
 from ._gamma import Gamma

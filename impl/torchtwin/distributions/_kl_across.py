@@ -62,6 +62,10 @@ def _against(type_q: type, *types_p: type) -> Callable[[_CrossEntropy], _CrossEn
         def rule(p: Distribution, q: Distribution) -> Tensor:
             (p_low, p_high), (q_low, q_high) = _ends(p), _ends(q)
             outside = tt.as_tensor(p_low < q_low) | tt.as_tensor(p_high > q_high)
+            if isinstance(p, Pareto):
+                # A tail without the moments that q asks for makes it infinite too, and would spoil the gradient.
+                heavy = p.alpha <= (2 if type_q is Normal else 1)
+                p, outside = Pareto(p.scale, p.alpha.masked_fill(heavy, 3), validate_args=False), outside | heavy
             return tt.where(outside, math.inf, cross_entropy(p, q) - p.entropy())
 
         for type_p in types_p:

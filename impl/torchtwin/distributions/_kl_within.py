@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-from torchtwin.nn import functional as F
-
 from torchtwin import Tensor
+from torchtwin.nn import functional as F
 
 from ._categorical import Categorical, OneHotCategorical
 from ._compound import Independent, TransformedDistribution

@@ -6,10 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from torchtwin.nn import functional as F
-
 import torchtwin as tt
 from torchtwin import Size, Tensor
+from torchtwin.nn import functional as F
 
 from . import constraints
 from ._transform import Transform, _Broadcasting, _split_shape

@@ -154,11 +154,11 @@ class ContinuousBernoulli(_Odds, ExponentialFamily):
     def probs(self) -> Tensor:
         return clamp_probs(self.logits.sigmoid())
 
-    def _away_from_half(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _away_from_half(self, dtype: tt.dtype | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Where the series apply; and for the closed forms, a safe p and its log-odds."""
         low, high = self._lims
         near = (self.probs > low) & (self.probs <= high)
-        p = self.probs.masked_fill(near, low)
+        p = self.probs.to(dtype or self.probs.dtype).masked_fill(near, low)
         return near, p, p.log() - (-p).log1p()
 
     def _log_constant(self) -> Tensor:
@@ -168,17 +168,16 @@ class ContinuousBernoulli(_Odds, ExponentialFamily):
 
     @property
     def mean(self) -> Tensor:
-        near, p, odds = self._away_from_half()
+        # Both moments are small differences of large terms well beyond `lims`.
+        near, p, odds = self._away_from_half(tt.float64)
         d = self.probs - 0.5
-        return tt.where(near, 0.5 + d * (1 / 3 + d.square() * (16 / 45)), p / (2 * p - 1) - 1 / odds)
+        return tt.where(near, 0.5 + d * (1 / 3 + d.square() * (16 / 45)), (p / (2 * p - 1) - 1 / odds).to(d.dtype))
 
     @property
     def variance(self) -> Tensor:
-        near, p, odds = self._away_from_half()
-        d2 = (self.probs - 0.5).square()
-        return tt.where(
-            near, 1 / 12 - d2 * (1 / 15 - d2 * (128 / 945)), p * (p - 1) / (2 * p - 1).square() + 1 / odds.square()
-        )
+        near, p, odds = self._away_from_half(tt.float64)
+        d2, closed = (self.probs - 0.5).square(), p * (p - 1) / (2 * p - 1).square() + 1 / odds.square()
+        return tt.where(near, 1 / 12 - d2 * (1 / 15 - d2 * (128 / 945)), closed.to(d2.dtype))
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.icdf(tt.rand(self._extended_shape(sample_shape), dtype=self._param.dtype))

@@ -70,6 +70,8 @@ RECORDED = {
     "Wishart": ([4.5, [[2.0, 0.6], [0.6, 1.0]]], 280.696991, -40.2617198, 40.5, 125.1, 7.31930725, None),
     "ExpRelaxedCategorical": ([0.7, [0.2, 0.5, 0.3]], -69.3325116, -24.057291, None, None, None, -345.494647),
 }
+# PyTorch approximates the slope of a gamma or beta draw. ops/test_sampling.py holds ours to the true one.
+THROUGH_GAMMA = ("Beta", "Chi2", "Dirichlet", "FisherSnedecor", "Gamma", "StudentT")
 each_family = pytest.mark.parametrize("name", RECORDED)
 
 
@@ -96,7 +98,8 @@ def test_seeded_draws_and_statistics_are_pytorchs(name):
     readings = (lambda: draws, lambda: d.log_prob(draws), lambda: d.mean, lambda: d.variance, d.entropy, gradient)
     for read, expected in zip(readings, RECORDED[name][1:]):
         if expected is not None:
-            assert digest(read()).item() == pytest.approx(expected, rel=1e-7, nan_ok=True)
+            allowed = 1e-3 if read is gradient and name in THROUGH_GAMMA else 1e-7
+            assert digest(read()).item() == pytest.approx(expected, rel=allowed, nan_ok=True)
 
 
 @each_family

@@ -63,5 +63,5 @@ def create_dct(n_mfcc: int, n_mels: int, norm: str | None) -> Tensor:
     if norm not in (None, "ortho"):
         raise ValueError(f"create_dct: norm must be None or 'ortho', but is {norm!r}")
     order = tt.arange(float(n_mfcc))
-    cosines = tt.outer((tt.arange(float(n_mels)) + 0.5) * (math.pi / n_mels), order).cos()
+    cosines = tt.outer(order, (tt.arange(float(n_mels)) + 0.5) * (math.pi / n_mels)).cos().t()
     return cosines * ((order.sign() + 1) / n_mels).sqrt() if norm else cosines * 2

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import warnings
 
-from torchtwin.nn import functional as F
-
 import torchtwin as tt
 from torchtwin import Tensor
+from torchtwin.nn import functional as F
 
 
 def _normalization(normalized: bool | str) -> str | None:
