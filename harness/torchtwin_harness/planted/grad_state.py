@@ -18,6 +18,16 @@ def _assign_through(torch: Any, store: Callable[[Any, Any, Any], None]) -> None:
     )
 
 
+def _also(effect: Callable[[Any], object]) -> Callable[..., Any]:
+    """A change for `spoil` that leaves the result as it is, but has an effect."""
+
+    def change(result: Any, *_: Any, **__: Any) -> Any:
+        effect(result)
+        return result
+
+    return change
+
+
 def _keeps_gradients(owner: Any, set_to_none: bool = True) -> bool:
     return not set_to_none
 
@@ -56,19 +66,19 @@ def zero_grad_defines_undefined_gradients(torch: Any) -> None:
 @fault("lifetimes/Adamax", "leak")
 def step_leaks_a_scalar_tensor(torch: Any) -> None:
     leaked: list[Any] = []
-    spoil(torch.optim.Adamax, "step", always, lambda loss, *_, **__: (leaked.append(torch.tensor(0.5)), loss)[1])
+    spoil(torch.optim.Adamax, "step", always, _also(lambda loss: leaked.append(torch.tensor(0.5))))
 
 
 @fault("lifetimes/Adadelta", "leak")
 def step_leaks_a_native_scalar(torch: Any) -> None:
     malloc = ctypes.CDLL(None).malloc
-    spoil(torch.optim.Adadelta, "step", always, lambda loss, *_, **__: (malloc(16), loss)[1])
+    spoil(torch.optim.Adadelta, "step", always, _also(lambda loss: malloc(16)))
 
 
 @fault("lifetimes/nn.GroupNorm", "leak")
 def group_norm_keeps_its_graph(torch: Any) -> None:
     kept: list[Any] = []
-    spoil(torch.nn.GroupNorm, "forward", always, lambda result, *_: (kept.append(result.grad_fn), result)[1])
+    spoil(torch.nn.GroupNorm, "forward", always, _also(lambda result: kept.append(result.grad_fn)))
 
 
 @fault("grad/Tensor.grad", "accepted")
@@ -101,7 +111,7 @@ def module_conversion_drops_gradients(torch: Any) -> None:
         torch.nn.Module,
         "double",
         always,
-        lambda module, _: (torch.optim.SGD(module.parameters()).zero_grad(), module)[1],
+        _also(lambda module: module.zero_grad()),
     )
 
 

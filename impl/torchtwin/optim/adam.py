@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from torchtwin import Tensor
 
+from ._functional import step_once
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
 from ._rule import (
     Buffers,
@@ -69,3 +70,38 @@ class Adam(RuleOptimizer):
         if options["amsgrad"]:
             square = raise_to(state["max_exp_avg_sq"], square)
         add_quotient(param, mean, square.sqrt() * scale + eps, -rate)
+
+
+def adam(
+    params: list[Tensor],
+    grads: list[Tensor],
+    exp_avgs: list[Tensor],
+    exp_avg_sqs: list[Tensor],
+    max_exp_avg_sqs: list[Tensor],
+    state_steps: list[Tensor],
+    foreach: bool | None = None,
+    capturable: bool = False,
+    differentiable: bool = False,
+    fused: bool | None = None,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+    has_complex: bool = False,
+    decoupled_weight_decay: bool = False,
+    *,
+    amsgrad: bool,
+    beta1: float,
+    beta2: float,
+    lr: float | Tensor,
+    weight_decay: float,
+    eps: float,
+    maximize: bool,
+) -> None:
+    """One step of `Adam` on the given tensors. It finds complex parameters itself."""
+    entries = {"step": state_steps, "exp_avg": exp_avgs, "exp_avg_sq": exp_avg_sqs}
+    entries |= {"max_exp_avg_sq": max_exp_avg_sqs} if amsgrad else {}
+    states = [dict(zip(entries, row)) for row in zip(*entries.values(), strict=True)]
+    options: Options = {"lr": lr, "betas": (float(beta1), float(beta2)), "eps": eps, "weight_decay": weight_decay}
+    options |= {"amsgrad": amsgrad, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
+    options |= {"foreach": foreach, "fused": fused, "capturable": capturable}
+    unsupported = {"differentiable": differentiable, "grad_scale": grad_scale, "found_inf": found_inf}
+    step_once(Adam, params, grads, states, options, unsupported)

@@ -6,6 +6,7 @@ from typing import Any
 
 from torchtwin import Tensor
 
+from ._functional import step_once
 from ._options import Options, options_of
 from ._rule import (
     Buffers,
@@ -71,3 +72,29 @@ class SGD(RuleOptimizer):
                 add_scaled(velocity.mul_(momentum), grad, 1 - dampening)
             grad = add_scaled(grad.clone(), velocity, momentum) if nesterov else velocity
         add_scaled(param, grad, -lr)
+
+
+def sgd(
+    params: list[Tensor],
+    d_p_list: list[Tensor],
+    momentum_buffer_list: list[Tensor | None],
+    has_sparse_grad: bool = False,
+    foreach: bool | None = None,
+    fused: bool | None = None,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+    *,
+    weight_decay: float,
+    momentum: float,
+    lr: float,
+    dampening: float,
+    nesterov: bool,
+    maximize: bool,
+) -> None:
+    """One step of `SGD` on the given tensors. It fills in buffers that are None, and finds sparse gradients itself."""
+    states = [{"momentum_buffer": momentum_buffer_list[i]} if momentum != 0 else {} for i in range(len(params))]
+    options: Options = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
+    options |= {"nesterov": nesterov, "maximize": maximize, "foreach": foreach, "fused": fused}
+    step_once(SGD, params, d_p_list, states, options, {"grad_scale": grad_scale, "found_inf": found_inf})
+    if momentum != 0:
+        momentum_buffer_list[:] = [state["momentum_buffer"] for state in states]

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from typing import Any, Literal
 
-from torchtwin.nn import Module
-from torchtwin.nn.modules.batchnorm import _BatchNorm
-
 import torchtwin
 from torchtwin import Tensor
+from torchtwin.nn import Module
+from torchtwin.nn.modules.batchnorm import _BatchNorm
 
 from .lr_scheduler._base import LRScheduler, Rate, check_optimizer, per_group
 from .optimizer import Optimizer
@@ -90,7 +89,7 @@ class AveragedModel(Module):
 
     def update_parameters(self, model: Module) -> None:
         """Fold `model` into the average. Its buffers are averaged with `use_buffers`, and else copied."""
-        averaged = list(zip(self.module.parameters(), model.parameters()))
+        averaged: list[tuple[Tensor, Tensor]] = list(zip(self.module.parameters(), model.parameters()))
         copied = list(zip(self.module.buffers(), model.buffers()))
         if self.use_buffers:
             averaged, copied = averaged + copied, []

@@ -53,7 +53,10 @@ def _stepped(name: str, dtype: str = "float32", *, sparse: bool = False, **optio
 def of_optimizer(name: str) -> Iterator[Case]:
     takes = KINDS[name].takes
     yield from (_built(name, options) for options in _edge_options(name))
-    yield _stepped(name, sparse="dense" in takes, **({"weight_decay": 0.1} if {"dense", "sparse"} <= takes else {}))
+    if {"dense", "sparse"} <= takes:
+        yield _stepped(name, sparse=True, weight_decay=0.1)
+    else:
+        yield _stepped(name, sparse="dense" in takes)
     if "complex" not in takes:
         yield _stepped(name, "complex64")
     if "fused" in takes:
@@ -69,7 +72,7 @@ def of_parameters() -> Iterator[Case]:
     b = Builder()
     p, q = b.let("p", _matrix()), b.let("q", _matrix())
     opt = b.let("opt", torch.optim.SGD([p]))
-    lists = (p, [], [1.0], [p * 2], [{"params": host.set([p])}], [{"params": [p]}, {"params": [p]}], [{"lr": 0.1}])
+    lists: Any = (p, [], [1.0], [p * 2], [{"params": host.set([p])}], [{"params": [p]}, {"params": [p]}], [{"lr": 0.1}])
     mixed = ([("p", p), q], [{"params": [("p", p)]}, {"params": [q]}], [{"params": [p]}, q], [p, p])
     calls = [torch.optim.SGD(params) for params in (*lists, *mixed)]
     calls += [opt.add_param_group(group) for group in ({"params": [p]}, [q], {"params": [q * 2]})]

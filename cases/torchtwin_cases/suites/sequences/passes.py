@@ -67,7 +67,8 @@ def backward_retaining(w: World) -> None:
 
 
 def backward_creating(w: World) -> None:
-    _run(w, *_root(w), create_graph=True, **({"retain_graph": False} if w.chance(0.1) else {}))
+    root, upstream, reached = _root(w)
+    _run(w, root, upstream, reached, create_graph=True, **({"retain_graph": False} if w.chance(0.1) else {}))
 
 
 def backward_to_inputs(w: World) -> None:
@@ -77,6 +78,7 @@ def backward_to_inputs(w: World) -> None:
 
 
 def backward_from_two(w: World) -> None:
+    roots: Any
     roots, upstreams, reached = zip(_root(w), _root(w))
     with w.attempt("backward"):
         # `cpu` gives the tensor itself. It fails on a root that is None before the library has to name that error.

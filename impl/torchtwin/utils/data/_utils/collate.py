@@ -74,10 +74,10 @@ def _stack(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None = None)
 
 default_collate_fn_map: CollateMap = {
     Tensor: _stack,
-    float: lambda batch, collate_fn_map=None: torchtwin.tensor(batch, dtype=torchtwin.float64),
-    int: lambda batch, collate_fn_map=None: torchtwin.tensor(batch),
-    str: lambda batch, collate_fn_map=None: batch,
-    bytes: lambda batch, collate_fn_map=None: batch,
+    float: lambda batch, **_: torchtwin.tensor(batch, dtype=torchtwin.float64),
+    int: lambda batch, **_: torchtwin.tensor(batch),
+    str: lambda batch, **_: batch,
+    bytes: lambda batch, **_: batch,
 }
 
 
