@@ -17,13 +17,8 @@ import pytest
 from PIL import Image
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-# The sample has other checksums than the whole set. The script itself runs unchanged.
-LAUNCHER = """
-import runpy
-from torchtwin.vision.datasets import MNIST
-MNIST.resources = {resources!r}
-runpy.run_module("torchtwin_harness", run_name="__main__")
-"""
+# The sample has other checksums than the whole set. They are set as Python starts, so the script runs unchanged.
+STARTUP = "from torchtwin.vision.datasets import MNIST; MNIST.resources = {!r}"
 
 
 class Mirror(http.server.BaseHTTPRequestHandler):
@@ -57,8 +52,10 @@ def run(files, tmp_path):
     def example(name, *arguments):
         url = f"http://127.0.0.1:{server.server_port}"
         environment = os.environ | {"TORCHTWIN_MNIST_MIRRORS": f"{url}/broken {url}/sound", "no_proxy": "*"}
-        launcher = LAUNCHER.format(resources=[(file, hashlib.md5(body).hexdigest()) for file, body in files.items()])
-        command = [sys.executable, "-c", launcher, "run", EXAMPLES / name, "--data", tmp_path, *arguments]
+        checksums = [(file, hashlib.md5(body).hexdigest()) for file, body in files.items()]
+        (tmp_path / "sitecustomize.py").write_text(STARTUP.format(checksums))
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+        command = [sys.executable, "-m", "torchtwin_harness", "run", EXAMPLES / name, "--data", tmp_path, *arguments]
         printed = subprocess.check_output(command, env=environment, text=True)
         assert server.requests == ["broken", "sound"] * 4
         print(printed)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from typing import IO, Any
 
-from torchtwin.nn import functional as F
-
 import torchtwin as tt
 from torchtwin import Tensor
+from torchtwin.nn import functional as F
 
 from ._pillow import image_module
 

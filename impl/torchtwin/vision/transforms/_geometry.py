@@ -7,10 +7,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from torchtwin.nn import functional as F
-
 import torchtwin as tt
 from torchtwin import Tensor
+from torchtwin.nn import functional as F
 
 from .._pillow import image_module, is_image
 from ._pixels import get_dimensions
