@@ -101,6 +101,8 @@ class Checker:
             del pending[:count]
             now = time.monotonic()
             count = max(0, min(len(trials), int((deadline - now) * len(trials) / max(now - start, 1e-6))))
+            # A discarded guess is no case, and an id without one would drop out of the denominator.
+            count = count or int(all(trial.verdict.status == "discarded" for trial in trials))
         return trials
 
     def _groups(self, id: str, trials: list[Trial]) -> dict[tuple[str, str, Expectation | None], list[Trial]]:

@@ -285,6 +285,7 @@ class Tinygrad(Translator):
         super().__init__(f"import os; os.environ['DEV'] = {self._backend!r}\n{imports}", device)
         if self._backend == "CPU" and not _clang_has_bfloat16():
             self.dtypes = {name: source for name, source in self.dtypes.items() if name != "bfloat16"}
+            del self.table["Tensor.bfloat16"]
         self._dtype_names = {eval(source, self.transcript.values): name for name, source in self.dtypes.items()}
 
     @property
