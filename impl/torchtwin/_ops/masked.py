@@ -19,13 +19,13 @@ def _filled(input: Tensor, mask: Tensor | None, neutral: Number) -> Tensor:
     return input if mask is None else torch.where(_kept(input, mask), input, input.new_full((), neutral))
 
 
-def _limit(input: Tensor, sign: int) -> Number:
-    """The dtype's greatest value, or its least."""
-    if input.is_floating_point() or input.is_complex():
-        return sign * math.inf
-    if input.dtype is torch.bool:
-        raise NotImplementedError("masked: an op that orders elements is not defined for torch.bool")
-    return torch.iinfo(input.dtype).max if sign > 0 else torch.iinfo(input.dtype).min
+def _at_limit(input: Tensor, mask: Tensor | None, sign: int) -> Tensor:
+    """Hidden elements become the dtype's greatest value, or its least."""
+    if mask is None or input.is_floating_point():
+        return _filled(input, mask, sign * math.inf)
+    if input.is_complex() or input.dtype is torch.bool:
+        raise TypeError(f"masked: {input.dtype} has no extreme value to put in place of hidden elements")
+    return _filled(input, mask, torch.iinfo(input.dtype).max if sign > 0 else torch.iinfo(input.dtype).min)
 
 
 def _dims(input: Tensor, dim: Ints | None) -> tuple[int, ...]:
@@ -91,7 +91,7 @@ def amax(
     mask: Tensor | None = None,
 ) -> Tensor:
     """The largest kept element."""
-    return _filled(input, mask, _limit(input, -1)).amax(_dims(input, dim), keepdim).to(dtype or input.dtype)
+    return _at_limit(input, mask, -1).amax(_dims(input, dim), keepdim).to(dtype or input.dtype)
 
 
 @op("masked.")
@@ -104,7 +104,7 @@ def amin(
     mask: Tensor | None = None,
 ) -> Tensor:
     """The smallest kept element."""
-    return _filled(input, mask, _limit(input, 1)).amin(_dims(input, dim), keepdim).to(dtype or input.dtype)
+    return _at_limit(input, mask, 1).amin(_dims(input, dim), keepdim).to(dtype or input.dtype)
 
 
 @op("masked.")
@@ -116,8 +116,8 @@ def argmax(
     dtype: DType | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    """The index of the largest kept element."""
-    return _filled(input, mask, _limit(input, -1)).argmax(dim, keepdim).to(dtype or torch.int64)
+    """The index of the largest kept element. As in PyTorch, it has the input's dtype unless another is given."""
+    return _at_limit(input, mask, -1).argmax(dim, keepdim).to(dtype or input.dtype)
 
 
 @op("masked.")
@@ -129,8 +129,8 @@ def argmin(
     dtype: DType | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    """The index of the smallest kept element."""
-    return _filled(input, mask, _limit(input, 1)).argmin(dim, keepdim).to(dtype or torch.int64)
+    """The index of the smallest kept element. As in PyTorch, it has the input's dtype unless another is given."""
+    return _at_limit(input, mask, 1).argmin(dim, keepdim).to(dtype or input.dtype)
 
 
 @op("masked.")
@@ -172,7 +172,8 @@ def logsumexp(
     mask: Tensor | None = None,
 ) -> Tensor:
     """The logarithm of the sum of the kept elements' exponentials."""
-    return _filled(input, mask, _limit(input, -1)).logsumexp(_dims(input, dim), keepdim).to(dtype or input.dtype)
+    values = _filled(input, mask, -math.inf) if input.is_complex() else _at_limit(input, mask, -1)
+    return values.logsumexp(_dims(input, dim), keepdim).to(dtype or input.dtype)
 
 
 @op("masked.")
@@ -185,7 +186,7 @@ def logaddexp(
     other_mask: Tensor | None = None,
 ) -> Tensor:
     """log(exp(input) + exp(other)), where a hidden element adds nothing."""
-    first, second = _filled(input, input_mask, _limit(input, -1)), _filled(other, other_mask, _limit(other, -1))
+    first, second = _at_limit(input, input_mask, -1), _at_limit(other, other_mask, -1)
     return torch.logaddexp(first, second).to(dtype or input.dtype)
 
 
@@ -216,6 +217,8 @@ def _variance(
     """The variance before it is rounded, and the dtype to round it to."""
     if unbiased is not None and correction is not None:
         raise AssertionError("masked: give either unbiased or correction, not both")
+    if input.dtype is torch.bool:
+        raise RuntimeError("masked: a variance is not defined for torch.bool")
     if dtype is None:
         dtype = input.dtype if input.is_floating_point() or input.is_complex() else torch.float32
     values = input.to(torch.promote_types(dtype, torch.float32))
@@ -259,19 +262,19 @@ def std(
 @op("masked.")
 def softmax(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
     """The softmax of the kept elements, with zeros for the others."""
-    return _filled(input, mask, _limit(input, -1)).softmax(dim, dtype=dtype)
+    return _at_limit(input, mask, -1).softmax(dim, dtype=dtype)
 
 
 @op("masked.")
 def log_softmax(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
     """The logarithm of `softmax`."""
-    return _filled(input, mask, _limit(input, -1)).log_softmax(dim, dtype=dtype)
+    return _at_limit(input, mask, -1).log_softmax(dim, dtype=dtype)
 
 
 @op("masked.")
 def softmin(input: Tensor, dim: int, *, dtype: DType | None = None, mask: Tensor | None = None) -> Tensor:
     """The softmax of the kept elements' negatives."""
-    return (-_filled(input, mask, _limit(input, 1))).softmax(dim, dtype=dtype)
+    return (-_at_limit(input, mask, 1)).softmax(dim, dtype=dtype)
 
 
 @op("masked.")

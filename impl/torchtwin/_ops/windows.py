@@ -24,11 +24,24 @@ def _sampled(shape: Shape, length: int, symmetric: bool, dtype: DType) -> Tensor
     return shape(torch.arange(length, dtype=torch.float64) - half, half).to(dtype)
 
 
-def _window(name: str, shape: Shape, length: int, symmetric: bool, dtype: DType | None) -> Tensor:
+def _window(
+    name: str,
+    shape: Shape,
+    length: int,
+    symmetric: bool,
+    *,
+    dtype: DType | None = None,
+    layout: Any = torch.strided,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """These windows are no factories of the registry, which would make a sparse one on request."""
     dtype = dtype or torch.get_default_dtype()
+    if layout is not torch.strided:
+        raise ValueError(f"signal.windows.{name}: the layout must be torch.strided, got {layout}")
     if length < 0 or dtype not in (torch.float32, torch.float64):
         raise ValueError(f"signal.windows.{name}: needs M ≥ 0 and float32 or float64, got M={length} and {dtype}")
-    return _sampled(shape, length, symmetric, dtype)
+    return _sampled(shape, length, symmetric, dtype).to(device).requires_grad_(requires_grad)
 
 
 def _older(name: str, shape: Shape, length: int, periodic: bool, dtype: DType | None) -> Tensor:
@@ -66,14 +79,14 @@ def _require_positive(name: str, argument: str, value: float) -> None:
 
 
 def _declare(name: str, shape: Shape, summary: str, has_older_form: bool = False) -> None:
-    def window(M: int, *, sym: bool = True, dtype: DType | None = None) -> Tensor:
-        return _window(name, shape, M, sym, dtype)
+    def window(M: int, *, sym: bool = True, **options: Any) -> Tensor:
+        return _window(name, shape, M, sym, **options)
 
     def older(window_length: int, periodic: bool = True, *, dtype: DType | None = None) -> Tensor:
         return _older(name, shape, window_length, periodic, dtype)
 
     window.__doc__ = older.__doc__ = summary
-    op(f"signal.windows.{name}", factory=True)(window)
+    op(f"signal.windows.{name}")(window)
     if has_older_form:
         op(f"{name}_window", factory=True)(older)
 
@@ -104,41 +117,39 @@ def kaiser_window(
 _declare("hamming", _cosines(0.54, 0.46), "A raised cosine that cancels its first side lobe.")
 
 
-@op("signal.windows.", factory=True)
-def general_hamming(M: int, *, alpha: float = 0.54, sym: bool = True, dtype: DType | None = None) -> Tensor:
+@op("signal.windows.")
+def general_hamming(M: int, *, alpha: float = 0.54, sym: bool = True, **options: Any) -> Tensor:
     """alpha − (1 − alpha) cos(2πn / N)."""
-    return _window("general_hamming", _cosines(alpha, 1 - alpha), M, sym, dtype)
+    return _window("general_hamming", _cosines(alpha, 1 - alpha), M, sym, **options)
 
 
-@op("signal.windows.", factory=True)
-def general_cosine(M: int, *, a: Any, sym: bool = True, dtype: DType | None = None) -> Tensor:
+@op("signal.windows.")
+def general_cosine(M: int, *, a: Any, sym: bool = True, **options: Any) -> Tensor:
     """The sum of (−1)ᵏ a[k] cos(2πkn / N)."""
     if not hasattr(a, "__iter__"):
         raise TypeError(f"signal.windows.general_cosine: 'a' must be a list of weights, got {type(a).__name__}")
     if not (weights := tuple(a)):
         raise ValueError("signal.windows.general_cosine: 'a' needs at least one weight")
-    return _window("general_cosine", _cosines(*weights), M, sym, dtype)
+    return _window("general_cosine", _cosines(*weights), M, sym, **options)
 
 
-@op("signal.windows.", factory=True)
-def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, dtype: DType | None = None) -> Tensor:
+@op("signal.windows.")
+def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: Any) -> Tensor:
     """Kaiser's window, which a larger beta makes narrower."""
     if beta < 0:
         raise ValueError(f"signal.windows.kaiser: beta must not be negative, got {beta}")
-    return _window("kaiser", _bessel(beta), M, sym, dtype)
+    return _window("kaiser", _bessel(beta), M, sym, **options)
 
 
-@op("signal.windows.", factory=True)
-def gaussian(M: int, *, std: float = 1.0, sym: bool = True, dtype: DType | None = None) -> Tensor:
+@op("signal.windows.")
+def gaussian(M: int, *, std: float = 1.0, sym: bool = True, **options: Any) -> Tensor:
     """A bell curve of height 1, whose standard deviation is `std` points."""
     _require_positive("gaussian", "std", std)
-    return _window("gaussian", lambda offsets, _: (-((offsets / std) ** 2) / 2).exp(), M, sym, dtype)
+    return _window("gaussian", lambda offsets, _: (-((offsets / std) ** 2) / 2).exp(), M, sym, **options)
 
 
-@op("signal.windows.", factory=True)
-def exponential(
-    M: int, *, center: float | None = None, tau: float = 1.0, sym: bool = True, dtype: DType | None = None
-) -> Tensor:
+@op("signal.windows.")
+def exponential(M: int, *, center: float | None = None, tau: float = 1.0, sym: bool = True, **options: Any) -> Tensor:
     """exp(−|n − center| / tau)."""
     _require_positive("exponential", "tau", tau)
     if sym and center is not None:
@@ -147,4 +158,4 @@ def exponential(
     def shape(offsets: Tensor, half: float) -> Tensor:
         return (-(offsets if center is None else offsets + (half - center)).abs() / tau).exp()
 
-    return _window("exponential", shape, M, sym, dtype)
+    return _window("exponential", shape, M, sym, **options)

@@ -103,6 +103,6 @@ def _scored(family: Family, d: Draw) -> Any:
 #: For `lifetimes`.
 USES: dict[str, Use] = {
     **{name: partial(_scored, family) for name, family in FAMILIES.items()},
-    **{name: lambda d, make=make: make(d)(unit(d, 3, 3)) for name, make in TRANSFORMS.items()},  # type: ignore[misc]
+    **{name: lambda d, make=make: make(d)(unit(d, 3, 3)) for name, make in TRANSFORMS.items()},
     "kl_divergence": partial(_divergence, "Normal", "Normal"),
 }
