@@ -76,6 +76,8 @@ class Assembler:
         if self._draws(sample):
             b.do(torch.manual_seed(int(self.rng.integers(1000))))
         result = b.let("result", call(entry, bound, form))
+        if "nan" in axes and self.dtype == "bfloat16" and traits.reads_nan_bits(entry.path):
+            rule["kind"] = "metadata"
         judged = replace(self._rule, **rule) if rule else self._rule
         unique = properties(entry, sample, inputs.get("x"), result) if judged.kind != "metadata" else None
         b.observe("result", result, _METADATA if unique else None)
@@ -86,7 +88,8 @@ class Assembler:
         if written and parts:
             _observe_write(b, *written, parts[0], judged if not (unique or leaves) else None)
         if inputs and sum(data.numel for data in sample.tensors) <= _SMALL:
-            b.observe("inputs", inputs, Rule(judged.kind if judged.kind != "metadata" else "exact", "mutation"))
+            kind = judged.kind if judged.kind != "metadata" else "exact"
+            b.observe("inputs", inputs, Rule(kind, "mutation", precision=judged.precision))
         if inputs and parts:
             named = {f"result{'' if len(parts) == 1 else [i]}": part for i, part in enumerate(parts[:3])}
             b.observe("shared memory", probe("aliases", named | inputs), _ALIAS)

@@ -86,6 +86,8 @@ trusts_its_arguments = _names("as_strided.* native_.* F.ctc_loss F.embedding_bag
 overruns_when_long = _names(r"fft\.i?[rh]fft[2n]")
 #: One of their operands must be sorted.
 needs_order = _names("searchsorted bucketize histogram.*")
+#: They read the bits of a NaN, which the cast that makes a bfloat16 input does not keep.
+reads_nan_bits = _names("signbit copysign hash_tensor")
 #: Its result depends on strides, and not on elements alone.
 reads_storage = _names("as_strided.* resize_.*")
 
