@@ -85,6 +85,8 @@ class GroupStep {
                         "too many state entries for a fused step");
   }
 
+  void reserve(int64_t count) { jobs_.reserve(count); }
+
   // Queues the parameter's update, unless it needs the plain rule: then nothing has changed.
   bool add(const Tensor& param, PyObject* states) {
     if (!is_plain(param.ptr()) || !is_plain(param->grad.ptr()) || !is_laid_out_like(param->grad, param)) return false;
@@ -232,6 +234,7 @@ void fused_step(std::string_view kernel, const Object& params, const Object& sta
   const Object all = as_tuple(params), buffers = as_tuple(buffer_names), scalars = as_tuple(scalar_names);
   const bool may_fuse = PyDict_Check(states.ptr()) && !thread_state().function_modes;
   GroupStep step(kernel, items_of(buffers.ptr()), items_of(scalars.ptr()), advance);
+  step.reserve(items_of(all.ptr()).size());
   for (PyObject* item : items_of(all.ptr())) {
     const Tensor param = from_python<Tensor>(item);
     if (!param->grad || (may_fuse && step.add(param, states.ptr()))) continue;

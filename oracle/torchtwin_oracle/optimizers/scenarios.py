@@ -32,6 +32,15 @@ def undefined(t: Trajectory) -> None:
     t.assigned(STEPS, lambda g, i: Sym([g, None, g])[i % 3], lambda g, i: Sym([None, g])[i >= 7], lambda g, i: None)
 
 
+def together(t: Trajectory) -> None:
+    """Several parameters for a step over all at once. They start together, which PyTorch's fused SGD needs."""
+    for _ in range(4):
+        t.param()
+    t.optimizer()
+    # PyTorch's foreach SGD overwrites the gradients under `nesterov`.
+    t.assigned(STEPS, lambda g, i: Sym([g, None, g])[i % 3], lambda g, i: None, watch_gradients=False)
+
+
 def zeros(t: Trajectory) -> None:
     """A gradient of zeros is a step like any other: moments fade, weights decay and the count goes up."""
     t.param()

@@ -30,8 +30,9 @@ _VARIANTS = {
     "complex": _Variant(scenarios.dense, dtypes=("complex64", "complex128"), needs="complex"),
     "half": _Variant(scenarios.dense, dtypes=("bfloat16", "float16"), needs="dense"),
     "sparse": _Variant(scenarios.sparse, needs="sparse"),
-    "foreach": _Variant(scenarios.undefined, {"foreach": True}, needs="foreach"),
-    "fused": _Variant(scenarios.undefined, {"fused": True}, needs="fused"),
+    # PyTorch's own forms of a step agree only to float32, in which they keep their scalars.
+    "foreach": _Variant(scenarios.together, {"foreach": True}, ("float32",), needs="foreach"),
+    "fused": _Variant(scenarios.together, {"fused": True}, ("float32",), needs="fused"),
     "differentiable": _Variant(scenarios.differentiable, dtypes=("float64",), needs="differentiable"),
     "large": _Variant(scenarios.large, weight=0.5),
     **{

@@ -108,7 +108,7 @@ class Trajectory:
             self.observe()
         self._done += count
 
-    def assigned(self, count: int, *feeds: Feed) -> None:
+    def assigned(self, count: int, *feeds: Feed, watch_gradients: bool = True) -> None:
         """Steps on gradients assigned by hand. The first parameters get theirs through `feeds`."""
         if self.kind == "LBFGS":
             return self.closed(count)
@@ -120,7 +120,8 @@ class Trajectory:
             self.b.do(self.opt.step())
 
         self.steps(count, body)
-        self.b.observe("gradients after the step", [p.it.grad for p in self.params], self.rule("mutation"))
+        if watch_gradients:
+            self.b.observe("gradients after the step", [p.it.grad for p in self.params], self.rule("mutation"))
 
     def loss(self, p: Param, i: Any) -> Any:
         if self.sparse:
