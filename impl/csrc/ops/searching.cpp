@@ -30,6 +30,10 @@ void find_places(int64_t* out, const T* sorted, int64_t n, const T* values, int6
 
 Tensor sorted_places(const Tensor& sequence, const Tensor& input, bool right) {
   const NoGrad no_grad;
+  require(sequence.dim() == 1 || (sequence.dim() > 1 && sequence.dim() == input.dim() &&
+                                  std::equal(input.sizes().begin(), input.sizes().end() - 1, sequence.sizes().begin())),
+          "searchsorted: expected one sequence, or one for each row of values; got shapes ", sequence.sizes(), " and ",
+          input.sizes());
   require_dtype("searchsorted", input.dtype(), kReals);
   const DType dtype = is_floating(input.dtype()) ? compute_dtype(input.dtype()) : DType::Int64;
   const Tensor sorted = dense(sequence, dtype), values = dense(input, dtype);
@@ -78,6 +82,7 @@ Tensor even_bins(const Tensor& given_edges, const Tensor& input) {
 // The indices that put the rows of a matrix in dictionary order, with NaN last.
 Tensor row_order(const Tensor& input) {
   const NoGrad no_grad;
+  require(input.dim() == 2, "unique: expected a matrix, got shape ", input.sizes());
   const Tensor rows = dense(input, is_floating(input.dtype()) ? DType::Float64 : DType::Int64);
   const int64_t count = rows.size(0), width = rows.size(1);
   const Tensor order = empty({count}, DType::Int64);

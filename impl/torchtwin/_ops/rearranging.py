@@ -38,9 +38,9 @@ def rot90(input: Tensor, k: int = 1, dims: Ints = (0, 1)) -> Tensor:
 
 
 @op(method=True)
-def roll(input: Tensor, shifts: Ints, dims: Ints = ()) -> Tensor:
+def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
     """Shifts elements along each of `dims`, or along the flattened tensor, bringing round those that fall off."""
-    if len(shifts) != max(len(dims), 1):
+    if len(shifts) != len(dims or [0]):
         raise RuntimeError(f"roll: expected one shift for each dimension, got shifts {shifts} and dims {dims}")
     if not dims:
         return roll(input.reshape(-1), shifts, (0,)).view(input.shape)

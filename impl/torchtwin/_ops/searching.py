@@ -39,9 +39,6 @@ def searchsorted(
         raise RuntimeError(f"searchsorted: side must be 'left' or 'right' and agree with right={right}, got {side!r}")
     common = common_dtype(sorted_sequence, input)
     sequence, values = _as(sorted_sequence, common), _as(input, common)
-    if sequence.dim() == 0 or (sequence.dim() > 1 and sequence.shape[:-1] != values.shape[:-1]):
-        shapes = f"{tuple(sequence.shape)} and {tuple(values.shape)}"
-        raise RuntimeError(f"searchsorted: expected one sequence, or one for each row of values; got shapes {shapes}")
     if sorter is not None:
         if sorter.shape != sequence.shape or sorter.dtype is not torch.int64:
             raise RuntimeError(f"searchsorted: the sorter must be int64 of shape {tuple(sequence.shape)}")

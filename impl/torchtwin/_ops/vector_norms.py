@@ -34,7 +34,7 @@ def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor)
     return slope * (grad / result.pow(ord - 1)).masked_fill(result == 0, 0)
 
 
-@op(method=True)
+@op()
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -53,6 +53,18 @@ def norm(
     if dim is not None and len(dim) > 2:
         raise RuntimeError(f"norm: the Frobenius norm takes at most 2 dimensions, got {dim}")
     return _vector_norm(input, 2, dim, keepdim, dtype=dtype, out=out)
+
+
+@op("norm", function=False, method=True)
+def _norm_method(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Ints | None = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor:
+    """As `torch.norm`, which has `out` before `dtype`."""
+    return norm(input, p, dim, keepdim, None, dtype)
 
 
 @op(out=True)

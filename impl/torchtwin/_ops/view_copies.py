@@ -85,6 +85,16 @@ def slice_scatter(
 
 
 @op(method=True)
+def slice_inverse(
+    input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Tensor:
+    """Given that `input` is this slice of `src`, a view of it that is laid out as `src`."""
+    if sliced(src, dim, start, end, step).shape != input.shape:
+        raise RuntimeError(f"slice_inverse: shape {tuple(input.shape)} is not that slice of {tuple(src.shape)}")
+    return input.as_strided(src.shape, src.stride(), src.storage_offset())
+
+
+@op(method=True)
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with `src` on a diagonal."""
     return _with_written("diagonal_scatter", input, src, lambda copy: copy.diagonal(offset, dim1, dim2))
