@@ -58,7 +58,10 @@ const Family family([] {
       [](const Dims& sizes, MaybeDType dtype, MaybeFormat format, const Into& into) {
         if (into.tensor) {
           require(!format, "empty: give out= or memory_format=, not both");
-          return prepare_out("empty", into.tensor, sizes, {}, *dtype, false), into.tensor;
+          const bool resizes = into.tensor.sizes() != sizes;
+          prepare_out("empty", into.tensor, sizes, {}, *dtype, false);
+          if (resizes) bump_version(into.tensor);
+          return into.tensor;
         }
         return format ? make_strided(sizes, format_strides(sizes, *format), dtype) : make(sizes, dtype);
       },

@@ -99,6 +99,8 @@ def index_reduce(
     expected = [index.numel() if d == dim else size for d, size in enumerate(input.shape or [1])]
     if list(source.shape or [1]) != expected:
         raise RuntimeError(f"index_reduce: expected a source of shape {tuple(expected)}, got {tuple(source.shape)}")
+    if not include_self and (input.dtype is torch.bool or input.is_complex()):
+        raise NotImplementedError(f"index_reduce: include_self=False is not defined for {input.dtype}")
     if index.numel() and not index.is_meta and not 0 <= index.min() <= index.max() < (input.shape or [1])[dim]:
         error = IndexError if input.dim() > 1 else RuntimeError
         raise error(f"index_reduce: {index} has an index outside dimension {dim} of {tuple(input.shape)}")
