@@ -246,7 +246,8 @@ def _declare_fractional(rank: int) -> None:
             # In two dimensions the width's sample comes first.
             along = samples.detach()[: planes[0], :, 1 - d if rank == 2 else d]
             starts.append(_fractional_starts(along, size - width, count))
-        return torch._max_from_starts(name, input, kernel, starts)
+        values, indices = torch._max_from_starts(name, input, kernel, starts)
+        return values, indices
 
     @op(f"nn.functional.{name}")
     def fractional_max_pool(
