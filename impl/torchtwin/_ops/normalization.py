@@ -65,7 +65,7 @@ def instance_norm(
     merged = input.contiguous().view(1, batch * channels, *input.shape[2:])
     result = torch.batch_norm(merged, scale, shift, means, variances, True, momentum, eps, False)
     for running, updated in ((running_mean, means), (running_var, variances)):
-        if running is not None and updated is not None and batch:
+        if running is not None and updated is not None:
             running.detach().copy_(updated.view(batch, channels).mean(0))
     return result.view(input.shape)
 
