@@ -196,6 +196,9 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     # A domain's step is dozens of ops.
     repeats = context.by_depth(20, 30, 300) if name in _DOMAINS else context.by_depth(40, 100, 1000)
     for measure, (count, least) in _MEASURES.items():
+        # Its collections are slow, and the domains are many.
+        if measure == "objects" and name in _DOMAINS and context.depth != "deep":
+            continue
         b = Builder()
         step = b.function("step", (), (SUBJECTS | _DOMAINS)[name](b))
         # What is not a cycle has to be freed by its count alone.
