@@ -20,13 +20,11 @@ Tensor element_index(const char* op, const Tensor& input, int64_t dim, const Ten
   return to(index, DType::Int64);
 }
 
-// Checks an index that has an element for each slice, and gives it as int64, ready to broadcast against `input`.
-Tensor slice_index(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
-                   ErrorType range_error = IndexError) {
+// Likewise for an index that has an element for each slice, which is made ready to broadcast against `input`.
+Tensor slice_index(const char* op, const Tensor& input, int64_t dim, const Tensor& index) {
   require<IndexError>(index.dim() <= 1, op, ": the index must be a vector, got shape ", index.sizes());
   require(is_index(index), op, ": the index must be of int64 or int32, got ", index.dtype());
   const Tensor wide = to(index, DType::Int64);
-  require_in_range(range_error, op, wide, input.size(dim));
   Geometry geometry{Dims(std::max<int64_t>(input.dim(), 1), 1), Dims(std::max<int64_t>(input.dim(), 1)), wide.offset()};
   geometry.sizes[dim] = wide.numel(), geometry.strides[dim] = wide.stride(0);
   return shallow_copy(wide, std::move(geometry));
@@ -128,7 +126,9 @@ void write_slices(const char* op, const Tensor& input, int64_t dim, const Tensor
     throw_error(shape.size() != expected.size() || shape[dim] != expected[dim] ? count_error : RuntimeError,
                 {op, ": ", index.numel(), " indices into dimension ", dim, " of ", input.sizes(),
                  " need a source of shape ", expected, ", got ", source.sizes()});
-  scatter_elements(input, dim, slice_index(op, input, dim, index, range_error), expand(source, shape), combine);
+  const Tensor places = slice_index(op, input, dim, index);
+  require_in_range(range_error, op, places, input.size(dim));
+  scatter_elements(input, dim, places, expand(source, shape), combine);
 }
 
 Tensor slices_of_grad(const Backward& b, int64_t dim) {
@@ -165,6 +165,7 @@ Tensor index_fill_(const Tensor& input, int64_t dim, const Tensor& index, const 
                       Recording::kInPlace);
   Dims sizes = input.dim() ? input.sizes() : Dims{1};
   const Tensor places = slice_index("index_fill", input, dim, where(lt(index, 0), index + sizes[dim], index));
+  require_in_range(IndexError, "index_fill", places, sizes[dim]);
   sizes[dim] = index.numel();
   scatter_elements(input, dim, places, spread("index_fill", item(value), input, sizes), Combine::Replace);
   return recording.save(index).finish(input, [dim](Backward& b) {
@@ -244,11 +245,12 @@ Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
   require(input.dim() || index.numel() == 1, "index_select: a 0-dim tensor takes one index, got ", index.numel());
   Recording recording("IndexSelectBackward0", {input});
   const bool says_index_error = input.size(dim) && (dim != 1 || input.dim() < 2);
-  const Tensor places = slice_index("index_select", input, dim, index, says_index_error ? IndexError : RuntimeError);
+  const Tensor places = slice_index("index_select", input, dim, index);
   Dims sizes = input.sizes();
   if (input.dim()) sizes[dim] = index.numel();
   const Tensor result = empty(sizes, input.dtype());
-  gather_elements(result, resolved(input), dim, input.dim() ? places : view(places, {}));
+  if (!result.numel() || !gather_elements(result, resolved(input), dim, input.dim() ? places : view(places, {})))
+    require_in_range(says_index_error ? IndexError : RuntimeError, "index_select", places, input.size(dim));
   return recording.save(index).finish(
       result, [dim](Backward& b) { b.give(0, index_add_(zeros_for(b, 0), dim, b.saved(0), b.grad(), 1)); });
 }

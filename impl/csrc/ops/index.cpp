@@ -18,10 +18,14 @@ Tensor nonzero_rows(const Tensor& input) {
   const int64_t last = input.dim() - 1, width = input.sizes()[last];
   Dims position(last);
   const uint8_t* const flags = mask.data<uint8_t>();
-  for (int64_t start = 0, found = 0; start < numel && found < count; start += width) {
+  // Every column is written, and kept only if flagged; stopping at the last flag keeps those writes in bounds.
+  int64_t end = numel;
+  while (!flags[end - 1]) --end;
+  for (int64_t start = 0, found = 0; start < end; start += width) {
     const int64_t before = found;
     int64_t* const columns = out + last * count;
-    for (int64_t j = 0; j < width && found < count; ++j) columns[found] = j, found += flags[start + j] != 0;
+    for (int64_t j = 0, n = std::min(width, end - start); j < n; ++j)
+      columns[found] = j, found += flags[start + j] != 0;
     for (int64_t d = 0; d < last; ++d) std::fill(out + d * count + before, out + d * count + found, position[d]);
     for (int64_t d = last - 1; d >= 0 && ++position[d] == input.sizes()[d]; --d) position[d] = 0;
   }

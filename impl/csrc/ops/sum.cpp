@@ -25,7 +25,16 @@ template <class T, class In>
 void sum_rows(T* __restrict total, const In* data, int64_t rows, int64_t columns, int64_t stride) {
   std::fill_n(total, columns, T(0));
   if constexpr (std::is_floating_point_v<T>) {
-    tuned<RunKernels<T>>().add_rows(total, data, rows, columns, stride);
+    const auto add_rows = tuned<RunKernels<T>>().add_rows;
+    // Rows narrower than a vector are first summed in groups, each taken as one wide row.
+    constexpr int64_t kGroup = 16;
+    if (columns < kGroup && columns == stride && rows >= 4 * kGroup) {
+      T wide[kGroup * kGroup] = {};
+      add_rows(wide, data, rows / kGroup, kGroup * columns, kGroup * columns);
+      add_rows(total, wide, kGroup, columns, columns);
+      data += (rows - rows % kGroup) * stride, rows %= kGroup;
+    }
+    add_rows(total, data, rows, columns, stride);
   } else {
     for (int64_t i = 0; i < rows; ++i)
       for (int64_t j = 0; j < columns; ++j) total[j] += data[i * stride + j];
