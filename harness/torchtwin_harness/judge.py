@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.observations import Fields, Opaque, Outcome, Raised, Unobserved
-from torchtwin_cases.program import Program, Rule, walk
+from torchtwin_cases.program import Probe, Program, Rule, walk
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, TensorValue, is_inexact, rounded
 from torchtwin_cases.verdict import Verdict
@@ -228,7 +228,10 @@ class Judge:
     @cached_property
     def _input_size(self) -> float:
         inputs = [data for data in self._inputs if is_inexact(data.dtype)] or self._inputs
-        return max((numerics.largest(data.array()) for data in inputs), default=1.0)
+        size = max((numerics.largest(data.array()) for data in inputs), default=1.0)
+        # The terms of a gradient are products with the upstream one, whose elements reach 2.
+        pulled = any(type(node) is Probe and node.name == "upstream" for node in walk(self.case.program))
+        return size * (2 if pulled else 1)
 
     def precise(self, index: int, path: Path, like: TensorValue) -> np.ndarray | None:
         """The reference's answer in higher precision at one place, if there is one."""
