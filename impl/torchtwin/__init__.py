@@ -28,7 +28,7 @@ from torchtwin._tensor.legacy import (
 )  # fmt: skip
 from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from torchtwin._C import Generator, default_generator
-from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state, thread_safe_generator
 from torchtwin._settings import *
 from torchtwin.overrides import DisableTorchFunction, DisableTorchFunctionSubclass
 from torchtwin import _ops

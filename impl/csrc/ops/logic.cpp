@@ -34,12 +34,12 @@ const Elementwise bitwise_not = elementwise<kBits>("bitwise_not(input)", kCommon
   else
     return ~x;
 });
-const Elementwise bitwise_and =
-    elementwise<kBits>("bitwise_and(input: Either, other)", kCommonType, [](auto a, auto b) { return a & b; });
-const Elementwise bitwise_or =
-    elementwise<kBits>("bitwise_or(input: Either, other)", kCommonType, [](auto a, auto b) { return a | b; });
-const Elementwise bitwise_xor =
-    elementwise<kBits>("bitwise_xor(input: Either, other)", kCommonType, [](auto a, auto b) { return a ^ b; });
+const Elementwise bitwise_and = elementwise<kBits | kWideUnsigned>("bitwise_and(input: Either, other)", kCommonType,
+                                                                   [](auto a, auto b) { return a & b; });
+const Elementwise bitwise_or = elementwise<kBits | kWideUnsigned>("bitwise_or(input: Either, other)", kCommonType,
+                                                                  [](auto a, auto b) { return a | b; });
+const Elementwise bitwise_xor = elementwise<kBits | kWideUnsigned>("bitwise_xor(input: Either, other)", kCommonType,
+                                                                   [](auto a, auto b) { return a ^ b; });
 const Elementwise left_shift =
     elementwise<kIntegers>("bitwise_left_shift(input: Either, other)", kCommonType,
                            []<class T>(T x, T count) -> T { return shifts_out(count) ? 0 : x << count; });
@@ -80,7 +80,7 @@ const Family family([] {
   def("_rlshift(input, other)", reflected<left_shift>, kOperator).as_operator("__rlshift__");
   def("_rrshift(input, other)", reflected<right_shift>, kOperator).as_operator("__rrshift__");
 
-  constexpr DTypeSet kTestable = kAll | kComplex32, kOrdered = kBool | kReals;
+  constexpr DTypeSet kTestable = kAll | kComplex32 | kWideUnsigned, kOrdered = kBool | kReals;
   def(elementwise<kTestable>("isnan(input)", kCommonType, [](auto x) { return is_nan(x); }), kCommon);
   def(elementwise<kTestable>("isinf(input)", kCommonType, [](auto x) { return is_infinite(x); }), kCommon);
   def(elementwise<kTestable>("isfinite(input)", kCommonType,

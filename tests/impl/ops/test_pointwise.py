@@ -219,3 +219,10 @@ def test_a_refusal_leaves_the_destination(write, error, message):
     with pytest.raises(error, match=message):
         write(x)
     assert x.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64])
+def test_wide_unsigned_integers_keep_their_top_bit_through_bitwise_ops(dtype):
+    top = 1 << (8 * dtype.itemsize - 1)
+    a, b = tensor([top + 1], dtype=dtype), tensor([top + 2], dtype=dtype)
+    assert [(a & b).item(), (a | b).item(), (a ^ b).item(), a.isfinite().item()] == [top, top + 3, 3, True]
