@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import torchtwin as torch
@@ -27,6 +28,10 @@ def _transformed(
     import numpy as np
 
     sizes = [size or input.size(dim) for dim in dims]
+    # NumPy computes an unscaled transform in double precision, which takes four times as long. Scaling one back costs
+    # a rounding, so small ones, whose results may be exact, are left as they are.
+    if scaling == 0 and dtype.to_real() is torch.float32 and input.numel() > 4096:
+        return _transformed(routine, input, dims, 2, dtype, size).mul_(math.prod(sizes))
     norm = _NORMS[2 - scaling if routine.startswith("i") else scaling]
     with np.errstate(all="ignore"):
         array = getattr(np.fft, routine)(array_of(input), sizes, dims, norm)

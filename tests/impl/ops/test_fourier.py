@@ -19,6 +19,11 @@ def test_transforms_pad_cut_and_scale_as_scipys_do(kind, norm):
     assert torch.autograd.gradcheck(lambda x: ours(x, (3, 6), (2, 0), norm), (x.requires_grad_(),))
 
 
+def test_a_long_single_precision_transform_is_unscaled():
+    x = torch.linspace(0, 999, 6000).sin().view(60, 100)
+    assert_close(torch.fft.rfft2(x), torch.fft.rfft2(x.double()).cfloat(), rtol=0, atol=1e-3)
+
+
 def test_the_transformed_dimension_is_innermost():
     assert torch.fft.rfft(torch.ones(4, 5, 6), dim=0).stride() == (1, 18, 3)
 
