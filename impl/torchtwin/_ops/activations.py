@@ -81,7 +81,7 @@ def rrelu(
     if lower > upper:
         raise RuntimeError(f"rrelu: lower {lower} is above upper {upper}")
     if training:
-        return input * torch._rrelu_slopes(input, lower, upper, generator)
+        return input.contiguous() * torch._rrelu_slopes(input, lower, upper, generator)
     return torch._leaky_relu(input, (lower + upper) / 2)
 
 

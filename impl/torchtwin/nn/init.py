@@ -59,9 +59,8 @@ def trunc_normal_(
     mass = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2
     peak = -0.5 * ((min(max(mean, a), b) - mean) / std) ** 2
 
-    def propose() -> tuple[Tensor, Tensor]:
-        """A value for every element, and which of them are rejected."""
-        values = torch.empty_like(tensor)
+    def propose(values: Tensor) -> tuple[Tensor, Tensor]:
+        """Draws into `values`, and tells which of them are rejected."""
         if mass > 0.3:
             values.normal_(mean, std, generator=generator)
             return values, (values < a) | (values > b)
@@ -71,9 +70,9 @@ def trunc_normal_(
         return values, torch.empty_like(tensor).uniform_(generator=generator).log() > log_chance
 
     with torch.no_grad():
-        kept, pending = propose()
+        kept, pending = propose(tensor)  # its layout decides how normals are drawn
         while pending.any():
-            fresh, rejected = propose()
+            fresh, rejected = propose(torch.empty_like(tensor))
             kept, pending = torch.where(pending, fresh, kept), pending & rejected
         return tensor.copy_(kept)
 

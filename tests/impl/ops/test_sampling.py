@@ -72,6 +72,11 @@ def test_a_conjugate_view_reads_back_what_was_drawn():
     )
 
 
+def test_a_truncated_normal_draws_as_the_tensors_own_layout_does():
+    torch.manual_seed(285)
+    assert torch.nn.init.trunc_normal_(torch.zeros(5, 14)[:, ::2])[0, 0].item() == pytest.approx(1.6856195)
+
+
 def test_normals_do_not_depend_on_the_number_of_threads():
     before, draws = torch.get_num_threads(), []
     for threads in (1, 2):
