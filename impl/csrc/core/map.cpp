@@ -1,5 +1,7 @@
 #include "core/map.h"
 
+#include <cstring>
+
 #include "core/cast.h"
 #include "core/parallel.h"
 #include "kernels/transpose.h"
@@ -147,17 +149,30 @@ template <class Copy>
 bool copy_in_tiles(const Tensor& to, const Tensor& from, int64_t dim, const Copy& copy) {
   Dims sizes = to.sizes();
   const StridedLoop::Operand target = loop_operand(to, sizes), source = loop_operand(from, sizes);
-  const int64_t width = std::exchange(sizes[dim], 1), stretch = width < 16 ? 256 : 64;
+  const int64_t width = std::exchange(sizes[dim], 1);
   const int64_t to_step = target.strides[dim] * target.itemsize, from_step = source.strides[dim] * source.itemsize;
+  constexpr int64_t kRows = 64, kRowBytes = 128;
+  const bool transposes = width >= 16 && from_step == source.itemsize;
+  const int64_t stretch = transposes ? kRows : 4 * kRows, band = transposes ? kRowBytes / from_step : width;
   const StridedLoop walk(sizes, {target, source});
   if (walk.run_length() < 16) return false;
   const Unlocked unlocked(to.numel(), {to, from});
   parallel_for(walk.count(), std::max(stretch, kGrain / width), [&](int64_t begin, int64_t end) {
     walk.for_each_run(begin, end, [&](char* const* data, const int64_t* steps, int64_t length) {
       for (int64_t done = 0; done < length; done += stretch) {
-        char* places[] = {data[0] + done * steps[0], data[1] + done * steps[1]};
-        for (int64_t j = 0; j < width; ++j, places[0] += to_step, places[1] += from_step)
-          copy(places, steps, std::min(stretch, length - done));
+        const int64_t n = std::min(stretch, length - done);
+        for (int64_t first = 0; first < width; first += band) {
+          const int64_t columns = std::min(band, width - first);
+          char* places[] = {data[0] + done * steps[0] + first * to_step, data[1] + done * steps[1] + first * from_step};
+          // Rows that lie a power of two apart would push each other out of the cache, so they are staged.
+          alignas(64) char staged[kRows][kRowBytes];
+          for (int64_t i = 0; transposes && i < n; ++i)
+            std::memcpy(staged[i], places[1] + i * steps[1], columns * from_step);
+          if (transposes) places[1] = staged[0];
+          const int64_t tile_steps[] = {steps[0], transposes ? kRowBytes : steps[1]};
+          for (int64_t j = 0; j < columns; ++j, places[0] += to_step, places[1] += from_step)
+            copy(places, tile_steps, n);
+        }
       }
     });
   });

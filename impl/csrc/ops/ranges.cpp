@@ -111,16 +111,20 @@ Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset, MaybeDTyp
   require_dtype(op, dtype.value_or(DType::Int64), kReals);
   offset = std::clamp(offset, -rows, columns);
   const int64_t first = is_upper ? 0 : std::max<int64_t>(-offset, 0);
-  const int64_t end = columns == 0 ? 0 : is_upper ? std::min(rows, columns - offset) : rows;
+  const int64_t end = columns == 0 ? 0 : is_upper ? std::min<__int128>(rows, __int128{columns} - offset) : rows;
   const auto span = [=](int64_t row) {
-    const int64_t cut = std::clamp<int64_t>(row + offset + !is_upper, 0, columns);
+    const int64_t cut = std::clamp<__int128>(__int128{row} + offset + !is_upper, 0, columns);
     return is_upper ? std::pair(cut, columns) : std::pair(int64_t{0}, cut);
   };
-  int64_t count = 0;
-  for (int64_t row = first; row < end; ++row) {
-    count += span(row).second - span(row).first;
-    require(count >= 0 && count < int64_t{1} << 40, op, ": a matrix of ", Dims{rows, columns}, " is too large");
-  }
+  // The sum of clamp(i, 0, columns) over i < k.
+  const auto area = [columns](__int128 k) {
+    const __int128 rising = std::clamp<__int128>(k, 0, columns);
+    return rising * (rising - 1) / 2 + std::max<__int128>(k - columns, 0) * columns;
+  };
+  const __int128 shift = __int128{offset} + !is_upper, left = area(shift + rows) - area(shift);
+  const __int128 total = is_upper ? __int128{rows} * columns - left : left;
+  require(total < INT64_MAX / 16, op, ": a matrix of ", Dims{rows, columns}, " is too large");
+  const int64_t count = total;
   const Tensor result = empty({2, count}, DType::Int64);
   int64_t* out = result.data<int64_t>();
   for (int64_t row = first; row < end; ++row) {

@@ -88,6 +88,12 @@ def test_triangle_indices_agree_with_numpy(offset):
     assert_equal(torch.triu_indices(5, 4, offset).numpy(), numpy.stack(numpy.triu_indices(5, offset, 4)))
 
 
+def test_triangle_indices_of_a_vast_matrix_come_or_are_refused_at_once():
+    assert torch.triu_indices(2**62, 2).tolist() == [[0, 0, 1], [0, 1, 1]]
+    with pytest.raises(RuntimeError, match="too large"):
+        torch.tril_indices(2**63 - 1, 3)
+
+
 def test_matrices_are_built_from_blocks_and_diagonals():
     assert torch.block_diag(tensor([1, 2]), tensor(3.5)).tolist() == [[1, 2, 0], [0, 0, 3.5]]
     assert torch.zeros(5, 2).fill_diagonal_(1, wrap=True).tolist() == [[1, 0], [0, 1], [0, 0], [1, 0], [0, 1]]
