@@ -9,6 +9,7 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.dimensions import along, wrap_dim
 from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.row_major_out import written
 from torchtwin._ops.signatures import DType, Ints
 from torchtwin._ops.through_numpy import array_of, tensor_of
 
@@ -44,7 +45,7 @@ def _transformed(
 def _fft_c2c(input: Tensor, dims: Ints, scaling: int, forward: bool) -> Tensor:
     if not dims:
         return input.clone()
-    return _transformed("fftn" if forward else "ifftn", input, dims, scaling, input.dtype)
+    return _transformed("fftn" if forward else "ifftn", input, dims, scaling, input.dtype.to_complex())
 
 
 @derivative("_fft_c2c")
@@ -125,29 +126,47 @@ def _transform(kind: str, name: str, input: Tensor, sizes: Ints | None, dims: In
     if kind == "ihfft":
         halves = _fft_r2c(input, dims[-1:], scaling).conj_physical()
         return _fft_c2c(halves, dims[:-1], scaling, False) if dims[:-1] else halves
-    input = input.to(input.dtype.to_complex())
+    # The layout follows the input's, which a cast can change. PyTorch casts for all but these two.
+    if name not in ("fft.fft", "fft.ifft"):
+        input = input.to(input.dtype.to_complex())
     if not to_real:
         return _fft_c2c(input, dims, scaling, forward)
     input = _fft_c2c(input, dims[:-1], scaling, forward) if dims[:-1] else input
-    return _fft_c2r(input.conj() if forward else input, dims[-1], scaling, lengths[-1])
+    return _fft_c2r(input.conj().resolve_conj() if forward else input, dims[-1], scaling, lengths[-1])
 
 
 def _declare(kind: str, summary: str) -> None:
-    def one(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    def one(
+        input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
+    ) -> Tensor:
         if n is not None and n < 1:
             raise RuntimeError(f"fft.{kind}: a transform needs at least one point, got n={n}")
-        return _transform(kind, f"fft.{kind}", input, None if n is None else [n], [dim], norm)
+        return written(_transform(kind, f"fft.{kind}", input, None if n is None else [n], [dim], norm), out)
 
-    def two(input: Tensor, s: Ints | None = None, dim: Ints = (-2, -1), norm: str | None = None) -> Tensor:
-        return _transform(kind, f"fft.{kind}2", input, s, dim, norm)
+    def two(
+        input: Tensor,
+        s: Ints | None = None,
+        dim: Ints = (-2, -1),
+        norm: str | None = None,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        return written(_transform(kind, f"fft.{kind}2", input, s, dim, norm), out)
 
-    def many(input: Tensor, s: Ints | None = None, dim: Ints | None = None, norm: str | None = None) -> Tensor:
-        return _transform(kind, f"fft.{kind}n", input, s, dim, norm)
+    def many(
+        input: Tensor,
+        s: Ints | None = None,
+        dim: Ints | None = None,
+        norm: str | None = None,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        return written(_transform(kind, f"fft.{kind}n", input, s, dim, norm), out)
 
     forms: dict[str, Callable[..., Tensor]] = {"": one, "2": two, "n": many}
     for (suffix, body), extent in zip(forms.items(), ("one dimension", "two dimensions", "any dimensions")):
         body.__doc__ = f"{summary}, over {extent}."
-        op(f"fft.{kind}{suffix}", out="cast")(body)
+        op(f"fft.{kind}{suffix}")(body)
 
 
 _declare("fft", "The discrete Fourier transform")

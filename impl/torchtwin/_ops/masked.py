@@ -7,6 +7,7 @@ import math
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.dimensions import reduced_dims
+from torchtwin._ops.promotion import compute_dtype
 from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import DType, Ints, Number
 
@@ -24,7 +25,8 @@ def _at_limit(input: Tensor, mask: Tensor | None, sign: int) -> Tensor:
     if mask is None or input.is_floating_point():
         return _filled(input, mask, sign * math.inf)
     if input.is_complex() or input.dtype is torch.bool:
-        raise TypeError(f"masked: {input.dtype} has no extreme value to put in place of hidden elements")
+        error = TypeError if input.is_complex() else NotImplementedError
+        raise error(f"masked: {input.dtype} has no extreme value to put in place of hidden elements")
     return _filled(input, mask, torch.iinfo(input.dtype).max if sign > 0 else torch.iinfo(input.dtype).min)
 
 
@@ -64,9 +66,10 @@ def prod(
 ) -> Tensor:
     """The product of the kept elements."""
     result = _filled(input, mask, 1)
-    for one in reversed(_dims(input, dim) or (0,)):
-        result = result.prod(one, keepdim, dtype=dtype)
-    return result
+    dtype = dtype or (input.dtype if input.is_floating_point() or input.is_complex() else torch.int64)
+    for one in reversed(_dims(input, dim)):
+        result = result.prod(one, keepdim, dtype=compute_dtype(dtype))
+    return result.to(dtype)
 
 
 @op("masked.")

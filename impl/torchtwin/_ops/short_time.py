@@ -42,6 +42,7 @@ def stft(
     """The spectra of overlapping windowed frames, as (batch, frequency, frame)."""
     if input.dim() not in (1, 2) or not (input.is_floating_point() or input.is_complex()):
         raise RuntimeError(f"stft: needs a floating signal or a batch of them, got {input.dtype} {tuple(input.shape)}")
+    is_plain = window is None and win_length in (None, n_fft)
     hop, length, window = _framing("stft", input, n_fft, hop_length, win_length, window)
     is_complex = input.is_complex() or window.is_complex()
     if return_complex is None and not is_complex:
@@ -58,7 +59,8 @@ def stft(
         before = (n_fft - length) // 2
         input = torch.constant_pad_nd(input, (before, n_fft - length - before))
     transform = torch.fft.fft if is_complex or onesided is False else torch.fft.rfft
-    spectra = transform(input.unfold(-1, n_fft, hop) * window, norm="ortho" if normalized else None).mT
+    frames = input.unfold(-1, n_fft, hop)
+    spectra = transform(frames if is_plain else frames * window, norm="ortho" if normalized else None).mT
     return torch.view_as_real(spectra) if return_complex is False else spectra
 
 

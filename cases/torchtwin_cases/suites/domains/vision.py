@@ -223,7 +223,8 @@ def ids(context: Context) -> Iterable[str]:
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
-    rng, rule = context.rng(id), Rule("reduction")
+    # Resized bytes are rounded floats, and a float that is an ulp from a half may go either way.
+    rng, rule = context.rng(id), Rule("reduction", bound=1 if variant == "uint8" and "resize" in name.lower() else None)
     for turn in range(context.by_depth(3, 10, 80)):
         smooth = name in _SMOOTH and variant in _FLOATS and turn % 2 == 1
         seeded = "Random" in name or name in ("ops.stochastic_depth", "datasets.FakeData")

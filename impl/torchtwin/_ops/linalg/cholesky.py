@@ -12,10 +12,10 @@ from torchtwin._ops.linalg.stacks import (
     require_factorable,
     require_success,
     require_system,
-    written,
 )  # fmt: skip
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.row_major_out import written
 
 
 @op("linalg.", out=True, returns="L info")

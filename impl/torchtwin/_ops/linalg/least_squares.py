@@ -7,9 +7,10 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.linalg.eigen import eigh, eigvalsh
-from torchtwin._ops.linalg.stacks import are_vectors, common_batch, require_factorable, with_batch, written
+from torchtwin._ops.linalg.stacks import are_vectors, common_batch, require_factorable, with_batch
 from torchtwin._ops.linalg.svd import svd, svdvals
 from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.row_major_out import written
 from torchtwin._ops.signatures import Operand
 
 

@@ -15,10 +15,10 @@ from torchtwin._ops.linalg.stacks import (
     require_success,
     require_system,
     with_batch,
-    written,
 )  # fmt: skip
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.row_major_out import written
 
 SINGULAR = "is singular: pivot {} of its LU factorization is zero"
 

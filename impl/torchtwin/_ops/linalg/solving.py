@@ -13,9 +13,9 @@ from torchtwin._ops.linalg.stacks import (
     require_factorable,
     require_success,
     require_system,
-    written,
 )
 from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.row_major_out import written
 from torchtwin._ops.signatures import Ints
 
 

@@ -94,20 +94,6 @@ def needs_history(tensor: Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
 
 
-@op(out="cast")
-def _row_major(*results: Tensor) -> tuple[Tensor, ...]:
-    return tuple(result.contiguous() for result in results)
-
-
-def written(result: Any, out: Any) -> Any:
-    """For the ops whose `out`, if it has to grow, becomes row-major whatever the layout of their results."""
-    if out is None:
-        return result
-    if isinstance(result, Tensor):
-        return torch._row_major(result, out=(out,))[0]
-    return torch._row_major(*result, out=out)
-
-
 @op()
 def _without_gradient(input: Tensor) -> Tensor:
     """Stays in the graph, but leaves the input's gradient undefined."""

@@ -111,7 +111,9 @@ def center_crop(img: Any, output_size: Extent) -> Any:
     shape = _height_width(output_size)
     spare = (have - want for have, want in zip(get_dimensions(img)[1:], shape))
     top, left = (round(extra / 2) if extra >= 0 else -(-extra // 2) for extra in spare)
-    return crop(img, top, left, *shape)
+    # Padding comes first, so that the result is a view of the padded image, as torchvision's is.
+    rows, columns = (max(pair) for pair in zip(get_dimensions(img)[1:], shape))
+    return crop(crop(img, min(top, 0), min(left, 0), rows, columns), max(top, 0), max(left, 0), *shape)
 
 
 def resized_crop(
