@@ -121,6 +121,8 @@ def _transform(kind: str, name: str, input: Tensor, sizes: Ints | None, dims: In
     if min(lengths, default=1) < 1:
         raise RuntimeError(f"{name}: a transform needs at least one point, got {lengths}")
     input = _resized(input, dims, [*lengths[:-1], lengths[-1] // 2 + 1] if to_real else lengths)
+    if dims and input.numel() == 0:
+        raise RuntimeError(f"{name}: needs at least one signal, got shape {tuple(input.shape)}")
     if kind == "rfft":
         return _fft_r2c(input, dims, scaling)
     if kind == "ihfft":

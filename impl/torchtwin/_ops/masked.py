@@ -225,9 +225,9 @@ def _variance(
     if dtype is None:
         dtype = input.dtype if input.is_floating_point() or input.is_complex() else torch.float32
     values = input.to(torch.promote_types(dtype, torch.float32))
-    deviations = _filled(values - mean(values, dim, keepdim=True, mask=mask), mask, 0)
+    deviations = values - mean(values, dim, keepdim=True, mask=mask)
     freedom = _count(input, mask, dim, keepdim) - (int(unbiased is not False) if correction is None else correction)
-    return sum(deviations * deviations.conj(), dim, keepdim=keepdim) / freedom.clamp(min=0), dtype
+    return sum(deviations * deviations.conj(), dim, keepdim=keepdim, mask=mask) / freedom.clamp(min=0), dtype
 
 
 @op("masked.")

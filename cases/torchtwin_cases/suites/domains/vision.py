@@ -216,6 +216,11 @@ _REFUSED: dict[str, Callable[[Any], Any]] = {
 USES: dict[str, Use] = {name: use for name, (use, _) in _TABLE.items()}
 
 
+def _as_floats(use: Use, d: Draw) -> Any:
+    image = use(d)
+    return [image.dtype, image.float()]
+
+
 def ids(context: Context) -> Iterable[str]:
     require(*PACKAGES)
     return [f"vision/{name}/{variant}" for name, (_, variants) in _TABLE.items() for variant in variants]
@@ -223,12 +228,14 @@ def ids(context: Context) -> Iterable[str]:
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
-    # Resized bytes are rounded floats, and a float that is an ulp from a half may go either way.
-    rng, rule = context.rng(id), Rule("reduction", bound=1 if variant == "uint8" and "resize" in name.lower() else None)
+    rng, use, rule = context.rng(id), USES[name], Rule("reduction")
+    if variant == "uint8" and "resize" in name.lower():
+        # Resized bytes are rounded floats, and a float that is an ulp from a half may go either way.
+        use, rule = partial(_as_floats, use), Rule("reduction", bound=1)
     for turn in range(context.by_depth(3, 10, 80)):
         smooth = name in _SMOOTH and variant in _FLOATS and turn % 2 == 1
         seeded = "Random" in name or name in ("ops.stochastic_depth", "datasets.FakeData")
-        yield case(USES[name], Draw(Builder(), rng, variant), variant, rule=rule, seeded=seeded, differentiated=smooth)
+        yield case(use, Draw(Builder(), rng, variant), variant, rule=rule, seeded=seeded, differentiated=smooth)
     if name in _REFUSED:
         draw = Draw(Builder(), rng, variant)
         yield case(lambda d: _REFUSED[name](_image(d)), draw, "bad_argument", rule=rule, expect="refused")
