@@ -8,22 +8,22 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.loss_reduction import MEAN, reduced, reduction_number
+from torchtwin._ops.loss_reduction import MEAN, NONE, reduced, reduction_number
 from torchtwin._ops.promotion import common_dtype, compute_dtype
 from torchtwin._ops.registry import derivative, op
 
 
-def _difference(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, torch.dtype]:
-    """input − target in the dtype to compute in, and the dtype of the loss."""
+def _operands(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor, torch.dtype]:
+    """Both tensors in the dtype to compute in, and the dtype of the loss."""
     if input.shape != target.shape:
         shapes = f"{tuple(input.shape)} and {tuple(target.shape)}"
         warnings.warn(f"{name}: input and target have shapes {shapes}, and are broadcast", stacklevel=3)
     elif input.dtype is target.dtype and input.dtype in (torch.float32, torch.float64):
-        return input - target, input.dtype
+        return input, target, input.dtype
     dtype = common_dtype(*torch.broadcast_tensors(input, target))
     if not dtype.is_floating_point and name != "l1_loss":
         raise NotImplementedError(f"{name}: needs floating tensors, but got {dtype}")
-    return input.to(compute_dtype(dtype)) - target.to(compute_dtype(dtype)), dtype
+    return input.to(compute_dtype(dtype)), target.to(compute_dtype(dtype)), dtype
 
 
 def _weighted(name: str, losses: Tensor, input: Tensor, weight: Tensor) -> Tensor:
@@ -47,11 +47,12 @@ def mse_loss(
 ) -> Tensor:
     """(input − target)². With `weight`, the mean divides by the weights' sum."""
     how = reduction_number(reduction, size_average, reduce)
-    error, dtype = _difference("mse_loss", input, target)
+    guess, truth, dtype = _operands("mse_loss", input, target)
     if weight is None:
-        loss = reduced(error * error, how)
+        loss = torch._squared_error(guess, truth, how)
         return loss if loss.dtype is dtype else loss.to(dtype)
-    return _weighted_mean_or(how, _weighted("mse_loss", (error * error).to(dtype), input, weight), weight)
+    squares = torch._squared_error(guess, truth, NONE).to(dtype)
+    return _weighted_mean_or(how, _weighted("mse_loss", squares, input, weight), weight)
 
 
 @op("nn.functional.")
@@ -65,8 +66,8 @@ def l1_loss(
 ) -> Tensor:
     """|input − target|. With `weight`, the mean divides by the weights' sum."""
     how = reduction_number(reduction, size_average, reduce)
-    error, dtype = _difference("l1_loss", input, target)
-    losses = error.to(dtype).abs()
+    guess, truth, dtype = _operands("l1_loss", input, target)
+    losses = (guess - truth).to(dtype).abs()
     if weight is None:
         return reduced(losses, how)
     return _weighted_mean_or(how, _weighted("l1_loss", losses, input, weight), weight)
@@ -99,8 +100,8 @@ def smooth_l1_loss(
         raise RuntimeError(f"smooth_l1_loss: beta must not be negative, but is {beta}")
     if beta == 0:
         return l1_loss(input, target, size_average, reduce, reduction)
-    error, dtype = _difference("smooth_l1_loss", input, target)
-    return reduced(_huber(error, beta, 1.0), how).to(dtype)
+    guess, truth, dtype = _operands("smooth_l1_loss", input, target)
+    return reduced(_huber(guess - truth, beta, 1.0), how).to(dtype)
 
 
 @op("nn.functional.")
@@ -111,8 +112,8 @@ def huber_loss(
     how = reduction_number(reduction)
     if not delta > 0:
         raise RuntimeError(f"huber_loss: delta must be positive, but is {delta}")
-    error, dtype = _difference("huber_loss", input, target)
-    losses = _huber(error, delta, delta)
+    guess, truth, dtype = _operands("huber_loss", input, target)
+    losses = _huber(guess - truth, delta, delta)
     dtype = input.dtype if input.is_floating_point() else dtype
     if weight is None:
         return reduced(losses, how).to(dtype)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin.nn.common_types import StateDict
+from torchtwin.nn.modules._state import _WrappedHook
 from torchtwin.nn.parameter import is_lazy
 
 
@@ -18,7 +19,8 @@ class LazyModuleMixin:
         super().__init__(*args, **kwargs)
         # Unbound functions, so that the module is in no reference cycle.
         self._load_hook = self.register_load_state_dict_pre_hook(type(self)._lazy_load_hook)
-        self._initialize_hook = self.register_forward_pre_hook(_infer_parameters, with_kwargs=True)
+        infer = _WrappedHook(type(self)._infer_parameters, self)
+        self._initialize_hook = self.register_forward_pre_hook(infer, with_kwargs=True)
 
     def initialize_parameters(self, *args: Any, **kwargs: Any) -> None:
         """Materialize and fill every uninitialized member, given forward's arguments."""
@@ -35,15 +37,10 @@ class LazyModuleMixin:
                 tensor.materialize(stored.shape)
 
     def _infer_parameters(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:
-        """The hook that a lazy module pickled by PyTorch names."""
-        _infer_parameters(module, args, kwargs or {})
-
-
-def _infer_parameters(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    with torch.no_grad():
-        module.initialize_parameters(*args, **kwargs)
-    if module.has_uninitialized_params():
-        raise RuntimeError(f"{type(module).__name__}.initialize_parameters left a member without a shape")
-    for name in ("_initialize_hook", "_load_hook"):
-        vars(module).pop(name).remove()
-    module.__class__ = module.cls_to_become or type(module)
+        with torch.no_grad():
+            module.initialize_parameters(*args, **(kwargs or {}))
+        if module.has_uninitialized_params():
+            raise RuntimeError(f"{type(module).__name__}.initialize_parameters left a member without a shape")
+        for name in ("_initialize_hook", "_load_hook"):
+            vars(module).pop(name).remove()
+        module.__class__ = module.cls_to_become or type(module)

@@ -124,6 +124,22 @@ class RNNBase(Module):
         if data.size(-1) != self.input_size:
             raise RuntimeError(f"{self._get_name()}: needs {self.input_size} features, but got {data.size(-1)}")
 
+    def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
+        """For a subclass's own forward: refuse what is not a batch, or with `batch_sizes` packed data."""
+        if input.dim() != (3 if batch_sizes is None else 2):
+            raise RuntimeError(f"{self._get_name()}: an input of shape {tuple(input.shape)} has the wrong rank")
+        self._check_features(input, self._flat_weights[0])
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        """`check_input`, and the same for the state."""
+        self.check_input(input, batch_sizes)
+        batch = input.size(0 if self.batch_first else 1) if batch_sizes is None else int(batch_sizes[0])
+        self._initial_state(hidden, input, batch)
+
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
+        """The state with its batch in another order."""
+        return _reordered([hx], permutation)[0] if isinstance(hx, Tensor) else tuple(_reordered(hx, permutation))
+
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at every step, and every layer's final state."""
         weights, paired, run = self._flat_weights, self.mode == "LSTM", getattr(torch, self.mode.lower())
