@@ -6,6 +6,9 @@ import warnings
 
 from torchtwin import Tensor
 
+#: Keeps a loss from dividing by zero: 1e-12 as float32 has it, which PyTorch uses in every dtype.
+TINY = 9.999999960041972e-13
+
 NONE, MEAN, SUM = 0, 1, 2
 _NUMBERS = {"none": NONE, "mean": MEAN, "sum": SUM}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.loss_reduction import MEAN, reduced, reduction_number
+from torchtwin._ops.loss_reduction import MEAN, TINY, reduced, reduction_number
 from torchtwin._ops.registry import op
 
 
@@ -64,7 +64,7 @@ def _cosine(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0,
     if target.dim() > 1 or not input1.dim() == input2.dim() == target.dim() + 1:
         shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (input1, input2, target))
         raise RuntimeError(f"cosine_embedding_loss: needs shapes (N, D), (N, D), (N,) or (D,), (D,), (), not {shapes}")
-    first, second = ((vectors * vectors).sum(-1) + 1e-12 for vectors in (input1, input2))
+    first, second = ((vectors * vectors).sum(-1) + TINY for vectors in (input1, input2))
     cosine = (input1 * input2).sum(-1) / (first * second).sqrt()
     apart = torch.where(target == -1, (cosine - margin).clamp_min(0), 0)
     return reduced(torch.where(target == 1, 1 - cosine, 0) + apart, reduction)

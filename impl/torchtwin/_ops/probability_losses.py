@@ -7,7 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.loss_reduction import MEAN, SUM, chosen_reduction, reduced, reduction_number
+from torchtwin._ops.loss_reduction import MEAN, SUM, TINY, chosen_reduction, reduced, reduction_number
 from torchtwin._ops.promotion import compute_dtype
 from torchtwin._ops.registry import derivative, op
 
@@ -38,7 +38,7 @@ def _binary_cross_entropy(chance: Tensor, target: Tensor) -> Tensor:
 
 @derivative("_binary_cross_entropy", "chance")
 def _(grad: Tensor, chance: Tensor, target: Tensor) -> Tensor:
-    return grad * (chance - target) / ((1 - chance) * chance).clamp(min=1e-12)
+    return grad * (chance - target) / ((1 - chance) * chance).clamp(min=TINY)
 
 
 @derivative("_binary_cross_entropy", "target")
