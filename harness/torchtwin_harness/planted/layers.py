@@ -57,7 +57,7 @@ def batch_norm_stores_the_biased_variance(torch: Any) -> None:
         variance.data -= rest[3] * (rows.var(1) - rows.var(1, correction=0))
         return output
 
-    instead(torch.nn.functional, "batch_norm", lambda x, mean, variance, *rest: rest[2] and mean is not None, wrong)
+    instead(torch.nn.functional, "batch_norm", lambda x, mean, _, *rest: len(x) and rest[2] and mean.dim(), wrong)
 
 
 @fault("modules/nn.BatchNorm2d")

@@ -12,6 +12,7 @@ template <ErrorType kOutside>
 Tensor row_indices(const char* op, const Tensor& indices, int64_t rows) {
   require(indices.dtype() == DType::Int64 || indices.dtype() == DType::Int32, op,
           ": indices must be int64 or int32, but are ", indices.dtype());
+  require(rows > 0 || indices.numel() == 0, op, ": the table has no rows");
   const Tensor result = dense(indices, DType::Int64);
   for (const int64_t row : Span<int64_t>(result.data<int64_t>(), result.numel())) {
     require<kOutside>(row >= 0 && row < rows, op, ": index ", row, " is outside a table of ", rows, " rows");

@@ -13,6 +13,9 @@ from torchtwin._ops.registry import op
 @op("nn.functional.")
 def normalize(input: Tensor, p: Any = 2.0, dim: Any = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
     """Divides by the p-norm along `dim`, or by `eps` if that is larger."""
+    if input.dtype is torch.bfloat16 and out is None:
+        # The gradient is a difference of two near terms, which eight bits cannot tell apart.
+        return normalize(input.float(), p, dim, eps).bfloat16()
     length = input.norm(p, dim, keepdim=True).clamp_min(eps)
     return input / length if out is None else torch.div(input, length, out=out)
 
@@ -51,7 +54,12 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     if input.dtype not in (torch.float32, torch.float64):
         raise NotImplementedError(f"pdist: needs float32 or float64, but got {input.dtype}")
     rows = torch.arange(len(input), device=input.device)
-    return torch.cdist(input, input, p, "donot_use_mm_for_euclid_dist")[rows.unsqueeze(1) < rows]
+    pairs = rows.unsqueeze(1) < rows
+    if p == 0:
+        # Unlike cdist, which counts a NaN as one difference, this passes it on.
+        first, second = pairs.nonzero(as_tuple=True)
+        return (input[first] - input[second]).abs().ceil().clamp(max=1).sum(1)
+    return torch.cdist(input, input, p, "donot_use_mm_for_euclid_dist")[pairs]
 
 
 @op()

@@ -51,6 +51,14 @@ def _joint_mask(attn_mask: Tensor | None, padding: Tensor | None, scores: tuple[
     return padding if attn_mask is None else attn_mask + padding
 
 
+def _scores(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+    if mask is None:
+        return q @ k.mT
+    # One op, so that a 16-bit score is rounded once.
+    shape = (*q.shape[:3], k.size(2))
+    return mask.expand(shape).flatten(0, 1).baddbmm(q.flatten(0, 1), k.flatten(0, 1).mT).view(shape)
+
+
 @op("nn.functional.")
 def multi_head_attention_forward(
     query: Tensor,
@@ -138,8 +146,7 @@ def multi_head_attention_forward(
 
     dropout_p, attention = dropout_p if training else 0.0, None
     if need_weights:
-        scores = (q * math.sqrt(1 / depth)) @ k.transpose(2, 3)
-        attention = (scores if mask is None else scores + mask).softmax(-1)
+        attention = _scores(q * math.sqrt(1 / depth), k, mask).softmax(-1)
         attention = torch.nn.functional.dropout(attention, dropout_p) if dropout_p else attention
         mixed = attention @ v
         attention = attention.mean(1) if average_attn_weights else attention

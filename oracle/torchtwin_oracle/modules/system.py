@@ -166,10 +166,10 @@ def conversion(b: Builder) -> None:
     casts = model.double(), model.to("cpu", torch.float16), model.to(torch.ones(1)), model.bfloat16(), model.float()
     for cast in casts:
         b.do(cast)
-        b.observe("state", [model.state_dict(), grad], Rule("metadata"))
         b.observe(
             "kept", [same(model[0].weight, weight), same(model[2].weight, weight), same(weight.grad, grad)], IDENTITY
         )
+        b.observe("state", [model.state_dict(), grad], Rule("metadata"))
     attempts(b, model.to(torch.int32))
     conv = b.let("conv", nn.Conv2d(3, 2, 2).to(memory_format=torch.channels_last))
     b.observe("strides", conv.weight.stride(), EXACT)
