@@ -35,12 +35,21 @@ bool always_has(const Taps& taps, int64_t count) {
 template <int kBytes>
 void pick_blocks(const Taps& taps, const char* from, char* to, int64_t outer, int64_t any_size) {
   const int64_t outputs = taps.outputs(), inputs = taps.inputs, *sources = taps.sources.data();
+  // The longest stretch that is a plain copy, which in padding is nearly everything.
+  int64_t run = 0, length = 0;
+  for (int64_t j = 1, start = 0; j < outputs; ++j) {
+    if (sources[j] != sources[j - 1] + 1) start = j;
+    if (j - start >= std::max<int64_t>(length, 8)) run = start, length = j - start + 1;
+  }
   parallel_for(outer, grain_for(outputs * any_size / 4), [=](int64_t begin, int64_t end) {
     const int64_t bytes = kBytes ? kBytes : any_size;
     for (int64_t row = begin; row < end; ++row) {
       const char* line = from + row * inputs * bytes;
       char* target = to + row * outputs * bytes;
-      for (int64_t j = 0; j < outputs; ++j) std::memcpy(target + j * bytes, line + sources[j] * bytes, bytes);
+      const auto pick = [=](int64_t j) { std::memcpy(target + j * bytes, line + sources[j] * bytes, bytes); };
+      for (int64_t j = 0; j < run; ++j) pick(j);
+      if (length) std::memcpy(target + run * bytes, line + sources[run] * bytes, length * bytes);
+      for (int64_t j = run + length; j < outputs; ++j) pick(j);
     }
   });
 }

@@ -24,8 +24,21 @@ struct Sampling {
   std::array<int, 3> orders{};  // of the derivative along x, y and z
 
   int rank() const { return shape.size() - 2; }
-  int span() const { return mode == kNearest ? 1 : mode == kLinear ? 2 : 4; }
 };
+
+// How many elements a point touches along one axis.
+template <Mode kMode>
+constexpr int kSpan = kMode == kNearest  ? 1
+                      : kMode == kLinear ? 2
+                                         : 4;
+
+// std::floor is a call into the C library on the oldest x86-64, which this file is built for.
+template <class T>
+T rounded_down(T value) {
+  if (!(std::abs(value) < 1e9)) return std::floor(value);
+  const T whole = static_cast<int32_t>(value);
+  return whole - (whole > value);
+}
 
 // Brings a position inside as the border rule says, and multiplies `slope` by that rule's derivative.
 template <class T>
@@ -44,20 +57,21 @@ T confined(const Sampling& how, T position, int64_t length, T& slope) {
 }
 
 // The elements along one axis that a coordinate touches, or -1 outside the image, and their factors.
-template <class T>
-void axis_taps(const Sampling& how, int axis, T coordinate, int64_t* indices, T* factors) {
+template <Mode kMode, class T>
+[[gnu::always_inline]] inline void axis_taps(const Sampling& how, int axis, T coordinate, int64_t* indices,
+                                             T* factors) {
   const int64_t length = how.shape[how.shape.size() - 1 - axis];
   const int order = how.orders[axis];
   T slope = T(how.align_corners ? length - 1 : length) / 2, unused = 0;
-  T position = how.align_corners ? (coordinate + 1) * slope : std::fma(coordinate + 1, slope, T(-0.5));
-  if (how.mode != kCubic) position = confined(how, position, length, slope);
-  const T left = how.mode == kNearest ? std::nearbyint(position) : std::floor(position), t = position - left;
-  for (int k = 0; k < how.span(); ++k) {
-    const T place = how.mode == kCubic ? confined(how, left + (k - 1), length, unused) : left + k;
+  T position = how.align_corners ? (coordinate + 1) * slope : T(double(coordinate + 1) * slope - 0.5);
+  if (kMode != kCubic) position = confined(how, position, length, slope);
+  const T left = kMode == kNearest ? std::nearbyint(position) : rounded_down(position), t = position - left;
+  for (int k = 0; k < kSpan<kMode>; ++k) {
+    const T place = kMode == kCubic ? confined(how, left + (k - 1), length, unused) : left + k;
     indices[k] = place >= 0 && place < length ? int64_t(place) : -1;
-    if (how.mode == kNearest)
+    if (kMode == kNearest)
       factors[k] = order == 0;
-    else if (how.mode == kLinear)
+    else if (kMode == kLinear)
       factors[k] = order == 0 ? (k ? t : 1 - t) : order == 1 ? (k ? 1 : -1) : 0;
     else
       factors[k] = cubic_weight<T>(std::abs(k - 1 - t), k == 1 || k == 2, -0.75, order) * (k > 1 && order % 2 ? -1 : 1);
@@ -65,31 +79,32 @@ void axis_taps(const Sampling& how, int axis, T coordinate, int64_t* indices, T*
   }
 }
 
-// Fills the offsets and weights of one point's taps, and gives their number.
-template <class T>
-int point_taps(const Sampling& how, const T* point, int64_t* offsets, T* weights) {
+// Fills the offsets and weights of one point's taps.
+template <int kRank, Mode kMode, class T>
+void point_taps(const Sampling& how, const T* point, int64_t* offsets, T* weights) {
   int count = 1;
   int64_t stride = 1;
   offsets[0] = 0, weights[0] = 1;
-  for (int axis = 0; axis < how.rank(); ++axis) {
+
+#pragma GCC unroll 3
+  for (int axis = 0; axis < kRank; ++axis) {
     int64_t indices[4];
     T factors[4];
-    axis_taps(how, axis, point[axis], indices, factors);
-    for (int k = how.span() - 1; k >= 0; --k) {
+    axis_taps<kMode>(how, axis, point[axis], indices, factors);
+    for (int k = kSpan<kMode> - 1; k >= 0; --k) {
       for (int t = 0; t < count; ++t) {
         offsets[k * count + t] = offsets[t] < 0 || indices[k] < 0 ? -1 : offsets[t] + indices[k] * stride;
         weights[k * count + t] = weights[t] * factors[k];
       }
     }
-    count *= how.span(), stride *= how.shape[how.shape.size() - 1 - axis];
+    count *= kSpan<kMode>, stride *= how.shape[how.shape.size() - 1 - axis];
   }
-  return count;
 }
 
 // Reads `samples` from `image`, or as the adjoint adds them into it.
-template <class T>
+template <int kRank, Mode kMode, class T>
 void transfer(const Sampling& how, bool adjoint, const T* grid, T* image, T* samples, int64_t points) {
-  constexpr int64_t kBlock = 128, kMostTaps = 16;
+  constexpr int64_t kBlock = 128, kTaps = kSpan<kMode> * kSpan<kMode> * (kRank == 3 ? kSpan<kMode> : 1);
   const int64_t channels = how.shape[1], blocks = (points + kBlock - 1) / kBlock;
   int64_t plane = 1;
   for (int64_t d = 2; d < how.shape.size(); ++d) plane *= how.shape[d];
@@ -97,23 +112,25 @@ void transfer(const Sampling& how, bool adjoint, const T* grid, T* image, T* sam
   const int64_t together = adjoint ? blocks : 1;
   parallel_for(how.shape[0] * blocks / together, grain_for(together * kBlock * (channels + 8) * 4),
                [&](int64_t begin, int64_t end) {
-                 int64_t offsets[kBlock][kMostTaps];
-                 T weights[kBlock][kMostTaps];
+                 int64_t offsets[kBlock][kTaps];
+                 T weights[kBlock][kTaps];
                  for (int64_t block = begin * together; block < end * together; ++block) {
                    const int64_t n = block / blocks, first = block % blocks * kBlock,
                                  size = std::min(kBlock, points - first);
-                   int count = 0;
+
                    for (int64_t p = 0; p < size; ++p)
-                     count = point_taps(how, grid + (n * points + first + p) * how.rank(), offsets[p], weights[p]);
+                     point_taps<kRank, kMode>(how, grid + (n * points + first + p) * kRank, offsets[p], weights[p]);
                    for (int64_t c = n * channels; c < (n + 1) * channels; ++c) {
                      T *pixels = image + c * plane, *values = samples + c * points + first;
                      for (int64_t p = 0; p < size; ++p) {
                        T sum = 0;
-                       for (int t = 0; t < count; ++t) {
+
+#pragma GCC unroll 4
+                       for (int t = 0; t < kTaps; ++t) {
                          const int64_t offset = offsets[p][t];
                          // In an image, as in PyTorch, a point that is not finite gives NaN.
                          if (offset < 0)
-                           sum += how.rank() == 2 ? weights[p][t] * 0 : 0;
+                           sum += kRank == 2 ? weights[p][t] * 0 : 0;
                          else if (adjoint)
                            pixels[offset] += weights[p][t] * values[p];
                          else
@@ -139,14 +156,19 @@ Tensor sample(const Tensor& operand, const Tensor& grid, const Sampling& how, bo
     T *points = where.data<T>(), *pixels = image.data<T>(), *values = samples.data<T>();
     const int64_t count = samples.numel() / shape[0] / shape[1];
     Unlocked unlocked(samples.numel(), {where, image, samples});
-    transfer(how, adjoint, points, pixels, values, count);
+    const auto flat = how.mode == kLinear  ? transfer<2, kLinear, T>
+                      : how.mode == kCubic ? transfer<2, kCubic, T>
+                                           : transfer<2, kNearest, T>;
+    const auto solid = how.mode == kLinear ? transfer<3, kLinear, T> : transfer<3, kNearest, T>;
+    (how.rank() == 2 ? flat : solid)(how, adjoint, points, pixels, values, count);
   });
   const Tensor result = to(adjoint ? image : samples, operand.dtype());
   return recording.save_for(1, operand).save(grid).finish(result, [how, adjoint](Backward& b) {
     const Tensor grid = b.saved(1);
     if (b.needs(0)) b.give(0, sample(b.grad(), grid, how, !adjoint));
     if (!b.needs(1)) return;
-    const DType wide = compute_dtype(grid.dtype());
+    // Sixteen slopes of both signs must cancel over a flat image, which in float32 they do poorly.
+    const DType wide = how.mode == kCubic ? DType::Float64 : compute_dtype(grid.dtype());
     const Tensor image = to(adjoint ? b.grad() : b.saved(0), wide), samples = adjoint ? b.saved(0) : b.grad();
     TensorList parts;
     for (int axis = 0; axis < how.rank(); ++axis) {

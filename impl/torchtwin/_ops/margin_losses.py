@@ -196,8 +196,8 @@ def multi_margin_loss(
             f"multi_margin_loss: needs {rows.size(1)} weights of {rows.dtype}, not {len(weight)} of {weight.dtype}"
         )
     classes = target.reshape(-1, 1)
-    others = torch.arange(rows.size(1), device=rows.device) != classes
-    losses = torch.where(others, _excess(margin - rows.gather(1, classes) + rows) ** p, 0).sum(1) / rows.size(1)
+    excess = _excess((margin - rows.gather(1, classes) + rows).scatter_(1, classes, 0))
+    losses = (excess if p == 1 else excess * excess).sum(1) / rows.size(1)
     if weight is not None:
         losses = losses * weight[classes[:, 0]]
     return reduced(losses.reshape(target.shape), how)

@@ -76,13 +76,13 @@ def l1_loss(
 @op()
 def _huber(error: Tensor, width: float, slope: float) -> Tensor:
     """A parabola within ±width that continues in lines of the given slope."""
-    size = error.abs()
-    return torch.where(size < width, size * size * (0.5 * slope / width), (size - 0.5 * width) * slope)
+    inner = error.clamp(-width, width)
+    return error.sub(inner, alpha=0.5).mul_(inner.mul_(slope / width))
 
 
 @derivative("_huber")
 def _(grad: Tensor, error: Tensor, width: float, slope: float) -> Tensor:
-    return grad * torch.where(error.abs() >= width, error.sign() * slope, error * (slope / width))
+    return grad * (torch.nn.functional.hardtanh(error, -width, width) * (slope / width))
 
 
 @op("nn.functional.")

@@ -76,7 +76,7 @@ class Module:
     forward: Callable[..., Any] = _no_forward
 
     training: bool
-    _parameters: dict[str, Parameter | None]
+    _parameters: dict[str, Any]
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Any]
     _non_persistent_buffers_set: set[str]
