@@ -26,7 +26,8 @@ def _some_parameters(w: World, need: Any) -> list[Known]:
 
 def _attach(w: World, owner: Owner, member: Known) -> None:
     name = f"w{len(owner.members)}"
-    w.b.assign(getattr(owner.it, name), member.it)
+    with w.attempt("attach"):  # a parameter that has gained a history is refused
+        w.b.assign(getattr(owner.it, name), member.it)
     owner.members[name] = member
 
 
@@ -53,7 +54,7 @@ def fetch(w: World) -> None:
     owner = w.pick(w.modules)
     name, member = w.pick(list(owner.members.items()))
     facts = {"tracked": member.tracked, "has_grad": member.has_grad}
-    w.add("p", getattr(owner.it, name), member.shape, member.dtype, parameter=True, **facts)
+    w.derive("p", getattr(owner.it, name), member.shape, member.dtype, parameter=True, **facts)
 
 
 def convert(w: World) -> None:
@@ -67,7 +68,8 @@ def convert(w: World) -> None:
     for name, member in owner.members.items():
         member.dtype = dtype
         if member in w.tensors:
-            w.b.observe(f"{name} is kept", same(getattr(owner.it, name), member.it), Rule("exact", "identity"))
+            kept = same(host.getattr(owner.it, name, None), member.it)
+            w.b.observe(f"{name} is kept", kept, Rule("exact", "identity"))
 
 
 def freeze_module(w: World) -> None:
