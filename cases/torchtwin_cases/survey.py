@@ -20,7 +20,6 @@ from .verdict import Verdict
 
 _GRADIENT_DEPTH = 2
 _TERM_SIZE = 1.0  # of what sequences add up; a sum that cancels to 0 keeps the rounding error of its terms
-_INEXACT = ("zero_sign",)  # a sum's order decides between 0 and −0
 
 #: By label, the causes ahead of their effects: the rule, and what a script asks of the place in question.
 _FACETS: dict[str, tuple[Rule, Callable[[Any], Any] | None]] = {
@@ -30,8 +29,8 @@ _FACETS: dict[str, tuple[Rule, Callable[[Any], Any] | None]] = {
     "is kept": (Rule("exact", "identity"), None),
     "tag": (Rule("exact", "identity"), lambda place: host.getattr(place, "tag", None)),
     "shares memory with": (Rule("exact", "alias"), None),
-    "gradient": (Rule("trajectory", "gradient", scale=_TERM_SIZE, ignore=_INEXACT), lambda place: place),
-    "value": (Rule("trajectory", "value", scale=_TERM_SIZE, ignore=_INEXACT), lambda place: place),
+    "gradient": (Rule("trajectory", "gradient", scale=_TERM_SIZE), lambda place: place),
+    "value": (Rule("trajectory", "value", scale=_TERM_SIZE), lambda place: place),
     "is leaf": (Rule("exact", "requires_grad"), lambda place: place.is_leaf),
     "was written": (Rule("exact", "version"), None),
     "is freed": (Rule("exact", "leak"), lambda place: same(place(), None)),

@@ -85,7 +85,7 @@ class Reference:
         self._fresh = True
 
     def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
-        keys = [cache.digest(program) for program in programs]
+        keys = [self._key(program) for program in programs]
         new = [index for index, key in enumerate(keys) if key not in self._known]
         if new:
             self._missed = True
@@ -99,6 +99,11 @@ class Reference:
                 self._known[keys[index]] = answer
         self._used.update((key, self._known[key]) for key in keys)
         return [self._known[key] for key in keys]
+
+    def _key(self, program: bytes) -> str:
+        """What a survey observes is not in its program, so the outcome of one depends on that module too."""
+        sources = [_source_digest("torchtwin_cases.survey")] if b"Survey" in program else []
+        return cache.digest(program, *sources)
 
     @cached_property
     def _results(self) -> Path:
