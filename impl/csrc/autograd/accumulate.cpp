@@ -1,5 +1,10 @@
 #include "autograd/accumulate.h"
 
+#include <pthread.h>
+
+#include <chrono>
+#include <thread>
+
 #include "core/map.h"
 #include "ops/basic.h"
 
@@ -46,6 +51,33 @@ void add_into(const Tensor& total, const Tensor& addend) {
     add_(total, addend);
 }
 
+// One thread's turn to add into a leaf's gradient. Large kernels release the GIL, and without turns two backward
+// passes would then overwrite each other's sums. The GIL guards the list of turns.
+class Turn {
+ public:
+  explicit Turn(const Tensor& leaf) : leaf_(leaf.ptr()), thread_(&thread_state()) {
+    const auto is_rival = [this](const Turn* other) { return other->leaf_ == leaf_ && other->thread_ != thread_; };
+    while (std::any_of(taken().begin(), taken().end(), is_rival)) {
+      PyThreadState* const state = PyEval_SaveThread();
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      PyEval_RestoreThread(state);
+    }
+    taken().push_back(this);
+  }
+  Turn(const Turn&) = delete;
+  ~Turn() { std::erase(taken(), this); }
+
+ private:
+  static std::vector<const Turn*>& taken() {
+    // The threads that hold turns do not live on in a forked child.
+    static auto& turns = (pthread_atfork(nullptr, nullptr, [] { taken().clear(); }), *new std::vector<const Turn*>);
+    return turns;
+  }
+
+  const PyObject* leaf_;
+  const ThreadState* thread_;
+};
+
 }  // namespace
 
 Ref<Node> accumulator_of(const Tensor& leaf) {
@@ -75,6 +107,7 @@ void add_gradient(Tensor& total, Tensor addend) {
 void accumulate_into_leaf(const Tensor& leaf, Tensor gradient) {
   require(gradient.sizes() == leaf.sizes(), "backward: a gradient of shape ", gradient.sizes(),
           " reached a leaf whose shape has since become ", leaf.sizes());
+  const Turn turn(leaf);
   const Tensor held = leaf->grad;
   if (!held)
     leaf->grad = first_gradient(leaf, std::move(gradient));
