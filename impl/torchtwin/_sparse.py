@@ -13,6 +13,8 @@ from torchtwin._ops.sparse import add_entries
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _RULES: dict[str, Callable[..., Any]] = {}
+# In-place ops that write into the values that are there, so that `.data` and `detach()` pass the change on.
+_KEEP_ENTRIES = {"neg_", "div_"}
 
 
 def _dispatch(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -29,6 +31,12 @@ def _overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
     if target.is_sparse != result.is_sparse or not torch.can_cast(result.dtype, target.dtype):
         kinds = (f"{'sparse' if t.is_sparse else 'dense'} {t.dtype}" for t in (result, target))
         raise RuntimeError("{}: a {} result cannot be written into a {} tensor".format(name, *kinds))
+    if name in _KEEP_ENTRIES and target.is_sparse and not result.requires_grad:
+        values = target._values()
+        if values.is_contiguous() and target._indices().equal(result._indices()):
+            torch._sparse_become(target, target)  # checks the write, and counts it
+            values.copy_(result._values())
+            return target
     return torch._sparse_become(target, result.to(target.dtype)) if target.is_sparse else target.copy_(result)
 
 
@@ -69,6 +77,7 @@ for _name in (
     "nan_to_num", "relu", "round", "sgn", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh", "trunc",
 ):  # fmt: skip
     _RULES[_name] = functools.partial(_on_values, _name, False)
+    _KEEP_ENTRIES.add(f"{_name}_")
 
 
 @_rule("_cast")

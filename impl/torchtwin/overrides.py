@@ -104,6 +104,11 @@ def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return _ask(func, _one_level((*args, *kwargs.values())), args, kwargs)
 
 
+def _dispatch_data(tensor: Tensor) -> Any:
+    """Where `.data` is sent for a subclass that has a handler."""
+    return _ask(vars(Tensor)["data"].__get__, (tensor,), (tensor,), {})
+
+
 def has_torch_function(relevant_args: Iterable[Any]) -> bool:
     """Whether a mode is active, or one of the values has a handler."""
     return (bool(_modes.stack) and _C._overrides() != _OFF) or bool(_with_handlers(relevant_args))

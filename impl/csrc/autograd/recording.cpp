@@ -5,7 +5,8 @@
 namespace tt {
 
 void Recording::start(const char* name, Tensors inputs) {
-  const bool recorded = needs_grad(inputs);
+  // enable_grad does not turn recording back on inside inference mode.
+  const bool recorded = needs_grad(inputs) && !thread_state().inference;
   if (mode_ == kInPlace) require_writable(inputs[0], recorded);
   if (!recorded || (mode_ == kInPlace && !is_inexact(inputs[0].dtype()))) return;
   Ref<Node> node = new_node(name);

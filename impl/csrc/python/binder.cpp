@@ -1,4 +1,5 @@
 // From a Python call to an overload and its arguments. This is the one place that looks for __torch_function__.
+#include "ops/basic.h"
 #include "python/overload.h"
 
 namespace tt {
@@ -177,8 +178,15 @@ Object invoke(Callable& callable, const Call& call) {
     bound.traits = survey.traits;
     if (bind(callable, entry, call, bound)) return run_overload(*entry.overload, bound, entry.inplace);
   }
-  if (callable.is_operator) return Object::borrow(Py_NotImplemented);
-  refuse_call(callable, call);
+  if (!callable.is_operator) refuse_call(callable, call);
+  // An array leaves comparisons to the tensor, so without this Python would fall back on identity and say False.
+  if (callable.key.ends_with("__eq__") && call.positional == 2 &&
+      std::string_view(Py_TYPE(call.values[1])->tp_name) == "numpy.ndarray") {
+    const Object operands[] = {Object::borrow(call.values[0]),
+                               tt::call("as_tensor", Object::borrow(call.values[1])).or_none()};
+    return call_registered("eq", {operands, 2});
+  }
+  return Object::borrow(Py_NotImplemented);
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ bool holds_grad(Span<PyObject*> objects, bool is_nested = false) {
 }
 
 bool is_recorded(const Overload& overload, const Bound& bound) {
-  return grad_enabled() && holds_grad(arguments_of(overload, bound));
+  return grad_enabled() && !thread_state().inference && holds_grad(arguments_of(overload, bound));
 }
 
 // The object with `change` applied to the tensor that it is, or to those that it lists.

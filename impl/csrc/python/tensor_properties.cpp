@@ -45,6 +45,16 @@ void set_grad_dtype(const Tensor& self, PyObject* value) {
   }
 }
 
+// Of all attributes only this one gives a new tensor without an op, so only here must a subclass be asked.
+Object get_data(const Tensor& self) {
+  static PyObject* const name = PyUnicode_InternFromString("__torch_function__");
+  static PyObject* const disabled = python_attribute("_C", "_disabled_torch_function_impl").release();
+  PyTypeObject* const type = Py_TYPE(self.ptr());
+  if (type != tensor_type && thread_state().overrides == Overrides::On && _PyType_Lookup(type, name) != disabled)
+    return call_object(python_attribute("overrides", "_dispatch_data"), {self.ptr()});
+  return shallow_copy(self, self.geometry()).or_none();
+}
+
 void set_data(const Tensor& self, PyObject* value) {
   require(value, "data: it cannot be deleted");
   require<TypeError>(is_tensor(value), "data: expected a tensor, got ", type_name(value));
@@ -97,7 +107,7 @@ PyGetSetDef* tensor_properties() {
       property("is_meta", [](const Tensor& self) { return self.is_meta(); }),
       property("is_sparse", [](const Tensor& self) { return bool(self->traits & kSparse); }),
       property(
-          "data", [](const Tensor& self) { return shallow_copy(self, self.geometry()); }, set_with<set_data>()),
+          "data", [](const Tensor& self) { return get_data(self); }, set_with<set_data>()),
       property(
           "requires_grad", [](const Tensor& self) { return self.requires_grad(); }, set_with<set_wants_grad>()),
       property(

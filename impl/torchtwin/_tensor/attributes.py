@@ -100,10 +100,10 @@ class Attributes:
     def __delitem__(self: Any, index: Any) -> None:
         raise TypeError("a tensor's elements cannot be deleted")
 
-    def __repr__(self: Any) -> str:
+    def __repr__(self: Any, *, tensor_contents: str | None = None) -> str:
         from torchtwin._tensor.printing import represent
 
-        return represent(self)
+        return represent(self, tensor_contents)
 
     def __format__(self: Any, format_spec: str) -> str:
         if self.ndim == 0 and not self.is_meta and type(self) is Tensor:

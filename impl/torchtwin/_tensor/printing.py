@@ -56,7 +56,7 @@ class _Column:
             measured = [value for value in values if value and math.isfinite(value)]
             low, high = min(map(abs, measured), default=1), max(map(abs, measured), default=1)
             is_scientific = high / low > 1000 or high > 1e8 or low < 1e-4
-            if _options.sci_mode is not None:
+            if _options.sci_mode is not None and measured:
                 is_scientific = _options.sci_mode
             self.is_whole = not is_scientific and all(value.is_integer() for value in measured)
             self.spec = ".0f" if self.is_whole else f".{_options.precision}{'e' if is_scientific else 'f'}"
@@ -86,9 +86,15 @@ def _flattened(items: Any) -> list[Any]:
     return [value for item in items for value in _flattened(item)]
 
 
+def _is_all_left_out(tensor: Tensor) -> bool:
+    return _options.edgeitems == 0 and tensor.ndim > 0 and tensor.numel() > _options.threshold
+
+
 def _elements(tensor: Tensor, indent: int) -> str:
     if tensor.numel() == 0:
         return "[]"
+    if _is_all_left_out(tensor):
+        return "[...]"
     items = _visible(tensor, tensor.numel() > _options.threshold)
     values = _flattened(items)
     real = _Column([value.real for value in values] if tensor.is_complex() else values)
@@ -124,6 +130,7 @@ def _facts(tensor: Tensor) -> list[str]:
     has_no_values = tensor.is_meta or (tensor.numel() == 0 and not tensor.is_sparse)
     implied = (default,) if has_no_values else (default, default.to_complex(), torch.int64, torch.bool)
     shows_size = tensor.is_sparse or tensor.is_meta or (has_no_values and tensor.ndim != 1)
+    shows_size |= not (has_no_values or _options.edgeitems)
     facts = [f"device='{tensor.device}'"] if tensor.is_meta or torch.get_default_device().type != "cpu" else []
     facts += [f"size={tuple(tensor.shape)}"] * shows_size
     facts += [f"nnz={tensor._nnz()}"] if tensor.is_sparse else []
@@ -136,14 +143,16 @@ def _facts(tensor: Tensor) -> list[str]:
     return facts + ([f"grad_fn=<{type(node).__name__}>"] if node else ["requires_grad=True"] * tensor.requires_grad)
 
 
-def represent(tensor: Tensor) -> str:
-    """The tensor's `repr`."""
+def represent(tensor: Tensor, contents: str | None = None) -> str:
+    """The tensor's `repr`, with `contents` in place of its elements if that is given."""
     is_plain = type(tensor) is Tensor or type(tensor).__module__ == "torchtwin.nn.parameter"
     text = "tensor(" if is_plain else f"{type(tensor).__name__}("
     indent = len(text)
     new_line = ",\n" + " " * indent
     with DisableTorchFunction():
-        if tensor.is_sparse:
+        if contents is not None:
+            text += contents
+        elif tensor.is_sparse:
             parts = ("indices", tensor._indices()), ("values", tensor._values())
             text += new_line.join(_sparse_part(name, part, indent) for name, part in parts)
         else:
@@ -154,4 +163,4 @@ def represent(tensor: Tensor) -> str:
             fits = used + 2 + len(fact) <= _options.linewidth
             text += (", " if fits else new_line) + fact
             used = (used + 2 if fits else indent) + len(fact)
-    return text + ")"
+    return f"Parameter({text}))" if not is_plain and isinstance(tensor, torch.nn.Parameter) else text + ")"

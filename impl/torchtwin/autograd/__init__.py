@@ -6,7 +6,14 @@ from torchtwin._lazy import submodules_on_demand
 from torchtwin.autograd._backward import backward, grad
 from torchtwin.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from torchtwin.autograd.function import Function
-from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from torchtwin.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_multithreading_enabled,
+    no_grad,
+    set_grad_enabled,
+    set_multithreading_enabled,
+)
 from torchtwin.autograd.gradcheck import gradcheck, gradgradcheck
 from torchtwin.autograd.variable import Variable
 
@@ -20,9 +27,11 @@ __all__ = [
     "gradcheck",
     "gradgradcheck",
     "inference_mode",
+    "is_multithreading_enabled",
     "no_grad",
     "set_detect_anomaly",
     "set_grad_enabled",
+    "set_multithreading_enabled",
 ]
 
 __getattr__ = submodules_on_demand(__name__)

@@ -9,6 +9,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
+from torchtwin.overrides import handle_torch_function, has_torch_function
 
 
 def _several(value: Any) -> tuple[Any, ...]:
@@ -77,6 +78,11 @@ def grad(
     if not only_inputs:
         warnings.warn("grad: only_inputs=False has no effect; use backward() instead", FutureWarning, stacklevel=2)
     roots, targets = _several(outputs), _several(inputs)
+    if has_torch_function(roots + targets):
+        asked = inputs if isinstance(inputs, Mapping) else targets
+        options = {"retain_graph": retain_graph, "create_graph": create_graph, "allow_unused": allow_unused}
+        options |= {"is_grads_batched": is_grads_batched, "materialize_grads": materialize_grads}
+        return handle_torch_function(grad, roots + targets, roots, asked, grad_outputs=grad_outputs, **options)
     if not targets:
         raise RuntimeError("grad: 'inputs' is empty")
     seeds = _seeds(grad_outputs, len(roots))

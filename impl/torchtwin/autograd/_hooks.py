@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -30,8 +31,8 @@ def _checked(old: Tensor | None, new: object) -> Tensor | None:
         raise TypeError(f"a hook must give tensors or None, got {type(new).__name__}")
     if old is None:
         raise RuntimeError("a hook cannot put a tensor in place of an undefined gradient")
-    if (new.dtype, new.shape, new.device) != (old.dtype, old.shape, old.device):
-        had, has = (f"{t.dtype} of shape {tuple(t.shape)}" for t in (old, new))
+    if (new.dtype, new.shape, new.device, new.layout) != (old.dtype, old.shape, old.device, old.layout):
+        had, has = (f"{t.layout} {t.dtype} of shape {tuple(t.shape)}" for t in (old, new))
         raise RuntimeError(f"a hook changed a gradient from {had} to {has}")
     return new
 
@@ -132,7 +133,7 @@ class NodeMethods:
     def metadata(self: Any) -> Any:
         return vars(self).setdefault("_metadata", {})
 
-    @property
+    @functools.cached_property  # unlike a property, it lets a Function set `ctx.variable`
     def variable(self: Any) -> Any:
         if self._leaf is None:
             raise AttributeError("only an AccumulateGrad node has a variable")

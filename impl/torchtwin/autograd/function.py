@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -28,24 +29,28 @@ class FunctionCtx(Node):
 
     needs_input_grad: tuple[bool, ...] = ()
     _forward_cls: ClassVar[type[Function]]
-    _to_save: tuple[Tensor | None, ...] = ()
-    _dirty: tuple[Tensor, ...] = ()
-    _constant: tuple[Tensor, ...] = ()
+    to_save: tuple[Tensor | None, ...] = ()
+    dirty_tensors: tuple[Tensor, ...] = ()
+    non_differentiable: tuple[Tensor, ...] = ()
     _materializes = True
     _tensor_inputs: list[bool]
     _tensor_outputs: list[bool]
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keeps tensors for `saved_tensors`, which checks that they were not written meanwhile."""
-        self._to_save = _require_tensors("save_for_backward", tensors)
+        self.to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Names tensors for `jvp`. Only forward mode would call that, so nothing has to be kept."""
+        _require_tensors("save_for_forward", tensors)
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declares inputs that forward wrote in place. It must return them."""
-        self._dirty = _require_tensors("mark_dirty", args)
+        self.dirty_tensors = _require_tensors("mark_dirty", args)
 
     def mark_non_differentiable(self, *args: Tensor) -> None:
         """Declares outputs that have no gradient."""
-        self._constant = _require_tensors("mark_non_differentiable", args)
+        self.non_differentiable = _require_tensors("mark_non_differentiable", args)
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether backward gets zeros, as by default, or None for an output that was not used."""
@@ -55,10 +60,15 @@ class FunctionCtx(Node):
     def saved_tensors(self) -> tuple[Any, ...]:
         return self._saved_tensors()
 
+    @property
+    def saved_variables(self) -> tuple[Any, ...]:
+        warnings.warn("saved_variables is the old name of saved_tensors", DeprecationWarning, stacklevel=2)
+        return self.saved_tensors
+
     def _adopt(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...], is_recorded: bool) -> tuple[Any, ...]:
         """Gives the outputs of forward their history, and saves what it asked for."""
-        to_save, dirty, constant = self._to_save, self._dirty, self._constant
-        self._to_save = self._dirty = self._constant = ()
+        to_save, dirty, constant = self.to_save, self.dirty_tensors, self.non_differentiable
+        self.to_save = self.dirty_tensors = self.non_differentiable = ()
         for tensor in dirty:
             if not _among(tensor, outputs):
                 raise RuntimeError(f"{self._forward_cls.__name__}: a tensor that is marked dirty must be returned")
@@ -79,7 +89,7 @@ class FunctionCtx(Node):
             adopted.append(output)
         self._tensor_inputs = [isinstance(value, Tensor) for value in inputs]
         self._tensor_outputs = [isinstance(value, Tensor) for value in outputs]
-        for saved in to_save if is_recorded else ():
+        for saved in _require_tensors("save_for_backward", to_save) if is_recorded else ():
             places = (
                 i for i, output in enumerate(adopted) if saved is not None and output is saved and saved.requires_grad
             )
@@ -94,11 +104,14 @@ class FunctionCtx(Node):
             )
         given = self.apply(*grads)
         results = given if isinstance(given, tuple) else (given,)
+        for result in results:
+            if result is not None and not isinstance(result, Tensor):
+                raise RuntimeError(f"{Node.name(self)} must return tensors or None, got {type(result).__name__}")
         if len(results) < len(needed) or any(extra is not None for extra in results[len(needed) :]):
-            raise RuntimeError(f"{self.name()} returned {len(results)} gradients for {len(needed)} inputs")
+            raise RuntimeError(f"{Node.name(self)} returned {len(results)} gradients for {len(needed)} inputs")
         for place, (result, is_tensor) in enumerate(zip(results, self._tensor_inputs)):
             if result is not None and not is_tensor:
-                raise RuntimeError(f"{self.name()} returned a gradient for input {place}, which is not a tensor")
+                raise RuntimeError(f"{Node.name(self)} returned a gradient for input {place}, which is not a tensor")
         return results[: len(needed)]
 
     def apply(self, *grads: Any) -> Any:
@@ -165,7 +178,10 @@ class Function:
             import inspect
 
             bound = inspect.signature(cls.forward).bind(*(args if has_setup else (None, *args)), **kwargs)
-            bound.apply_defaults()
+            if has_setup:
+                bound.apply_defaults()
+            elif bound.kwargs:
+                raise TypeError(f"{cls.__name__}.apply: {list(bound.kwargs)} cannot be passed on by position")
             args, kwargs = bound.args[0 if has_setup else 1 :], bound.kwargs
         ctx = cls._backward_cls()
         ctx.needs_input_grad = tuple(isinstance(value, Tensor) and value.requires_grad for value in args)

@@ -27,6 +27,10 @@ def _like(model: Any, items: Sequence[Any]) -> Any:
     return tuple(items) if isinstance(model, tuple) else items[0]
 
 
+def _has_graph(part: Tensor | None) -> bool:
+    return part is not None and part.requires_grad
+
+
 class _Evaluation:
     """A function's outputs, with a graph that starts at stand-ins for its inputs."""
 
@@ -50,6 +54,8 @@ class _Evaluation:
             found = grad(roots, inputs, seeds, retain_graph=True, create_graph=create_graph, allow_unused=True)
         if self.strict and (len(live) < len(outputs) or any(part is None for part in found)):
             raise RuntimeError("strict=True, but an output, or its derivative, does not depend on an input")
+        if self.strict and create_graph and not all(_has_graph(part) for part in found):
+            raise RuntimeError("strict=True, but a derivative is constant, so create_graph has no graph to make")
         return tuple(
             torch.zeros_like(tensor, requires_grad=create_graph) if part is None else part
             for part, tensor in zip(found, inputs)

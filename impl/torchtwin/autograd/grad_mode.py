@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from torchtwin import _C
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _GENERATOR = 0x20
+_multithreading = threading.local()
 
 
 def _stepped(steps: Generator[Any, Any, Any], context: Callable[[], _Mode]) -> Generator[Any, Any, Any]:
@@ -60,7 +62,10 @@ class _Mode:
         def generator(*args: Any, **kwargs: Any) -> Any:
             return (yield from _stepped(function(*args, **kwargs), self.clone))
 
-        is_generator = getattr(getattr(function, "__code__", None), "co_flags", 0) & _GENERATOR
+        inner: Any = function
+        while isinstance(inner, functools.partial):
+            inner = inner.func
+        is_generator = getattr(getattr(inner, "__code__", None), "co_flags", 0) & _GENERATOR
         wrapper: Any = functools.wraps(function)(generator if is_generator else plain)
         decorated: _F = wrapper
         return decorated
@@ -95,6 +100,32 @@ class set_grad_enabled(_Mode):
     def __call__(self, function: _F) -> _F:
         _C._set_grad_enabled(self.prev)
         return super().__call__(function)
+
+
+class set_multithreading_enabled(_Mode):
+    """Whether backward may use a thread for each device. With the CPU alone it runs on the caller's either way."""
+
+    def __init__(self, mode: bool) -> None:
+        self.mode, self.prev = mode, is_multithreading_enabled()
+        _multithreading.is_enabled = mode
+
+    def __enter__(self) -> None:
+        _multithreading.is_enabled = self.mode
+
+    def __exit__(self, *_: object) -> None:
+        _multithreading.is_enabled = self.prev
+
+    def clone(self) -> Any:
+        return type(self)(self.mode)
+
+    def __call__(self, function: _F) -> _F:
+        self.__exit__()
+        return super().__call__(function)
+
+
+def is_multithreading_enabled() -> bool:
+    """What `set_multithreading_enabled` last set on this thread."""
+    return getattr(_multithreading, "is_enabled", True)
 
 
 class inference_mode(_Mode):

@@ -55,8 +55,8 @@ class Parameter(Tensor, metaclass=_Marked):
             return _utils._rebuild_parameter_with_state, (*arguments, vars(self))
         return _utils._rebuild_parameter, arguments
 
-    def __repr__(self) -> str:
-        return f"Parameter containing:\n{self.data.requires_grad_(self.requires_grad)!r}"
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"Parameter containing:\n{super().__repr__()}"
 
 
 class Buffer(Tensor, metaclass=_Marked):

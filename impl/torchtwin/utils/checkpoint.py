@@ -11,11 +11,19 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import _C
-from torchtwin._C import Tensor
+from torchtwin._C import Node, Tensor
 from torchtwin.autograd import Function
 from torchtwin.autograd.graph import saved_tensors_hooks
 
-__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential", "set_checkpoint_early_stop"]
+__all__ = [
+    "CheckpointError",
+    "CheckpointFunction",
+    "checkpoint",
+    "checkpoint_sequential",
+    "detach_variable",
+    "noop_context_fn",
+    "set_checkpoint_early_stop",
+]
 
 _settings = threading.local()
 
@@ -52,7 +60,14 @@ class _Circumstances:
             yield
 
 
-class _Reentrant(Function):
+def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The values, with each tensor replaced by a leaf on its memory that requires grad if it did."""
+    if not isinstance(inputs, tuple):
+        raise RuntimeError(f"detach_variable: expected a tuple, got {type(inputs).__name__}")
+    return tuple(v.detach().requires_grad_(v.requires_grad) if isinstance(v, Tensor) else v for v in inputs)
+
+
+class CheckpointFunction(Function):
     """Runs unrecorded, and starts a backward pass of its own."""
 
     @staticmethod
@@ -66,10 +81,7 @@ class _Reentrant(Function):
     def backward(ctx: Any, *grads: Any) -> Any:
         if not _C._backward_accumulates_everywhere():
             raise RuntimeError("checkpoint: use_reentrant=True works with neither grad() nor backward(inputs=...)")
-        args = [
-            other if saved is None else saved.detach().requires_grad_(saved.requires_grad)
-            for saved, other in zip(ctx.saved_tensors, ctx.others)
-        ]
+        args = detach_variable(tuple(b if a is None else a for a, b in zip(ctx.saved_tensors, ctx.others)))
         with ctx.circumstances.restored():
             returned = ctx.function(*args)
         pairs = zip(returned if isinstance(returned, tuple) else (returned,), grads)
@@ -120,17 +132,28 @@ class _Stretch:
         return saved
 
 
-def _guarding(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[], Any]:
-    """The call, which refuses to be made again once an argument has been written."""
-    tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor) and not value.is_inference()]
-    versions = [tensor._version for tensor in tensors]
+class _Inputs(Node):
+    """Saves a stretch's tensor arguments as an op would: a write is noticed, and saved-tensor hooks see them."""
 
-    def run() -> Any:
-        if versions != [tensor._version for tensor in tensors]:
-            raise RuntimeError("checkpoint: an input that the gradient needs was modified by an inplace operation")
-        return function(*args, **kwargs)
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.function = function
+        self.others: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+        self.keys = [
+            key for key, value in self.others.items() if isinstance(value, Tensor) and not value.is_inference()
+        ]
+        for key in self.keys:
+            self._save(self.others[key], -1)
+            self.others[key] = None
 
-    return run
+    def run_again(self) -> Any:
+        values = self.others | dict(zip(self.keys, self._saved_tensors()))
+        args = [value for key, value in values.items() if isinstance(key, int)]
+        return self.function(*args, **{key: value for key, value in values.items() if isinstance(key, str)})
+
+
+def noop_context_fn() -> tuple[Any, Any]:
+    """A `context_fn` that changes neither run."""
+    return contextlib.nullcontext(), contextlib.nullcontext()
 
 
 def checkpoint(
@@ -148,23 +171,23 @@ def checkpoint(
     if use_reentrant is None:
         warnings.warn("checkpoint: use_reentrant defaults to True; False is the better choice", stacklevel=2)
     if use_reentrant is not False:
-        if kwargs or context_fn or debug:
+        if kwargs or context_fn not in (None, noop_context_fn) or debug:
             raise ValueError("checkpoint: keyword arguments, context_fn and debug need use_reentrant=False")
         if not any(isinstance(value, Tensor) and value.requires_grad for value in args):
             warnings.warn("checkpoint: no input requires grad, so nothing inside will get a gradient", stacklevel=2)
-        return _Reentrant.apply(function, preserve_rng_state, *args)
+        return CheckpointFunction.apply(function, preserve_rng_state, *args)
     if determinism_check not in ("default", "none"):
         raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
     if debug:
         raise NotImplementedError("checkpoint: torchtwin keeps no trace of ops for debug=True")
-    first_context, second_context = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
-    run = _guarding(function, args, kwargs)
+    first_context, second_context = (context_fn or noop_context_fn)()
     if not torch.is_grad_enabled():
-        return run()
+        return function(*args, **kwargs)
+    run = _Inputs(function, args, kwargs).run_again
     stops = early_stop if getattr(_settings, "early_stop", None) is None else _settings.early_stop
     stretch = _Stretch(run, preserve_rng_state, second_context, determinism_check == "default", stops)
     with saved_tensors_hooks(stretch.pack, stretch.unpack), first_context:
-        return run()
+        return function(*args, **kwargs)
 
 
 def _in_turn(functions: Sequence[Callable[[Any], Any]], value: Any) -> Any:

@@ -134,3 +134,49 @@ def test_a_leaf_that_has_since_gained_a_history_is_refused():
     x.requires_grad_(False).mul_(leaf())
     with pytest.raises(RuntimeError, match="has since been written"):
         y.backward()
+
+
+def test_a_function_may_use_pytorchs_names_on_ctx_and_leave_defaults_out():
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, factor=2, unused=None):
+            ctx.save_for_backward(x)
+            ctx.save_for_forward(x)
+            ctx.variable = ctx.name = ctx._constant = factor
+            return ctx.to_save[0] * factor
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.variable, None
+
+    x = leaf()
+    Scale.apply(x, factor=3).backward()
+    assert x.grad.tolist() == [3]
+
+
+def test_a_hook_cannot_change_a_gradients_layout():
+    x = leaf()
+    x.register_hook(lambda grad: grad.to_sparse())
+    with pytest.raises(RuntimeError, match="hook changed"):
+        x.backward()
+
+
+def test_strict_refuses_a_constant_derivative_under_create_graph():
+    with pytest.raises(RuntimeError, match="constant"):
+        torch.autograd.functional.jacobian(lambda x: x * 2, leaf(), create_graph=True, strict=True)
+
+
+def test_a_checkpoints_inputs_go_through_the_saved_tensor_hooks_around_it():
+    x, packed = leaf(0.0, 0.0), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: packed.append(t.shape) or t.detach(), lambda t: t):
+        y = torch.utils.checkpoint.checkpoint(lambda a, k: a.sin().sin() * k, x, k=2, use_reentrant=False)
+    y.sum().backward()
+    assert (packed, x.grad.tolist()) == ([(2,)], [2, 2])
+
+
+def test_dividing_a_sparse_gradients_data_reaches_the_gradient():
+    table = torch.nn.Embedding(3, 1, sparse=True)
+    table(torch.tensor([1, 1, 2])).sum().backward()
+    table.weight.grad.data.div_(4)
+    table.weight.grad.detach().neg_()
+    assert table.weight.grad.to_dense().tolist() == [[0], [-0.5], [-0.25]]

@@ -57,3 +57,27 @@ def test_only_a_zero_dim_tensor_takes_a_format():
     assert f"{torch.tensor(1.5):.2f} {torch.tensor([1])}" == "1.50 tensor([1])"
     with pytest.raises(TypeError):
         f"{torch.tensor([1.5]):.2f}"
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [({"sci_mode": True}, "tensor([0., 0., 0.])"), ({"edgeitems": 0, "threshold": 2}, "tensor([...], size=(3,))")],
+)
+def test_options_with_nothing_to_measure(options, text):
+    torch.set_printoptions(**options)
+    try:
+        assert repr(torch.zeros(3)) == text
+    finally:
+        torch.set_printoptions(profile="default")
+
+
+def test_subclasses_as_parameters_and_with_contents_of_their_own():
+    class Tagged(torch.Tensor):
+        pass
+
+    class Weight(torch.nn.Parameter):
+        pass
+
+    assert repr(torch.nn.Parameter(Tagged([1.0]))) == "Parameter(Tagged([1.], requires_grad=True))"
+    assert repr(Weight(torch.ones(1), False)) == "Parameter containing:\nParameter(Weight([1.]))"
+    assert Tagged([1.0]).__repr__(tensor_contents="hidden") == "Tagged(hidden)"

@@ -142,3 +142,18 @@ def test_legacy_constructors():
     assert not isinstance(torch.ones(1), torch.LongTensor)
     assert torch.ones(1).type("torch.DoubleTensor").new(2).type() == "torch.DoubleTensor"
     assert type(Mine([1.0])) is Mine
+
+
+def test_data_and_grad_keep_a_subclass():
+    class Tagged(torch.Tensor):
+        pass
+
+    x = Tagged([1.0, 2.0]).requires_grad_()
+    assert (type(x.data), x.data.requires_grad, x.data.data_ptr()) == (Tagged, False, x.data_ptr())
+    assert type(torch.autograd.grad(x.sum(), x)[0]) is Tagged
+    assert type(torch.nn.Parameter().data) is type(torch.nn.UninitializedParameter().data) is torch.Tensor
+
+
+def test_equality_with_an_array_is_by_element():
+    tensor, array = torch.tensor([1.0, 2.0]), np.array([1.0, 5.0])
+    assert (tensor == array).tolist() == (array == tensor).tolist() == [True, False]

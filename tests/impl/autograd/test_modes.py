@@ -1,0 +1,44 @@
+"""Backward from several threads, and modes in combination. Each expected value is PyTorch's."""
+
+import functools
+import threading
+
+import torchtwin as torch
+
+
+def test_threads_that_share_a_large_leaf_lose_no_gradient():
+    leaf = torch.ones(400_000, requires_grad=True)
+
+    def work():
+        for _ in range(25):
+            (leaf * 2).sum().backward()
+
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (leaf.grad.min().item(), leaf.grad.max().item()) == (200, 200)
+
+
+def test_enable_grad_records_nothing_inside_inference_mode():
+    x = torch.ones(3, requires_grad=True)
+    with torch.inference_mode(), torch.enable_grad():
+        results = [x * x, x[0], x.std(), x.logcumsumexp(0), x.clone().mul_(x)]
+    assert [result.grad_fn for result in results] == [None] * 5
+
+
+def test_a_partial_generator_is_decorated_as_a_generator():
+    def steps(count):
+        for _ in range(count):
+            yield torch.is_grad_enabled()
+
+    assert list(torch.no_grad()(functools.partial(steps, 2))()) == [False, False]
+
+
+def test_the_multithreading_flag_is_a_context_and_a_decorator():
+    with torch.autograd.set_multithreading_enabled(False):
+        assert not torch.autograd.is_multithreading_enabled()
+    ask = torch.autograd.set_multithreading_enabled(False)(torch.autograd.is_multithreading_enabled)
+    assert (torch.autograd.is_multithreading_enabled(), ask()) == (True, False)
+    assert torch.autograd.is_multithreading_enabled()
