@@ -126,4 +126,6 @@ def lstsq(
         rank.new_empty(0) if driver == "gels" else rank.expand(batch).contiguous(),
         values if driver in ("gelsd", "gelss") else values.new_empty(0),
     )
+    if out is not None and out[0].numel() == 0:
+        out[0].resize_(room.numel()).as_strided_(results[0].shape, results[0].stride())
     return written(results, out)

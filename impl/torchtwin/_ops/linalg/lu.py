@@ -83,11 +83,17 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, Tensor]:
     return _factored("linalg.lu_factor", A, pivot, True)[:2]
 
 
-@op("lu", method=True)
+@op("lu")
 def _older_lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> Any:
     """The older form of `linalg.lu_factor_ex`."""
     results = lu_factor_ex(A, pivot=pivot)
     return written(results if get_infos else results[:2], out)
+
+
+@op("lu", function=False, method=True)
+def _lu_method(input: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
+    """The older form of `linalg.lu_factor_ex`."""
+    return tuple(_older_lu(input, pivot, get_infos))
 
 
 def _require_pivots(name: str, factors: Tensor, pivots: Tensor) -> None:

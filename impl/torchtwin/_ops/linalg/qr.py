@@ -68,7 +68,7 @@ def _compact(name: str, packed: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]
     if scales.dim() == 0 or scales.shape[:-1] != packed.shape[:-2] or scales.size(-1) > min(packed.shape[-2:]):
         raise RuntimeError(f"{name}: tau of shape {tuple(scales.shape)} does not fit reflectors {tuple(packed.shape)}")
     count = scales.size(-1)
-    if packed.numel() == 0:
+    if scales.numel() == 0:
         packed, scales = torch._without_gradient(packed), torch._without_gradient(scales)
     vectors = packed[..., :count].tril(-1) + identity(packed, packed.size(-2), count)
     scaled = scales.unsqueeze(-1) * vectors.mH
