@@ -58,9 +58,8 @@ class Turn {
   explicit Turn(const Tensor& leaf) : leaf_(leaf.ptr()), thread_(&thread_state()) {
     const auto is_rival = [this](const Turn* other) { return other->leaf_ == leaf_ && other->thread_ != thread_; };
     while (std::any_of(taken().begin(), taken().end(), is_rival)) {
-      PyThreadState* const state = PyEval_SaveThread();
+      const Unlocked unlocked(INT64_MAX, {});
       std::this_thread::sleep_for(std::chrono::microseconds(20));
-      PyEval_RestoreThread(state);
     }
     taken().push_back(this);
   }

@@ -1,5 +1,7 @@
 #include "core/tensor.h"
 
+#include <unistd.h>
+
 #include <cstring>
 
 #include "core/cast.h"
@@ -197,7 +199,13 @@ void Unlocked::unlock(Tensors tensors, const Tensor& another) {
 }
 
 void Unlocked::relock() {
-  PyEval_RestoreThread(thread_);
+  try {
+    PyEval_RestoreThread(thread_);
+  } catch (...) {
+    // Python is shutting down, and ends this daemon thread by unwinding it. That would abort the process at the first
+    // destructor, so the thread waits for the end instead, as Python itself has it do from 3.14.
+    for (;;) pause();
+  }
   for (const Ref<Storage>& storage : pinned_) --storage->pins;
 }
 

@@ -1,6 +1,8 @@
 """Backward from several threads, and modes in combination. Each expected value is PyTorch's."""
 
 import functools
+import subprocess
+import sys
 import threading
 
 import torchtwin as torch
@@ -42,3 +44,17 @@ def test_the_multithreading_flag_is_a_context_and_a_decorator():
     ask = torch.autograd.set_multithreading_enabled(False)(torch.autograd.is_multithreading_enabled)
     assert (torch.autograd.is_multithreading_enabled(), ask()) == (True, False)
     assert torch.autograd.is_multithreading_enabled()
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_large_kernel():
+    script = """
+import threading, time, torchtwin as torch
+x = torch.ones(200_000)
+def work():
+    while True:
+        x * 2
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.05)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60, check=False)
+    assert (ended.returncode, ended.stderr) == (0, b"")
