@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -41,6 +42,13 @@ class TorchFunctionMode:
 
     def __exit__(self, *_: object) -> None:
         _modes.pop()
+
+
+class BaseTorchFunctionMode(TorchFunctionMode):
+    """A mode that lets every op run as it is."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **kwargs or {})
 
 
 class DisableTorchFunctionSubclass:
@@ -127,6 +135,32 @@ def handle_torch_function(
 ) -> Any:
     """Hands a call of `public_api` to the active mode, or to the handlers of `relevant_args`."""
     return _ask(public_api, relevant_args, args, kwargs)
+
+
+def wrap_torch_function(dispatcher: Callable[..., Iterable[Any]]) -> Callable[[Any], Any]:
+    """A decorator that lets handlers take a function's calls. `dispatcher` picks out the arguments to ask."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def overridable(*args: Any, **kwargs: Any) -> Any:
+            relevant = tuple(dispatcher(*args, **kwargs))
+            if has_torch_function(relevant):
+                return _ask(overridable, relevant, args, kwargs)
+            return function(*args, **kwargs)
+
+        return overridable
+
+    return decorate
+
+
+def get_default_nowrap_functions() -> set[Any]:
+    """The getters whose results a handler must leave as they are, since they are tensors that already exist."""
+    return {vars(Tensor)[name].__get__ for name in ("_base", "grad", "_grad")}
+
+
+def is_tensor_method_or_property(func: Any) -> bool:
+    """Whether a handler's `func` is a member of `Tensor`."""
+    return isinstance(func, _C.Method) or getattr(func, "__name__", None) == "__get__"
 
 
 def is_tensor_like(inp: object) -> bool:

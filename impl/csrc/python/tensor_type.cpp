@@ -11,7 +11,11 @@ PyObject* construct(PyTypeObject* type, PyObject* arguments, PyObject* keywords)
   return guarded([&] {
     const Object made =
         Object::take(PyObject_Call(python_attribute("_tensor.legacy", "construct").ptr(), arguments, keywords));
-    return type == tensor_type ? made : call_method(made.ptr(), "as_subclass", {reinterpret_cast<PyObject*>(type)});
+    if (type == tensor_type) return made;
+    // Only an instance that is made from another tensor is a view.
+    const Tensor tensor = as_tensor(made.ptr());
+    if (!tensor->base) return detach(tensor, type).or_none();
+    return call_method(made.ptr(), "as_subclass", {reinterpret_cast<PyObject*>(type)});
   });
 }
 

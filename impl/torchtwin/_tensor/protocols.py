@@ -63,7 +63,7 @@ class Protocols:
         import numpy as np
 
         array = self.numpy()
-        return array if dtype is None and not copy else np.array(array, dtype, copy=bool(copy) or None)
+        return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
     def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
         return torch.from_numpy(array.astype("uint8") if array.dtype == bool else array)

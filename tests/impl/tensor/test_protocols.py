@@ -157,3 +157,40 @@ def test_data_and_grad_keep_a_subclass():
 def test_equality_with_an_array_is_by_element():
     tensor, array = torch.tensor([1.0, 2.0]), np.array([1.0, 5.0])
     assert (tensor == array).tolist() == (array == tensor).tolist() == [True, False]
+
+
+def test_a_subclass_made_from_data_is_no_view():
+    class Tagged(torch.Tensor):
+        pass
+
+    with torch.no_grad():
+        made = Tagged([1.0])
+    assert made._base is None
+    assert made.mul_(torch.ones(1, requires_grad=True)).requires_grad
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="copy=False is only a wish before NumPy 2")
+def test_an_array_that_may_not_be_a_copy_cannot_be_cast():
+    with pytest.raises(ValueError, match="copy"):
+        np.array(torch.ones(2), dtype="int8", copy=False)
+
+
+def test_a_wrapped_function_and_the_helpers_of_handlers():
+    overrides, seen = torch.overrides, []
+
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            assert func not in overrides.get_default_nowrap_functions()
+            seen.append((func.__name__, overrides.is_tensor_method_or_property(func)))
+            return super().__torch_function__(func, types, args, kwargs)
+
+    @overrides.wrap_torch_function(lambda x: (x,))
+    def doubled(x):
+        return x * 2
+
+    assert doubled(Watched([1.0])).data.tolist() == [2]
+    assert seen == [("doubled", False), ("__get__", True), ("tolist", True)]
+    assert torch.Tensor.grad.__get__ in overrides.get_default_nowrap_functions()
+    with overrides.BaseTorchFunctionMode():
+        assert doubled(torch.ones(1)).tolist() == [2]
