@@ -39,7 +39,7 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
 
 @op(method=True, out=True)
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    """As `gather`, but the other dimensions broadcast. With no `dim`, both tensors are flattened."""
+    """As `gather`, but indices wrap around and the other dimensions broadcast. With no `dim`, both are flattened."""
     if dim is None:
         return input.reshape(-1).gather(0, indices.reshape(-1))
     if input.dim() != indices.dim() or indices.dtype is not torch.int64:
@@ -51,7 +51,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     shape = list(torch.broadcast_shapes(*((*t.shape[:dim], 1, *t.shape[dim + 1 :]) for t in (input, indices))))
     shape[dim] = -1
     if input.shape[dim]:
-        indices = torch.where(indices < 0, indices + input.shape[dim], indices)
+        indices = indices % input.shape[dim]
     return input.expand(shape).gather(dim, indices.expand(shape))
 
 

@@ -69,6 +69,10 @@ def test_empty_segments_get_the_identity_or_the_initial_value():
     assert torch.segment_reduce(data, "sum", offsets=tensor([1, 2, 2])).tolist() == [2, 0]
 
 
+def test_take_along_dim_wraps_its_indices():
+    assert tensor([5, 6, 7]).take_along_dim(tensor([-4, -1, 3]), 0).tolist() == [7, 7, 5]
+
+
 def test_masks_broadcast():
     x, mask = torch.arange(6).view(2, 3), tensor([True, False, True])
     assert x.masked_select(mask).tolist() == [0, 2, 3, 5]
