@@ -136,6 +136,8 @@ class Sizes:
                 matrix = (matrix + matrix.conj().swapaxes(-1, -2)) / 2
             elif triangle := next((keep for keep in (np.triu, np.tril) if (keep(old) == old).all()), None):
                 matrix = triangle(matrix)
+                if not np.diagonal(old, 0, -2, -1).imag.any():  # as a Cholesky factor's must be
+                    matrix = np.where(np.eye(*matrix.shape[-2:], dtype=bool), matrix.real, matrix)
         return values.like(data, matrix)
 
 

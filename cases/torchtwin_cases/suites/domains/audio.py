@@ -143,7 +143,9 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         # Windows and filter banks are made in the default dtype.
         if dtype == "float64":
             draw.b.do(torch.set_default_dtype(torch.float64))
-        smooth = turn % 2 == 1 and "Encoding" not in name
-        yield case(USES[name], draw, "options", rule=rule, seeded="griffinlim" in name.lower(), differentiated=smooth)
+        seeded = "griffinlim" in name.lower()
+        # The phase of a faint bin magnifies rounding, and a seeded case has no rerun in higher precision to tell.
+        smooth = turn % 2 == 1 and "Encoding" not in name and (dtype == "float64" or not seeded)
+        yield case(USES[name], draw, "options", rule=rule, seeded=seeded, differentiated=smooth)
     if name in _REFUSED:
         yield case(_REFUSED[name], Draw(Builder(), rng, dtype), "bad_argument", rule=rule, expect="refused")

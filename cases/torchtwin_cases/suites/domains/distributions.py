@@ -13,7 +13,7 @@ from .families import DIVERGES_FROM, FAMILIES, TRANSFORMS, D, Family, unit
 from .uses import Draw, Use, case
 
 _DTYPES = ("float32", "float64")
-_BATCHES = ((), (5,), (2, 3), (17,))
+_BATCHES = ((5,), (2, 3), (17,))
 # Which operand's layout a formula's result inherits depends on how the formula is written.
 _RULE = Rule("solver", ignore=("strides",))
 
@@ -70,30 +70,32 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
     rng = context.rng(id)
 
-    def made(use: Use, axis: str, **options: Any) -> Iterator[Case]:
+    def made(turn: int, use: Use, axis: str, **options: Any) -> Iterator[Case]:
         """A value is a case of its own, so that a gradient which the reference lacks does not discard it."""
         for differentiated in {False, options.pop("differentiated", False)}:
             dtype = variant if variant in _DTYPES else _DTYPES[rng.integers(2)]
-            draw = Draw(Builder(), rng, dtype, _BATCHES[rng.integers(len(_BATCHES))])
+            draw = Draw(Builder(), rng, dtype, _BATCHES[rng.integers(len(_BATCHES))] if turn % 2 else ())
             if dtype == "float64":
                 draw.b.do(torch.set_default_dtype(torch.float64))
             axes = (axis, "batched" if draw.batch else "unbatched")
             yield case(use, draw, *axes, rule=_RULE, differentiated=differentiated, **options)
 
-    for _ in range(context.by_depth(1, 2, 12)):
+    for turn in range(context.by_depth(2, 2, 12)):
         if name == "kl_divergence":
             for second in dict.fromkeys([variant, *DIVERGES_FROM[variant].split()]):
-                yield from made(partial(_divergence, variant, second), second, differentiated=True)
+                yield from made(turn, partial(_divergence, variant, second), second, differentiated=True)
         elif name in TRANSFORMS:
             for axis, asked in _OF_TRANSFORMS.items():
-                yield from made(partial(_transformed, name, asked), axis, differentiated=axis != "shapes")
+                yield from made(turn, partial(_transformed, name, asked), axis, differentiated=axis != "shapes")
         else:
             family = FAMILIES[name]
             for axis, question in (_SMOOTH | _OTHER | _DRAWING).items():
                 smooth = axis in _SMOOTH or axis == "rsample"
-                yield from made(partial(_asked, family, question), axis, differentiated=smooth, seeded=axis in _DRAWING)
+                yield from made(
+                    turn, partial(_asked, family, question), axis, differentiated=smooth, seeded=axis in _DRAWING
+                )
             outside = partial(_asked, family, lambda p, d, family: p.log_prob(family.value(d) * torch.nan))
-            yield from made(outside, "bad_value", expect="refused")
+            yield from made(turn, outside, "bad_value", expect="refused")
 
 
 def _scored(family: Family, d: Draw) -> Any:
