@@ -137,7 +137,7 @@ class Sizes:
             elif triangle := next((keep for keep in (np.triu, np.tril) if (keep(old) == old).all()), None):
                 matrix = triangle(matrix)
                 if not np.diagonal(old, 0, -2, -1).imag.any():  # as a Cholesky factor's must be
-                    matrix = np.where(np.eye(*matrix.shape[-2:], dtype=bool), matrix.real, matrix)
+                    matrix = np.where(np.eye(shape[-1], dtype=bool), matrix.real, matrix)
         return values.like(data, matrix)
 
 
