@@ -51,3 +51,14 @@ def test_children_that_a_target_leaves_are_ended(worker):
         for _ in range(100):
             os.kill(outcome.observations[0].value, 0)
             time.sleep(0.05)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="the harness reads memory use from /proc")
+def test_a_target_that_eats_memory_is_stopped(worker, monkeypatch):
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    monkeypatch.setattr("torchtwin_harness.worker._MEMORY_SHARE", 150e6 / machine)
+    hoard = [host.bytes(b"x") * 200_000_000, host.time.sleep(9)]
+    worker.timeout = 5
+    [outcome] = worker.run([observing(hoard)])
+    assert outcome.end == "crash"
+    assert "memory" in outcome.error.message
