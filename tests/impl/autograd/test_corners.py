@@ -180,3 +180,24 @@ def test_dividing_a_sparse_gradients_data_reaches_the_gradient():
     table.weight.grad.data.div_(4)
     table.weight.grad.detach().neg_()
     assert table.weight.grad.to_dense().tolist() == [[0], [-0.5], [-0.25]]
+
+
+def test_a_saved_tensor_that_comes_back_in_another_shape_is_refused():
+    x = torch.ones(100_000, requires_grad=True)
+    hidden = x * 1
+    replaced = torch.nn.functional.layer_norm(hidden, x.shape)
+    hidden.data = torch.ones(1)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda t: t.flatten()[:1].clone()):
+        unpacked = x.log_softmax(0)
+    for output in (replaced, unpacked):
+        with pytest.raises(RuntimeError, match="new shape"):
+            output.sum().backward()
+
+
+@pytest.mark.parametrize("unpack", [torch.Tensor.double, lambda t: torch.stack([t, t * 0], -1)[..., 0]])
+def test_a_saved_tensor_may_come_back_in_another_dtype_or_with_gaps(unpack):
+    x = leaf(0.0, 0.0)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, unpack):
+        y = x.softmax(0)
+    y[0].backward()
+    assert x.grad.tolist() == [0.25, -0.25]
