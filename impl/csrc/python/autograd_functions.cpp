@@ -46,6 +46,8 @@ TensorList backward(const Object& outputs, const Object& seeds, const Object& in
               ", but its output has ", info.sizes);
       require(is_complex(gradients[i].dtype()) == is_complex(info.dtype), "backward: gradient ", i, " is of ",
               gradients[i].dtype(), ", but its output of ", info.dtype);
+      require(info.is_meta || !gradients[i].is_meta(), "backward: gradient ", i,
+              " is on the meta device, but its output on the CPU");
       continue;
     }
     require(count_elements(info.sizes) == 1, "backward: an output of shape ", info.sizes,

@@ -24,6 +24,27 @@ def _require_tensors(method: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
+_Kind = tuple[bool, bool]
+
+
+def _kind(tensor: Tensor) -> _Kind:
+    return tensor.dtype.is_complex, tensor.is_meta
+
+
+def _fault(gradient: object, kind: _Kind | None, is_needed: bool) -> str | None:
+    """What keeps this from being the gradient of an input of this kind. The engine checks the shape."""
+    if kind is None:
+        return "which is not a tensor"
+    if not isinstance(gradient, Tensor):
+        return f"but it is a {type(gradient).__name__}, not a tensor"
+    is_complex, is_meta = kind
+    if is_needed and gradient.dtype.is_complex and not is_complex:
+        return "but it is complex, and the input real"
+    if is_needed and gradient.is_meta and not is_meta:
+        return "but it is on the meta device, and the input on the CPU"
+    return None
+
+
 class FunctionCtx(Node):
     """The `ctx` of a Function, which is also its node in the graph."""
 
@@ -33,7 +54,7 @@ class FunctionCtx(Node):
     dirty_tensors: tuple[Tensor, ...] = ()
     non_differentiable: tuple[Tensor, ...] = ()
     _materializes = True
-    _tensor_inputs: list[bool]
+    _input_kinds: list[_Kind | None]
     _tensor_outputs: list[bool]
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -87,7 +108,7 @@ class FunctionCtx(Node):
             if role == "written":
                 output._grad = None  # it was the gradient of the value that is now gone
             adopted.append(output)
-        self._tensor_inputs = [isinstance(value, Tensor) for value in inputs]
+        self._input_kinds = [_kind(value) if isinstance(value, Tensor) else None for value in inputs]
         self._tensor_outputs = [isinstance(value, Tensor) for value in outputs]
         for saved in _require_tensors("save_for_backward", to_save) if is_recorded else ():
             places = (
@@ -104,15 +125,13 @@ class FunctionCtx(Node):
             )
         given = self.apply(*grads)
         results = given if isinstance(given, tuple) else (given,)
-        for result in results:
-            if result is not None and not isinstance(result, Tensor):
-                raise RuntimeError(f"{Node.name(self)} must return tensors or None, got {type(result).__name__}")
-        if len(results) < len(needed) or any(extra is not None for extra in results[len(needed) :]):
-            raise RuntimeError(f"{Node.name(self)} returned {len(results)} gradients for {len(needed)} inputs")
-        for place, (result, is_tensor) in enumerate(zip(results, self._tensor_inputs)):
-            if result is not None and not is_tensor:
-                raise RuntimeError(f"{Node.name(self)} returned a gradient for input {place}, which is not a tensor")
-        return results[: len(needed)]
+        count = len(self._input_kinds)
+        if len(results) < count or any(extra is not None for extra in results[count:]):
+            raise RuntimeError(f"{Node.name(self)} returned {len(results)} gradients for {count} inputs")
+        for place, (result, kind) in enumerate(zip(results, self._input_kinds)):
+            if result is not None and (fault := _fault(result, kind, self.needs_input_grad[place])):
+                raise RuntimeError(f"{Node.name(self)} returned a gradient for input {place}, {fault}")
+        return tuple(result for result, kind in zip(results, self._input_kinds) if kind is not None)
 
     def apply(self, *grads: Any) -> Any:
         """Calls the Function's backward."""
@@ -187,7 +206,7 @@ class Function:
         ctx.needs_input_grad = tuple(isinstance(value, Tensor) and value.requires_grad for value in args)
         is_recorded = _C.is_grad_enabled() and any(ctx.needs_input_grad)
         if is_recorded:
-            ctx._link(args)
+            ctx._link(tuple(value for value in args if isinstance(value, Tensor)))
         with no_grad():
             output = cls.forward(*args, **kwargs) if has_setup else cls.forward(ctx, *args, **kwargs)
             if has_setup:

@@ -137,7 +137,7 @@ class _Inputs(Node):
 
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.function = function
-        self.others: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+        self.others: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
         self.keys = [
             key for key, value in self.others.items() if isinstance(value, Tensor) and not value.is_inference()
         ]

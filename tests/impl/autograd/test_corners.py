@@ -201,3 +201,31 @@ def test_a_saved_tensor_may_come_back_in_another_dtype_or_with_gaps(unpack):
         y = x.softmax(0)
     y[0].backward()
     assert x.grad.tolist() == [0.25, -0.25]
+
+
+class Changed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, change, x):
+        ctx.change = change
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return None, ctx.change(grad)
+
+
+def test_a_functions_node_has_edges_for_its_tensors_only():
+    y, seen = Changed.apply(torch.neg, leaf()), []
+    y.grad_fn.register_hook(lambda given, _: seen.append([grad.tolist() for grad in given]))
+    y.backward()
+    assert (len(y.grad_fn.next_functions), seen) == (1, [[[-1]]])
+
+
+@pytest.mark.parametrize("change", [lambda grad: grad * 1j, lambda grad: grad.to("meta"), lambda grad: [grad]])
+def test_a_gradient_of_the_wrong_kind_is_refused(change):
+    x = leaf()
+    with pytest.raises(RuntimeError, match="input 1"):
+        Changed.apply(change, x).backward()
+    with pytest.raises(RuntimeError, match="meta"):
+        x.backward(torch.ones(1, device="meta"))
+    assert x.grad is None
