@@ -13,6 +13,12 @@ from torchtwin._layouts import layout, sparse_coo, strided
 from torchtwin._tensor.extending import extends
 
 
+def _represent(self: Tensor, *, tensor_contents: str | None = None) -> str:
+    from torchtwin._tensor.printing import represent
+
+    return represent(self, tensor_contents)
+
+
 @extends(Tensor)
 class Attributes:
     is_cuda = is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = False
@@ -100,10 +106,7 @@ class Attributes:
     def __delitem__(self: Any, index: Any) -> None:
         raise TypeError("a tensor's elements cannot be deleted")
 
-    def __repr__(self: Any, *, tensor_contents: str | None = None) -> str:
-        from torchtwin._tensor.printing import represent
-
-        return represent(self, tensor_contents)
+    __repr__: Any = _represent  # Any, so that a subclass may leave the keyword out
 
     def __format__(self: Any, format_spec: str) -> str:
         if self.ndim == 0 and not self.is_meta and type(self) is Tensor:

@@ -55,8 +55,8 @@ class Parameter(Tensor, metaclass=_Marked):
             return _utils._rebuild_parameter_with_state, (*arguments, vars(self))
         return _utils._rebuild_parameter, arguments
 
-    def __repr__(self, *, tensor_contents: str | None = None) -> str:
-        return f"Parameter containing:\n{super().__repr__(tensor_contents=tensor_contents)}"
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
 
 
 class Buffer(Tensor, metaclass=_Marked):
@@ -93,8 +93,8 @@ class UninitializedTensorMixin:
     def share_memory_(self) -> Any:
         raise RuntimeError(f"an {type(self).__name__} has no memory to share until its module has been called once")
 
-    def __repr__(self, *, tensor_contents: str | None = None) -> str:
-        return f"<{tensor_contents or type(self).__name__}>"
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
         return type(self), (self.requires_grad,)
