@@ -11,6 +11,7 @@ from torchtwin_reports import Finding, Namespace
 
 from .checker import Checked, Checker
 from .expectations import Expectation
+from .settings import Settings
 
 
 def grouped(checked: Sequence[Checked]) -> tuple[Finding, ...]:
@@ -27,6 +28,12 @@ def _joined(group: list[Finding]) -> Finding:
     also = tuple(sorted({finding.id for finding in group} - {shown.id}))
     axes = tuple(dict.fromkeys(axis for finding in (shown, *group) for axis in finding.axes))
     return replace(shown, cases=sum(finding.cases for finding in group), also=also, axes=axes)
+
+
+def is_reported(checked: Checked, settings: Settings) -> bool:
+    """An id without a case counts against the score, unless a filter emptied it or its op has nothing to refuse."""
+    filtered = settings.axes or settings.without_axes or settings.generated_only or checked.skipped
+    return bool(checked.result.counts) or not (filtered or checked.result.id.endswith("/errors"))
 
 
 def axes(checked: Sequence[Checked]) -> dict[str, int]:

@@ -40,6 +40,11 @@ def capture(value: Any) -> Expr:
         return value.item()
     if isinstance(value, np.ndarray):
         return Call(Host("numpy.array"), (value.tolist(), value.dtype.name))
+    if isinstance(value, torch.nn.LinearCrossEntropyOptions):
+        names = value.__dataclass_fields__
+        return Call(Lib("nn.LinearCrossEntropyOptions"), (), {name: capture(getattr(value, name)) for name in names})
+    if type(value) is torch.nn.PairwiseDistance:
+        return Call(Lib("nn.PairwiseDistance"), (value.norm, value.eps, value.keepdim))
     name = getattr(value, "__name__", "")
     for path, namespace in (("nn.functional.", torch.nn.functional), ("nn.", torch.nn), ("", torch)):
         if name and getattr(namespace, name, None) is value:

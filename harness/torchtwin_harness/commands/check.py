@@ -108,7 +108,9 @@ def _check(
     record = Run(
         target=Library(settings.target.label, info["version"], info["python"], settings.target.device or "cpu"),
         reference=reference,
-        results=tuple(sorted((each.result for each in done if each.result.counts), key=lambda result: result.id)),
+        results=tuple(
+            sorted((each.result for each in done if tally.is_reported(each, settings)), key=lambda result: result.id)
+        ),
         findings=tally.grouped(done),
         seed=source.settings.seed,
         depth=source.settings.depth,

@@ -22,9 +22,6 @@ def _expression(value: Any) -> Expr:
         return Call(Lib("nn.TransformerEncoderLayer"), sizes, {**settings, "bias": value.linear1.bias is not None})
     if isinstance(value, torch.nn.utils.rnn.PackedSequence):
         return Call(Lib("nn.utils.rnn.PackedSequence"), tuple(map(capture, value)))
-    if isinstance(value, torch.nn.LinearCrossEntropyOptions):
-        names = value.__dataclass_fields__
-        return Call(Lib("nn.LinearCrossEntropyOptions"), (), {name: capture(getattr(value, name)) for name in names})
     return capture(value)
 
 
