@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torchtwin as torch
 from torchtwin import Tensor
@@ -12,8 +12,7 @@ from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import Ints
 
 
-@dataclass(frozen=True)
-class _Axis:
+class _Axis(NamedTuple):
     size: int
     kernel: int
     dilation: int
