@@ -72,9 +72,7 @@ def live_tensors(adapter: Adapter) -> int:
     counts: dict[type, list[Any]] = {}
     for value in gc.get_objects():
         counts.setdefault(type(value), [value, 0])[1] += 1
-    return sum(
-        n for kind, (value, n) in counts.items() if kind not in weakref.ProxyTypes and adapter.is_tensor(value)
-    )
+    return sum(n for kind, (value, n) in counts.items() if kind not in weakref.ProxyTypes and adapter.is_tensor(value))
 
 
 def native_bytes(adapter: Adapter) -> int:

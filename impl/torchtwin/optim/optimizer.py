@@ -8,9 +8,8 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchtwin.utils.hooks import RemovableHandle
-
 from torchtwin import Tensor
+from torchtwin.utils.hooks import RemovableHandle
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 

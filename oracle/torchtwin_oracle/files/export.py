@@ -15,7 +15,7 @@ def written(programs: list[Program]) -> list[bytes]:
     return [run(program, Adapter(torch)).observations[-1].value for program in programs]
 
 
-class Recurrent(nn.Module):  # type: ignore[misc]
+class Recurrent(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.lstm = nn.LSTM(8, 5, 2, batch_first=True)
@@ -25,7 +25,7 @@ class Recurrent(nn.Module):  # type: ignore[misc]
         return self.gru(self.lstm(x)[0])[0]
 
 
-class Attention(nn.Module):  # type: ignore[misc]
+class Attention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.encoder = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, activation="gelu")
@@ -36,7 +36,7 @@ class Attention(nn.Module):  # type: ignore[misc]
         return self.attention(x, x, x)[0]
 
 
-class Branching(nn.Module):  # type: ignore[misc]
+class Branching(nn.Module):
     """Control flow, a buffer that is written, a tied weight, and a layer that gets no gradient."""
 
     def __init__(self) -> None:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import torchtwin.nn.functional as F
 
 import torchtwin as torch
+import torchtwin.nn.functional as F
 
 # batch, inputs, outputs, groups, size, kernel, stride, padding, dilation
 CASES = [

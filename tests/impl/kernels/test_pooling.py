@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import torchtwin.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 
 import torchtwin as torch
+import torchtwin.nn.functional as F
 
 SHAPES = [(1, 1, 3, 3), (3, 7, 12, 9), (2, 17, 70, 61)]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-import torchtwin.nn.functional as F
 
 import torchtwin as torch
+import torchtwin.nn.functional as F
 
 LABELS = torch.tensor([2, 0, -100])
 STATISTICS = torch.tensor([0.5, 2.0, 1.0], dtype=torch.float64)

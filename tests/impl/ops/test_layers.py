@@ -3,9 +3,9 @@
 import math
 
 import pytest
-import torchtwin.nn.functional as F
 
 import torchtwin as torch
+import torchtwin.nn.functional as F
 from torchtwin import ones, tensor
 
 NAN, INF = math.nan, math.inf
