@@ -261,6 +261,10 @@ def linear_cross_entropy(
         raise RuntimeError("linear_cross_entropy: ignore_index needs class indices, but the target has probabilities")
     ignored = -100 if ignore_index is None else ignore_index
     dtype = input.dtype if options is None else options.acc_dtype or compute_dtype(input.dtype)
+    if options is not None and not dtype.is_floating_point:
+        raise ValueError(f"linear_cross_entropy: cannot accumulate in {dtype}; expected a floating-point dtype")
+    if linear_weight.dtype is not input.dtype:
+        raise RuntimeError(f"linear_cross_entropy: the input is of {input.dtype}, the weight of {linear_weight.dtype}")
 
     def cast(tensor: Any) -> Any:
         return tensor.to(dtype) if options and tensor is not None and tensor.is_floating_point() else tensor

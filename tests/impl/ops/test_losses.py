@@ -59,3 +59,16 @@ def test_chunks_do_not_change_linear_cross_entropy():
     chunked = F.linear_cross_entropy(x, weight, target, options=options, **settings)
     assert torch.allclose(whole, chunked)
     assert torch.allclose(*(torch.autograd.grad(loss, weight)[0] for loss in (whole, chunked)), atol=1e-6)
+
+
+def test_a_chunked_linear_cross_entropy_has_a_second_derivative_and_checks_dtypes():
+    def loss(input, matrix):
+        options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=1)
+        return torch.nn.functional.linear_cross_entropy(input, matrix, torch.tensor([0, 1]), options=options)
+
+    x = torch.tensor([[1.0, 2.0], [0.5, -1.0]], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(loss, (x, x.detach().t()))
+    with pytest.raises(RuntimeError, match="float32"):
+        loss(x, x.float())
+    with pytest.raises(ValueError, match="int64"):
+        loss(x.long(), x.long())
