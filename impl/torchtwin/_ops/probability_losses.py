@@ -261,7 +261,9 @@ def linear_cross_entropy(
         raise RuntimeError("linear_cross_entropy: ignore_index needs class indices, but the target has probabilities")
     ignored = -100 if ignore_index is None else ignore_index
     dtype = input.dtype if options is None else options.acc_dtype or compute_dtype(input.dtype)
-    if options is not None and not dtype.is_floating_point:
+    # PyTorch chunks only these calls, and leaves the others to be refused by the ops below.
+    is_plain = not soft and len(outputs) == 1 and label_smoothing == 0
+    if options is not None and is_plain and not dtype.is_floating_point:
         raise ValueError(f"linear_cross_entropy: cannot accumulate in {dtype}; expected a floating-point dtype")
     if linear_weight.dtype is not input.dtype:
         raise RuntimeError(f"linear_cross_entropy: the input is of {input.dtype}, the weight of {linear_weight.dtype}")

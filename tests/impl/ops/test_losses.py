@@ -67,7 +67,7 @@ def test_a_chunked_linear_cross_entropy_has_a_second_derivative_and_checks_dtype
         return torch.nn.functional.linear_cross_entropy(input, matrix, torch.tensor([0, 1]), options=options)
 
     x = torch.tensor([[1.0, 2.0], [0.5, -1.0]], dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradgradcheck(loss, (x, x.detach().t()))
+    assert torch.autograd.gradgradcheck(loss, (x, x.detach().t().clone()))
     with pytest.raises(RuntimeError, match="float32"):
         loss(x, x.float())
     with pytest.raises(ValueError, match="int64"):
