@@ -28,6 +28,10 @@ struct Saved {
   Edge history;   // of a packed input
   int64_t version = 0;
   int32_t output = -1;
+  // An unpack hook or an assignment to `.data` can put any tensor in this one's place, and fused kernels trust these.
+  DType dtype{};
+  bool is_contiguous = false;
+  uint64_t shape_hash = 0;
 };
 
 using Gradients = SmallVector<Tensor, 3>;

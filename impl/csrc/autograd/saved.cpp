@@ -1,8 +1,6 @@
 // Keeping tensors for backward, and handing them back.
 #include "autograd/saved.h"
 
-#include <bit>
-
 #include "ops/basic.h"
 #include "python/convert.h"
 
@@ -12,28 +10,20 @@ namespace {
 // Saved::output of an input that had a history of its own when it was saved.
 constexpr int32_t kComputedInput = -2;
 
-// What Saved::version holds once it is sealed. An unpack hook or an assignment to `.data` can put any tensor in the
-// saved one's place, and fused kernels trust its shape, dtype and contiguity.
-struct Stamp {
-  uint32_t version;
-  uint32_t shape : 23, is_contiguous : 1, dtype : 8;
-};
-
-Stamp stamp_of(const Tensor& tensor, int64_t version) {
+uint64_t shape_hash(const Tensor& tensor) {
   uint64_t hash = tensor.dim();
   for (int64_t size : tensor.sizes()) hash = (hash + size + 1) * 0x9E3779B97F4A7C15;
-  return {static_cast<uint32_t>(version), static_cast<uint32_t>(hash >> 41), tensor.is_contiguous(),
-          static_cast<uint32_t>(tensor.dtype())};
+  return hash;
 }
 
 // The tensor in the form that a native rule expects.
 Tensor as_it_was_saved(const Node& node, const Saved& saved, Tensor tensor) {
   if (!*node.name) return tensor;
-  const Stamp then = std::bit_cast<Stamp>(saved.version), now = stamp_of(tensor, 0);
-  require(now.shape == then.shape, node.name, ": an unpack hook or an assignment to .data gave a tensor that the ",
-          "gradient needs the new shape ", tensor.sizes());
-  if (now.dtype != then.dtype) tensor = to(tensor, static_cast<DType>(then.dtype));
-  return then.is_contiguous && !tensor.is_contiguous() ? clone(tensor, MemoryFormat::Contiguous) : tensor;
+  require(shape_hash(tensor) == saved.shape_hash, node.name,
+          ": an unpack hook or an assignment to .data gave a tensor that the ", "gradient needs the new shape ",
+          tensor.sizes());
+  if (tensor.dtype() != saved.dtype) tensor = to(tensor, saved.dtype);
+  return saved.is_contiguous && !tensor.is_contiguous() ? clone(tensor, MemoryFormat::Contiguous) : tensor;
 }
 
 void require_kept(const Node& node) {
@@ -44,11 +34,9 @@ void require_kept(const Node& node) {
 
 void require_unchanged(const Node& node, const Saved& saved) {
   const Tensor tensor = as_tensor(saved.value.ptr());
-  const uint32_t version = std::bit_cast<Stamp>(saved.version).version;
-  require(static_cast<uint32_t>(tensor.version()) == version, node_name(node), ": a ", tensor.dtype(),
-          " tensor of shape ", tensor.sizes(),
-          " that the gradient needs was modified by an inplace operation; it is at version ", tensor.version(),
-          ", not ", version);
+  require(tensor.version() == saved.version, node_name(node), ": a ", tensor.dtype(), " tensor of shape ",
+          tensor.sizes(), " that the gradient needs was modified by an inplace operation; it is at version ",
+          tensor.version(), ", not ", saved.version);
   require(saved.output != kComputedInput || tensor->grad_fn, node_name(node),
           ": a tensor that the gradient needs was detached in place; use detach() in place of detach_()");
 }
@@ -65,8 +53,10 @@ void seal_saved(Saved& saved, int32_t output) {
   if (!saved.value) return;
   const Tensor tensor = as_tensor(saved.value.ptr());
   saved.output = output < 0 && tensor->grad_fn ? kComputedInput : output;
-  saved.version = std::bit_cast<int64_t>(stamp_of(tensor, output >= 0 ? tensor.version() : saved.version));
-  if (output >= 0) saved.value = detach(tensor).or_none();
+  saved.dtype = tensor.dtype();
+  saved.is_contiguous = tensor.is_contiguous();
+  saved.shape_hash = shape_hash(tensor);
+  if (output >= 0) saved.version = tensor.version(), saved.value = detach(tensor).or_none();
   if (!thread_state().saved_hooks || tensor->is_number) return;
   if (output < 0) saved.history = gradient_edge(tensor);
   const NoGrad no_grad;
