@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.metadata
 import operator
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,7 +38,11 @@ class Adapter:
 
     @property
     def version(self) -> str:
-        return str(getattr(self.module, "__version__", "unknown"))
+        """The installed distribution's, since a port may give PyTorch's as its `__version__`."""
+        try:
+            return importlib.metadata.version(getattr(self.module, "__name__", "unknown"))
+        except importlib.metadata.PackageNotFoundError:
+            return str(getattr(self.module, "__version__", "unknown"))
 
     @property
     def script_import(self) -> str:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from torchtwin_cases import Unsupported
+from torchtwin_cases import Adapter, Unsupported
 
 from .agreement import Digest, digest
 from .startup import peak_bytes
@@ -29,7 +29,7 @@ class Bench:
         self.library = importlib.import_module(name)
         if name != "numpy":  # whose threads are set in the environment
             self.library.set_num_threads(threads)
-        return str(getattr(self.library, "__version__", ""))
+        return Adapter(self.library).version
 
     def prepare(self, workload: Workload | str) -> Digest:
         """Make a workload's inputs, and run it for its result. Those that cannot be pickled are named by id."""
