@@ -21,7 +21,8 @@ Tensor copy_of(const char* node, const Tensor& input, DType dtype, MemoryFormat 
 Tensor cast(const Tensor& input, DType dtype, bool copy, std::optional<MemoryFormat> format) {
   const bool keeps_format =
       !format || format == MemoryFormat::Preserve || format == suggested_format(input.sizes(), input.strides());
-  if (dtype == input.dtype() && keeps_format && !copy) return input;
+  // A number becomes a tensor of the dtype, which no longer gives way in promotion.
+  if (dtype == input.dtype() && keeps_format && !copy && !input->is_number) return input;
   return copy_of("ToCopyBackward0", input, dtype, format.value_or(MemoryFormat::Preserve));
 }
 

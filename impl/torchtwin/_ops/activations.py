@@ -82,7 +82,7 @@ def rrelu(
         raise RuntimeError(f"rrelu: lower {lower} is above upper {upper}")
     if training:
         return input.contiguous() * torch._rrelu_slopes(input, lower, upper, generator)
-    return torch._leaky_relu(input, (lower + upper) / 2)
+    return torch._leaky_relu(input.contiguous(), (lower + upper) / 2)
 
 
 @op(_F + "rrelu")

@@ -32,9 +32,9 @@ def _at_limit(input: Tensor, mask: Tensor | None, sign: int) -> Tensor:
 
 def _dims(input: Tensor, dim: Ints | None) -> tuple[int, ...]:
     dims = reduced_dims("masked", dim, input.dim())
-    if len(set(dims)) != len(dims):
+    if input.dim() and len(set(dims)) != len(dims):
         raise RuntimeError(f"masked: dim={dim} names a dimension twice")
-    return tuple(sorted(dims))
+    return tuple(sorted(set(dims)))
 
 
 def _count(input: Tensor, mask: Tensor | None, dim: Ints | None, keepdim: bool) -> Tensor:

@@ -23,3 +23,7 @@ def test_hidden_elements_get_no_weight_and_no_gradient():
 def test_an_integer_median_of_nothing_is_refused():
     with pytest.raises(ValueError, match="whole row"):
         torch.masked.median(torch.ones(3, dtype=torch.int64), mask=torch.tensor(False))
+
+
+def test_a_zero_dim_tensor_may_have_its_dimension_named_twice():
+    assert torch.masked.prod(torch.tensor(3.0), (0, -1)).item() == 3

@@ -226,3 +226,8 @@ def test_wide_unsigned_integers_keep_their_top_bit_through_bitwise_ops(dtype):
     top = 1 << (8 * dtype.itemsize - 1)
     a, b = tensor([top + 1], dtype=dtype), tensor([top + 2], dtype=dtype)
     assert [(a & b).item(), (a | b).item(), (a ^ b).item(), a.isfinite().item()] == [top, top + 3, 3, True]
+
+
+def test_rrelu_gives_a_contiguous_result_in_either_mode():
+    x = torch.ones(3, 4).t()
+    assert [torch.rrelu(x, training=mode).stride() for mode in (False, True)] == [(3, 1)] * 2

@@ -107,3 +107,9 @@ def test_a_tensor_whose_storage_shrank_cannot_be_read():
 
 def test_rank_has_no_small_cap():
     assert (torch.ones((1,) * 40 + (2,)).transpose(0, -1) * 2).sum().item() == 4
+
+
+def test_a_number_that_a_rule_casts_keeps_that_dtypes_precision():
+    x = torch.ones(1, dtype=torch.float64, requires_grad=True)
+    (2.0**x).backward()
+    assert x.grad.item() == pytest.approx(1.3862943611198906, rel=1e-15)
