@@ -162,7 +162,12 @@ def test_an_interrupt_leaves_a_partial_report_and_no_process(project, jobs):
     stall = "if x.dtype == torchtwin.int8:\n    open('stalled', 'w').write(str(os.getpid()))\n    time.sleep(99)"
     target = project.target("stalling", f"{stall}\nreturn real(x)")
     words = [*project.command, "check", "--target", target, "-k", "^ops/neg/int", "-j", jobs]
-    with subprocess.Popen(words, cwd=project.folder, start_new_session=True, stdout=subprocess.DEVNULL) as process:
+
+    def heed_interrupts():  # a shell's background job ignores them, and so would its children
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    options = {"start_new_session": True, "stdout": subprocess.DEVNULL, "preexec_fn": heed_interrupts}
+    with subprocess.Popen(words, cwd=project.folder, **options) as process:
         marker = project.folder / "stalled"
         while process.poll() is None and not (marker.exists() and marker.read_text()):
             time.sleep(0.1)
