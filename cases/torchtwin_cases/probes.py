@@ -93,10 +93,12 @@ class _MallocInfo(ctypes.Structure):
 
 @cache
 def _mallinfo() -> Any:
-    function = getattr(ctypes.CDLL(None), "mallinfo2", None)
-    if function is not None:
-        function.restype = _MallocInfo
-    return function
+    # Only a look-up by version finds that of the checking allocator, under which the reference runs.
+    if (find := getattr(ctypes.CDLL(None), "dlvsym", None)) is None:
+        return None
+    find.restype = ctypes.c_void_p
+    address = find(None, b"mallinfo2", b"GLIBC_2.33")
+    return address and ctypes.CFUNCTYPE(_MallocInfo)(address)
 
 
 def _groups(keys: dict[str, int | None]) -> list[list[str]]:

@@ -29,6 +29,8 @@ from .worker import Worker
 
 _NAMED_AXES = 4
 
+_Kind = tuple[str, str, Expectation | None]  # of a failure: its status, its symptom and what excuses it
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -68,9 +70,16 @@ class Checker:
         with self.source.open(id) as cases:
             ran = self.bench.run(cases) if seconds is None else self._sample(id, cases, start + seconds)
             trials = [trial for trial in ran if trial.verdict.status != "discarded"]
-            groups = self._groups(id, trials)
-            findings = tuple(self._finding(id, group, known) for (_, _, known), group in groups.items())
+            found, fleeting = self._findings(id, trials), ""
+            if doubtful := [key for key, finding in found.items() if finding.confirmed is False]:
+                trials, earlier = self._afresh(trials), found
+                groups = self._groups(id, trials)
+                found = {key: earlier.get(key) or self._finding(id, groups[key], key[2]) for key in groups}
+                fleeting = next((earlier[key].message for key in doubtful if key not in found), "")
             accuracy = self._accuracy(trials)
+        findings = tuple(found.values())
+        if any(finding.status == "invalid" for finding in findings):
+            self.target.refresh()  # what is unsound in PyTorch may have damaged a library that is built on it
         failures = [finding for finding in findings if finding.status != "invalid"]
         counts: dict[Any, int] = dict(Counter(trial.verdict.status for trial in trials))
         result = Result(
@@ -81,6 +90,7 @@ class Checker:
             seconds=round(time.monotonic() - start, 4),
             close_enough=sum(trial.verdict.by_precision for trial in trials),
             accuracy=accuracy,
+            fleeting=fleeting,
         )
         return Checked(
             result,
@@ -89,7 +99,7 @@ class Checker:
             generated=sum(trial.case.generated for trial in trials),
             discarded=len(ran) - len(trials),
             skipped=len(cases) - len(ran),
-            excused_by=tuple(self.expectations.index(known) for _, _, known in groups if known),
+            excused_by=tuple(self.expectations.index(known) for _, _, known in found if known),
         )
 
     def _sample(self, id: str, cases: list[Case], deadline: float) -> list[Trial]:
@@ -105,10 +115,19 @@ class Checker:
             count = count or int(all(trial.verdict.status == "discarded" for trial in trials))
         return trials
 
-    def _groups(self, id: str, trials: list[Trial]) -> dict[tuple[str, str, Expectation | None], list[Trial]]:
+    def _afresh(self, trials: list[Trial]) -> list[Trial]:
+        """The valid cases again, in a new process. A failure that needs another id's leftovers is then gone."""
+        self.target.refresh()
+        again = iter(self.bench.run([trial.case for trial in trials if trial.verdict.status != "invalid"]))
+        return [trial if trial.verdict.status == "invalid" else next(again) for trial in trials]
+
+    def _findings(self, id: str, trials: list[Trial]) -> dict[_Kind, Finding]:
+        return {kind: self._finding(id, group, kind[2]) for kind, group in self._groups(id, trials).items()}
+
+    def _groups(self, id: str, trials: list[Trial]) -> dict[_Kind, list[Trial]]:
         failed = [trial for trial in trials if trial.verdict.status != "pass"]
         covering = [known for known in self.expectations if known.covers(id)] if failed else []
-        groups: dict[tuple[str, str, Expectation | None], list[Trial]] = {}
+        groups: dict[_Kind, list[Trial]] = {}
         for trial in failed:
             status, symptom = trial.verdict.status, trial.verdict.symptom
             known = next((k for k in covering if status != "invalid" and k.excuses(symptom, trial.case.axes)), None)

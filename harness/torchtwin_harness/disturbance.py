@@ -12,12 +12,12 @@ _M_PERTURB = -6
 
 
 @contextmanager
-def disturbed(torch: Any) -> Iterator[None]:
-    """Run on several threads, and have the GNU C library fill new and freed memory with a pattern."""
+def disturbed(torch: Any, pattern: int) -> Iterator[None]:
+    """Run on several threads, and have the GNU C library fill freed memory with a byte, and new with its inverse."""
     threads = torch.get_num_threads()
     torch.set_num_threads(max(2, os.cpu_count() or 2))
     mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
-    mallopt(_M_PERTURB, 0xB5)
+    mallopt(_M_PERTURB, pattern)
     try:
         yield
     finally:

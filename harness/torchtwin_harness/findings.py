@@ -69,7 +69,7 @@ def _listing(run: Run, out: Path, limit: int) -> list[str]:
         variants = [id.rpartition("/")[2] for id in finding.ids]
         shown = ",".join(variants[:4]) + f",+{len(variants) - 4}" * (len(variants) > 4)
         where = f" on {', '.join(finding.axes[:5])}" * bool(finding.axes)
-        doubt = ", not seen again in a fresh process" * (finding.confirmed is False)
+        doubt = ", but not alone in a fresh process" * (finding.confirmed is False)
         lines.append(one_line(f"{name}/{shown}: {finding.symptom}, {finding.cases} cases{where}{doubt}", 300))
         lines += [f"    {one_line(finding.message, 300)}", f"    {out / FOLDER / stem(finding)}.py"]
     if len(faults) > limit:
@@ -85,4 +85,6 @@ def _listing(run: Run, out: Path, limit: int) -> list[str]:
     if lacks:
         more = f"; and {len(lacks) - 2 * limit:,} more" * (len(lacks) > 2 * limit)
         lines.append("unsupported: " + "; ".join(one_line(text, 160) for text in lacks[: 2 * limit]) + more)
+    fleeting = [f"failed once, and never again: {each.id}: {each.fleeting}" for each in run.results if each.fleeting]
+    lines += [one_line(line, 300) for line in fleeting[:limit]]
     return lines + [f"stale expectation: {one_line(entry)}" for entry in run.stale[:limit]]

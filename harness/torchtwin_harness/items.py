@@ -6,6 +6,7 @@ results back as a property of each item.
 
 from __future__ import annotations
 
+import gc
 import json
 import time
 from collections.abc import Iterator
@@ -55,6 +56,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def run(pytestconfig: pytest.Config) -> Iterator[tuple[Checker, _Pace]]:
     plan = _plan(pytestconfig)
     checker = pytestconfig.stash.get(CHECKER, None) or Checker(Settings.from_json(plan["settings"]))
+    gc.freeze()  # thousands of items live to the end, and every full collection would walk them
     workers = getattr(pytestconfig, "workerinput", {}).get("workercount", 1)
     yield checker, _Pace(plan["budget"], workers, len(plan["ids"]))
     checker.close()

@@ -21,6 +21,9 @@ from .worker import Worker
 
 # One thread, so that the order of its sums does not depend on the machine's cores.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# The GNU C library's checking allocator ends a process that wrote past a block. Such a case is then invalid, where it
+# would otherwise pass by luck and spoil a later one. Other systems ignore this.
+_CHECKED_HEAP = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
 _INTERPRETER = tuple(f"torchtwin_cases.{name}" for name in ("adapter", "interpreter", "observations", "probes"))
 _KEPT_EXPORTS = 24  # versions of exporting modules, of which a release has about ten
 _KEPT_RUNS = 6  # combinations of seed, depth and PyTorch whose results stay cached
@@ -29,7 +32,7 @@ _KEPT_RUNS = 6  # combinations of seed, depth and PyTorch whose results stay cac
 class Reference:
     def __init__(self, python: str | None, timeout: float, run_key: str, use_cache: bool = True) -> None:
         spec = TargetSpec("torch", python)
-        self._worker = Worker(spec, timeout, _ONE_THREAD)
+        self._worker = Worker(spec, timeout, _ONE_THREAD | _CHECKED_HEAP)
         # Importing the test databases changes PyTorch's global settings, so exports have a process of their own.
         self._exporter = Worker(spec, timeout, _ONE_THREAD)
         self._run_key, self._use_cache = run_key, use_cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,10 @@ def widened(program: Program) -> Program | None:
     return Program((Let(None, Call(Lib("set_default_dtype"), (Lib("float64"),))), *rewrite(program, widen).steps))
 
 
-def repeated(program: Program) -> Program:
-    """The same program, on several threads and a heap that holds other leftovers."""
-    return Program((With(Call(Host("torchtwin_harness.disturbance.disturbed"), (Lib(""),)), program.steps),))
+def repeated(program: Program) -> list[Program]:
+    """The same program on several threads, once where new memory holds large numbers and once where it holds zeros."""
+    disturbed = Host("torchtwin_harness.disturbance.disturbed")
+    return [Program((With(Call(disturbed, (Lib(""), pattern)), program.steps),)) for pattern in (0xB5, 0xFF)]
 
 
 def rearranged(case: Case) -> list[Program]:
@@ -59,6 +61,7 @@ def rearranged(case: Case) -> list[Program]:
         return []
     program = case.reference or case.program
     changes = [contiguous, lambda data: relaid(_listed(data), "stepped")]
+    changes += [partial(_fenced, fence=fence) for fence in (-100, 100)]
     shapes = {node.shape for node in walk(program) if type(node) is Data}
     if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
         changes.append(lambda data: data if not data.shape and len(shapes) > 1 else _lengthened(data))
@@ -68,6 +71,15 @@ def rearranged(case: Case) -> list[Program]:
 
 def _listed(data: Data) -> Data:
     return replace(data, storage=data.flat().tobytes()) if isinstance(data.storage, Recipe) else data
+
+
+def _fenced(data: Data, fence: int) -> Data:
+    """A strided tensor with more storage behind it, which changes the result of a kernel that reads past the end."""
+    if data.strides is None:
+        return data
+    flat = data.flat()
+    beyond = np.full(data.numel, fence if flat.dtype.kind in "ifc" else max(fence, 0), flat.dtype)
+    return replace(data, storage=flat.tobytes() + beyond.tobytes())
 
 
 def _lengthened(data: Data) -> Data:

@@ -114,8 +114,11 @@ def _run(line: socket.socket, adapter: Adapter, programs: list[bytes], limits: l
     for program, limit in zip(programs, limits):
         # The timer counts CPU time, so a busy machine makes no timeouts. Its signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, limit)
+        modules = len(sys.modules)
         outcome = run(pickle.loads(program), adapter)
         signal.setitimer(signal.ITIMER_PROF, 0)
+        if len(sys.modules) > modules:  # as after the first import
+            gc.freeze()
         line.sendall(wire.frame(wire.pack_outcome(outcome)))
 
 

@@ -19,6 +19,8 @@ from .judge import DISCARDED, PASS, Judge, as_tensor, is_audited, is_discarded
 from .worker import Worker
 
 _NOT_RUN = wire.pack_outcome(Outcome(end="unsupported"))
+# Besides wrong values, what may come of reading memory that was never written.
+_BY_CHANCE = ("exception", "accepted", "exception_type", "shape", "leak")
 
 
 class Answers(Protocol):
@@ -95,15 +97,21 @@ class Bench:
             return Trial(case, PASS, (expected, actual))
         judge = self.judge(case, wire.unpack_outcome(expected))
         verdict = judge.verdict(wire.unpack_outcome(actual))
-        if verdict.status == "diverge" and verdict.differing is not None and not case.readback:
-            self.reference.distrust()
-            again = self.ask(reruns.repeated(case.reference or case.program))
-            strict = Judge(case, judge.expected, lambda program: Outcome())  # with no rerun to acquit it
-            wavering = strict.verdict(again) if again.end == "done" else PASS
-            if wavering.status == "diverge" and wavering.observation == verdict.observation:
-                message = f"the reference differs from run to run ({wavering.message})"
-                verdict = Verdict("invalid", "inconsistent", message)
+        if (verdict.differing is not None or verdict.symptom in _BY_CHANCE) and not case.readback:
+            verdict = self._wavering(case, judge.expected, verdict) or verdict
         return Trial(case, verdict, (expected, actual))
+
+    def _wavering(self, case: Case, expected: Outcome, verdict: Verdict) -> Verdict | None:
+        """An invalid verdict, if the reference can be made to differ from itself as the target does."""
+        if verdict.status != "diverge":
+            return None
+        self.reference.distrust()
+        strict = Judge(case, expected, lambda program: Outcome())  # with no rerun to acquit it
+        for program in reruns.repeated(case.reference or case.program):
+            own = strict.verdict(self.ask(program))
+            if own.status == "crash" or (own.symptom, own.observation) == (verdict.symptom, verdict.observation):
+                return Verdict("invalid", "inconsistent", f"the reference differs from run to run ({own.message})")
+        return None
 
     def _read_back(self, readback: Program, packed: bytes) -> bytes:
         bindings = [Let(seen.label, seen.value) for seen in wire.unpack_outcome(packed).observations]

@@ -37,6 +37,9 @@ module, function = address.split(":")
 getattr(importlib.import_module(module), function)(*arguments)
 """
 
+# Blocks in malloc's per-thread cache count as in use, so a cache that fills slowly would look like a leak.
+_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+
 _START_SECONDS = 600.0  # for an import, or an export
 _WALL_FACTOR = 3  # a case that sleeps uses no CPU time, and is ended after this many times its limit
 _MEMORY_SHARE = 0.25  # of the machine's, for one worker
@@ -132,7 +135,7 @@ class Worker:
     def _start(self) -> None:
         self._control, theirs = socket.socketpair()
         python = self.spec.python or sys.executable
-        environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ)
+        environment = _DEFAULTS | dict(os.environ)
         with theirs:
             try:
                 self._process = subprocess.Popen(

@@ -66,7 +66,7 @@ def _findings(findings: Sequence[Finding]) -> Iterable[str]:
     for rank, finding in enumerate(findings[:_FINDINGS_SHOWN], 1):
         place = f" at {code(finding.location)}" if finding.location else ""
         heading = f"**{rank}. {HARM_TITLES[finding.harm].capitalize()}** in {code(finding.id)}{place}"
-        doubt = ", not seen again in a fresh process" * (finding.confirmed is False)
+        doubt = ", but not alone in a fresh process" * (finding.confirmed is False)
         yield f"{heading}, {counted(finding.cases, 'case')}{doubt}: {code(finding.message)}"
         if finding.script and len(printable(finding.script)) <= _SCRIPT_LIMIT:
             yield f"<details><summary>Script</summary>\n\n{fenced(finding.script, 'python')}\n\n</details>"

@@ -48,6 +48,8 @@ class Result:
     # Passes that were outside the tolerance, but as close as PyTorch to the result in higher precision.
     close_enough: int = 0
     accuracy: Accuracy | None = None
+    # A failure that came back neither alone nor among the id's other cases in a fresh worker. It is not counted.
+    fleeting: str = ""
 
     @property
     def suite(self) -> str:

@@ -11,4 +11,3 @@ from torchtwin._dtypes import dtype as _dtype
 from torchtwin._layouts import layout as _layout, memory_format as _memory_format
 
 __all__ = []
-

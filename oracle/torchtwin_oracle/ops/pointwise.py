@@ -30,19 +30,19 @@ class Pointwise:
             repr(sample.mapped(lambda data: data.dtype)).partition("outputs=")[0]: sample for sample in usable
         }
         self.templates = sorted(by_options.values(), key=lambda sample: -len(sample.tensors))
-        self._usable = usable
+        # The range of each operand, by the number of operands.
+        self._spans = {
+            count: [values.span(*same) for same in zip(*(s.tensors for s in usable if len(s.tensors) == count))]
+            for count in {len(sample.tensors) for sample in usable}
+        }
 
     def _is_plain(self, sample: Sample) -> bool:
         return all(data.dtype in (self.make.dtype, "bool") for data in sample.tensors)
 
-    def _spans(self, template: Sample) -> list[tuple[float, float]]:
-        alike = [sample.tensors for sample in self._usable if len(sample.tensors) == len(template.tensors)]
-        return [values.span(*operands) for operands in zip(*alike)]
-
     def shaped(self, *shapes: tuple[int, ...], template: Sample | None = None) -> Sample:
         """A sample with ordinary values. The shapes go round if there are more operands."""
         template = template or self.make.pick(self.templates)
-        operands = zip(template.tensors, itertools.cycle(shapes), self._spans(template))
+        operands = zip(template.tensors, itertools.cycle(shapes), self._spans[len(template.tensors)])
         return self._with(template, [values.drawn(*operand, self.make.rng) for operand in operands])
 
     def _with(self, template: Sample, operands: list[Data]) -> Sample:
@@ -112,7 +112,7 @@ class Pointwise:
             return
         options = [arg for arg in (*template.args, *template.kwargs.values()) if type(arg) in (int, float)]
         grid = [*values.GRID, *(float(sign * arg) for arg in options if math.isfinite(arg) for sign in (1, -1))]
-        low, high = self._spans(template)[0]
+        low, high = self._spans[len(template.tensors)][0]
         unsigned = template.outputs[0][1] == "uint8"
         # Outside an op's domain its result is NaN, and its derivative is whatever the formula gives.
         inside = [
