@@ -36,6 +36,15 @@ Edit = Callable[[Program], Program]
 _LISTED = 300  # elements; a larger recipe stays one
 
 
+def shorter_loops(program: Program, verdict: Verdict) -> Iterator[Edit]:
+    # Growth is judged against a bound that goes with the number of repeats.
+    for node in walk(program) if verdict.symptom != "leak" else ():
+        if type(node) is Call and node.function == Host("range") and [type(arg) for arg in node.args] == [int]:
+            for count in sorted({1, 2, node.args[0] // 2, node.args[0] - 1} - {0, -1}):
+                if count < node.args[0]:
+                    yield _swap(node, replace(node, args=(count,)))
+
+
 def fewer_steps(program: Program, verdict: Verdict) -> Iterator[Edit]:
     count = len(program.steps)
     if verdict.step is not None and verdict.step + 1 < count:
@@ -53,7 +62,7 @@ def fewer_steps(program: Program, verdict: Verdict) -> Iterator[Edit]:
 
 
 def simpler_steps(program: Program, verdict: Verdict) -> Iterator[Edit]:
-    """Bypass a computed variable, open blocks, drop their steps, and shorten loops."""
+    """Bypass a computed variable, open blocks, and drop their steps."""
     for index, step in enumerate(program.steps):
         if type(step) in (Try, With):
             yield partial(_opened, index)
@@ -64,16 +73,6 @@ def simpler_steps(program: Program, verdict: Verdict) -> Iterator[Edit]:
         if type(node) in (Try, With, For, Function):
             for index in reversed(range(len(node.body))):
                 yield _swap(node, replace(node, body=node.body[:index] + node.body[index + 1 :]))
-        # Growth is judged against a bound that goes with the number of repeats.
-        if (
-            verdict.symptom != "leak"
-            and type(node) is Call
-            and node.function == Host("range")
-            and [type(arg) for arg in node.args] == [int]
-        ):
-            for count in sorted({1, 2, node.args[0] // 2, node.args[0] - 1} - {0, -1}):
-                if count < node.args[0]:
-                    yield _swap(node, replace(node, args=(count,)))
 
 
 def fewer_arguments(program: Program, verdict: Verdict) -> Iterator[Edit]:

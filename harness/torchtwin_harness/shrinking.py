@@ -16,7 +16,8 @@ from torchtwin_cases.verdict import Verdict
 from . import edits
 from .trials import Bench, Trial
 
-_PASSES = (edits.fewer_steps, edits.smaller_tensors, edits.simpler_steps, edits.fewer_arguments)
+# Loops come first, since every later try then costs less.
+_PASSES = (edits.shorter_loops, edits.fewer_steps, edits.smaller_tensors, edits.simpler_steps, edits.fewer_arguments)
 _MOST_TRIES = 600
 _LISTED = 300  # elements of an upstream gradient that a script spells out
 
