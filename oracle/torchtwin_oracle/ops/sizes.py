@@ -92,13 +92,23 @@ class Sizes:
         totals = [values.largest_size(self.effort), values.THREADED] * (self.effort > 1) + moderate
         # Half precision gets several, since a sum that is kept in it goes wrong only when long.
         for turn, elements in enumerate(totals if alone else ()):
-            sample = min(make.some(alone, 1 if turn else 4), key=lambda sample: sample.tensors[0].numel)
-            first = sample.tensors[0]
-            own = sample.named(make.entry).get("dim", (None, None))[1]
-            own = own[0] if type(own) in (tuple, list) and own else own
-            dim = (own if type(own) is int and not turn else int(make.rng.integers(12))) % len(first.shape)
-            length = elements * first.shape[dim] // first.numel + int(make.rng.integers(16))
-            yield from self._resized(sample, _along(sample, dim, length), "large", order=int(turn > 0))
+            yield from self._resized(*self._lengthened(alone, elements, not turn), "large", order=int(turn > 0))
+        lone = [sample for sample in alone if len(sample.tensors) == 1 and sample.tensors[0].dtype == "float32"]
+        if lone and self.effort > 1 and make.entry.kind == "reduction":
+            # Far from zero, the rounding of a long running sum swamps the spread of its terms.
+            sample, [shape] = self._lengthened(lone, values.THREADED, True)
+            shifted = values.drawn(sample.tensors[0], shape, (1e5, 1e5 + 10), make.rng)
+            yield make.case(sample.with_tensors({0: shifted}), "shifted", "large")
+
+    def _lengthened(self, samples: list[Sample], elements: int, along_own_dim: bool) -> tuple[Sample, list[Shape]]:
+        make = self.make
+        sample = min(make.some(samples, 4 if along_own_dim else 1), key=lambda sample: sample.tensors[0].numel)
+        first = sample.tensors[0]
+        own = sample.named(make.entry).get("dim", (None, None))[1]
+        own = own[0] if type(own) in (tuple, list) and own else own
+        dim = (own if type(own) is int and along_own_dim else int(make.rng.integers(12))) % len(first.shape)
+        length = elements * first.shape[dim] // first.numel + int(make.rng.integers(16))
+        return sample, _along(sample, dim, length)
 
     def _affordable(self, shapes: list[Shape]) -> bool:
         counts = [max(math.prod(shape), 1) for shape in shapes]
