@@ -163,7 +163,7 @@ class Printer:
             case Probe():
                 return self._probe(expr)
             case Function(parameters, (), result):
-                return f"lambda {', '.join(parameters)}: {self.expression(result)}"
+                return f"lambda {', '.join(parameters)}".rstrip() + f": {self.expression(result)}"
             case Function():
                 self._functions += 1
                 self._hoisted += self._define(name := f"function{self._functions}", expr)

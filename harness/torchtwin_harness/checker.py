@@ -16,9 +16,10 @@ from torchtwin_cases.verdict import HARM
 from torchtwin_reports import Accuracy, Excuse, Finding, Result
 from torchtwin_reports.text import one_line
 
-from . import evidence, expectations
+from . import evidence, examples, expectations
 from .errors import CannotRun
 from .expectations import Expectation
+from .families import families
 from .scripts import script
 from .settings import Settings
 from .shrinking import shrink
@@ -103,14 +104,16 @@ class Checker:
         )
 
     def _sample(self, id: str, cases: list[Case], deadline: float) -> list[Trial]:
-        pending = random.Random(f"{self.settings.seed} {id}").sample(cases, len(cases))
+        shuffled = random.Random(f"{self.settings.seed} {id}").sample(cases, len(cases))
+        compiles = self.target.info["timeout"] > 0
+        pending = families(shuffled) if compiles else [[case] for case in shuffled]
         trials: list[Trial] = []
-        start, count = time.monotonic(), 1
-        while pending and count:
-            trials += self.bench.run(pending[:count])
-            del pending[:count]
+        start, done, count = time.monotonic(), 0, 1
+        while done < len(pending) and count:
+            trials += self.bench.run([case for batch in pending[done : done + count] for case in batch])
+            done += count
             now = time.monotonic()
-            count = max(0, min(len(trials), int((deadline - now) * len(trials) / max(now - start, 1e-6))))
+            count = max(0, min(1 if compiles else done, int((deadline - now) * done / max(now - start, 1e-6))))
             # A discarded guess is no case, and an id without one would drop out of the denominator.
             count = count or int(all(trial.verdict.status == "discarded" for trial in trials))
         return trials
@@ -135,7 +138,7 @@ class Checker:
         return groups
 
     def _finding(self, id: str, group: list[Trial], known: Expectation | None) -> Finding:
-        found = trial = min(group, key=lambda t: (t.is_slight, len(t.case.program.steps) // 8, len(t.packed[0])))
+        found = trial = min(group, key=_preference)
         status: Any = trial.verdict.status
         symptom, confirmed = trial.verdict.symptom, None
         # The report shows one finding for all variants of a name, so only the first is worked on.
@@ -151,15 +154,17 @@ class Checker:
         harm: Any = "reference" if status == "invalid" else HARM.get(symptom, "metadata")
         excuse_kind: Any = known and known.kind
         axes = Counter(axis for each in group for axis in each.case.axes)
+        verdict = examples.pointed(trial)
+        native = self._native_script(id, trial.case, verdict.message) if confirmed and status == "diverge" else ""
         return Finding(
             id,
             status,
             harm,
             symptom,
-            trial.verdict.message,
+            verdict.message,
             cases=len(group),
-            script=script(id, trial.case, trial.verdict, trial.expected, self.target.info["script_import"]),
-            native_script=self._native_script(id, trial) if confirmed and status == "diverge" else "",
+            script=script(id, trial.case, verdict, trial.expected, self.target.info["script_import"]),
+            native_script=native,
             comparisons=evidence.comparisons(trial),
             trajectories=evidence.trajectories(found),
             accuracy=evidence.accuracy(trial, self.bench) if confirmed and any(trial.verdict.tolerance) else None,
@@ -168,18 +173,19 @@ class Checker:
             slight=trial.is_slight,
             program=None if known else json.loads(codec.dumps("case", id=id, case=trial.case)),
             axes=tuple(axis for axis, _ in axes.most_common(_NAMED_AXES)),
+            examples=examples.examples(id, group) if status == "diverge" and not known else (),
         )
 
-    def _native_script(self, id: str, trial: Trial) -> str:
-        """What a translating adapter asked of its library."""
+    def _native_script(self, id: str, case: Case, message: str) -> str:
+        """What the adapter asked of its library."""
         if not self.target.info["translates"]:
             return ""
         try:
-            address = "torchtwin_harness.adapters.translation:native_script"
-            lines = pickle.loads(self.target.call(address, trial.case.program, with_adapter=True))
+            address = "torchtwin_harness.targets:native_script"
+            lines = pickle.loads(self.target.call(address, case.program, with_adapter=True))
         except CannotRun:  # it crashed this time
             return ""
-        return lines and f"# {one_line(f'{id}: {trial.verdict.message}', 300)}\n{lines}"
+        return lines and f"# {one_line(f'{id}: {message}', 300)}\n{lines}"
 
     def _accuracy(self, trials: list[Trial]) -> Accuracy | None:
         """From the case with the most values, among those that were made for measuring."""
@@ -189,6 +195,12 @@ class Checker:
             if "accuracy" in t.case.axes and t.case.rule.kind in POINTWISE and t.verdict.status == "pass"
         ]
         return evidence.accuracy(max(fit, key=lambda trial: len(trial.packed[0])), self.bench) if fit else None
+
+
+def _preference(trial: Trial) -> tuple[Any, ...]:
+    """The case to show is a grave one, and among those a small one."""
+    slight, special, remoteness = examples.gravity(trial)
+    return slight, special, len(trial.case.program.steps) // 8, remoteness, len(trial.packed[0])
 
 
 def _urgency(finding: Finding) -> tuple[bool, bool, int]:

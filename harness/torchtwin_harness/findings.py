@@ -18,6 +18,7 @@ from .cache import replace_file
 from .errors import CannotRun
 
 FOLDER = "findings"
+_OTHER_EXAMPLES = 3
 
 
 def stem(finding: Finding) -> str:
@@ -71,7 +72,11 @@ def _listing(run: Run, out: Path, limit: int) -> list[str]:
         where = f" on {', '.join(finding.axes[:5])}" * bool(finding.axes)
         doubt = ", but not alone in a fresh process" * (finding.confirmed is False)
         lines.append(one_line(f"{name}/{shown}: {finding.symptom}, {finding.cases} cases{where}{doubt}", 300))
-        lines += [f"    {one_line(finding.message, 300)}", f"    {out / FOLDER / stem(finding)}.py"]
+        others = [
+            f"also {e.kind}: {e.message}" for e in finding.examples[1:] if not finding.message.startswith(e.message)
+        ]
+        lines += [f"    {one_line(text, 300)}" for text in (finding.message, *others[:_OTHER_EXAMPLES])]
+        lines.append(f"    {out / FOLDER / stem(finding)}.py")
     if len(faults) > limit:
         lines.append(f"and {len(faults) - limit:,} more; --show N lists them")
     missing: dict[str, list[str]] = {}

@@ -41,7 +41,7 @@ def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
             "script_import": adapter.script_import,
             "unobservable": frozenset(adapter.unobservable),
             "timeout": adapter.timeout,
-            "translates": hasattr(adapter, "transcript"),
+            "translates": hasattr(adapter, "native_script"),
         }
     except Exception as error:
         _send(control, {"error": f"{type(error).__name__}: {error}"})

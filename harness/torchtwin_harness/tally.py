@@ -10,6 +10,7 @@ from dataclasses import replace
 from torchtwin_reports import Finding, Namespace
 
 from .checker import Checked, Checker
+from .examples import distinct
 from .expectations import Expectation
 from .settings import Settings
 
@@ -27,7 +28,9 @@ def _joined(group: list[Finding]) -> Finding:
     shown = next((finding for finding in group if finding.confirmed), group[0])
     also = tuple(sorted({finding.id for finding in group} - {shown.id}))
     axes = tuple(dict.fromkeys(axis for finding in (shown, *group) for axis in finding.axes))
-    return replace(shown, cases=sum(finding.cases for finding in group), also=also, axes=axes)
+    ways = distinct(example for finding in (shown, *group) for example in finding.examples)
+    cases = sum(finding.cases for finding in group)
+    return replace(shown, cases=cases, also=also, axes=axes, examples=ways if len(ways) > 1 else ())
 
 
 def is_reported(checked: Checked, settings: Settings) -> bool:

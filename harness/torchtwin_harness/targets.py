@@ -12,6 +12,7 @@ from typing import Any
 
 from torchtwin_cases.adapter import Adapter
 from torchtwin_cases.companions import SILENCED, import_companion, is_installed
+from torchtwin_cases.program import Program
 from torchtwin_cases.tensors import Data
 
 #: The adapters that come with the harness, as `module:class`.
@@ -73,6 +74,11 @@ def load_object(address: str) -> Any:
     for part in filter(None, name.split(".")):
         found = getattr(found, part)
     return found
+
+
+def native_script(adapter: Any, program: Program) -> str:
+    """A program as a script that needs the library alone, from an adapter that can write one."""
+    return str(adapter.native_script(program))
 
 
 def _load_file(path: Path) -> ModuleType:

@@ -68,6 +68,8 @@ def _findings(findings: Sequence[Finding]) -> Iterable[str]:
         heading = f"**{rank}. {HARM_TITLES[finding.harm].capitalize()}** in {code(finding.id)}{place}"
         doubt = ", but not alone in a fresh process" * (finding.confirmed is False)
         yield f"{heading}, {counted(finding.cases, 'case')}{doubt}: {code(finding.message)}"
+        if finding.examples:
+            yield "\n".join(f"- {code(f'{example.kind}: {example.message}')}" for example in finding.examples)
         if finding.script and len(printable(finding.script)) <= _SCRIPT_LIMIT:
             yield f"<details><summary>Script</summary>\n\n{fenced(finding.script, 'python')}\n\n</details>"
     if len(findings) > _FINDINGS_SHOWN:

@@ -94,6 +94,16 @@ class Trajectory:
 
 
 @dataclass(frozen=True)
+class Example:
+    """One of the ways in which a finding's cases fail."""
+
+    id: str
+    # For an elementwise op, what sort of input gives what sort of result; else the case's first axis.
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Excuse:
     """The entry of the expectations file that covers a finding."""
 
@@ -130,6 +140,8 @@ class Finding:
     program: dict[str, Any] | None = None
     # The commonest axes among its cases.
     axes: tuple[str, ...] = ()
+    # The distinct ways in which its cases fail, the gravest first, if there are several.
+    examples: tuple[Example, ...] = ()
 
     @property
     def ids(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from torchtwin_reports import (
     Accuracy,
     Benchmark,
     Ceiling,
+    Example,
     Excuse,
     Finding,
     Goal,
@@ -55,6 +56,10 @@ def run():
                 also=("ops/asinh/float64",),
                 script='import torch\nfor lib in (torch, port):  # both\n    print(lib.asinh(lib.tensor(-1e4)), "!")\n',
                 comparisons=(compare_arrays("result", wanted, got, wanted != got),),
+                examples=(
+                    Example("ops/asinh/float32", "infinite for huge input", "got -inf for x = -10000.0"),
+                    Example("ops/asinh/float64", "zero for tiny input", "got 0.0 for x = 1e-20"),
+                ),
                 confirmed=True, program={"format": "torchtwin-case", "steps": []},
             ),
             Finding(

@@ -70,6 +70,16 @@ def test_filters_and_the_open_finding_are_kept_in_the_url(visit, run):
     assert len(listed(again)) == 6
 
 
+def test_the_ways_in_which_a_finding_fails_are_listed_and_searched(visit, run):
+    page = visit(run, "#q=1e-20")
+    assert listed(page) == ["asinh"]
+    page.click("#finding-list summary")
+    assert page.locator(".examples dd").all_inner_texts() == [
+        "got -inf for x = -10000.0",
+        "got 0.0 for x = 1e-20 in float64",
+    ]
+
+
 def test_it_works_by_keyboard_alone(visit, run):
     page = visit(run, permissions=["clipboard-read", "clipboard-write"])
     page.keyboard.press("/")

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-import torch
+import torch._inductor.config
 
 # These make tensors, read them or drive autograd, and have no kernel to compile.
 EAGER = "tensor detach requires_grad_ backward grad retain_grad register_hook tolist item numpy stride size dim numel "
@@ -18,26 +18,38 @@ def compiled(op: Any) -> Any:
 
 
 class Compiling(torch.overrides.TorchFunctionMode):
-    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        private = op.__name__.startswith("_") and not op.__name__.endswith("__")
-        return (op if private or op.__name__ in EAGER.split() else compiled(op))(*args, **kwargs or {})
+    optimizing = False  # from then on, arithmetic outside autograd only prepares gradients
+    stepping = False  # a step's closure is no part of what is compiled
 
-    def step(self, step: Any) -> Any:
-        def whole(*args: Any, **kwargs: Any) -> Any:
+    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        eager = op.__name__ in EAGER.split() or (op.__name__.startswith("_") and not op.__name__.endswith("__"))
+        eager |= self.stepping or op is torch.Tensor.as_strided  # the method lays inputs out, and reads them back
+        eager |= self.optimizing and not any(getattr(arg, "requires_grad", False) for arg in args)
+        return (op if eager else compiled(op))(*args, **kwargs or {})
+
+    def watch(self, kind: Any, start: Any, step: Any) -> None:
+        def started(*args: Any, **kwargs: Any) -> None:
+            self.optimizing = True
+            start(*args, **kwargs)
+
+        def whole(optimizer: Any, *closure: Any, **kwargs: Any) -> Any:
             self.__exit__(None, None, None)
+            self.stepping = True
             try:
-                return torch.compile(step)(*args, **kwargs)
+                untraced = [given and torch.compiler.disable(given) for given in closure]
+                return torch.compile(step)(optimizer, *untraced, **kwargs)
             finally:
+                self.stepping = False
                 self.__enter__()
 
-        return functools.wraps(step)(whole)
+        kind.__init__, kind.step = functools.wraps(start)(started), functools.wraps(step)(whole)
 
 
 def compile_everything() -> Compiling:
+    torch._inductor.config.fallback_random = True  # its own generator is not meant to give the same numbers
+    torch._dynamo.config.recompile_limit = 256
     mode = Compiling()
-    kinds = [
-        kind for kind in vars(torch.optim).values() if isinstance(kind, type) and kind is not torch.optim.Optimizer
-    ]
-    for kind, step in [(kind, kind.step) for kind in kinds]:  # type: ignore[attr-defined]
-        kind.step = mode.step(step)  # type: ignore[attr-defined]
+    kinds: list[Any] = [k for k in vars(torch.optim).values() if isinstance(k, type) and k is not torch.optim.Optimizer]
+    for methods in [(kind, kind.__init__, kind.step) for kind in kinds]:
+        mode.watch(*methods)
     return mode

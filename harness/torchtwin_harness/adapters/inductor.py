@@ -1,15 +1,18 @@
 """PyTorch's compiler: `torch.compile` with its default back end and settings."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-import torch._inductor.compile_fx  # slow, so once here and not in each fork
 
-from torchtwin_cases import Adapter, Unsupported
+from torchtwin_cases import Adapter, Program, Unsupported
+from torchtwin_cases.observations import Outcome
+from torchtwin_cases.program import Attr, Call, Function, Let, Var, rewrite
+from torchtwin_cases.source import Printer
 
+from ..families import form
 from . import compiling
 
 
@@ -23,15 +26,42 @@ class Inductor(Adapter):
         super().__init__(torch, device)
         torch._inductor.config.compile_threads = 1  # a pool of compilers would outlive the cases
         self._mode = compiling.compile_everything()
+        self._form = ""
+        # The first graph of a process takes seconds more. Here it is compiled once for all the forks.
+        compiling.compiled(torch.neg)(torch.ones(2))
 
     @property
     def script_import(self) -> str:
-        body = inspect.getsource(compiling).partition("\n\n")[2].replace("\nimport torch\n", "")
+        body = inspect.getsource(compiling).partition("\n\n")[2]
         return f"{body}\n\ntarget = torch\ncompile_everything().__enter__()"
 
-    def reset(self) -> None:
-        super().reset()
-        torch.compiler.reset()  # or what an earlier case compiled would decide which shapes are dynamic
+    def native_script(self, program: Program) -> str:
+        """The program with `torch.compile` written out around its op or its step, run without it and then with it."""
+        explicit = rewrite(program, _explicit)
+        if explicit == program:
+            return ""
+        printer = Printer(lambda label, source: [f"print({label!r}, {source})"])
+        body = printer.block(explicit.steps)
+        return "\n".join(
+            [
+                f"import {', '.join(sorted(printer.imports | {'torch', 'torch._inductor.config'}))}",
+                "torch._inductor.config.fallback_random = True",
+                "torch.set_printoptions(precision=8)",
+                *printer.definitions,
+                "def run(compile):",
+                *body,
+                'print("eager"); run(lambda function: function)',
+                'print("compiled"); run(torch.compile)',
+                "",
+            ]
+        )
+
+    def run(self, program: Program, interpret: Callable[[Program], Outcome]) -> Outcome:
+        # What a case of another form compiled would decide which shapes are dynamic. A family shares its graphs.
+        if (own := form(program)) != self._form or self._mode.optimizing:
+            torch.compiler.reset()
+        self._form, self._mode.optimizing = own, False
+        return super().run(program, interpret)
 
     def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         with self._compiling():
@@ -50,3 +80,12 @@ class Inductor(Adapter):
             if "does not currently support double backward" in str(error):
                 raise Unsupported("torch.compile has no second derivatives") from None
             raise
+
+
+def _explicit(node: Any) -> Any:
+    """A case of an op binds its call to `result`."""
+    if type(node) is Let and node.name == "result":
+        return Let("result", Call(Call(Var("compile"), (Function((), (), node.value),))))
+    if type(node) is Attr and node.name == "step":
+        return Call(Var("compile"), (node,))
+    return node

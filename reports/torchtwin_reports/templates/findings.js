@@ -12,7 +12,7 @@ function selected(findings) {
       (!id || ids.includes(id)) &&
       (!harm || finding.harm === harm) &&
       (!known || (known === "only") === (finding.excuse !== null)) &&
-      matches([...ids, finding.status, finding.symptom, finding.message, finding.location].join(" "))
+      matches([...ids, finding.status, finding.symptom, finding.message, finding.location, ...finding.examples.map((e) => e.message)].join(" "))
     );
   });
 }
@@ -68,6 +68,12 @@ function highlighted(script) {
   return script.split(PYTHON).map((piece, at) => (piece && at % 4 ? html("span", { class: kinds[at % 4] }, piece) : piece));
 }
 
+function exampleList({ id, examples }) {
+  const variant = (example) => example.id !== id && html("span", { class: "muted" }, ` in ${example.id.split("/").pop()}`);
+  const rows = examples.map((example) => [html("dt", {}, example.kind), html("dd", {}, html("code", {}, example.message), variant(example))]);
+  return html("div", {}, html("p", { class: "caption muted" }, "Its cases fail in several ways"), html("dl", { class: "examples" }, rows));
+}
+
 function findingBody(finding) {
   const { excuse, accuracy } = finding;
   const facts = [
@@ -84,6 +90,7 @@ function findingBody(finding) {
     { class: "body" },
     html("dl", {}, facts.map(([name, value]) => value && [html("dt", {}, name), html("dd", {}, value)])),
     finding.comparisons.map((comparison) => html("div", { class: "scroll" }, comparisonTable(comparison))),
+    finding.examples.length > 0 && exampleList(finding),
     finding.trajectories.length > 0 && html("div", { class: "plots" }, finding.trajectories.map(trajectoryPlot)),
     finding.script && copyable(html("pre", {}, highlighted(finding.script)), "Script"),
     finding.native_script && copyable(html("pre", {}, highlighted(finding.native_script)), `The same calls, in ${data.target}'s own spelling`),

@@ -19,12 +19,36 @@ b.do((symbolic.expm1(x) * 0 + x).sum().backward())
 b.do(symbolic.optim.SGD([x], lr=0.5).step())
 b.observe("x", x)
 adapter = Inductor()
+graphs.clear()
 outcome = run(b.program(), adapter)
 assert outcome.end == "done", outcome.error
 assert outcome.observations[0].value.array().tolist() == [0.5, 1.5]
 assert len(graphs) == 5, graphs
 for word, code in zip(("expm1", "mul", "add", "sum", "add_"), graphs):
     assert word in code, (word, code)
+
+def compiled_by(*values):
+    b = Builder()
+    b.observe("result", b.let("result", symbolic.sin(b.let("x", Data.of(values)))))
+    graphs.clear()
+    assert run(b.program(), adapter).end == "done"
+    return len(graphs), b.program()
+
+assert [compiled_by(*values)[0] for values in ([1.0, 2.0], [3.0, 4.0], [1.0, 2.0, 3.0])] == [1, 0, 1]
+assert "SymInt" not in graphs[0], graphs
+native = adapter.native_script(compiled_by(0.5)[1])
+graphs.clear()
+exec(native, {})
+assert len(graphs) == 1 and "sin" in graphs[0] and "torchtwin" not in native, graphs
+
+b = Builder()
+x = b.let("x", Data.of([1.0, 2.0], requires_grad=True))
+optimizer = b.let("optimizer", symbolic.optim.SGD([x], lr=0.5))
+b.assign(x.grad, symbolic.cos(Data.of([0.0, 0.0])))
+b.observe("loss", optimizer.step(b.function("closure", (), lambda: x.tanh().sum())))
+graphs.clear()
+assert run(b.program(), adapter).end == "done"
+assert len(graphs) == 1 and "add_" in graphs[0], graphs
 
 graphs.clear()
 scope = {"torch": torch}

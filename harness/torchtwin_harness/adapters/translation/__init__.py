@@ -5,6 +5,6 @@ no spelling is `Unsupported`: nothing here checks an argument or computes a valu
 """
 
 from .spellings import OPERATORS, Named, Spellings, axes, sizes
-from .translator import Translator, native_script
+from .translator import Translator
 
-__all__ = ["OPERATORS", "Named", "Spellings", "Translator", "axes", "native_script", "sizes"]
+__all__ = ["OPERATORS", "Named", "Spellings", "Translator", "axes", "sizes"]

@@ -91,6 +91,11 @@ class Translator(Facade):
         kind, device = type(self), repr(self.device) if self.device else ""
         return f"from {kind.__module__} import {kind.__name__}; target = {kind.__name__}({device}).module"
 
+    def native_script(self, program: Program) -> str:
+        """The lines of the library's own source that a program comes to."""
+        run(program, self)
+        return self.transcript.script()
+
     def reset(self) -> None:
         self.transcript.clear()
         self.gradients = Gradients(self)
@@ -200,12 +205,6 @@ class Translator(Facade):
             return self.transcript.show(variable)
         inexact = is_inexact(self.dtype_name(value.dtype))
         return Tensor(self, self.detached(variable) if stop and inexact else variable, tracked and inexact)
-
-
-def native_script(adapter: Translator, program: Program) -> str:
-    """The lines of the library's own source that a program comes to."""
-    run(program, adapter)
-    return adapter.transcript.script()
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:
