@@ -7,8 +7,8 @@ from math import e, inf, nan, pi
 
 from torchtwin._dtypes import (
     bfloat16, bool, cdouble, cfloat, chalf, complex32, complex64, complex128, double, dtype, finfo, float,
-    float8_e4m3fn, float8_e5m2, float16, float32, float64, half, iinfo, int, int8, int16, int32, int64, long, short,
-    uint8, uint16, uint32, uint64,
+    float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz, float8_e8m0fnu, float16, float32, float64, half,
+    iinfo, int, int8, int16, int32, int64, long, short, uint8, uint16, uint32, uint64,
 )  # fmt: skip
 from torchtwin._layouts import (
     channels_last, channels_last_3d, contiguous_format, layout, memory_format, preserve_format, sparse_bsc, sparse_bsr,
@@ -30,7 +30,7 @@ from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, s
 from torchtwin._C import Generator, default_generator
 from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state, thread_safe_generator
 from torchtwin._settings import *
-from torchtwin.overrides import DisableTorchFunction, DisableTorchFunctionSubclass
+from torchtwin._override_levels import DisableTorchFunction, DisableTorchFunctionSubclass
 from torchtwin import _ops
 from torchtwin._api.top import *
 
@@ -39,34 +39,40 @@ legacy_contiguous_format = contiguous_format
 _C.DisableTorchFunction = DisableTorchFunction
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
 torch = _sys.modules[__name__]  # PyTorch has itself as an attribute, and some code relies on that
-_C.DisableTorchFunction = overrides.DisableTorchFunction
-_C.DisableTorchFunctionSubclass = overrides.DisableTorchFunctionSubclass
 
-# Subpackages load on first use, and so do the modules that define these names.
-__getattr__ = _lazy.submodules_on_demand(
+_C._get_tracing_state = lambda: None
+_C._log_api_usage_once = lambda event: None
+has_lapack = has_spectral = True
+has_mkl = has_openmp = False
+
+__getattr__, __dir__ = _lazy.namespace(
     __name__,
     {
-        "set_printoptions": "_tensor.printing",
-        "save": "serialization",
-        "load": "serialization",
-        "install": "_scripts.import_hook",
-        "compile": "compiler",
-        "__version__": "torch_version",
-        "autocast": "amp",
-        "GradScaler": "amp",
-        "is_autocast_enabled": "amp.autocast_mode",
-        "get_autocast_dtype": "amp.autocast_mode",
-        "get_float32_matmul_precision": "backends._precision",
-        "set_float32_matmul_precision": "backends._precision",
-        "is_autocast_cache_enabled": "amp.autocast_mode",
-        "clear_autocast_cache": "amp.autocast_mode",
-        "is_storage": "storage",
-        "to_dlpack": "utils.dlpack",
-        **{
-            f"{kind}Storage": "storage"
-            for kind in ("Typed", "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double")
-        },
-        "ComplexFloatStorage": "storage",
-        "ComplexDoubleStorage": "storage",
+        "_accelerators": "AcceleratorError Event OutOfMemoryError Stream get_device_module is_vulkan_available",
+        "_eager": """
+            SymBool SymFloat SymInt _assert _assert_async _check _check_tensor_all _check_tensor_all_with _check_with
+            cond sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum while_loop
+        """,
+        "_foreach": "_foreach_*",
+        "_scripts.import_hook": "install",
+        "_storage_classes": """
+            BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage ComplexFloatStorage DoubleStorage
+            FloatStorage HalfStorage IntStorage LongStorage ShortStorage Storage TypedStorage is_storage
+        """,
+        "_tensor.printing": "set_printoptions",
+        "amp": "GradScaler autocast",
+        "amp._casting": """
+            autocast_decrement_nesting autocast_increment_nesting clear_autocast_cache get_autocast_cpu_dtype
+            get_autocast_dtype get_autocast_gpu_dtype is_autocast_cache_enabled is_autocast_cpu_enabled
+            is_autocast_enabled set_autocast_cache_enabled set_autocast_cpu_dtype set_autocast_cpu_enabled
+            set_autocast_dtype set_autocast_enabled set_autocast_gpu_dtype
+        """,
+        "backends._precision": "get_float32_matmul_precision set_float32_matmul_precision",
+        "compiler": "compile",
+        "func": "vmap",
+        "jit": "ScriptModule fork wait",
+        "serialization": "load save",
+        "torch_version": "__version__",
+        "utils.dlpack": "to_dlpack",
     },
 )

@@ -17,7 +17,7 @@ class dtype:
         self.itemsize = itemsize
         self.is_floating_point = "float" in name
         self.is_complex = name.startswith("complex")
-        self.is_signed = name != "bool" and not name.startswith("uint")
+        self.is_signed = name not in ("bool", "float8_e8m0fnu") and not name.startswith("uint")
 
     def __repr__(self) -> str:
         return f"torch.{self._name}"
@@ -56,6 +56,9 @@ ALL = (
     uint64 := dtype("uint64", 8),
     float8_e4m3fn := dtype("float8_e4m3fn", 1),
     float8_e5m2 := dtype("float8_e5m2", 1),
+    float8_e4m3fnuz := dtype("float8_e4m3fnuz", 1),
+    float8_e5m2fnuz := dtype("float8_e5m2fnuz", 1),
+    float8_e8m0fnu := dtype("float8_e8m0fnu", 1),
 )
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
@@ -65,6 +68,9 @@ chalf, cfloat, cdouble = complex32, complex64, complex128
 _FLOAT_FORMATS = {
     float8_e4m3fn: (3, -6, 448.0, 1.0),
     float8_e5m2: (2, -14, 57344.0, 1.0),
+    float8_e4m3fnuz: (3, -7, 240.0, 1.0),
+    float8_e5m2fnuz: (3, -15, 57344.0, 1.0),  # It has 2 bits of fraction, but PyTorch reports the `eps` of 3.
+    float8_e8m0fnu: (0, -127, 2.0**127, 1.0),
     float16: (10, -14, 65504.0, 1e-3),
     bfloat16: (7, -126, (2 - 2.0**-7) * 2.0**127, 1e-2),
     float32: (23, -126, (2 - 2.0**-23) * 2.0**127, 1e-6),
@@ -93,7 +99,7 @@ class finfo(_Limits):
             raise TypeError(f"finfo: expected a floating-point dtype, got {given}; iinfo describes integers")
         real = given.to_real()
         fraction, exponent, self.max, self.resolution = _FLOAT_FORMATS[real]
-        self.min = -self.max
+        self.min = -self.max if real.is_signed else 2.0**exponent
         self.eps: builtins.float = 2.0**-fraction
         self.tiny: builtins.float = 2.0**exponent
         self.smallest_normal = self.tiny

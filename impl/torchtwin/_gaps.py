@@ -31,3 +31,19 @@ def missing_attribute(module: str) -> Callable[[str], Any]:
         raise AttributeError(not_found(f"{module}.{name}"))
 
     return __getattr__
+
+
+def absent_class(name: str, advice: str = "") -> Any:
+    """A class that scripts can name in annotations and in `isinstance`, but of which there is no instance."""
+    members = {"__init__": refusing(name, advice), "__module__": "torchtwin", "__doc__": f"torchtwin lacks {name}."}
+    return type(name.rpartition(".")[2], (), members)
+
+
+class MissingMember:
+    """Stands in a class for a member that it lacks. `hasattr` is false, and the error says whose gap it is."""
+
+    def __init__(self, what: str) -> None:
+        self.what = what
+
+    def __get__(self, instance: object, owner: object = None) -> NoReturn:
+        raise AttributeError(*gap(self.what).args)

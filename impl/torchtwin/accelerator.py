@@ -2,6 +2,19 @@
 
 from typing import Any, NoReturn
 
+from torchtwin._lazy import namespace
+
+__all__ = [
+    "current_accelerator",
+    "current_device_index",
+    "current_stream",
+    "device_count",
+    "is_available",
+    "set_device_index",
+    "synchronize",
+]
+__getattr__, __dir__ = namespace(__name__)
+
 
 def is_available() -> bool:
     return False

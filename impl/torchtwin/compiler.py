@@ -4,40 +4,27 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ._gaps import gap, missing_attribute
+from ._gaps import gap
+from ._lazy import namespace
 from .nn import Module
 
-__getattr__ = missing_attribute(__name__)
+__all__ = [
+    "allow_in_graph",
+    "assume_constant_result",
+    "compile",
+    "cudagraph_mark_step_begin",
+    "disable",
+    "is_compiling",
+    "is_dynamo_compiling",
+    "is_exporting",
+    "reset",
+]
+__getattr__, __dir__ = namespace(__name__)
 
-T = TypeVar("T")
+
+_T = TypeVar("_T")
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-
-
-class _Compiled(Module):
-    """Holds a module as `_orig_mod`, which gives state dicts the prefix that they have in PyTorch."""
-
-    _orig_mod: Module
-
-    def __init__(self, module: Module) -> None:
-        super().__init__()
-        self._orig_mod = module
-        self.training = module.training
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._orig_mod(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or not vars(self).get("_modules"):
-            raise AttributeError(name)
-        module = self._modules["_orig_mod"]
-        return module if name == "_orig_mod" else getattr(module, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "_orig_mod" or name in vars(self) or not vars(self).get("_modules"):
-            super().__setattr__(name, value)
-        else:
-            setattr(self._orig_mod, name, value)
 
 
 def compile(
@@ -51,13 +38,15 @@ def compile(
     disable: bool = False,
 ) -> Any:
     """A function as it is, or a thin wrapper of a module. The options tune a compiler, and results do not need one."""
+    from ._dynamo.eval_frame import OptimizedModule  # `_dynamo` imports this module
+
     if callable(backend):
         raise gap("compile with a custom backend", "No graph is captured to hand to it.")
     if mode not in _MODES:
         raise RuntimeError(f"compile: mode {mode!r} is none of {_MODES[1:]}")
     if model is None:
         return functools.partial(compile, disable=disable)
-    return _Compiled(model) if isinstance(model, Module) and not disable else model
+    return OptimizedModule(model) if isinstance(model, Module) and not disable else model
 
 
 def is_compiling() -> bool:
@@ -67,9 +56,12 @@ def is_compiling() -> bool:
 is_dynamo_compiling = is_exporting = is_compiling
 
 
-def allow_in_graph(fn: T) -> T:
+def allow_in_graph(fn: _T) -> _T:
     """A mark for the compiler, which leaves `fn` as it is."""
     return fn
+
+
+assume_constant_result = allow_in_graph
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
@@ -79,3 +71,7 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
 
 def reset() -> None:
     """Drops compiled code, of which there is none."""
+
+
+def cudagraph_mark_step_begin() -> None:
+    """A mark for the compiler."""

@@ -10,10 +10,12 @@ from traceback import StackSummary
 from torchtwin import _C
 from torchtwin._C import Tensor, UntypedStorage
 from torchtwin._dtypes import dtype
+from torchtwin._lazy import namespace
+from torchtwin._override_levels import DisableTorchFunction
 from torchtwin._stacks import user_stack
-from torchtwin.overrides import DisableTorchFunction
 
 __all__ = ["LiveTensor", "Stats", "Tracker", "empty_cache", "stats", "track"]
+__getattr__, __dir__ = namespace(__name__)
 
 
 @dataclass(frozen=True)

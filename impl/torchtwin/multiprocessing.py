@@ -9,8 +9,23 @@ from multiprocessing import *  # noqa: F403
 from multiprocessing import connection
 from typing import Any
 
+from torchtwin._lazy import namespace
 
-class ProcessException(Exception):
+__all__ = [
+    "ProcessContext",
+    "ProcessExitedException",
+    "ProcessRaisedException",
+    "get_all_sharing_strategies",
+    "get_sharing_strategy",
+    "set_sharing_strategy",
+    "spawn",
+    "start_processes",
+]
+__all__ += _standard.__all__
+__getattr__, __dir__ = namespace(__name__)
+
+
+class _ProcessException(Exception):
     """One of the processes of `spawn` failed."""
 
     def __init__(self, msg: str, error_index: int, pid: int | None) -> None:
@@ -18,11 +33,11 @@ class ProcessException(Exception):
         self.msg, self.error_index, self.pid = msg, error_index, pid
 
 
-class ProcessRaisedException(ProcessException):
+class ProcessRaisedException(_ProcessException):
     """It raised; the message holds its traceback."""
 
 
-class ProcessExitedException(ProcessException):
+class ProcessExitedException(_ProcessException):
     """It exited with a status other than 0, or was ended by a signal."""
 
 
@@ -87,3 +102,20 @@ def start_processes(
 
 
 spawn = start_processes
+_strategy = "file_descriptor"
+
+
+def get_all_sharing_strategies() -> set[str]:
+    return {"file_descriptor", "file_system"}
+
+
+def get_sharing_strategy() -> str:
+    return _strategy
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """Kept, and changes nothing: scripts set it so that batches hold no descriptors, and ours never do."""
+    global _strategy
+    if new_strategy not in get_all_sharing_strategies():
+        raise AssertionError(f"set_sharing_strategy: {new_strategy!r} is neither 'file_descriptor' nor 'file_system'")
+    _strategy = new_strategy

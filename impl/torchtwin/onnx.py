@@ -1,8 +1,11 @@
 """ONNX export is not available; scripts import the module whether or not they export."""
 
-from ._gaps import missing_attribute, refusing
+from ._gaps import refusing
+from ._lazy import namespace
 
-__getattr__ = missing_attribute(__name__)
+__all__ = ["export", "is_in_onnx_export"]
+__getattr__, __dir__ = namespace(__name__)
+
 
 export = refusing("onnx.export", "Save a checkpoint, and export it from PyTorch.")
 

@@ -9,9 +9,23 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Tensor
+from torchtwin._lazy import namespace
+from torchtwin._override_levels import _OFF, _ON
 
-# In step with `Overrides` in core/state.h.
-_ON, _MODES_ONLY, _OFF = range(3)
+__all__ = [
+    "BaseTorchFunctionMode",
+    "TorchFunctionMode",
+    "get_default_nowrap_functions",
+    "handle_torch_function",
+    "has_torch_function",
+    "has_torch_function_unary",
+    "has_torch_function_variadic",
+    "is_tensor_like",
+    "is_tensor_method_or_property",
+    "resolve_name",
+    "wrap_torch_function",
+]
+__getattr__, __dir__ = namespace(__name__)
 
 
 class _Modes(threading.local):
@@ -20,6 +34,15 @@ class _Modes(threading.local):
 
     def push(self, mode: TorchFunctionMode) -> None:
         self.stack.append(mode)
+        _C._set_function_modes_depth(len(self.stack))
+
+    def push_beneath(self, mode: TorchFunctionMode) -> None:
+        """Adds a mode that is asked after all the others, and may outlive them."""
+        self.stack.insert(0, mode)
+        _C._set_function_modes_depth(len(self.stack))
+
+    def remove(self, mode: TorchFunctionMode) -> None:
+        self.stack = [other for other in self.stack if other is not mode]
         _C._set_function_modes_depth(len(self.stack))
 
     def pop(self) -> TorchFunctionMode:
@@ -49,24 +72,6 @@ class BaseTorchFunctionMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return func(*args, **kwargs or {})
-
-
-class DisableTorchFunctionSubclass:
-    """A context in which arguments' handlers are not asked; modes still are."""
-
-    _level = _MODES_ONLY
-
-    def __enter__(self) -> None:
-        self._before = _C._set_overrides(max(self._level, _C._overrides()))
-
-    def __exit__(self, *_: object) -> None:
-        _C._set_overrides(self._before)
-
-
-class DisableTorchFunction(DisableTorchFunctionSubclass):
-    """A context in which neither handlers nor modes are asked."""
-
-    _level = _OFF
 
 
 def _with_handlers(values: Iterable[Any]) -> list[Any]:

@@ -6,6 +6,11 @@ import contextlib
 import enum
 
 from torchtwin._gaps import refusing
+from torchtwin._lazy import namespace
+
+__all__ = ["ProfilerActivity", "profile", "record_function"]
+__getattr__, __dir__ = namespace(__name__)
+
 
 ProfilerActivity = enum.Enum("ProfilerActivity", ["CPU", "CUDA", "XPU"])
 profile = refusing("profiler.profile", "Ops show up under cProfile or py-spy as the Python lines that call them.")

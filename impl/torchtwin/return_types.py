@@ -5,6 +5,8 @@ from __future__ import annotations
 from operator import itemgetter
 from typing import Any, ClassVar
 
+__all__: list[str] = []  # The classes are made on demand.
+
 
 class _Result(tuple[Any, ...]):
     __slots__ = ()

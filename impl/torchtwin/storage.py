@@ -8,23 +8,7 @@ from typing import Any
 import torchtwin
 from torchtwin import Tensor, UntypedStorage
 
-__all__ = [
-    "BFloat16Storage",
-    "BoolStorage",
-    "ByteStorage",
-    "CharStorage",
-    "ComplexDoubleStorage",
-    "ComplexFloatStorage",
-    "DoubleStorage",
-    "FloatStorage",
-    "HalfStorage",
-    "IntStorage",
-    "LongStorage",
-    "ShortStorage",
-    "TypedStorage",
-    "UntypedStorage",
-    "is_storage",
-]
+__all__ = ["TypedStorage", "UntypedStorage"]
 
 
 class TypedStorage:
@@ -88,31 +72,3 @@ class TypedStorage:
 
     def _elements(self) -> Tensor:
         return torchtwin.empty(0, dtype=self.dtype).set_(self._untyped_storage, 0, (self.size(),), (1,))
-
-
-def is_storage(obj: object) -> bool:
-    """Whether `obj` is a storage, typed or not."""
-    return isinstance(obj, TypedStorage | UntypedStorage)
-
-
-_CLASS_OF_DTYPE: dict[torchtwin.dtype, type[TypedStorage]] = {}
-
-
-def _storage_class(prefix: str, dtype: torchtwin.dtype) -> type[TypedStorage]:
-    members = {"dtype": dtype, "__module__": "torchtwin", "__doc__": f"A `TypedStorage` of {dtype}."}
-    _CLASS_OF_DTYPE[dtype] = type(f"{prefix}Storage", (TypedStorage,), members)
-    return _CLASS_OF_DTYPE[dtype]
-
-
-BFloat16Storage = _storage_class("BFloat16", torchtwin.bfloat16)
-BoolStorage = _storage_class("Bool", torchtwin.bool)
-ByteStorage = _storage_class("Byte", torchtwin.uint8)
-CharStorage = _storage_class("Char", torchtwin.int8)
-ComplexDoubleStorage = _storage_class("ComplexDouble", torchtwin.complex128)
-ComplexFloatStorage = _storage_class("ComplexFloat", torchtwin.complex64)
-DoubleStorage = _storage_class("Double", torchtwin.float64)
-FloatStorage = _storage_class("Float", torchtwin.float32)
-HalfStorage = _storage_class("Half", torchtwin.float16)
-IntStorage = _storage_class("Int", torchtwin.int32)
-LongStorage = _storage_class("Long", torchtwin.int64)
-ShortStorage = _storage_class("Short", torchtwin.int16)

@@ -5,6 +5,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from torchtwin._lazy import namespace
+
+__all__ = ["TorchVersion"]
+__getattr__, __dir__ = namespace(__name__)
+
+
 _VERSION = re.compile(r"v?(\d+(?:\.\d+)*)(?:[.-]?(dev|a|b|rc|post)(\d*))?(?:\.dev\d*)?(?:\+(.+))?")
 _STAGES = ("dev", "a", "b", "rc", None, "post")
 

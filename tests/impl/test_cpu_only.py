@@ -48,3 +48,29 @@ def test_tensorboard_writes_tensors(tmp_path):
         writer.add_histogram("the_weights", torch.arange(9.0), 1)
     (events,) = tmp_path.iterdir()
     assert b"the_loss" in events.read_bytes() and b"the_weights" in events.read_bytes()
+
+
+def test_the_compilers_settings_and_marks_change_nothing(monkeypatch):
+    monkeypatch.setattr(torch._dynamo.config, "suppress_errors", True)
+    torch._dynamo.reset()
+    assert torch._dynamo.disable(abs)(-1) == torch.fx.wrap(abs)(-1) == 1
+    assert isinstance(torch.compile(torch.nn.ReLU()), torch._dynamo.eval_frame.OptimizedModule)
+
+
+def test_control_flow_and_checks_run_eagerly():
+    assert torch.cond(torch.tensor(False), torch.neg, torch.square, (torch.tensor(3),)) == 9
+    assert torch.while_loop(lambda x: x < 5, lambda x: (x * 2,), (torch.tensor(1),)) == (8,)
+    assert (repr(torch.sym_max(2, 1.0)), torch.sym_min(2, 1), isinstance(1, torch.SymInt)) == ("2.0", 1, False)
+    with pytest.raises(RuntimeError, match="too few"):
+        torch._check(False, lambda: "too few")
+    with pytest.raises(AssertionError, match="too few"):
+        torch._assert(torch.tensor(False), "too few")
+
+
+def test_nothing_is_a_cuda_tensor_and_products_take_no_out_dtype():
+    x = torch.ones(1, 1)
+    with torch.cuda.stream(None), torch.cuda.device(-1):
+        assert not isinstance(x, torch.cuda.FloatTensor) and torch.get_device_module(x.device) is torch.cpu
+    for product, operands in [(torch.mm, [x] * 2), (torch.bmm, [x[None]] * 2), (torch.addmm, [x] * 3)]:
+        with pytest.raises(NotImplementedError):
+            product(*operands, out_dtype=torch.float32)

@@ -71,22 +71,42 @@ void move_run(char* to, int64_t to_stride, const char* from, int64_t from_stride
   }
 }
 
-// float8_e5m2 is the upper byte of a float16. float8_e4m3fn has no infinity, and its last code is NaN.
+// A signed float8. float8_e5m2 is the upper byte of a float16. float8_e4m3fn has no infinity, and its last code is NaN.
+// The two "fnuz" formats have one zero and no infinity: the code of -0 is their NaN, and overflow gives it too.
+struct Float8Format {
+  explicit Float8Format(DType dtype)
+      : fnuz(dtype == DType::Float8E4M3Fnuz || dtype == DType::Float8E5M2Fnuz),
+        digits(dtype == DType::Float8E5M2 || dtype == DType::Float8E5M2Fnuz ? 2 : 3),
+        least((digits == 2 ? -14 : -6) - fnuz) {}
+
+  bool fnuz;
+  int digits, least;  // bits of fraction, and the smallest normal exponent
+};
+
 float from_float8(uint8_t code, DType dtype) {
+  if (dtype == DType::Float8E8M0) return code == 255 ? NAN : std::ldexp(1.0f, code - 127);
   if (dtype == DType::Float8E5M2) return std::bit_cast<Half>(static_cast<uint16_t>(code << 8));
-  const int exponent = (code >> 3) & 15, fraction = code & 7;
-  const float size = (code & 127) == 127 ? NAN : exponent ? std::ldexp(8 + fraction, exponent - 10) : fraction / 512.0;
+  const auto [fnuz, digits, least] = Float8Format(dtype);
+  const int steps = code & 127, doublings = std::max((steps >> digits) - 1, 0);
+  const bool is_nan = fnuz ? code == 128 : steps == 127;
+  const float size = is_nan ? NAN : std::ldexp(steps - (doublings << digits), least + doublings - digits);
   return code & 128 ? -size : size;
 }
 
 uint8_t to_float8(float value, DType dtype) {
-  const bool narrow = dtype == DType::Float8E5M2;
-  const int digits = narrow ? 2 : 3, least = narrow ? -14 : -6, sign = std::signbit(value) ? 128 : 0;
-  if (std::isnan(value)) return sign | 127;
-  const float size = std::min(std::abs(value), narrow ? 65536.0f : 448.0f);
+  if (dtype == DType::Float8E8M0) {
+    // The exponent of a float32, rounded half up. Half of the smallest normal float32 is code 0 exactly.
+    const uint32_t size = std::bit_cast<uint32_t>(std::abs(value));
+    return std::min((size + 0x400000 - (size < 0x800000)) >> 23, 255u);
+  }
+  const auto [fnuz, digits, least] = Float8Format(dtype);
+  const int sign = std::signbit(value) ? 128 : 0;
+  if (std::isnan(value)) return fnuz ? 128 : sign | 127;
+  const float size = std::min(std::abs(value), dtype == DType::Float8E4M3 ? 448.0f : 65536.0f);
   const int exponent = size == 0 ? least : std::max(std::ilogb(size), least);
-  const int steps = std::nearbyint(std::ldexp(size, digits - exponent));
-  return sign | (((exponent - least) << digits) + steps);
+  const int steps = ((exponent - least) << digits) + std::nearbyint(std::ldexp(size, digits - exponent));
+  if (fnuz && (steps == 0 || steps > 127)) return steps ? 128 : 0;
+  return sign | steps;
 }
 
 // A dtype without kernels goes through one that holds all of its values, or their bits.

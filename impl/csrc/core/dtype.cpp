@@ -11,8 +11,9 @@ int category(DType dtype) { return is_complex(dtype) ? 3 : is_floating(dtype) ? 
 
 const char* dtype_name(DType dtype) {
   static constexpr const char* names[kDTypes] = {
-      "bool",    "uint8",     "int8",       "int16",     "int32",  "int64",  "float16", "bfloat16",      "float32",
-      "float64", "complex64", "complex128", "complex32", "uint16", "uint32", "uint64",  "float8_e4m3fn", "float8_e5m2"};
+      "bool",     "uint8",   "int8",          "int16",       "int32",           "int64",           "float16",
+      "bfloat16", "float32", "float64",       "complex64",   "complex128",      "complex32",       "uint16",
+      "uint32",   "uint64",  "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"};
   return names[static_cast<int>(dtype)];
 }
 

@@ -30,8 +30,11 @@ enum class DType : uint8_t {
   UInt64,
   Float8E4M3,
   Float8E5M2,
+  Float8E4M3Fnuz,
+  Float8E5M2Fnuz,
+  Float8E8M0,
 };
-inline constexpr int kKernelDTypes = 12, kDTypes = 18;
+inline constexpr int kKernelDTypes = 12, kDTypes = 21;
 
 using Complex64 = std::complex<float>;
 using Complex128 = std::complex<double>;
@@ -53,7 +56,8 @@ inline constexpr DTypeSet kNumbers = kReals | kComplex;
 inline constexpr DTypeSet kAll = kBool | kNumbers;
 inline constexpr DTypeSet kComplex32 = set_of(DType::Complex32);
 inline constexpr DTypeSet kWideUnsigned = set_of(DType::UInt16, DType::UInt32, DType::UInt64);
-inline constexpr DTypeSet kFloat8 = set_of(DType::Float8E4M3, DType::Float8E5M2);
+inline constexpr DTypeSet kFloat8 =
+    set_of(DType::Float8E4M3, DType::Float8E5M2, DType::Float8E4M3Fnuz, DType::Float8E5M2Fnuz, DType::Float8E8M0);
 
 constexpr bool is_in(DType dtype, DTypeSet set) { return set & set_of(dtype); }
 constexpr bool is_floating(DType dtype) { return is_in(dtype, kFloats | kFloat8); }
@@ -61,7 +65,7 @@ constexpr bool is_complex(DType dtype) { return is_in(dtype, kComplex | kComplex
 constexpr bool is_inexact(DType dtype) { return is_floating(dtype) || is_complex(dtype); }
 constexpr bool is_integer(DType dtype) { return is_in(dtype, kIntegers | kWideUnsigned); }
 
-inline constexpr uint8_t kItemSizes[kDTypes] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 4, 2, 4, 8, 1, 1};
+inline constexpr uint8_t kItemSizes[kDTypes] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 4, 2, 4, 8, 1, 1, 1, 1, 1};
 constexpr int64_t itemsize(DType dtype) { return kItemSizes[static_cast<int>(dtype)]; }
 
 // The dtype that arithmetic on `dtype` is done in.

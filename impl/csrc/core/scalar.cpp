@@ -13,7 +13,12 @@ double largest_finite(DType dtype) {
   switch (real_dtype(dtype)) {
     case DType::Float8E4M3:
       return 448;
+    case DType::Float8E4M3Fnuz:
+      return 240;
+    case DType::Float8E8M0:
+      return 0x1p127;
     case DType::Float8E5M2:
+    case DType::Float8E5M2Fnuz:
       return 57344;
     case DType::Float16:
       return 65504;

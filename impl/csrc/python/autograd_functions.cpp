@@ -96,6 +96,12 @@ void add_autograd_functions() {
       function("_backward_accumulates_everywhere", [] { return backward_accumulates_everywhere(); }),
       function("_call_after_backward", [](const Object& callback) { call_after_backward(callback); }),
       function("_bump_version", [](const Tensor& tensor) { require_writable(tensor, false), bump_version(tensor); }),
+      function("_swap_tensors",
+               [](const Tensor& a, const Tensor& b) {
+                 // Graphs that exist keep their accumulators, which name the objects and not their contents.
+                 a->accumulator = b->accumulator = nullptr;
+                 std::swap<TensorFields>(*a.get(), *b.get());
+               }),
       function("_mark_retains_grad", [](const Tensor& tensor, bool retains) { tensor->retains_grad = retains; }),
       function("_has_history", [](const Tensor& tensor) { return bool(tensor->grad_fn); }),
       function("_detach", [](const Tensor& tensor) { return detach(tensor); }),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import NoReturn
 
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.promotion import common_dtype, compute_dtype
 from torchtwin._ops.registry import op
-from torchtwin._ops.signatures import Number
+from torchtwin._ops.signatures import DType, Number
 
 
 def _require_vectors(name: str, first: Tensor, second: Tensor) -> None:
@@ -93,3 +94,39 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     halfway = input1 @ weight.transpose(0, 1).reshape(first, outputs * second)
     result = (halfway.view(*input1.shape[:-1], outputs, second) @ input2.unsqueeze(-1)).squeeze(-1)
     return result if bias is None else result + bias
+
+
+def _refuse_out_dtype(name: str) -> NoReturn:
+    raise NotImplementedError(
+        f"{name}: out_dtype is not offered on a CPU, by PyTorch either; cast the operands instead"
+    )
+
+
+@op("mm", out=True)
+def _mm_into(input: Tensor, mat2: Tensor, out_dtype: DType) -> Tensor:
+    _refuse_out_dtype("mm")
+
+
+@op("bmm", out=True)
+def _bmm_into(input: Tensor, mat2: Tensor, out_dtype: DType) -> Tensor:
+    _refuse_out_dtype("bmm")
+
+
+@op("addmm", out=True)
+def _addmm_into(
+    input: Tensor, mat1: Tensor, mat2: Tensor, out_dtype: DType, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    _refuse_out_dtype("addmm")
+
+
+@op("baddbmm", out=True)
+def _baddbmm_into(
+    input: Tensor, batch1: Tensor, batch2: Tensor, out_dtype: DType, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    _refuse_out_dtype("baddbmm")
+
+
+@op(aliases=("dsmm",))
+def spmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """An old name of `mm`, which graph networks use for a sparse matrix."""
+    return torch.mm(input, mat2)

@@ -9,6 +9,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin._C import Tensor
 from torchtwin._devices import CPU, META, device
+from torchtwin._gaps import MissingMember
 from torchtwin._layouts import layout, sparse_coo, strided
 from torchtwin._tensor.extending import extends
 
@@ -21,7 +22,7 @@ def _represent(self: Tensor, *, tensor_contents: str | None = None) -> str:
 
 @extends(Tensor)
 class Attributes:
-    is_cuda = is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = False
+    is_cuda = is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = is_maia = False
     is_mkldnn = is_quantized = is_nested = is_sparse_csr = False
 
     @property
@@ -85,6 +86,10 @@ class Attributes:
         self.untyped_storage().share_memory_()
         return self
 
+    def module_load(self: Any, other: Tensor, assign: bool = False) -> Any:
+        """What a state dict's `other` makes of this parameter: it is copied in, or with `assign` takes its place."""
+        return (other if assign else self.copy_(other)).detach()
+
     def is_set_to(self: Any, tensor: Tensor) -> bool:
         """Whether both show the same storage in the same way."""
         mine, theirs = ((t.storage_offset(), t.shape, t.stride()) for t in (self, tensor))
@@ -112,3 +117,14 @@ class Attributes:
         if self.ndim == 0 and not self.is_meta and type(self) is Tensor:
             return format(self.item(), format_spec)
         return object.__format__(self, format_spec)
+
+
+# Those of compressed sparse, quantized, nested and oneDNN tensors, and of other devices.
+_MISSING = """
+    ccol_indices col_indices crow_indices dequantize int_repr ipu mtia q_per_channel_axis q_per_channel_scales
+    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream resize_as_sparse_ row_indices smm
+    sparse_resize_ sparse_resize_and_clear_ sspaddmm storage_type to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr
+    to_sparse_csc to_sparse_csr xpu
+"""
+for _name in _MISSING.split():
+    setattr(Tensor, _name, MissingMember(f"Tensor.{_name}"))

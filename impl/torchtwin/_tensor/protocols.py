@@ -9,8 +9,8 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Tensor
+from torchtwin._override_levels import DisableTorchFunctionSubclass
 from torchtwin._tensor.extending import extends
-from torchtwin.overrides import DisableTorchFunctionSubclass
 
 
 def _as_class(result: Any, cls: type) -> Any:

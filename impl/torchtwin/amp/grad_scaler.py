@@ -6,6 +6,8 @@ from typing import Any
 import torchtwin
 from torchtwin import Tensor
 
+__all__ = ["GradScaler"]
+
 
 def _float32(number: float) -> float:
     return float(torchtwin.tensor(number, dtype=torchtwin.float64).float())

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from torchtwin._lazy import submodules_on_demand
+from torchtwin._lazy import namespace
 from torchtwin.autograd._backward import backward, grad
 from torchtwin.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from torchtwin.autograd.function import Function
+from torchtwin.autograd.grad_mode import _is_multithreading_enabled as is_multithreading_enabled
 from torchtwin.autograd.grad_mode import (
     enable_grad,
     inference_mode,
-    is_multithreading_enabled,
     no_grad,
     set_grad_enabled,
     set_multithreading_enabled,
@@ -33,5 +33,4 @@ __all__ = [
     "set_grad_enabled",
     "set_multithreading_enabled",
 ]
-
-__getattr__ = submodules_on_demand(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -9,6 +9,8 @@ from torchtwin import _C
 from torchtwin._C import Node, Tensor
 from torchtwin._stacks import user_stack
 
+__all__ = ["detect_anomaly", "set_detect_anomaly"]
+
 
 class set_detect_anomaly:
     """Turns anomaly mode on or off at once; as a context, until its end."""

@@ -12,6 +12,8 @@ from torchtwin import _C
 from torchtwin._C import Node, Tensor
 from torchtwin.autograd.grad_mode import no_grad
 
+__all__ = ["BackwardCFunction", "Function", "FunctionCtx", "once_differentiable"]
+
 
 def _among(tensor: object, tensors: tuple[Any, ...]) -> bool:
     return any(tensor is other for other in tensors)

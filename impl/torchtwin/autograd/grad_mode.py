@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 from torchtwin import _C
 
+__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled", "set_multithreading_enabled"]
+
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 _GENERATOR = 0x20
 _multithreading = threading.local()
@@ -106,7 +109,7 @@ class set_multithreading_enabled(_Mode):
     """Whether backward may use a thread for each device. With the CPU alone it runs on the caller's either way."""
 
     def __init__(self, mode: bool) -> None:
-        self.mode, self.prev = mode, is_multithreading_enabled()
+        self.mode, self.prev = mode, _is_multithreading_enabled()
         _multithreading.is_enabled = mode
 
     def __enter__(self) -> None:
@@ -123,7 +126,7 @@ class set_multithreading_enabled(_Mode):
         return super().__call__(function)
 
 
-def is_multithreading_enabled() -> bool:
+def _is_multithreading_enabled() -> bool:
     """What `set_multithreading_enabled` last set on this thread."""
     return getattr(_multithreading, "is_enabled", True)
 

@@ -7,6 +7,8 @@ from typing import Any
 from torchtwin import _C
 from torchtwin._C import Tensor
 
+__all__ = ["Variable"]
+
 
 class _Engine:
     queue_callback = staticmethod(_C._call_after_backward)

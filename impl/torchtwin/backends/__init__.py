@@ -1,7 +1,9 @@
 """Libraries that PyTorch may be built with. torchtwin uses none, so their settings are kept and change nothing."""
 
-from .._gaps import missing_attribute
-from . import cuda, cudnn, mkl, mkldnn, mps, openmp
+from .._lazy import namespace
+from . import cuda, cudnn, mha, mkl, mkldnn, mps, openmp, opt_einsum
 
-__all__ = ["cuda", "cudnn", "mkl", "mkldnn", "mps", "openmp"]
-__getattr__ = missing_attribute(__name__)
+__all__ = ["cuda", "cudnn", "fp32_precision", "mha", "mkl", "mkldnn", "mps", "openmp", "opt_einsum"]
+__getattr__, __dir__ = namespace(__name__)
+
+fp32_precision = "none"

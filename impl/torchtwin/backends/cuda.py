@@ -1,7 +1,27 @@
 """CUDA is not used."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
+
+from torchtwin._lazy import namespace
+from torchtwin.nn.attention import SDPBackend, sdpa_kernel
+
+__all__ = [
+    "cudnn_sdp_enabled",
+    "enable_cudnn_sdp",
+    "enable_flash_sdp",
+    "enable_math_sdp",
+    "enable_mem_efficient_sdp",
+    "flash_sdp_enabled",
+    "is_built",
+    "math_sdp_enabled",
+    "matmul",
+    "mem_efficient_sdp_enabled",
+    "sdp_kernel",
+]
+__getattr__, __dir__ = namespace(__name__)
+
 
 matmul = SimpleNamespace(
     allow_tf32=False,
@@ -29,3 +49,13 @@ enable_flash_sdp, flash_sdp_enabled = _switch()
 enable_mem_efficient_sdp, mem_efficient_sdp_enabled = _switch()
 enable_cudnn_sdp, cudnn_sdp_enabled = _switch()
 enable_math_sdp, math_sdp_enabled = _switch()
+
+
+@contextlib.contextmanager
+def sdp_kernel(
+    enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True, enable_cudnn: bool = True
+) -> Iterator[None]:
+    """The older spelling of `nn.attention.sdpa_kernel`."""
+    flags = enable_math, enable_flash, enable_mem_efficient, enable_cudnn
+    with sdpa_kernel([SDPBackend(code) for code, enabled in enumerate(flags) if enabled]):
+        yield

@@ -4,6 +4,24 @@ import contextlib
 from collections.abc import Iterator
 from types import SimpleNamespace
 
+from torchtwin._lazy import namespace
+
+__all__ = [
+    "allow_tf32",
+    "benchmark",
+    "benchmark_limit",
+    "conv",
+    "deterministic",
+    "enabled",
+    "flags",
+    "fp32_precision",
+    "is_available",
+    "rnn",
+    "version",
+]
+__getattr__, __dir__ = namespace(__name__)
+
+
 enabled = True
 benchmark = False
 deterministic = False

@@ -1,5 +1,11 @@
 """oneDNN is not used."""
 
+from torchtwin._lazy import namespace
+
+__all__ = ["deterministic", "enabled", "is_available"]
+__getattr__, __dir__ = namespace(__name__)
+
+
 enabled = True
 deterministic = False
 

@@ -1,5 +1,10 @@
 """Metal is not used."""
 
+from torchtwin._lazy import namespace
+
+__all__ = ["is_available", "is_built"]
+__getattr__, __dir__ = namespace(__name__)
+
 
 def is_available() -> bool:
     return False

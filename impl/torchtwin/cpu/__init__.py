@@ -2,7 +2,11 @@
 
 from typing import Any
 
-from . import amp as amp
+from .._lazy import namespace
+from . import amp
+
+__all__ = ["amp", "current_device", "device_count", "is_available", "synchronize"]
+__getattr__, __dir__ = namespace(__name__)
 
 
 def is_available() -> bool:

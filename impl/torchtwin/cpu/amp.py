@@ -6,6 +6,8 @@ import torchtwin
 
 from .. import amp
 
+__all__ = ["GradScaler", "autocast"]
+
 
 class autocast(amp.autocast):
     def __init__(

@@ -7,6 +7,8 @@ import torchtwin
 
 from .. import amp
 
+__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
+
 
 class autocast(amp.autocast):
     def __init__(

@@ -1,5 +1,6 @@
 """Probability distributions, with their constraints, transforms and divergences."""
 
+from .._lazy import namespace
 from . import _kl_across, _kl_within, _paths, constraint_registry, constraints, kl, transforms, utils  # noqa: F401 (importing them fills their tables)
 from ._categorical import Categorical, Multinomial, OneHotCategorical, OneHotCategoricalStraightThrough
 from ._compound import Independent, MixtureSameFamily, TransformedDistribution
@@ -19,7 +20,7 @@ from ._gamma import Beta, Chi2, Dirichlet, Exponential, FisherSnedecor, Gamma
 from ._gaussian import LowRankMultivariateNormal, MultivariateNormal
 from ._location_scale import Cauchy, GeneralizedPareto, Laplace, Normal, StudentT, Uniform
 from ._matrices import LKJCholesky, Wishart
-from ._relaxed import ContinuousBernoulli, ExpRelaxedCategorical, RelaxedBernoulli, RelaxedOneHotCategorical
+from ._relaxed import ContinuousBernoulli, RelaxedBernoulli, RelaxedOneHotCategorical
 from .constraint_registry import biject_to, transform_to
 from .distribution import Distribution
 from .exp_family import ExponentialFamily
@@ -64,7 +65,6 @@ __all__ = [
     "CumulativeDistributionTransform",
     "Dirichlet",
     "Distribution",
-    "ExpRelaxedCategorical",
     "ExpTransform",
     "Exponential",
     "ExponentialFamily",
@@ -123,3 +123,4 @@ __all__ = [
     "transforms",
     "utils",
 ]
+__getattr__, __dir__ = namespace(__name__)

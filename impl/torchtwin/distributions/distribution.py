@@ -13,6 +13,9 @@ from torchtwin import Size, Tensor
 from . import constraints
 from .utils import broadcast_all, lazy_property
 
+__all__ = ["Distribution"]
+
+
 _D = TypeVar("_D", bound="Distribution")
 _Shape = Sequence[int]
 

@@ -7,6 +7,8 @@ from torchtwin import Tensor
 
 from .distribution import Distribution
 
+__all__ = ["ExponentialFamily"]
+
 
 class ExponentialFamily(Distribution):
     """Derives entropy and divergence from the log-normalizer F, whose gradient is the mean of t(x)."""

@@ -11,6 +11,9 @@ from torchtwin import Tensor
 from . import constraints
 from .distribution import Distribution, _on_support, _Shape
 
+__all__ = ["VonMises"]
+
+
 # Abramowitz and Stegun, 9.8.1 to 9.8.4: I₀ and I₁ below and above 3.75, good to about 2e-7.
 # PyTorch's densities rest on these fits, so exact Bessel functions would differ from it in float64.
 _BESSEL_FITS = (

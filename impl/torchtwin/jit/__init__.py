@@ -1,6 +1,7 @@
 """TorchScript: archives load, run, train and save. There is no compiler, so `script` and `trace` run Python eagerly."""
 
-from .._gaps import missing_attribute, refusing
+from .._gaps import refusing
+from .._lazy import namespace
 from ._eager import (
     Attribute,
     Final,
@@ -32,11 +33,13 @@ __all__ = [
     "annotate",
     "export",
     "fork",
+    "freeze",
     "ignore",
     "interface",
     "is_scripting",
     "is_tracing",
     "load",
+    "optimize_for_inference",
     "save",
     "script",
     "script_if_tracing",
@@ -45,7 +48,7 @@ __all__ = [
     "unused",
     "wait",
 ]
-__getattr__ = missing_attribute(__name__)
+__getattr__, __dir__ = namespace(__name__)
 
 freeze = refusing("jit.freeze")
 optimize_for_inference = refusing("jit.optimize_for_inference")

@@ -9,7 +9,7 @@ from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
 from .._gaps import gap
-from ..amp import autocast_mode
+from ..amp import _casting
 from ._codes import REDUCTIONS, decode
 
 Op = Callable[..., Any]
@@ -227,8 +227,8 @@ INNER_OPS: dict[str, Op] = {
     "frobenius_norm": lambda input, dim=None, keepdim=False: torchtwin.norm(input, 2, dim, keepdim),
     "constant_pad_nd": lambda input, pad, value=0: F.pad(input, pad, "constant", value),
     "set_grad_enabled": _set_grad_enabled,
-    "is_autocast_enabled": autocast_mode.is_autocast_enabled,
-    "is_autocast_cpu_enabled": lambda: autocast_mode.is_autocast_enabled("cpu"),
+    "is_autocast_enabled": _casting.is_autocast_enabled,
+    "is_autocast_cpu_enabled": _casting.is_autocast_cpu_enabled,
     "softmax": _softmax("softmax"),
     "log_softmax": _softmax("log_softmax"),
     "log_sigmoid": _layer("logsigmoid"),

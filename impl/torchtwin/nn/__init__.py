@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from torchtwin._lazy import namespace
 from torchtwin.nn import functional, init, modules, parameter
 from torchtwin.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
@@ -18,17 +18,7 @@ if TYPE_CHECKING:
 else:
     __all__ = ["Buffer", "DataParallel", "Parameter", "UninitializedBuffer", "UninitializedParameter"]
     __all__ += ["factory_kwargs", "functional", "init", "modules", "parameter", *modules.__all__, *_SUBPACKAGES]
-
-    def __getattr__(name: str) -> Any:
-        if name in _SUBPACKAGES:
-            return import_module(f"{__name__}.{name}")
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = import_module(f"{__name__}.parallel") if name == "DataParallel" else modules
-        return globals().setdefault(name, getattr(home, name))
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+    __getattr__, __dir__ = namespace(__name__, {"nn.modules": " ".join(modules.__all__), "nn.parallel": "DataParallel"})
 
 
 def factory_kwargs(kwargs: dict[str, Any] | None) -> dict[str, Any]:

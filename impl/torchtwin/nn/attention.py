@@ -6,6 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 
+from torchtwin._lazy import namespace
+
+__all__ = ["SDPBackend", "sdpa_kernel"]
+__getattr__, __dir__ = namespace(__name__)
+
 
 class SDPBackend(Enum):
     """PyTorch's implementations. Our one kernel stands for both that run on a CPU: MATH and FLASH_ATTENTION."""

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import Ints
+from torchtwin.nn._types import Ints
+
+__all__ = ["conv1d_input", "conv1d_weight", "conv2d_input", "conv2d_weight", "conv3d_input", "conv3d_weight"]
 
 
 def _adjoint(linear: Callable[[Tensor], Tensor], shape: Sequence[int], grad_output: Tensor) -> Tensor:

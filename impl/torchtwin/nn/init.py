@@ -9,6 +9,38 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._lazy import namespace
+
+__all__ = [
+    "calculate_gain",
+    "constant",
+    "constant_",
+    "dirac",
+    "dirac_",
+    "eye",
+    "eye_",
+    "kaiming_normal",
+    "kaiming_normal_",
+    "kaiming_uniform",
+    "kaiming_uniform_",
+    "normal",
+    "normal_",
+    "ones_",
+    "orthogonal",
+    "orthogonal_",
+    "sparse",
+    "sparse_",
+    "trunc_normal_",
+    "uniform",
+    "uniform_",
+    "xavier_normal",
+    "xavier_normal_",
+    "xavier_uniform",
+    "xavier_uniform_",
+    "zeros_",
+]
+__getattr__, __dir__ = namespace(__name__)
+
 
 _GAINS: dict[str, float] = {
     **dict.fromkeys(("linear", "sigmoid"), 1),

@@ -9,7 +9,16 @@ from typing import Any, ClassVar
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
+
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "UninitializedTensorMixin",
+    "is_lazy",
+]
 
 
 class _Marked(type(Tensor)):  # type: ignore[misc]

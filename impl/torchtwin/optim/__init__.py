@@ -1,9 +1,8 @@
 """Optimizers. The schedulers and weight averaging load on first use."""
 
-from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
+from .._lazy import namespace
 from ._adafactor import Adafactor
 from ._muon import Muon
 from .adadelta import Adadelta
@@ -44,12 +43,7 @@ __all__ = [
     "lr_scheduler",
     "swa_utils",
 ]
+__getattr__, __dir__ = namespace(__name__)
 
 # Whole-object pickles name these two by the package, as PyTorch's do.
 Adafactor.__module__ = Muon.__module__ = __name__
-
-
-def __getattr__(name: str) -> ModuleType:
-    if name in ("lr_scheduler", "swa_utils"):
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

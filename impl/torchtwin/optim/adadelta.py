@@ -17,6 +17,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["Adadelta"]
+
 
 class Adadelta(RuleOptimizer):
     """Scales the gradient by the size of recent updates over the size of recent gradients."""

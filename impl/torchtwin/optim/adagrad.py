@@ -19,6 +19,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["Adagrad"]
+
 
 class Adagrad(RuleOptimizer):
     """Divides the gradient by the root of the sum of all its squares so far."""

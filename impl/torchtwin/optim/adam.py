@@ -19,6 +19,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["Adam", "adam"]
+
 
 class Adam(RuleOptimizer):
     """Steps by the gradient's running mean over the root of its running square, both corrected for their start at 0."""

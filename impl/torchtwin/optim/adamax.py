@@ -17,6 +17,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["Adamax"]
+
 
 class Adamax(RuleOptimizer):
     """Adam with a decaying maximum of the gradient's size in place of its running square."""

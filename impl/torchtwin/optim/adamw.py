@@ -10,6 +10,8 @@ from ._options import options_of
 from .adam import Adam, adam
 from .optimizer import ParamsT
 
+__all__ = ["AdamW", "adamw"]
+
 
 class AdamW(Adam):
     """Adam whose weight decay shrinks the parameters directly, outside the moments."""

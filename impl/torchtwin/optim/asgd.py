@@ -17,6 +17,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["ASGD"]
+
 
 class ASGD(RuleOptimizer):
     """Descends at a falling rate `eta`, and from step `t0` on keeps the mean of the parameters in `ax`."""

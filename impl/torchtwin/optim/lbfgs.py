@@ -13,6 +13,8 @@ from ._options import NON_NEGATIVE, Options, check_options, numeric, options_of
 from ._rule import State, real_pairs
 from .optimizer import Optimizer, ParamsT
 
+__all__ = ["LBFGS"]
+
 
 class _Objective:
     """A closure and its parameters, seen as a function of one real vector."""

@@ -18,6 +18,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["NAdam"]
+
 
 class NAdam(RuleOptimizer):
     """Adam with Nesterov's look-ahead, and a momentum that warms up to `betas[0]`."""

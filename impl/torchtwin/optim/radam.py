@@ -18,6 +18,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["RAdam"]
+
 
 class RAdam(RuleOptimizer):
     """Plain momentum until the running square rests on enough samples, then Adam scaled down by its uncertainty."""

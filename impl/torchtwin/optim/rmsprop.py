@@ -18,6 +18,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["RMSprop"]
+
 
 class RMSprop(RuleOptimizer):
     """Divides the gradient by the root of its running square, or if `centered` of its running variance."""

@@ -17,6 +17,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["Rprop"]
+
 
 class Rprop(RuleOptimizer):
     """Moves each coordinate by a step of its own, which grows while the gradient keeps its sign and else shrinks."""

@@ -17,6 +17,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["SGD", "sgd"]
+
 
 class SGD(RuleOptimizer):
     """Gradient descent, with optional heavy-ball or Nesterov momentum."""

@@ -16,6 +16,8 @@ from ._rule import (
 )
 from .optimizer import ParamsT
 
+__all__ = ["SparseAdam"]
+
 
 class SparseAdam(RuleOptimizer):
     """Adam that touches the moments and the parameter only where the gradient has entries."""

@@ -5,7 +5,7 @@ import pickle
 import warnings
 from typing import Any
 
-from .._gaps import missing_attribute
+from .._lazy import namespace
 from . import _legacy, _zip_format
 from ._allowed import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from ._archive import ArchiveReader, ArchiveWriter
@@ -13,8 +13,16 @@ from ._files import File, describe_foreign, opened, replacing
 from ._storages import MapLocation
 from ._unpickling import unpickler_for
 
-__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
-__getattr__ = missing_attribute(__name__)
+__all__ = [
+    "DEFAULT_PROTOCOL",
+    "add_safe_globals",
+    "clear_safe_globals",
+    "get_safe_globals",
+    "load",
+    "safe_globals",
+    "save",
+]
+__getattr__, __dir__ = namespace(__name__)
 
 DEFAULT_PROTOCOL = 2
 

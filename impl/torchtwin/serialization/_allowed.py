@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..storage import _CLASS_OF_DTYPE
+from .._storage_classes import _CLASS_OF_DTYPE
 from ._names import FORMAT_NAMES, Name, pytorch_name
 
 BUILT_INS = (set, complex, bytes, bytearray)

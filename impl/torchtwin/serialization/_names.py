@@ -12,7 +12,7 @@ import torchtwin
 from .. import _utils
 from .._gaps import not_found
 from .._module_names import to_ours, to_pytorch
-from ..storage import _CLASS_OF_DTYPE, TypedStorage
+from .._storage_classes import _CLASS_OF_DTYPE, TypedStorage
 from ..torch_version import TorchVersion
 
 Name = tuple[str, str]

@@ -13,7 +13,7 @@ from torchtwin.nn import Parameter
 
 from .. import _utils
 from .._gaps import gap
-from ..storage import _CLASS_OF_DTYPE, TypedStorage, is_storage
+from .._storage_classes import _CLASS_OF_DTYPE, TypedStorage, is_storage
 from ._names import pytorch_name
 
 Reduction = tuple[Callable[..., Any], tuple[Any, ...]]

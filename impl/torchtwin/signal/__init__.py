@@ -1,3 +1,7 @@
 """Signal processing."""
 
-from torchtwin.signal import windows as windows
+from torchtwin._lazy import namespace
+from torchtwin.signal import windows
+
+__all__ = ["windows"]
+__getattr__, __dir__ = namespace(__name__)

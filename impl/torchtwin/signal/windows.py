@@ -1,3 +1,6 @@
 """Window functions."""
 
+from torchtwin import _lazy
 from torchtwin._api.windows import *  # noqa: F403
+
+__getattr__, __dir__ = _lazy.namespace(__name__)

@@ -1,5 +1,6 @@
 """PyTorch's `utils` packages. Each loads on first use."""
 
-from torchtwin._lazy import submodules_on_demand
+from torchtwin._lazy import namespace
 
-__getattr__ = submodules_on_demand(__name__)
+__all__: list[str] = []
+__getattr__, __dir__ = namespace(__name__, {"utils._swapping": "swap_tensors"})

@@ -6,6 +6,9 @@ import itertools
 import weakref
 from typing import Any
 
+__all__ = ["RemovableHandle"]
+
+
 _ids = itertools.count()
 
 

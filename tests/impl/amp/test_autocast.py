@@ -49,3 +49,18 @@ def test_what_cannot_apply_warns_and_is_disabled(args):
     with pytest.warns(UserWarning, match="disabled"), torch.autocast(*args):
         assert torch.ones(1, 1).mm(torch.ones(1, 1)).dtype == torch.float32
         assert not torch.is_autocast_enabled("cpu")
+
+
+def test_the_setters_work_outside_a_block_and_end_with_one():
+    x = torch.ones(1, 1)
+    torch.set_autocast_enabled("cpu", True)
+    try:
+        with torch.autocast("cpu"):
+            torch.set_autocast_dtype("cpu", torch.float16)
+            assert (x @ x).dtype == torch.get_autocast_dtype("cpu") == torch.float16
+            torch.set_autocast_enabled("cpu", False)
+            assert (x @ x).dtype == torch.float32
+        assert (x @ x).dtype == torch.bfloat16
+    finally:
+        torch.set_autocast_enabled("cpu", False)
+    assert (x @ x).dtype == torch.float32 and not torch.overrides.has_torch_function([x])

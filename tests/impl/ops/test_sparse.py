@@ -48,3 +48,20 @@ def test_an_index_outside_the_size_is_refused():
 def test_an_op_without_a_sparse_form_says_so():
     with pytest.raises(NotImplementedError):
         repeated().cumsum(0)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("dim", [0, -2, 2])
+def test_softmax_counts_only_the_stored_entries(name, dim):
+    values = torch.tensor([[1.0, 2.0], [300.0, -1.0], [0.0, 0.5]], requires_grad=True)
+    rows, columns = indices = torch.tensor([[0, 0, 1], [0, 1, 1]])
+    found = getattr(torch.sparse, name)(torch.sparse_coo_tensor(indices, values, (2, 2, 2)), dim).coalesce().values()
+    dense = torch.full((2, 2, 2), -1e30).index_put((rows, columns), values)
+    expected = getattr(dense, name)(dim)[rows, columns]
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(side[1:, 1].sum(), values) for side in (found, expected)))
+
+
+def test_the_old_spellings_of_graph_networks_work():
+    adjacency = torch.sparse.FloatTensor(torch.tensor([[0], [1]]), torch.tensor([2.0]), torch.Size([2, 2]))
+    assert torch.spmm(adjacency, torch.tensor([[1.0], [3.0]])).tolist() == [[6], [0]]

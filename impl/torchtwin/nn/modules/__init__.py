@@ -3,8 +3,9 @@
 # ruff: noqa: F403
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from torchtwin._lazy import namespace
 
 _FAMILIES = {
     "activation": (
@@ -27,7 +28,6 @@ _FAMILIES = {
     "instancenorm": (
         "InstanceNorm1d InstanceNorm2d InstanceNorm3d LazyInstanceNorm1d LazyInstanceNorm2d LazyInstanceNorm3d"
     ),
-    "lazy": "",
     "linear": "Bilinear Identity LazyLinear Linear",
     "linear_cross_entropy_options": "LinearCrossEntropyOptions",
     "loss": (
@@ -55,9 +55,7 @@ _FAMILIES = {
         "Transformer TransformerDecoder TransformerDecoderLayer TransformerEncoder TransformerEncoderLayer"
     ),
     "upsampling": "Upsample UpsamplingBilinear2d UpsamplingNearest2d",
-    "utils": "",
 }
-_HOMES = {layer: family for family, layers in _FAMILIES.items() for layer in layers.split()}
 
 if TYPE_CHECKING:
     from torchtwin.nn.modules._attention import *
@@ -85,14 +83,5 @@ if TYPE_CHECKING:
     from torchtwin.nn.modules.transformer import *
     from torchtwin.nn.modules.upsampling import *
 else:
-    __all__ = sorted(_HOMES)
-
-    def __getattr__(name: str) -> Any:
-        if name in _FAMILIES:
-            return import_module(f"{__name__}.{name}")
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return globals().setdefault(name, getattr(import_module(f"{__name__}.{_HOMES[name]}"), name))
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__, *_FAMILIES})
+    __all__ = sorted(layer for layers in _FAMILIES.values() for layer in layers.split())
+    __getattr__, __dir__ = namespace(__name__, {f"nn.modules.{family}": names for family, names in _FAMILIES.items()})

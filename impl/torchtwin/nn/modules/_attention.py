@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.linear import NonDynamicallyQuantizableLinear
 from torchtwin.nn.modules.module import Module

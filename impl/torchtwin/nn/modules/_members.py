@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torchtwin as torch
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.parameter import Parameter, UninitializedParameter
 

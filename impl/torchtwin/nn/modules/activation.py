@@ -8,10 +8,41 @@ from typing import Any
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init as initialise
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
+
+__all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "GLU",
+    "SELU",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "Mish",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "ReLU6",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softmax2d",
+    "Softmin",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Tanh",
+    "Tanhshrink",
+    "Threshold",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules.container import ModuleList, Sequential
 from torchtwin.nn.modules.linear import Linear
 from torchtwin.nn.modules.module import Module
+
+__all__ = ["AdaptiveLogSoftmaxWithLoss"]
 
 
 class _ASMoutput(NamedTuple):

@@ -8,12 +8,22 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType, StateDict
+from torchtwin.nn._types import Device, DType, StateDict
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.lazy import LazyModuleMixin
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
 from torchtwin.nn.parameter import UninitializedBuffer, is_lazy
+
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "SyncBatchNorm",
+]
 
 
 class _NormBase(Module):

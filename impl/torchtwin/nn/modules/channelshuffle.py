@@ -7,6 +7,8 @@ from torchtwin.nn import functional as F
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
 
+__all__ = ["ChannelShuffle"]
+
 
 class ChannelShuffle(Module):
     """Splits the channels into groups and interleaves them."""

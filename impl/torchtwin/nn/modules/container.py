@@ -16,6 +16,8 @@ from torchtwin.nn.parameter import Parameter
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+__all__ = ["Container", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+
 
 def _position(container: Any, index: int) -> int:
     index, count = operator.index(index), len(container)

@@ -8,11 +8,27 @@ from typing import Any
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType, Ints
+from torchtwin.nn._types import Device, DType, Ints
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.lazy import LazyModuleMixin
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _changed_settings, _repeated, _reverse_repeat_tuple, _settings
+
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]
+
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 

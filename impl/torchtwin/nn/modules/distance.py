@@ -6,6 +6,8 @@ from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn.modules.module import Module
 
+__all__ = ["CosineSimilarity", "PairwiseDistance"]
+
 
 class PairwiseDistance(Module):
     """The p-norm of x1 − x2 + eps over the last dimension."""

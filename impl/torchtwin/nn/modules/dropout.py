@@ -7,6 +7,8 @@ from torchtwin.nn import functional as F
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
 
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
+
 
 class _DropoutNd(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:

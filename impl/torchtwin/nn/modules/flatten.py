@@ -6,6 +6,8 @@ from torchtwin import Tensor
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
 
+__all__ = ["Flatten", "Unflatten"]
+
 
 class Flatten(Module):
     """Merges the dimensions from `start_dim` to `end_dim`, both included."""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import Ints
+from torchtwin.nn._types import Ints
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
+
+__all__ = ["Fold", "Unfold"]
 
 
 class Unfold(Module):

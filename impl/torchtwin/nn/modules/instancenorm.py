@@ -6,8 +6,17 @@ import warnings
 
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules.batchnorm import _LazyNormBase, _NormBase
+
+__all__ = [
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
+]
 
 
 class _InstanceNorm(_NormBase):

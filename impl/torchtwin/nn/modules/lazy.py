@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import torchtwin as torch
-from torchtwin.nn.common_types import StateDict
+from torchtwin.nn._types import StateDict
 from torchtwin.nn.modules._state import _WrappedHook
 from torchtwin.nn.parameter import is_lazy
+
+__all__ = ["LazyModuleMixin"]
 
 
 class LazyModuleMixin:

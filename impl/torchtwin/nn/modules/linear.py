@@ -8,11 +8,13 @@ from typing import Any
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.lazy import LazyModuleMixin
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
+
+__all__ = ["Bilinear", "Identity", "LazyLinear", "Linear", "NonDynamicallyQuantizableLinear"]
 
 
 class Identity(Module):

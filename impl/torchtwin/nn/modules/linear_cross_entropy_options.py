@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from torchtwin.nn.common_types import DType
+from torchtwin.nn._types import DType
+
+__all__ = ["LinearCrossEntropyOptions"]
 
 
 @dataclass(frozen=True)

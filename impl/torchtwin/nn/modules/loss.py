@@ -9,12 +9,38 @@ from collections.abc import Callable, Sequence
 from torchtwin import Tensor
 from torchtwin._ops.loss_reduction import chosen_reduction
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules.distance import PairwiseDistance
 from torchtwin.nn.modules.linear import Linear
 from torchtwin.nn.modules.linear_cross_entropy_options import LinearCrossEntropyOptions
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
+
+__all__ = [
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CTCLoss",
+    "CosineEmbeddingLoss",
+    "CrossEntropyLoss",
+    "GaussianNLLLoss",
+    "HingeEmbeddingLoss",
+    "HuberLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "LinearCrossEntropyLoss",
+    "MSELoss",
+    "MarginRankingLoss",
+    "MultiLabelMarginLoss",
+    "MultiLabelSoftMarginLoss",
+    "MultiMarginLoss",
+    "NLLLoss",
+    "NLLLoss2d",
+    "PoissonNLLLoss",
+    "SmoothL1Loss",
+    "SoftMarginLoss",
+    "TripletMarginLoss",
+    "TripletMarginWithDistanceLoss",
+]
 
 
 class _Loss(Module):

@@ -5,10 +5,12 @@ from __future__ import annotations
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType, Ints
+from torchtwin.nn._types import Device, DType, Ints
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings, _single
+
+__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class LayerNorm(Module):

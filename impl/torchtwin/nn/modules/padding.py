@@ -4,9 +4,27 @@ from __future__ import annotations
 
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import Ints
+from torchtwin.nn._types import Ints
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _repeated, _settings
+
+__all__ = [
+    "CircularPad1d",
+    "CircularPad2d",
+    "CircularPad3d",
+    "ConstantPad1d",
+    "ConstantPad2d",
+    "ConstantPad3d",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReflectionPad3d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
+    "ReplicationPad3d",
+    "ZeroPad1d",
+    "ZeroPad2d",
+    "ZeroPad3d",
+]
 
 
 class _PadNd(Module):

@@ -7,6 +7,8 @@ from torchtwin.nn import functional as F
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _settings
 
+__all__ = ["PixelShuffle", "PixelUnshuffle"]
+
 
 class PixelShuffle(Module):
     """Spreads each r² channels over an r × r block of pixels."""

@@ -7,9 +7,32 @@ from typing import Any
 
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import Floats, Ints
+from torchtwin.nn._types import Floats, Ints
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _repeated, _settings
+
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
+]
 
 
 class _Pool(Module):

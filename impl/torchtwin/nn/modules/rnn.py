@@ -10,11 +10,14 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _changed_settings
 from torchtwin.nn.utils.rnn import PackedSequence
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
+
 
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules._members import add_parameters
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.utils import _changed_settings
@@ -15,6 +15,8 @@ from torchtwin.nn.parameter import Parameter
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+__all__ = ["Embedding", "EmbeddingBag"]
 
 
 class _Table(Module):

@@ -11,7 +11,7 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 from torchtwin.nn import init
-from torchtwin.nn.common_types import Device, DType
+from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules._attention import MultiheadAttention
 from torchtwin.nn.modules.activation import GELU, ReLU
 from torchtwin.nn.modules.container import ModuleList
@@ -20,15 +20,24 @@ from torchtwin.nn.modules.linear import Linear
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.modules.normalization import LayerNorm
 
-Activation = str | Callable[[Tensor], Tensor]
-Mask = Tensor | None
+__all__ = [
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+]
+
+
+_Activation = str | Callable[[Tensor], Tensor]
+_Mask = Tensor | None
 
 
 def _get_clones(module: Module, N: int) -> ModuleList:
     return ModuleList(deepcopy(module) for _ in range(N))
 
 
-def _get_activation_fn(activation: Activation) -> Callable[[Tensor], Tensor]:
+def _get_activation_fn(activation: _Activation) -> Callable[[Tensor], Tensor]:
     if not isinstance(activation, str):
         return activation
     if activation not in ("relu", "gelu"):
@@ -36,7 +45,7 @@ def _get_activation_fn(activation: Activation) -> Callable[[Tensor], Tensor]:
     return getattr(F, activation)
 
 
-def _is_causal(mask: Mask, stated: bool | None) -> bool:
+def _is_causal(mask: _Mask, stated: bool | None) -> bool:
     """What the caller says of the mask, or else whether it hides exactly the later positions."""
     if stated is not None or mask is None or mask.dim() != 2 or mask.size(0) != mask.size(1):
         return bool(stated)
@@ -55,7 +64,7 @@ class _TransformerLayer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: Activation = F.relu,
+        activation: _Activation = F.relu,
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
@@ -84,14 +93,14 @@ class _TransformerLayer(Module):
     def _residual(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *args: Any) -> Tensor:
         return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
 
-    def _sa_block(self, x: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False) -> Tensor:
+    def _sa_block(self, x: Tensor, attn_mask: _Mask, key_padding_mask: _Mask, is_causal: bool = False) -> Tensor:
         return self.dropout1(_attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.linear2(self.dropout(self.activation(self.linear1(x))))
 
 
-def _attend(attention: Module, x: Tensor, source: Tensor, mask: Mask, padding: Mask, is_causal: bool) -> Tensor:
+def _attend(attention: Module, x: Tensor, source: Tensor, mask: _Mask, padding: _Mask, is_causal: bool) -> Tensor:
     return attention(
         x, source, source, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=is_causal
     )[0]
@@ -106,7 +115,7 @@ class TransformerEncoderLayer(_TransformerLayer):
         return self.dropout2(self._feed_forward(x))
 
     def forward(
-        self, src: Tensor, src_mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool = False
+        self, src: Tensor, src_mask: _Mask = None, src_key_padding_mask: _Mask = None, is_causal: bool = False
     ) -> Tensor:
         x = self._residual(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal)
         return self._residual(x, self.norm2, self._ff_block)
@@ -118,7 +127,7 @@ class TransformerDecoderLayer(_TransformerLayer):
     _attentions = ("self_attn", "multihead_attn")
 
     def _mha_block(
-        self, x: Tensor, mem: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False
+        self, x: Tensor, mem: Tensor, attn_mask: _Mask, key_padding_mask: _Mask, is_causal: bool = False
     ) -> Tensor:
         return self.dropout2(_attend(self.multihead_attn, x, mem, attn_mask, key_padding_mask, is_causal))
 
@@ -129,10 +138,10 @@ class TransformerDecoderLayer(_TransformerLayer):
         self,
         tgt: Tensor,
         memory: Tensor,
-        tgt_mask: Mask = None,
-        memory_mask: Mask = None,
-        tgt_key_padding_mask: Mask = None,
-        memory_key_padding_mask: Mask = None,
+        tgt_mask: _Mask = None,
+        memory_mask: _Mask = None,
+        tgt_key_padding_mask: _Mask = None,
+        memory_key_padding_mask: _Mask = None,
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
@@ -183,7 +192,7 @@ class TransformerEncoder(Module):
         return not (self.mask_check and (padded[:, :-1] & ~padded[:, 1:]).any())
 
     def forward(
-        self, src: Tensor, mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool | None = None
+        self, src: Tensor, mask: _Mask = None, src_key_padding_mask: _Mask = None, is_causal: bool | None = None
     ) -> Tensor:
         padding, causal, x = src_key_padding_mask, _is_causal(mask, is_causal), src
         for layer in self.layers:
@@ -204,10 +213,10 @@ class TransformerDecoder(Module):
         self,
         tgt: Tensor,
         memory: Tensor,
-        tgt_mask: Mask = None,
-        memory_mask: Mask = None,
-        tgt_key_padding_mask: Mask = None,
-        memory_key_padding_mask: Mask = None,
+        tgt_mask: _Mask = None,
+        memory_mask: _Mask = None,
+        tgt_key_padding_mask: _Mask = None,
+        memory_key_padding_mask: _Mask = None,
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
@@ -218,7 +227,7 @@ class TransformerDecoder(Module):
         return x if self.norm is None else self.norm(x)
 
 
-def _decoder_masks(*masks: Mask) -> dict[str, Mask]:
+def _decoder_masks(*masks: _Mask) -> dict[str, _Mask]:
     """By name, since a custom decoder may take them in another order."""
     return dict(zip(("tgt_mask", "memory_mask", "tgt_key_padding_mask", "memory_key_padding_mask"), masks))
 
@@ -234,7 +243,7 @@ class Transformer(Module):
         num_decoder_layers: int = 6,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: Activation = F.relu,
+        activation: _Activation = F.relu,
         custom_encoder: Any = None,
         custom_decoder: Any = None,
         layer_norm_eps: float = 1e-5,
@@ -267,12 +276,12 @@ class Transformer(Module):
         self,
         src: Tensor,
         tgt: Tensor,
-        src_mask: Mask = None,
-        tgt_mask: Mask = None,
-        memory_mask: Mask = None,
-        src_key_padding_mask: Mask = None,
-        tgt_key_padding_mask: Mask = None,
-        memory_key_padding_mask: Mask = None,
+        src_mask: _Mask = None,
+        tgt_mask: _Mask = None,
+        memory_mask: _Mask = None,
+        src_key_padding_mask: _Mask = None,
+        tgt_key_padding_mask: _Mask = None,
+        memory_key_padding_mask: _Mask = None,
         src_is_causal: bool | None = None,
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,

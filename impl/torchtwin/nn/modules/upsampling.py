@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import Floats, Ints
+from torchtwin.nn._types import Floats, Ints
 from torchtwin.nn.modules.module import Module
+
+__all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
 
 
 class Upsample(Module):

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+__all__ = ["consume_prefix_in_state_dict_if_present"]
+
 
 def _repeated(count: int, value: Any) -> tuple[Any, ...]:
     """An iterable as a tuple; anything else `count` times."""

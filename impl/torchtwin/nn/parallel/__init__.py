@@ -1,15 +1,8 @@
 """Wrappers that spread a model over devices or processes, of which torchtwin has one each."""
 
-from typing import Any
-
-from torchtwin.nn.modules.module import Module
+from torchtwin._lazy import namespace
 from torchtwin.nn.parallel.data_parallel import DataParallel
+from torchtwin.nn.parallel.distributed import DistributedDataParallel
 
 __all__ = ["DataParallel", "DistributedDataParallel"]
-
-
-class DistributedDataParallel(Module):
-    """Can be imported and tested for, but not built."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("DistributedDataParallel: torchtwin has no distributed training")
+__getattr__, __dir__ = namespace(__name__)

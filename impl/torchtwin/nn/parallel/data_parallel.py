@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from torchtwin.nn.common_types import Device
+from torchtwin.nn._types import Device
 from torchtwin.nn.modules.module import Module
+
+__all__ = ["DataParallel"]
 
 
 class DataParallel(Module):

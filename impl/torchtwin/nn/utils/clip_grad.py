@@ -10,14 +10,17 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Tensor
 
-Tensors = Tensor | Iterable[Tensor]
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_"]
 
 
-def _listed(tensors: Tensors) -> list[Tensor]:
+_Tensors = Tensor | Iterable[Tensor]
+
+
+def _listed(tensors: _Tensors) -> list[Tensor]:
     return [tensors] if isinstance(tensors, Tensor) else list(tensors)
 
 
-def _grads(parameters: Tensors) -> list[Tensor]:
+def _grads(parameters: _Tensors) -> list[Tensor]:
     return [grad for parameter in _listed(parameters) if (grad := parameter.grad) is not None]
 
 
@@ -37,16 +40,16 @@ def _scale_down(grads: list[Tensor], max_norm: float, total_norm: Tensor) -> Non
         grad.mul_(factor)
 
 
-def get_total_norm(
-    tensors: Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
+def _get_total_norm(
+    tensors: _Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> Tensor:
     """The norm of the tensors' norms, which for most orders is that of all their elements together."""
     with torch.no_grad():
         return _total_norm(_listed(tensors), float(norm_type), error_if_nonfinite)
 
 
-def clip_grads_with_norm_(
-    parameters: Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
+def _clip_grads_with_norm_(
+    parameters: _Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
     """Scale the gradients by max_norm / total_norm, if that is below one."""
     with torch.no_grad():
@@ -54,7 +57,7 @@ def clip_grads_with_norm_(
 
 
 def clip_grad_norm_(
-    parameters: Tensors,
+    parameters: _Tensors,
     max_norm: float,
     norm_type: float = 2.0,
     error_if_nonfinite: bool = False,
@@ -77,7 +80,7 @@ def clip_grad_norm(*args: Any, **kwargs: Any) -> Tensor:
     return clip_grad_norm_(*args, **kwargs)
 
 
-def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: bool | None = None) -> None:
+def clip_grad_value_(parameters: _Tensors, clip_value: float, foreach: bool | None = None) -> None:
     """Clamp every element of the gradients to ±clip_value."""
     with torch.no_grad():
         for grad in _grads(parameters):

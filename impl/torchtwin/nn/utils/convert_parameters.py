@@ -7,6 +7,8 @@ from collections.abc import Iterable
 import torchtwin as torch
 from torchtwin import Tensor
 
+__all__ = ["parameters_to_vector", "vector_to_parameters"]
+
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
     """All the parameters' elements in a row."""

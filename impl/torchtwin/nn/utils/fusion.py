@@ -8,6 +8,8 @@ from torchtwin import Tensor
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.parameter import Parameter
 
+__all__ = ["fuse_conv_bn_eval", "fuse_conv_bn_weights", "fuse_linear_bn_eval", "fuse_linear_bn_weights"]
+
 
 def fuse_conv_bn_weights(
     conv_w: Tensor,

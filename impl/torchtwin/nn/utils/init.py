@@ -6,6 +6,8 @@ from typing import Any
 
 from torchtwin.nn.modules.module import Module
 
+__all__ = ["skip_init"]
+
 
 def skip_init(module_cls: type[Module], *args: Any, **kwargs: Any) -> Any:
     """The module with unfilled members; it draws no random numbers. Its class must take a `device`."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import torchtwin as torch
 from torchtwin.nn.modules.module import Module
 
+__all__ = ["convert_conv2d_weight_memory_format", "convert_conv3d_weight_memory_format"]
+
 
 def _convert(root: Module, rank: int, memory_format: torch.memory_format) -> Module:
     from torchtwin.nn.modules.conv import _ConvNd

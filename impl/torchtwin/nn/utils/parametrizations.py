@@ -8,12 +8,15 @@ from typing import Any, TypeVar
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
-from torchtwin.nn.common_types import StateDict
+from torchtwin.nn._types import StateDict
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.utils import _power_iteration as power
 from torchtwin.nn.utils.parametrize import register_parametrization
 
-M = TypeVar("M", bound=Module)
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
+
+
+_M = TypeVar("_M", bound=Module)
 
 
 def _tensor_of(module: Module, name: str) -> Tensor:
@@ -42,7 +45,7 @@ def _rename_hook_keys(name: str, state_dict: StateDict, prefix: str, *report: An
         state_dict[f"{prefix}parametrizations.{name}.original{number}"] = state_dict.pop(key)
 
 
-def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
+def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
     """Learn the length and the direction of each slice of a weight along `dim` apart; with None, of the whole."""
     register_parametrization(module, name, _WeightNorm(dim), unsafe=True)
     module._register_load_state_dict_pre_hook(partial(_rename_hook_keys, name))
@@ -75,8 +78,8 @@ class _SpectralNorm(Module):
 
 
 def spectral_norm(
-    module: M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
-) -> M:
+    module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+) -> _M:
     """Keep a weight's largest singular value near one. The estimate improves with each read in training."""
     step = _SpectralNorm(_tensor_of(module, name), n_power_iterations, power.output_dim(module, dim), eps)
     return register_parametrization(module, name, step)
@@ -151,8 +154,8 @@ class _Orthogonal(Module):
 
 
 def orthogonal(
-    module: M, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
-) -> M:
+    module: _M, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> _M:
     """Keep a matrix's rows or columns orthonormal, by the map "matrix_exp", "cayley" or "householder"."""
     weight = _tensor_of(module, name)
     if weight.dim() < 2:

@@ -13,7 +13,18 @@ from torchtwin.nn.modules.container import ModuleDict, ModuleList
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.parameter import Parameter
 
-M = TypeVar("M", bound=Module)
+__all__ = [
+    "ParametrizationList",
+    "cached",
+    "is_parametrized",
+    "register_parametrization",
+    "remove_parametrizations",
+    "transfer_parametrizations_and_params",
+    "type_before_parametrizations",
+]
+
+
+_M = TypeVar("_M", bound=Module)
 
 # One entry for each open `cached()`, all the same dict. A value keeps its module, so that the id stays taken.
 _caches: list[dict[tuple[int, str], tuple[Module, Tensor]]] = []
@@ -135,7 +146,7 @@ def _computed(name: str) -> property:
     return property(read, lambda module, value: module.parametrizations[name].right_inverse(value))
 
 
-def register_parametrization(module: M, tensor_name: str, parametrization: Module, *, unsafe: bool = False) -> M:
+def register_parametrization(module: _M, tensor_name: str, parametrization: Module, *, unsafe: bool = False) -> _M:
     """Make `module.tensor_name` the result of `parametrization`, after any that it has already.
 
     Unless `unsafe`, the result must have the tensor's shape and dtype. The module moves to a subclass of its own.
@@ -174,7 +185,7 @@ def type_before_parametrizations(module: Module) -> type:
     return type(module).__bases__[0] if is_parametrized(module) else type(module)
 
 
-def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: bool = True) -> M:
+def remove_parametrizations(module: _M, tensor_name: str, leave_parametrized: bool = True) -> _M:
     """Make the tensor an ordinary member again: with its computed value, or else with the original's."""
     if not is_parametrized(module, tensor_name):
         raise ValueError(f"{tensor_name!r} of this {type(module).__name__} is not parametrized")
@@ -198,7 +209,7 @@ def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: boo
     return module
 
 
-def transfer_parametrizations_and_params(from_module: Module, to_module: M, tensor_name: str | None = None) -> M:
+def transfer_parametrizations_and_params(from_module: Module, to_module: _M, tensor_name: str | None = None) -> _M:
     """Give `to_module` the same functions and originals, for one tensor or for all."""
     chains = from_module.parametrizations if is_parametrized(from_module) else {}
     for name in chains if tensor_name is None or not chains else [tensor_name]:

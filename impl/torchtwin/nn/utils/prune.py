@@ -12,6 +12,26 @@ from torchtwin import Tensor
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.utils import _derived
 
+__all__ = [
+    "BasePruningMethod",
+    "CustomFromMask",
+    "Identity",
+    "L1Unstructured",
+    "LnStructured",
+    "PruningContainer",
+    "RandomStructured",
+    "RandomUnstructured",
+    "custom_from_mask",
+    "global_unstructured",
+    "identity",
+    "is_pruned",
+    "l1_unstructured",
+    "ln_structured",
+    "random_structured",
+    "random_unstructured",
+    "remove",
+]
+
 
 class BasePruningMethod(ABC):
     """A pre-hook that masks one tensor. Subclasses define `compute_mask` and `PRUNING_TYPE`.

@@ -9,6 +9,18 @@ from typing import Any, NamedTuple
 import torchtwin as torch
 from torchtwin import Tensor
 
+__all__ = [
+    "PackedSequence",
+    "PackedSequence_",
+    "invert_permutation",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
+]
+
 
 class PackedSequence_(NamedTuple):
     data: Tensor

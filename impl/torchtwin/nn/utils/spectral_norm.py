@@ -5,13 +5,22 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from torchtwin import Tensor
-from torchtwin.nn.common_types import StateDict
+from torchtwin.nn._types import StateDict
 from torchtwin.nn.modules.module import Module
 from torchtwin.nn.parameter import Parameter
 from torchtwin.nn.utils import _derived
 from torchtwin.nn.utils import _power_iteration as power
 
-M = TypeVar("M", bound=Module)
+__all__ = [
+    "SpectralNorm",
+    "SpectralNormLoadStateDictPreHook",
+    "SpectralNormStateDictHook",
+    "remove_spectral_norm",
+    "spectral_norm",
+]
+
+
+_M = TypeVar("_M", bound=Module)
 _SUFFIXES = ("_orig", "_u", "_v")
 
 
@@ -61,8 +70,8 @@ class SpectralNormLoadStateDictPreHook:
 
 
 def spectral_norm(
-    module: M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
-) -> M:
+    module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+) -> _M:
     """Keep a weight's largest singular value near one. The estimate improves with each call in training."""
     hook = SpectralNorm(name, n_power_iterations, power.output_dim(module, dim), eps)
     original: Any = _derived.claim(module, SpectralNorm, name)
@@ -79,7 +88,7 @@ def spectral_norm(
     return module
 
 
-def remove_spectral_norm(module: M, name: str = "weight") -> M:
+def remove_spectral_norm(module: _M, name: str = "weight") -> _M:
     """Make the weight an ordinary parameter again, with its present value."""
     removed = _derived.release(module, SpectralNorm, name)
     for table in (module._state_dict_hooks, module._load_state_dict_pre_hooks):

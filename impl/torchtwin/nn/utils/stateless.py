@@ -7,6 +7,9 @@ from typing import Any
 from torchtwin import Tensor
 from torchtwin.nn.modules.module import Module
 
+__all__ = ["functional_call"]
+
+
 _ABSENT: Any = object()
 
 

@@ -11,7 +11,10 @@ from torchtwin.nn.modules.module import Module
 from torchtwin.nn.parameter import Parameter
 from torchtwin.nn.utils import _derived
 
-M = TypeVar("M", bound=Module)
+__all__ = ["WeightNorm", "remove_weight_norm", "weight_norm"]
+
+
+_M = TypeVar("_M", bound=Module)
 
 
 class WeightNorm:
@@ -33,7 +36,7 @@ class WeightNorm:
         module.register_parameter(self.name, final)
 
 
-def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
+def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
     """Learn the length and the direction of each slice of a weight along `dim` apart; with None, of the whole."""
     warnings.warn("nn.utils.weight_norm is deprecated: use parametrizations.weight_norm", FutureWarning, stacklevel=2)
     direction, hook = _derived.claim(module, WeightNorm, name).data, WeightNorm(name, dim)
@@ -46,7 +49,7 @@ def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     return module
 
 
-def remove_weight_norm(module: M, name: str = "weight") -> M:
+def remove_weight_norm(module: _M, name: str = "weight") -> _M:
     """Make the weight an ordinary parameter again, with its present value."""
     _derived.release(module, WeightNorm, name)
     return module

@@ -1,5 +1,6 @@
 """Learning-rate schedulers."""
 
+from ..._lazy import namespace
 from ._base import LRScheduler
 from ._base import _LRScheduler as _LRScheduler
 from ._composite import ChainedScheduler, SequentialLR
@@ -25,6 +26,7 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
+__getattr__, __dir__ = namespace(__name__)
 
 # Whole-object pickles name the classes by PyTorch's path.
 for _name in __all__:

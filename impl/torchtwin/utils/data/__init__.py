@@ -1,5 +1,6 @@
 """Datasets, samplers and the loader that batches them."""
 
+from ..._lazy import namespace
 from ._utils.collate import default_collate, default_convert
 from ._utils.worker import get_worker_info
 from .dataloader import DataLoader
@@ -37,3 +38,4 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+__getattr__, __dir__ = namespace(__name__)

@@ -13,14 +13,14 @@ from ._utils.collate import default_collate, default_convert
 from ._utils.fetch import Source
 from ._utils.worker import get_worker_info
 from .dataset import IterableDataset
-from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, batch_count, draw_seed
+from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _batch_count, _draw_seed
 
 if TYPE_CHECKING:
     from ._utils.pool import Pool
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
-T_co = TypeVar("T_co", covariant=True)
+_T_co = TypeVar("_T_co", covariant=True)
 
 # The samplers were built from these, so a later change would have no effect.
 _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"})
@@ -50,7 +50,7 @@ def _process_context(context: Any) -> Any:
     return context
 
 
-class DataLoader(Generic[T_co]):
+class DataLoader(Generic[_T_co]):
     """Iterates a dataset in batches. Under a seed, their order and the workers' seeds are PyTorch's."""
 
     _built = False
@@ -126,7 +126,7 @@ class DataLoader(Generic[T_co]):
 
     def __len__(self) -> int:
         if isinstance(self.dataset, IterableDataset):
-            return batch_count(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
+            return _batch_count(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
         return len(self._keys)
 
     def __iter__(self) -> _BaseDataLoaderIter:
@@ -139,7 +139,7 @@ class DataLoader(Generic[T_co]):
         if self.timeout:
             raise AssertionError("DataLoader: a timeout needs num_workers above 0")
         keys = iter(self._keys)
-        draw_seed(self.generator)  # unused without workers, but PyTorch draws it, and the stream has to stay in step
+        _draw_seed(self.generator)  # unused without workers, but PyTorch draws it, and the stream has to stay in step
         fetch = source.open()
         return lambda: fetch(next(keys))
 
@@ -151,7 +151,7 @@ class DataLoader(Generic[T_co]):
         pool = self._pool
         if pool is None or not pool.close.alive:
             iter(self._keys)  # a sampler that draws here does so twice in PyTorch, once on each side of the seed
-            seed = draw_seed(self.generator)
+            seed = _draw_seed(self.generator)
             pool = Pool(source, self.num_workers, seed, self.worker_init_fn, self.multiprocessing_context)
             self._pool = pool if self.persistent_workers else None
         pool.begin(iter(self._keys), self.prefetch_factor or 2, self.timeout)

@@ -12,27 +12,39 @@ from typing import Any, Generic, TypeVar
 import torchtwin
 from torchtwin import Generator, Tensor
 
-T_co = TypeVar("T_co", covariant=True)
+__all__ = [
+    "ChainDataset",
+    "ConcatDataset",
+    "Dataset",
+    "IterableDataset",
+    "StackDataset",
+    "Subset",
+    "TensorDataset",
+    "random_split",
+]
 
 
-class Dataset(Generic[T_co]):
+_T_co = TypeVar("_T_co", covariant=True)
+
+
+class Dataset(Generic[_T_co]):
     """Samples by key. A subclass defines `__getitem__`, mostly `__len__`, and for speed `__getitems__`."""
 
-    def __getitem__(self, index: Any) -> T_co:
+    def __getitem__(self, index: Any) -> _T_co:
         raise NotImplementedError(f"{type(self).__name__} does not define __getitem__")
 
-    def __add__(self, other: Dataset[T_co]) -> Dataset[T_co]:
+    def __add__(self, other: Dataset[_T_co]) -> Dataset[_T_co]:
         return ConcatDataset([self, other])
 
 
-class IterableDataset(Dataset[T_co], Iterable[T_co]):
+class IterableDataset(Dataset[_T_co], Iterable[_T_co]):
     """A stream of samples. Each loader worker iterates a copy; `get_worker_info` lets them share the work."""
 
-    def __add__(self, other: Dataset[T_co]) -> Dataset[T_co]:
+    def __add__(self, other: Dataset[_T_co]) -> Dataset[_T_co]:
         return ChainDataset([self, other])
 
 
-def samples_at(dataset: Any, indices: Sequence[Any]) -> Any:
+def _samples_at(dataset: Any, indices: Sequence[Any]) -> Any:
     """Several samples, in one call if the dataset offers that."""
     batched = getattr(dataset, "__getitems__", None)
     return batched(indices) if callable(batched) else [dataset[index] for index in indices]
@@ -76,7 +88,7 @@ class StackDataset(Dataset[Any]):
         return self._joined([part[index] for part in self._parts()])
 
     def __getitems__(self, indices: list[Any]) -> list[Any]:
-        columns = [samples_at(part, indices) for part in self._parts()]
+        columns = [_samples_at(part, indices) for part in self._parts()]
         if any(len(column) != len(indices) for column in columns):
             raise ValueError(f"StackDataset: asked for {len(indices)} samples, got {[len(c) for c in columns]}")
         return [self._joined(row) for row in zip(*columns)]
@@ -85,10 +97,10 @@ class StackDataset(Dataset[Any]):
         return self._length
 
 
-class ConcatDataset(Dataset[T_co]):
+class ConcatDataset(Dataset[_T_co]):
     """Several datasets, end to end."""
 
-    def __init__(self, datasets: Iterable[Dataset[T_co]]) -> None:
+    def __init__(self, datasets: Iterable[Dataset[_T_co]]) -> None:
         self.datasets = list(datasets)
         if not self.datasets or any(isinstance(part, IterableDataset) for part in self.datasets):
             raise AssertionError("ConcatDataset: needs one indexable dataset or more; ChainDataset joins streams")
@@ -102,7 +114,7 @@ class ConcatDataset(Dataset[T_co]):
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
 
-    def __getitem__(self, idx: int) -> T_co:
+    def __getitem__(self, idx: int) -> _T_co:
         if not -len(self) <= idx < len(self):
             raise (ValueError if idx < 0 else IndexError)(f"ConcatDataset: no index {idx} among {len(self)} samples")
         idx = idx % len(self)
@@ -129,20 +141,20 @@ class ChainDataset(IterableDataset[Any]):
         return sum(map(len, self._streams()))
 
 
-class Subset(Dataset[T_co]):
+class Subset(Dataset[_T_co]):
     """The samples of `dataset` at `indices`."""
 
-    def __init__(self, dataset: Dataset[T_co], indices: Sequence[int]) -> None:
+    def __init__(self, dataset: Dataset[_T_co], indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
 
-    def __getitem__(self, idx: Any) -> T_co:
+    def __getitem__(self, idx: Any) -> _T_co:
         return self.dataset[[self.indices[i] for i in idx] if isinstance(idx, list) else self.indices[idx]]
 
-    def __getitems__(self, indices: list[int]) -> list[T_co]:
+    def __getitems__(self, indices: list[int]) -> list[_T_co]:
         # A subclass's own `__getitem__`, such as one that transforms samples, must not be passed over.
         if type(self).__getitem__ is not Subset.__getitem__:
             return [self[index] for index in indices]
-        return samples_at(self.dataset, [self.indices[index] for index in indices])
+        return _samples_at(self.dataset, [self.indices[index] for index in indices])
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sized
 
 import torchtwin
 
-from .sampler import Sampler, batch_count
+from .sampler import Sampler, _batch_count
+
+__all__ = ["DistributedSampler"]
 
 
 class DistributedSampler(Sampler[int]):
@@ -25,7 +27,7 @@ class DistributedSampler(Sampler[int]):
             raise ValueError(f"DistributedSampler: needs 0 <= rank < num_replicas, but got {rank} and {num_replicas}")
         self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank
         self.shuffle, self.seed, self.drop_last, self.epoch = shuffle, seed, drop_last, 0
-        self.num_samples = batch_count(len(dataset), num_replicas, drop_last)
+        self.num_samples = _batch_count(len(dataset), num_replicas, drop_last)
         self.total_size = self.num_samples * num_replicas
 
     def __iter__(self) -> Iterator[int]:

@@ -9,12 +9,22 @@ from typing import Any, Generic, TypeVar
 import torchtwin
 from torchtwin import Generator
 
-T_co = TypeVar("T_co", covariant=True)
+__all__ = [
+    "BatchSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
+]
+
+
+_T_co = TypeVar("_T_co", covariant=True)
 
 _DRAWS_AT_ONCE = 32
 
 
-def draw_seed(generator: Generator | None) -> int:
+def _draw_seed(generator: Generator | None) -> int:
     return int(torchtwin.empty((), dtype=torchtwin.int64).random_(generator=generator).item())
 
 
@@ -28,10 +38,10 @@ def _check_flag(owner: object, name: str, value: Any, error: type[Exception] = V
         raise error(f"{type(owner).__name__}: {name} is {value!r}, but must be True or False")
 
 
-class Sampler(Generic[T_co]):
+class Sampler(Generic[_T_co]):
     """An iterable of a dataset's keys. A subclass defines `__iter__`, and `__len__` if it can."""
 
-    def __iter__(self) -> Iterator[T_co]:
+    def __iter__(self) -> Iterator[_T_co]:
         raise NotImplementedError(f"{type(self).__name__} does not define __iter__")
 
 
@@ -69,7 +79,7 @@ class RandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         size = len(self.data_source)
-        generator = Generator().manual_seed(draw_seed(None)) if self.generator is None else self.generator
+        generator = Generator().manual_seed(_draw_seed(None)) if self.generator is None else self.generator
         block = _DRAWS_AT_ONCE if self.replacement else size
         # The last block is drawn even if none of it is needed, which a generator of the caller's own would show.
         for start in range(0, self.num_samples + 1, block):
@@ -117,7 +127,7 @@ class WeightedRandomSampler(Sampler[int]):
         return self.num_samples
 
 
-def batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+def _batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
     """Lists of `size` items, the last of which may be short."""
     remaining = iter(items)
     while len(batch := list(islice(remaining, size))) == size:
@@ -126,7 +136,7 @@ def batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[A
         yield batch
 
 
-def batch_count(items: int, size: int, drop_last: bool) -> int:
+def _batch_count(items: int, size: int, drop_last: bool) -> int:
     return items // size if drop_last else -(-items // size)
 
 
@@ -139,7 +149,7 @@ class BatchSampler(Sampler[list[int]]):
         self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
 
     def __iter__(self) -> Iterator[list[int]]:
-        return batches(self.sampler, self.batch_size, self.drop_last)
+        return _batches(self.sampler, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
-        return batch_count(len(self.sampler), self.batch_size, self.drop_last)
+        return _batch_count(len(self.sampler), self.batch_size, self.drop_last)

@@ -1,5 +1,6 @@
 """Image data sets. They read and write the same folders as torchvision's."""
 
+from ..._lazy import namespace
 from . import utils
 from .cifar import CIFAR10, CIFAR100
 from .fakedata import FakeData
@@ -19,3 +20,4 @@ __all__ = [
     "VisionDataset",
     "utils",
 ]
+__getattr__, __dir__ = namespace(__name__)

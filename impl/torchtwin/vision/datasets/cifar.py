@@ -8,9 +8,12 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
+from torchtwin._downloads import check_integrity, replacing
+
 from .._pillow import image_module
-from .utils import _replacing, check_integrity
 from .vision import _Published
+
+__all__ = ["CIFAR10", "CIFAR100"]
 
 
 class CIFAR10(_Published):
@@ -46,7 +49,7 @@ class CIFAR10(_Published):
         with tarfile.open(archive, "r|*") as members:
             for member in members:
                 if member.name in wanted and member.isfile() and (content := members.extractfile(member)):
-                    with _replacing(Path(self.root, member.name)) as file:
+                    with replacing(Path(self.root, member.name)) as file:
                         shutil.copyfileobj(content, file)
 
     def _read(self, name: str, md5: str) -> dict[str, Any]:

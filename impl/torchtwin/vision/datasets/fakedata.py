@@ -9,6 +9,8 @@ import torchtwin as tt
 from ..transforms.functional import to_pil_image
 from .vision import VisionDataset, _Transform
 
+__all__ = ["FakeData"]
+
 
 class FakeData(VisionDataset):
     """Random images and labels. Each is seeded by its index plus `random_offset`, not by the global stream."""

@@ -6,15 +6,19 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from torchtwin._downloads import PathLike
+
 from .._pillow import image_module
-from .utils import _PathLike
 from .vision import VisionDataset, _Transform
+
+__all__ = ["IMG_EXTENSIONS", "DatasetFolder", "ImageFolder", "default_loader", "pil_loader"]
+
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 _Filter = Callable[[str], bool] | None
 
 
-def pil_loader(path: _PathLike) -> Any:
+def pil_loader(path: PathLike) -> Any:
     """The image in a file, as RGB."""
     with image_module().open(path) as image:
         return image.convert("RGB")
@@ -28,7 +32,7 @@ class DatasetFolder(VisionDataset):
 
     def __init__(
         self,
-        root: _PathLike,
+        root: PathLike,
         loader: Callable[[str], Any],
         extensions: tuple[str, ...] | None = None,
         transform: _Transform = None,
@@ -42,7 +46,7 @@ class DatasetFolder(VisionDataset):
         self.samples = self.make_dataset(self.root, self.class_to_idx, extensions, is_valid_file, allow_empty)
         self.targets = [target for _, target in self.samples]
 
-    def find_classes(self, directory: _PathLike) -> tuple[list[str], dict[str, int]]:
+    def find_classes(self, directory: PathLike) -> tuple[list[str], dict[str, int]]:
         """The names of the classes, and the index of each. Override it to choose among them."""
         names = sorted(name for name in os.listdir(directory) if os.path.isdir(os.path.join(directory, name)))
         if not names:
@@ -53,7 +57,7 @@ class DatasetFolder(VisionDataset):
 
     @staticmethod
     def make_dataset(
-        directory: _PathLike,
+        directory: PathLike,
         class_to_idx: dict[str, int],
         extensions: tuple[str, ...] | None = None,
         is_valid_file: _Filter = None,
@@ -89,7 +93,7 @@ class ImageFolder(DatasetFolder):
 
     def __init__(
         self,
-        root: _PathLike,
+        root: PathLike,
         transform: _Transform = None,
         target_transform: _Transform = None,
         loader: Callable[[str], Any] = default_loader,

@@ -11,10 +11,13 @@ from typing import Any
 
 import torchtwin as tt
 from torchtwin import Tensor
+from torchtwin._downloads import replacing
 
 from .._pillow import image_module
-from .utils import _replacing
 from .vision import _Published
+
+__all__ = ["KMNIST", "MNIST", "FashionMNIST"]
+
 
 _FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 
@@ -61,7 +64,7 @@ class MNIST(_Published):
             archive = Path(self.raw_folder, name)
             if _idx_shape(archive.with_suffix("")) is None:
                 self._fetch(archive, md5)
-                with _replacing(archive.with_suffix("")) as file:
+                with replacing(archive.with_suffix("")) as file:
                     file.write(gzip.decompress(archive.read_bytes()))
 
     def _read(self, name: str, rank: int) -> Tensor:

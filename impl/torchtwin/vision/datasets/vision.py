@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from torchtwin._downloads import PathLike, download_from_mirrors
 from torchtwin.utils.data import Dataset
 
-from .utils import _PathLike, download_from_mirrors
+__all__ = ["StandardTransform", "VisionDataset"]
+
 
 _Transform = Callable[[Any], Any] | None
 
@@ -32,7 +34,7 @@ class VisionDataset(Dataset):
 
     def __init__(
         self,
-        root: _PathLike | None = None,
+        root: PathLike | None = None,
         transforms: Callable[[Any, Any], Any] | None = None,
         transform: _Transform = None,
         target_transform: _Transform = None,
@@ -76,7 +78,7 @@ class _Published(VisionDataset):
 
     def __init__(
         self,
-        root: _PathLike,
+        root: PathLike,
         train: bool = True,
         transform: _Transform = None,
         target_transform: _Transform = None,

@@ -1,5 +1,6 @@
 """Image transforms as objects that hold their arguments."""
 
+from ..._lazy import namespace
 from . import functional
 from ._fixed import (
     CenterCrop,
@@ -51,3 +52,4 @@ __all__ = [
     "ToTensor",
     "functional",
 ]
+__getattr__, __dir__ = namespace(__name__)

@@ -141,5 +141,6 @@ def test_a_small_model_loads_few_layer_files():
 
 
 def test_every_layer_is_where_pickles_look_for_it():
-    for name in nn.modules.__all__:
-        assert getattr(nn, name).__module__ == f"torchtwin.nn.modules.{nn.modules._HOMES[name]}"
+    for family, names in nn.modules._FAMILIES.items():
+        for name in names.split():
+            assert getattr(nn, name).__module__ == f"torchtwin.nn.modules.{family}"

@@ -9,8 +9,8 @@ from typing import Any
 import torchtwin
 from torchtwin import Tensor
 
-from ..dataset import IterableDataset, Subset, TensorDataset, samples_at
-from ..sampler import batches
+from ..dataset import IterableDataset, Subset, TensorDataset, _samples_at
+from ..sampler import _batches
 from .collate import default_collate, default_collate_fn_map
 
 _STACK = default_collate_fn_map[Tensor]
@@ -32,7 +32,7 @@ class Source:
             return self._look_up
         stream: Iterator[Any] = iter(self.dataset)
         if self.batch_size is not None:
-            stream = batches(stream, self.batch_size, self.drop_last)
+            stream = _batches(stream, self.batch_size, self.drop_last)
         return lambda key: self.collate_fn(next(stream))
 
     def _look_up(self, key: Any) -> Any:
@@ -40,7 +40,7 @@ class Source:
             return self.collate_fn(self.dataset[key])
         if self.collate_fn is default_collate and (batch := _gathered(self.dataset, key)) is not None:
             return batch
-        return self.collate_fn(samples_at(self.dataset, key))
+        return self.collate_fn(_samples_at(self.dataset, key))
 
 
 def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:

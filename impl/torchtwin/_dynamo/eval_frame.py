@@ -1,0 +1,31 @@
+"""What `compile` makes of a module."""
+
+from typing import Any
+
+from torchtwin.nn import Module
+
+
+class OptimizedModule(Module):
+    """Holds a module as `_orig_mod`, which gives state dicts the prefix that they have in PyTorch."""
+
+    _orig_mod: Module
+
+    def __init__(self, module: Module) -> None:
+        super().__init__()
+        self._orig_mod = module
+        self.training = module.training
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._orig_mod(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not vars(self).get("_modules"):
+            raise AttributeError(name)
+        module = self._modules["_orig_mod"]
+        return module if name == "_orig_mod" else getattr(module, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_orig_mod" or name in vars(self) or not vars(self).get("_modules"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._orig_mod, name, value)
