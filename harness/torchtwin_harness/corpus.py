@@ -19,7 +19,9 @@ def read_case(path: Path) -> tuple[str, Case]:
     try:
         document = codec.loads("case", path.read_bytes())
         return document["id"], document["case"]
-    except (OSError, KeyError, codec.FormatError) as error:
+    except OSError as error:
+        raise CannotRun(f"cannot read the case in {path}: {error.strerror}") from None
+    except codec.FormatError as error:
         raise CannotRun(f"cannot read the case in {path}: {error}") from None
 
 

@@ -24,6 +24,7 @@ from .sources import Source
 INDEX = "index.json"
 NAMES = "torchtwin_oracle.namespaces:public_names"
 
+_EXPANDED_BYTES = 2**29  # of one id's recordings
 _UNRECORDED = wire.pack_outcome(Outcome(end="unsupported", error=Raised(("Unsupported",), "no answer was recorded")))
 
 
@@ -73,6 +74,16 @@ def _same_values(first: Outcome | None, second: Outcome) -> bool:
     return first is not None and values(first) == values(second)
 
 
+def _expanded(path: Path) -> bytes:
+    content = bytearray()
+    with gzip.open(path) as file:
+        while chunk := file.read(2**20):
+            content += chunk
+            if len(content) > _EXPANDED_BYTES:
+                raise codec.FormatError(f"it expands to more than {_EXPANDED_BYTES} bytes")
+    return bytes(content)
+
+
 class RecordedSource(Source):
     """What `record` wrote. It has no answer to any other program, so findings are not shrunk."""
 
@@ -105,8 +116,8 @@ class RecordedSource(Source):
     def open(self, id: str) -> Iterator[list[Case]]:
         path = self._folder / self._index["files"][id]
         try:
-            lines = [codec.loads("recording", line) for line in gzip.decompress(path.read_bytes()).splitlines()]
-        except (OSError, EOFError, zlib.error, codec.FormatError) as error:
+            lines = [codec.loads("recording", line) for line in _expanded(path).splitlines()]
+        except (OSError, EOFError, zlib.error, ValueError) as error:
             raise CannotRun(f"cannot read {path} ({error}); export again") from None
         self._answers = {
             wire.pack(line["case"].reference or line["case"].program): wire.pack_outcome(line["expected"])

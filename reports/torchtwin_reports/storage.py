@@ -10,12 +10,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from torchtwin_cases import codec
+
 from .records import Benchmark, Run
 
 VERSION = 1
 REPORT_FILE = "report.json"
 BENCHMARK_FILE = "bench.json"
 
+_DEPTH = 200  # of lists and objects; a finding's program, which has a lower limit, is the deepest part
 _FORMATS: dict[type, str] = {Run: "torchtwin-report", Benchmark: "torchtwin-benchmark"}
 _Record = TypeVar("_Record")
 
@@ -33,7 +36,7 @@ def from_json(kind: type[_Record], data: object) -> _Record:
     """The record that `to_json` gave this data for."""
     try:
         return msgspec.convert(data, kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise ReportError(str(error)) from None
 
 
@@ -83,6 +86,7 @@ def _load(kind: type[_Record], path: Path, default_name: str) -> _Record:
         path /= default_name
     try:
         document = json.loads(path.read_bytes(), parse_constant=_refuse_number, parse_float=_finite_number)
+        codec.limit_nesting(document, _DEPTH)
     except OSError as error:
         raise ReportError(f"cannot read {path}: {error.strerror}") from None
     except RecursionError:

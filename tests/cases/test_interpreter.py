@@ -76,7 +76,7 @@ def test_tensors_come_back_as_they_were_made(dtype, layout):
 
 def test_a_case_survives_json():
     case = Case(stateful().program(), axes=("nan",))
-    assert codec.loads("case", codec.dumps("case", case=case)) == {"case": case}
+    assert codec.loads("case", codec.dumps("case", id="a/b/c", case=case)) == {"id": "a/b/c", "case": case}
 
 
 def test_a_later_version_is_refused():

@@ -3,18 +3,19 @@
 import io
 import os
 import pickle
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from typing import Any
 
 import torchtwin
 
 from .. import _utils
 from .._gaps import gap
+from ..serialization import _limits
 from ..serialization._allowed import STANDARD
 from ..serialization._archive import ArchiveReader
 from ..serialization._files import File, describe_foreign, opened
 from ..serialization._storages import LoadedStorages, MapLocation
-from ..serialization._unpickling import GuardedUnpickler, check_standard_call
+from ..serialization._unpickling import GuardedUnpickler
 from ..serialization._zip_format import storages_in
 from ._interpreter import Instance
 from ._module import ScriptModule
@@ -43,10 +44,13 @@ class _Unpickler(GuardedUnpickler):
 
     def call(self, function: Any, args: tuple[Any, ...]) -> Any:
         if isinstance(function, Class) and function.base == "Enum":
+            self.spend(args)
             return {member.value: member for member in function.members().values()}[args[0]]
-        if function is not _untagged and not any(function is maker for maker in _MAKERS):
+        if function is _untagged:
+            return _untagged(*args)
+        if not any(function is maker for maker in _MAKERS):
             raise pickle.UnpicklingError("load: the archive's data calls something that makes no TorchScript value")
-        check_standard_call(function, args)
+        self.require_usual(function, args)
         return function(*args)
 
     def create(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Instance:
@@ -63,6 +67,8 @@ class _Unpickler(GuardedUnpickler):
         for name, annotation in obj._class.fields.items():
             declared = self._program.definitions.get(dotted(annotation))
             named = declared.tuple_type if isinstance(declared, Class) else None
+            if not isinstance(state, dict) or name not in state or (named and not isinstance(state[name], tuple)):
+                raise pickle.UnpicklingError(f"load: the archive's data has no fit value for {obj._class.name}.{name}")
             obj._write(name, state[name] if named is None else named(*state[name]))
 
 
@@ -79,7 +85,26 @@ def read_module(archive: ArchiveReader, map_location: MapLocation) -> ScriptModu
     module = _Unpickler(program, archive.read("data.pkl"), storages_in(archive, "data", map_location)).load()
     if not isinstance(module, ScriptModule) or not isinstance(program.constants, tuple):
         raise RuntimeError("jit.load: the archive is damaged: it does not hold a module and a tuple of constants")
+    _limit_modules(module)
     return module
+
+
+def _limit_modules(root: ScriptModule) -> None:
+    paths, total = Counter[Any]([root]), 0  # to each module at one depth
+    for _ in range(_limits.MODULE_DEPTH):
+        above, paths = paths, Counter()
+        for module, count in above.items():
+            for child in module._modules.values():
+                paths[child] += count
+        total += paths.total()
+        if total > _limits.MODULE_COUNT:
+            break
+        if not paths:
+            return
+    raise RuntimeError(
+        f"jit.load: modules may nest {_limits.MODULE_DEPTH} deep and number {_limits.MODULE_COUNT}, "
+        "but the archive has more, or has one inside itself"
+    )
 
 
 def load(f: File, map_location: MapLocation = None, _extra_files: dict[str, Any] | None = None) -> ScriptModule:

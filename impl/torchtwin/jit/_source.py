@@ -105,7 +105,14 @@ def _parse(path: str, text: bytes) -> ast.Module:
             tree = ast.parse(text, path)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise RuntimeError(f"jit.load: {path} is damaged or nested too deeply to parse ({error})") from None
-    for node in ast.walk(tree):
+    level: list[ast.AST] = [tree]
+    nodes = []
+    for _ in range(_limits.CODE_DEPTH):
+        nodes += level
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise RuntimeError(f"jit.load: {path} is nested too deeply; the limit is {_limits.CODE_DEPTH} levels")
+    for node in nodes:
         if not isinstance(node, _CONSTRUCTS):
             raise unknown(node)
     return tree

@@ -1,4 +1,4 @@
-"""What a checkpoint may name under `weights_only`."""
+"""What a checkpoint may name, and how it may call that, under `weights_only`."""
 
 import codecs
 import contextlib
@@ -6,15 +6,19 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._storage_classes import _CLASS_OF_DTYPE
+import torchtwin
+from torchtwin import Tensor
+
+from .. import _utils
+from .._storage_classes import _CLASS_OF_DTYPE, TypedStorage
 from ._names import FORMAT_NAMES, Name, pytorch_name
 
-BUILT_INS = (set, complex, bytes, bytearray)
+_BUILT_INS = (set, complex, bytes, bytearray)
 
 STANDARD: dict[Name, Any] = {
     **FORMAT_NAMES,
     **{("torch.cuda", cls.__name__): cls for cls in _CLASS_OF_DTYPE.values()},
-    **{(module, cls.__name__): cls for module in ("builtins", "__builtin__") for cls in BUILT_INS},
+    **{(module, cls.__name__): cls for module in ("builtins", "__builtin__") for cls in _BUILT_INS},
     ("collections", "OrderedDict"): OrderedDict,
     ("collections", "Counter"): Counter,
     ("_codecs", "encode"): codecs.encode,
@@ -47,6 +51,40 @@ def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
         yield
     finally:
         _added[:] = [entry for entry in _added if entry not in new]
+
+
+def is_usual_call(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether a standard name is called with the types that `save` gives it.
+
+    Others can take unbounded time or memory: an expanded tensor that is unpacked, or a list of shared lists in a
+    message.
+    """
+    match getattr(function, "__name__", ""), args:
+        case "_rebuild_tensor" | "_rebuild_tensor_v2" | "_rebuild_tensor_v3", (TypedStorage(), int(), size, stride, *_):
+            return _holds(size, int) and _holds(stride, int)
+        case "_rebuild_meta_tensor_no_storage", (torchtwin.dtype(), size, stride, int()):
+            return _holds(size, int) and _holds(stride, int)
+        case "_rebuild_sparse_tensor", (torchtwin.layout(), (Tensor(), Tensor(), size, *coalesced)):
+            return _holds(size, int) and _holds(coalesced, bool | None)
+        case "_rebuild_from_type_v2", (rebuild, type(), tuple(inner), _):
+            return any(rebuild is plain for plain in _utils._PLAIN_REBUILDERS) and is_usual_call(rebuild, inner)
+        case "Parameter" | "_rebuild_parameter" | "_rebuild_parameter_with_state", (Tensor(), int(), *_) | (Tensor(),):
+            return True
+        case "OrderedDict", (list(pairs) | tuple(pairs),):
+            return _holds(pairs, list | tuple)
+        case "set" | "Size" | "Counter" | "OrderedDict", () | (list() | tuple() | dict(),):
+            return True
+        case "encode", (str(), "latin1" | "latin-1"):
+            return True
+        case "bytes" | "bytearray", () | (bytes(),) | (str(), "latin1" | "latin-1"):
+            return True
+        case "complex" | "device" | "TorchVersion" | "_get_layout", _:
+            return _holds(args, str | int | float)
+    return False
+
+
+def _holds(items: Any, kind: Any) -> bool:
+    return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
 
 
 def added_by_name() -> dict[str, Any]:

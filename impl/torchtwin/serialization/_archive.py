@@ -67,10 +67,9 @@ class ArchiveReader:
         self._entries = {entry.filename.partition("/")[2]: entry for entry in entries if entry.filename[-1:] != "/"}
         if "data.pkl" not in self:
             raise RuntimeError("load: the file is a zip archive, but not a checkpoint: it has no data.pkl")
-        claimed = sum(entry.file_size for entry in entries)
-        limit = max(_limits.EXPANSION_FLOOR, _limits.EXPANSION_RATIO * self._size)
-        if claimed > limit:
-            raise RuntimeError(f"load: a file of {self._size} bytes would expand to {claimed}; the limit is {limit}")
+        parsed = [entry for entry in entries if entry.filename.endswith((".pkl", ".py"))]
+        self._limit("its records", entries, _limits.EXPANSION_FLOOR, _limits.EXPANSION_RATIO)
+        self._limit("its pickles and code", parsed, _limits.PARSED_FLOOR, _limits.PARSED_RATIO)
         self._map = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)) if mapped else None
         for name in {"version", ".data/version"} & self._entries.keys():
             version = self.read(name).strip()
@@ -101,6 +100,13 @@ class ArchiveReader:
         storage = UntypedStorage(entry.file_size)
         self._fill(entry, start, bytes_of(storage))
         return storage
+
+    def _limit(self, what: str, entries: list[zipfile.ZipInfo], floor: int, ratio: int) -> None:
+        claimed, limit = sum(entry.file_size for entry in entries), max(floor, ratio * self._size)
+        if claimed > limit:
+            raise RuntimeError(
+                f"load: the file has {self._size} bytes, and {what} would expand to {claimed}; the limit is {limit}"
+            )
 
     def _locate(self, name: str) -> tuple[zipfile.ZipInfo, int]:
         """A record's entry, and where its data starts."""

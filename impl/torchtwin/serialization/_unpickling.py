@@ -1,20 +1,17 @@
 """Unpicklers: one that trusts the file, and guarded ones that do not."""
 
 import _compat_pickle
-import codecs
 import io
 import pickle
-from collections import Counter, OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from typing import IO, Any, ClassVar, TypeAlias
-
-import torchtwin
 
 from .._gaps import gap
 from .._module_names import to_ours
 from ..torch_version import TorchVersion
 from . import _limits
-from ._allowed import BUILT_INS, STANDARD, added_by_name
+from ._allowed import STANDARD, added_by_name, is_usual_call
 from ._names import counterpart
 
 Resolve: TypeAlias = Callable[[Any], Any]
@@ -53,7 +50,7 @@ class _Exact:
 
 
 class GuardedUnpickler(pickle._Unpickler):
-    """Sends every step that could run code through a method that a subclass decides, and bounds tuples."""
+    """Sends every step that could run code through a method that a subclass decides, and keeps to `_limits`."""
 
     stack: list[Any]
     pop_mark: Callable[[], list[Any]]
@@ -62,7 +59,7 @@ class GuardedUnpickler(pickle._Unpickler):
 
     def __init__(self, stream: IO[bytes], resolve: Resolve, **options: Any) -> None:
         super().__init__(_Exact(stream), **options)
-        self._resolve = resolve
+        self._resolve, self._position, self._spent = resolve, stream.tell, 0
         self._nested: dict[int, tuple[int, int, tuple[Any, ...]]] = {}
 
     def call(self, function: Any, args: tuple[Any, ...]) -> Any:
@@ -80,6 +77,29 @@ class GuardedUnpickler(pickle._Unpickler):
             raise pickle.UnpicklingError(f"load: the file treats a {type(obj).__name__} as a {kind.__name__}")
         return obj
 
+    def require_usual(self, function: Any, args: tuple[Any, ...]) -> None:
+        """Check a call of one of the standard names."""
+        self.spend(args, levels=2)
+        if not is_usual_call(function, args):
+            name = getattr(function, "__name__", "a dtype")
+            raise pickle.UnpicklingError(f"load: the file calls {name} in a way that is not allowed")
+
+    def spend(self, values: Iterable[Any], levels: int = 0) -> None:
+        """Count the work of hashing or copying each value, and what it holds for as many levels."""
+        for value in values:
+            if isinstance(value, int):
+                self._spent += value.bit_length() // 64
+            elif isinstance(value, (str, bytes, bytearray)):
+                self._spent += len(value) // 8
+            elif isinstance(value, (tuple, list, dict, set, frozenset)):
+                self._spent += self._nested[id(value)][1] if id(value) in self._nested else len(value)
+                if levels:
+                    self.spend(value, levels - 1)
+        if self._spent > _limits.REUSE_FLOOR + _limits.REUSE_RATIO * self._position():
+            raise pickle.UnpicklingError(
+                f"load: the file reuses large values too often: {self._spent} items in {self._position()} bytes"
+            )
+
     def persistent_load(self, pid: Any) -> Any:
         return self._resolve(pid)
 
@@ -89,7 +109,9 @@ class GuardedUnpickler(pickle._Unpickler):
         except _SYMPTOMS_OF_DAMAGE as error:
             if str(error).startswith("load: "):
                 raise
-            raise pickle.UnpicklingError(f"load: the file is damaged ({type(error).__name__}: {error})") from error
+            raise pickle.UnpicklingError(
+                f"load: the file is damaged ({type(error).__name__}: {error!s:.200})"
+            ) from error
 
     def _tuple(self, items: list[Any]) -> None:
         made, depth, size = tuple(items), 1, len(items)
@@ -113,9 +135,19 @@ class GuardedUnpickler(pickle._Unpickler):
         self.container(self.stack[-1], list).extend(items)
 
     def _add(self, items: list[Any]) -> None:
+        self.spend(items)
         self.container(self.stack[-1], set).update(items)
 
+    def _frozenset(self, items: list[Any]) -> None:
+        self.spend(items)
+        self.stack.append(frozenset(items))
+
+    def _dict(self, items: list[Any]) -> None:
+        self.stack.append({})
+        self._update(items)
+
     def _update(self, items: list[Any]) -> None:
+        self.spend(items[::2])
         target = self.container(self.stack[-1], dict)
         for key, value in zip(items[::2], items[1::2], strict=True):
             target[key] = value
@@ -145,6 +177,8 @@ class GuardedUnpickler(pickle._Unpickler):
         pickle.APPEND[0]: lambda self: self._extend(self._pop(1)),
         pickle.APPENDS[0]: lambda self: self._extend(self.pop_mark()),
         pickle.ADDITEMS[0]: lambda self: self._add(self.pop_mark()),
+        pickle.FROZENSET[0]: lambda self: self._frozenset(self.pop_mark()),
+        pickle.DICT[0]: lambda self: self._dict(self.pop_mark()),
         pickle.SETITEM[0]: lambda self: self._update(self._pop(2)),
         pickle.SETITEMS[0]: lambda self: self._update(self.pop_mark()),
         pickle.REDUCE[0]: lambda self: self._push(self.call, 2),
@@ -153,24 +187,6 @@ class GuardedUnpickler(pickle._Unpickler):
         pickle.BUILD[0]: _build,
         pickle.BYTEARRAY8[0]: _bytearray,
     }
-
-
-_COLLECTIONS = (set, OrderedDict, Counter, torchtwin.Size)
-_CALLABLE_CLASSES = (*_COLLECTIONS, *BUILT_INS, torchtwin.device, torchtwin.nn.Parameter)
-
-
-def check_standard_call(function: Any, args: tuple[Any, ...]) -> None:
-    """Refuse the uses of a standard name that `save` never makes, as some of them take unbounded memory or time."""
-    if function is codecs.encode:
-        usual = len(args) == 2 and args[1] in ("latin1", "latin-1")
-    elif function in (bytes, bytearray):
-        usual = all(isinstance(arg, bytes | str) for arg in args)
-    elif function in _COLLECTIONS:
-        usual = all(isinstance(arg, list | tuple | dict) for arg in args)
-    else:
-        usual = function in _CALLABLE_CLASSES or not isinstance(function, type)
-    if not usual:
-        raise pickle.UnpicklingError(f"load: the file calls {function.__name__} in a way that is not allowed")
 
 
 class _WeightsOnly(GuardedUnpickler):
@@ -200,18 +216,21 @@ class _WeightsOnly(GuardedUnpickler):
 
     def call(self, function: Any, args: tuple[Any, ...]) -> Any:
         if id(function) in self._standard_ids:
-            check_standard_call(function, args)
+            self.require_usual(function, args)
         elif id(function) not in self._added_ids:
             raise self._refusal("call", type(function))
         return function(*args)
 
     def create(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if id(cls) not in self._added_ids and cls not in (TorchVersion, complex):
+        if (cls is TorchVersion or cls is complex) and not kwargs:
+            self.require_usual(cls, args)
+        elif id(cls) not in self._added_ids:
             raise self._refusal("create", cls if isinstance(cls, type) else type(cls))
         return cls.__new__(cls, *args, **kwargs)
 
     def build(self, obj: Any, state: Any) -> None:
-        if type(obj) is OrderedDict:  # A state dict carries `_metadata`.
+        if type(obj) is OrderedDict and type(state) is dict:  # A state dict carries `_metadata`.
+            self.spend([state])
             vars(obj).update(state)
         elif id(type(obj)) in self._added_ids:
             self.stack.append(state)

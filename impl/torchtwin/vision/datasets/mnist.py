@@ -70,7 +70,7 @@ class MNIST(_Published):
     def _read(self, name: str, rank: int) -> Tensor:
         path = Path(self.raw_folder, name)
         shape = _idx_shape(path)
-        if shape is None or len(shape) != rank:
+        if shape is None or len(shape) != rank or not all(shape[1:]):
             raise self._missing(path)
         return tt.frombuffer(bytearray(path.read_bytes()), dtype=tt.uint8)[4 + 4 * rank :].view(shape).clone()
 
