@@ -1,12 +1,13 @@
 """Every registered op, called with bad arguments, gives a result or a Python exception.
 
+Hypothesis draws what the arguments of a call mostly share, and each of its examples calls every op once.
 For a longer run: python tests/impl/test_hostile_calls.py CALLS_PER_OP [SEED] [REGEX]
 """
 
+import collections
 import contextlib
 import mmap
 import os
-import random
 import re
 import resource
 import signal
@@ -20,6 +21,8 @@ import torchtwin as torch
 from torchtwin._ops.signatures import KINDS
 
 DTYPES = [str(dtype) for dtype in torch._dtypes.ALL] + ["torch.float32", "torch.int64"] * 12
+SIZES = [3, 2, 1, 0, 2, 3, 3, 5]
+RANKS = [2, 1, 0, 1, 2, 3, 4, 5]
 SMALL = ["0", "1", "1", "2", "2", "3", "-1", "-2", "4", "7"]
 EXTREME = ["-9", "100", "2**40", "-2**40", "2**62", "2**63 - 1", "-2**63", "2**64"]
 REALS = ["0.0", "0.5", "1.0", "-1.5", "2.0", "1e30", "-1e30", "1e-30", "nan", "inf", "-inf"]
@@ -51,18 +54,16 @@ def shrunk(tensor):
 class Call:
     """Draws one call as source text, so that a failure reads as a line to paste."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, shape, dtype, wildness):
         self.rng = rng
         # Arguments that mostly agree get past an op's first checks.
-        self.shape, self.dtype, self.wildness = self.new_shape(), rng.choice(DTYPES), rng.choice([0.03, 0.1, 0.3])
+        self.shape, self.dtype, self.wildness = shape, dtype, wildness
 
     def wild(self):
         return self.rng.random() < self.wildness
 
     def new_shape(self):
-        return tuple(
-            self.rng.choice([0, 1, 2, 2, 3, 3, 3, 5]) for _ in range(self.rng.choice([0, 1, 1, 2, 2, 3, 4, 5]))
-        )
+        return tuple(self.rng.choices(SIZES, k=self.rng.choice(RANKS)))
 
     def tensor(self, name=""):
         rng = self.rng
@@ -135,18 +136,16 @@ def attempt(text):
 OPS = {key: op for key, op in sorted(torch._C._registry().items()) if not key.endswith("from_file")}
 
 
-def survives(key, calls, number, board):
-    """Makes the calls in a child, which first leaves each on the board. Gives what went wrong, if anything."""
+def first_failure(calls, board):
+    """Makes the calls in a child, which first leaves each one's place on the board. Gives that, and how it ended."""
     if (child := os.fork()) == 0:
         warnings.simplefilter("ignore")
         signal.signal(signal.SIGVTALRM, signal.default_int_handler)
         # AddressSanitizer reserves far more address space than this, and has a cap of its own.
         if "asan" not in os.environ.get("LD_PRELOAD", ""):
             resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-        rng = random.Random(f"{number} {key}")
-        for _ in range(calls):
-            text = Call(rng).text(key, OPS[key])
-            board[:] = text.encode()[: len(board)].ljust(len(board))
+        for place, text in enumerate(calls):
+            board[:] = place.to_bytes(len(board), "little")
             torch.manual_seed(0)
             signal.setitimer(signal.ITIMER_PROF, ENDED_AFTER)
             with contextlib.suppress(KeyboardInterrupt):
@@ -155,30 +154,44 @@ def survives(key, calls, number, board):
                 signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return status and f"{signal.Signals(-status).name if status < 0 else status}: {board[:].decode().strip()}"
+    return status and (int.from_bytes(board[:], "little"), signal.Signals(-status).name if status < 0 else status)
 
 
-def main(calls, number="0", pattern=""):
+def main(examples, number="0", pattern=""):
     import numpy.linalg  # noqa: F401  (loaded once, not in each child)
     import scipy.linalg  # noqa: F401
 
-    board, failures = mmap.mmap(-1, 4096), []
+    board, counts = mmap.mmap(-1, 8), collections.Counter()
     keys = [key for key in OPS if re.search(pattern, key)]
+    pick = strategies.sampled_from
 
+    # Failures are printed and not raised, so that one run finds every kind.
     @seed(int(number))
     @settings(
-        max_examples=2, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+        max_examples=int(examples),
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
     )
-    @given(strategies.integers(0, 2**32))
-    def sweep(stream):
-        for key in keys:
-            if failure := survives(key, int(calls) // 2, (number, stream), board):
-                failures.append(failure)
-                print(failure, flush=True)
+    @given(
+        shape=pick(RANKS).flatmap(lambda rank: strategies.tuples(*[pick(SIZES)] * rank)),
+        dtype=pick(DTYPES[::-1]),
+        wildness=pick([0.03, 0.1, 0.3]),
+        rng=strategies.randoms(use_true_random=True),
+    )
+    def call_every_op(shape, dtype, wildness, rng):
+        rng.seed(f"{rng.random()} {counts['calls']}")  # Hypothesis repeats draws on purpose
+        calls = [Call(rng, shape, dtype, wildness).text(key, OPS[key]) for key in keys]
+        counts["calls"] += len(calls)
+        while failure := first_failure(calls, board):
+            print(f"{failure[1]}: {calls[failure[0]]}", flush=True)
+            counts["failures"] += 1
+            del calls[: failure[0] + 1]
 
-    sweep()
-    print(f"{len(keys) * int(calls):,} calls of {len(keys)} ops, {len(failures)} failures")
-    return bool(failures)
+    call_every_op()
+    print(f"{counts['calls']:,} calls of {len(keys)} ops, {counts['failures']} failures")
+    return bool(counts["failures"])
 
 
 def test_no_call_ends_the_process_or_hangs():

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "autograd/in_use.h"
 #include "core/map.h"
 #include "ops/basic.h"
 
@@ -108,6 +109,8 @@ void accumulate_into_leaf(const Tensor& leaf, Tensor gradient) {
           " reached a leaf whose shape has since become ", leaf.sizes());
   const Turn turn(leaf);
   const Tensor held = leaf->grad;
+  PyObject* const operands[] = {leaf.ptr(), held.ptr()};
+  const InUse in_use(is_sparse(gradient) ? InUse::kPython : InUse::kNative, {operands, 2});
   if (!held)
     leaf->grad = first_gradient(leaf, std::move(gradient));
   else if (grad_enabled() || (is_sparse(held) && !is_sparse(gradient)))

@@ -3,6 +3,7 @@
 #include <queue>
 
 #include "autograd/accumulate.h"
+#include "autograd/in_use.h"
 #include "autograd/saved.h"
 #include "autograd/views.h"
 #include "ops/basic.h"
@@ -230,6 +231,7 @@ Gradients apply_rule(Node& node, Gradients& grads, Span<bool> needed) {
     const Object flags = tuple_of(needed, [](bool flag) { return to_python(flag); });
     take_from(call_method(&node.head, "_run", {as_tuple(grads).ptr(), flags.ptr()}), backward.results);
   } else {
+    const InUse in_use(node, grads);
     const bool has_gradient = std::any_of(grads.begin(), grads.end(), [](const Tensor& grad) { return bool(grad); });
     // The node of a write through a view leaves the checking of saved tensors to the op inside it.
     if (has_gradient || !node.inner) require_saved_intact(node);

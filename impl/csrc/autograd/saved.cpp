@@ -1,6 +1,7 @@
 // Keeping tensors for backward, and handing them back.
 #include "autograd/saved.h"
 
+#include "autograd/in_use.h"
 #include "ops/basic.h"
 #include "python/convert.h"
 
@@ -60,6 +61,7 @@ void seal_saved(Saved& saved, int32_t output) {
   if (!thread_state().saved_hooks || tensor->is_number) return;
   if (output < 0) saved.history = gradient_edge(tensor);
   const NoGrad no_grad;
+  const InUse in_use(InUse::kHook, {});
   const Object pair = call_object(python_attribute("autograd.graph", "_pack"), {tensor.ptr()});
   saved.value = Object::borrow(items_of(pair.ptr())[0]);
   saved.unpack = Object::borrow(items_of(pair.ptr())[1]);

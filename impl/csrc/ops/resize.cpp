@@ -1,4 +1,5 @@
 // Giving a tensor another shape or storage in place.
+#include "autograd/in_use.h"
 #include "autograd/views.h"
 #include "ops/basic.h"
 
@@ -9,7 +10,9 @@ void grow_to_hold(Storage& storage, const Geometry& geometry, DType dtype) {
   int64_t bytes;
   require(!__builtin_mul_overflow(extent(geometry), itemsize(dtype), &bytes), "resize_: shape ", geometry.sizes,
           " is too large");
-  if (bytes > storage.nbytes) resize_storage(storage, bytes);
+  if (bytes <= storage.nbytes) return;
+  InUse::require_idle("resize_", storage, InUse::kThisOp);
+  resize_storage(storage, bytes);
 }
 
 Tensor resize_(const Tensor& input, const Dims& sizes, std::optional<MemoryFormat> format) {
@@ -30,6 +33,7 @@ Tensor set_storage(const Tensor& input, const Ref<Storage>& storage, Geometry ge
   require(storage->is_meta == input.is_meta(), "set_: the storage must be on the tensor's device");
   require_writable(input, needs_grad({input}));
   require(!needs_grad({input}), "set_: it cannot be differentiated");
+  InUse::require_idle("set_", input, InUse::kThisOp);
   grow_to_hold(*storage, geometry, input.dtype());
   const Ref<Storage> outgoing = std::exchange(input->storage, storage);
   set_geometry(input, std::move(geometry));
@@ -73,6 +77,7 @@ const Family family([] {
 
 void resize(const Tensor& input, const Dims& sizes, const Dims& strides) {
   Geometry geometry{sizes, strides, input.offset()};
+  InUse::require_idle("resize_", input, InUse::kThisOp);
   grow_to_hold(*input->storage, geometry, input.dtype());
   set_geometry(input, std::move(geometry));
 }

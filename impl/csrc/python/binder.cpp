@@ -1,4 +1,5 @@
 // From a Python call to an overload and its arguments. This is the one place that looks for __torch_function__.
+#include "autograd/in_use.h"
 #include "ops/basic.h"
 #include "python/overload.h"
 
@@ -176,7 +177,10 @@ Object invoke(Callable& callable, const Call& call) {
     const CallableFields::Entry entry = entries[i];
     Bound bound;
     bound.traits = survey.traits;
-    if (bind(callable, entry, call, bound)) return run_overload(*entry.overload, bound, entry.inplace);
+    if (!bind(callable, entry, call, bound)) continue;
+    std::optional<InUse> in_use;
+    if (!call.is_internal) in_use.emplace(entry.overload->thunk ? InUse::kNative : InUse::kPython, call.all());
+    return run_overload(*entry.overload, bound, entry.inplace);
   }
   if (!callable.is_operator) refuse_call(callable, call);
   // An array leaves comparisons to the tensor, so without this Python would fall back on identity and say False.

@@ -1,4 +1,5 @@
 // Running a bound overload: what the in-place form, `out=`, factories and unusual tensors add around the op itself.
+#include "autograd/in_use.h"
 #include "autograd/views.h"
 #include "core/map.h"
 #include "ops/basic.h"
@@ -118,6 +119,7 @@ Object run_inplace(const Overload& overload, Bound& bound) {
   require_writable(self, recorded);
   if (overload.has(kView)) {
     const Tensor view = from_python<Tensor>(compute(overload, bound).ptr());
+    InUse::require_idle(overload.name, self, InUse::kThisOp);
     set_geometry(self, view.geometry());
     bump_version(self);
     if (recorded && !view.is(self)) set_history(self, {view->grad_fn, view->output_index});

@@ -1,6 +1,7 @@
 // `UntypedStorage`. Its conveniences are in torchtwin/_storage.py.
 #include <cstring>
 
+#include "autograd/in_use.h"
 #include "python/types.h"
 
 namespace tt {
@@ -48,6 +49,7 @@ void move_into(Storage& self, const Object& memory) {
   const Self target = self_of(borrow(memory));
   require(!self.is_meta && !self.pins, "a storage that has no bytes, or that an array shows, cannot be moved");
   require(target->nbytes == self.nbytes, "a storage of ", self.nbytes, " bytes cannot move into ", target->nbytes);
+  InUse::require_idle("share_memory_", self, InUse::kNoOp);
   std::memmove(target->data, self.data, self.nbytes);
   const Object lender = self.owner;  // kept until the storage is whole again
   destroy_storage(self);
@@ -73,7 +75,10 @@ void create_storage_type() {
              }),
       method("resizable", [](const Object& self) { return !self_of(self)->owner && !self_of(self)->pins; }),
       method("resize_",
-             [](const Object& self, int64_t nbytes) { return resize_storage(*self_of(self), nbytes), self; }),
+             [](const Object& self, int64_t nbytes) {
+               if (nbytes != self_of(self)->nbytes) InUse::require_idle("resize_", *self_of(self), InUse::kNoOp);
+               return resize_storage(*self_of(self), nbytes), self;
+             }),
       method("_move_into", [](const Object& self, const Object& memory) { move_into(*self_of(self), memory); }),
       method("_lender", [](const Object& self) { return self_of(self)->owner; }),
       method("_is_meta", [](const Object& self) { return self_of(self)->is_meta; }),

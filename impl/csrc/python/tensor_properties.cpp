@@ -1,4 +1,5 @@
 // A tensor's attributes, and the rules for assigning them.
+#include "autograd/in_use.h"
 #include "autograd/views.h"
 #include "ops/basic.h"
 #include "ops/history.h"
@@ -63,6 +64,12 @@ void set_data(const Tensor& self, PyObject* value) {
           "data: the new tensor must have the same layout and device");
   require(!self.requires_grad() || is_inexact(data.dtype()), "data: a tensor that requires grad cannot hold ",
           data.dtype());
+  // Threads that share a model may swap in new weights, which an op under way can bear.
+  if (data.dtype() == self.dtype() && data->traits == self->traits && data.sizes() == self.sizes() &&
+      data.strides() == self.strides())
+    InUse::retain_storage(self);
+  else
+    InUse::require_idle("data", self, InUse::kNoOp);
   // Graphs that exist keep the accumulator that expects the old shape and dtype.
   if (data.dtype() != self.dtype() || data.sizes() != self.sizes()) self->accumulator = nullptr;
   const bool leaves_base = !data->storage.is(self->storage) && !self.requires_grad();
