@@ -220,7 +220,7 @@ def _children(value: Any) -> Collection[Any]:
 def _position(text: str, document: Any, misfit: _Misfit) -> str:
     """Where a key stands. The parser keeps no positions, so it is found by its place among the file's keys."""
 
-    def keys(value: Any) -> Iterator[tuple[Any, str]]:
+    def keys(value: Any) -> Iterator[tuple[Any, Any]]:
         for key, item in value.items() if type(value) is dict else enumerate(_children(value)):
             if type(value) is dict:
                 yield value, key

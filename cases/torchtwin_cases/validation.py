@@ -46,7 +46,7 @@ def problem(record: Any) -> tuple[str, str] | None:
             return "terms", "a count"
         case Case(expect=expect) if expect not in _EXPECTATIONS:
             return "expect", f"one of {', '.join(_EXPECTATIONS)}"
-        case Case(timeout=int(seconds) | float(seconds)) if not 0 < seconds < 1e6:
+        case Case(timeout=seconds) if seconds is not None and not 0 < seconds < 1e6:
             return "timeout", "a positive number of seconds, below a million"
         case Outcome(end=end, error=error) if end not in _ENDS or (end != "done" and error is None):
             return "end", f"one of {', '.join(_ENDS)}, with an error for all but the first"
