@@ -9,6 +9,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from torchtwin_reports.storage import replace_files
+
 
 def folder() -> Path:
     if chosen := os.environ.get("TORCHTWIN_CACHE"):
@@ -31,18 +33,7 @@ def read(path: Path) -> bytes | None:
 
 def write(path: Path, payload: bytes) -> None:
     with suppress(OSError):
-        replace_file(path, _checksum(payload) + payload)
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Write a file whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        replace_files({path: _checksum(payload) + payload})
 
 
 def keep_recent(used: Path, count: int) -> None:

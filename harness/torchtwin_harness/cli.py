@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from .errors import CannotRun
 
@@ -37,9 +38,14 @@ _CHECK_EXTRA = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="torchtwin", description="A twin of PyTorch, and the proof of it.")
+    parser = _Parser(prog="torchtwin", description="A twin of PyTorch, and the proof of it.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, (_, text) in COMMANDS.items()}
     subparsers.add_parser("run", help="run an unchanged PyTorch script on torchtwin")
@@ -51,7 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         command = importlib.import_module(COMMANDS[words[0]][0])
         command.add_arguments(parsers[words[0]])
-        return int(command.run(parser.parse_args(words, argparse.Namespace(words=words))))
+        status = int(command.run(parsers[words[0]].parse_args(words[1:], argparse.Namespace(words=words))))
+        sys.stdout.flush()
+        return status
     except ModuleNotFoundError as error:
         if error.name not in _CHECK_EXTRA:
             raise
@@ -59,6 +67,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except CannotRun as error:
+        problem = str(error)
+    except OSError as error:
+        # What could not be printed would be tried again, and fail again, as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # as after `| head`
+            return 141
         problem = str(error)
     print(f"torchtwin {words[0]}: {problem}", file=sys.stderr)
     return 2

@@ -14,9 +14,9 @@ from typing import Any
 
 from torchtwin_cases import codec
 from torchtwin_reports import Finding
+from torchtwin_reports.storage import replace_files
 from torchtwin_reports.text import one_line
 
-from .cache import replace_file
 from .errors import CannotRun
 
 if sys.version_info >= (3, 11):
@@ -147,7 +147,7 @@ def update(path: Path, stale: Iterable[Expectation], findings: Iterable[Finding]
         text = codec.text_of(content)
         updated = _updated(_unix_lines(text), stale, findings, ids).replace("\n", "\r\n" if "\r\n" in text else "\n")
         _Reader(updated).expectations()
-        replace_file(path, updated.encode(json.detect_encoding(content)))
+        replace_files({path: updated.encode(json.detect_encoding(content))})
     except (OSError, ValueError) as error:
         raise CannotRun(f"cannot update {path} ({error}); it is as it was") from None
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from torchtwin_reports import Finding, ReportError, Run, write_reports
+from torchtwin_reports import Finding, ReportError, Run
+from torchtwin_reports.folders import PAGE, report_files
 from torchtwin_reports.scores import ranked
+from torchtwin_reports.storage import write_files
 from torchtwin_reports.terminal import print_summary
 from torchtwin_reports.text import one_line
 
-from .cache import replace_file
 from .errors import CannotRun
 
 FOLDER = "findings"
@@ -32,32 +33,31 @@ def unexpected(run: Run) -> list[Finding]:
 
 
 def publish(run: Run, out: Path, limit: int) -> None:
-    """Write a run's reports and scripts, and print its summary."""
+    """Write a run's reports and scripts in place of an earlier run's, and print its summary."""
+    files = _finding_files(run.findings) | report_files(run, out)
     try:
-        _write_findings(run.findings, out)
-        page = write_reports(run, out)
-    except (OSError, ReportError) as error:
-        raise CannotRun(f"cannot write the report ({error}); choose another folder with --out") from None
+        write_files(out, files)
+    except ReportError as error:
+        raise CannotRun(f"{error}; make room, or choose another folder with --out") from None
+    for old in (out / FOLDER).glob("*.json"):
+        if f"{FOLDER}/{old.name}" not in files and old.read_bytes().startswith(b'{"format": "torchtwin-case"'):
+            for suffix in (".json", ".py", ".native.py"):
+                old.with_suffix(suffix).unlink(missing_ok=True)
     print_summary(run, Console(), 0, _listing(run, out, limit))
-    print(f"Report: {page}")
+    print(f"Report: {out / PAGE}")
 
 
-def _write_findings(findings: Sequence[Finding], out: Path) -> None:
-    """A script and a case for each finding that nothing excuses, in place of those of an earlier run."""
+def _finding_files(findings: Sequence[Finding]) -> dict[str, str]:
+    """A script and a case for each finding that nothing excuses."""
     files = {}
     for finding in findings:
         if finding.excuse is None and finding.program is not None:
-            files[f"{stem(finding)}.py"] = finding.script
+            path = f"{FOLDER}/{stem(finding)}"
+            files[f"{path}.py"] = finding.script
             if finding.native_script:
-                files[f"{stem(finding)}.native.py"] = finding.native_script
-            files[f"{stem(finding)}.json"] = json.dumps(finding.program) + "\n"
-    for name, text in files.items():
-        replace_file(out / FOLDER / name, text.encode())
-    for old in (out / FOLDER).glob("*.json"):
-        if old.name not in files and old.read_bytes().startswith(b'{"format": "torchtwin-case"'):
-            old.unlink()
-            old.with_suffix(".py").unlink(missing_ok=True)
-            old.with_suffix(".native.py").unlink(missing_ok=True)
+                files[f"{path}.native.py"] = finding.native_script
+            files[f"{path}.json"] = json.dumps(finding.program) + "\n"
+    return files
 
 
 def _listing(run: Run, out: Path, limit: int) -> list[str]:

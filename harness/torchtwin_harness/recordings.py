@@ -14,6 +14,7 @@ from torchtwin_cases import codec
 from torchtwin_cases.observations import Outcome, Raised
 from torchtwin_cases.program import Program
 from torchtwin_cases.suite import Case
+from torchtwin_reports.storage import replace_files
 
 from . import cache, reruns, wire
 from .errors import CannotRun
@@ -53,13 +54,13 @@ def record(source: Source, folder: Path, advance: Callable[[], None]) -> int:
                     lines.append(codec.dumps("recording", case=case, expected=expected, reruns=[precise, *rearranged]))
         if lines:
             files[id] = f"{id.partition('/')[0]}/{cache.digest(id)}.jsonl.gz"
-            cache.replace_file(folder / files[id], gzip.compress("\n".join(lines).encode(), 3, mtime=0))
+            replace_files({folder / files[id]: gzip.compress("\n".join(lines).encode(), 3, mtime=0)})
         total += len(lines)
         advance()
     settings = source.settings
     facts = {"seed": settings.seed, "depth": settings.depth, "torch": source.versions[0], "python": source.versions[1]}
     index = codec.dumps("export", **facts, files=files, not_run=source.not_run, names=source.exported(NAMES))
-    cache.replace_file(folder / INDEX, index.encode())
+    replace_files({folder / INDEX: index.encode()})
     return total
 
 

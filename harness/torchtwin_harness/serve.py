@@ -15,6 +15,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 import traceback
 import warnings
 from contextlib import suppress
@@ -52,6 +53,7 @@ def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
         line = socket.socket(fileno=descriptors[0])
         line.set_inheritable(False)
         if not _can_fork():
+            threading.Thread(target=_follow_harness, args=[control], daemon=True).start()
             _serve(line, adapter)
         if (child := os.fork()) == 0:
             control.close()
@@ -59,7 +61,7 @@ def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
             _serve(line, adapter)
         line.close()
         _send(control, _supervise(child, control))
-    os._exit(0)
+    _end_group()
 
 
 def _can_fork() -> bool:
@@ -67,6 +69,17 @@ def _can_fork() -> bool:
         return len(os.listdir("/proc/self/task")) == 1
     except OSError:
         return False
+
+
+def _follow_harness(control: socket.socket) -> None:
+    select.select([control], [], [])  # the harness says no more on it, until it closes
+    _end_group()
+
+
+def _end_group() -> NoReturn:
+    """End this process and those that the library has started, since a harness that was killed cannot."""
+    os.killpg(0, signal.SIGKILL)
+    os._exit(0)
 
 
 def _supervise(child: int, control: socket.socket) -> int:
@@ -86,7 +99,7 @@ def _supervise(child: int, control: socket.socket) -> int:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child, signal.SIGKILL)
     if orphaned:
-        os._exit(0)
+        _end_group()
     return os.waitstatus_to_exitcode(ended[1])
 
 

@@ -42,7 +42,8 @@ _DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE", "GLIBC_T
 
 _START_SECONDS = 600.0  # for an import, or an export
 _WALL_FACTOR = 3  # a case that sleeps uses no CPU time, and is ended after this many times its limit
-_MEMORY_SHARE = 0.25  # of the machine's, for one worker
+_MEMORY_SHARE = 0.25  # of the machine's, for one worker and the processes that it starts
+_SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
 
 
 class _Lost(Exception):
@@ -208,7 +209,7 @@ class Worker:
                 seconds, checked = seconds - min(now - checked, 0.5), now
                 if seconds < 0:
                     raise _Lost("timeout", "no answer in time")
-                if _memory_share(self._pid) > _MEMORY_SHARE:
+                if _memory_share(self._pid or self._process.pid) > _MEMORY_SHARE:
                     raise _Lost("crash", f"it took more than {_MEMORY_SHARE:.0%} of the machine's memory")
         payload = bytes(received[size:end])
         del received[:end]
@@ -232,7 +233,7 @@ class Worker:
             line.close()
         if code == -signal.SIGPROF:
             lost = _Lost("timeout", "no answer in time")
-        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"the process exited with status {code}"
+        how = f"killed by {_SIGNAL_NAMES.get(-code, -code)}" if code < 0 else f"the process exited with status {code}"
         said = self._output.decode(errors="replace").partition("Fatal Python error")[0].strip().splitlines()[-2:]
         message = lost.message or "; ".join([how, *(text.strip()[:200] for text in said)])
         return Outcome(end=lost.end, error=Raised((lost.end,), message))
@@ -251,8 +252,11 @@ def _kill_group(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-def _memory_share(pid: int) -> float:
-    try:
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) / os.sysconf("SC_PHYS_PAGES")
-    except (OSError, IndexError):
-        return 0.0
+def _memory_share(group: int) -> float:
+    """Of the processes in a group; 0 where there is no /proc."""
+    pages = 0
+    for pid in os.listdir("/proc") if os.path.isdir("/proc") else ():
+        with suppress(OSError, IndexError):
+            if pid.isdigit() and os.getpgid(int(pid)) == group:
+                pages += int(Path("/proc", pid, "statm").read_text().split()[1])
+    return pages / os.sysconf("SC_PHYS_PAGES")

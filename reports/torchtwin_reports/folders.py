@@ -12,24 +12,31 @@ from .records import Benchmark, Run
 from .scoreboard import render_scoreboard_markdown, render_scoreboard_page
 from .storage import BENCHMARK_FILE, REPORT_FILE, ReportError, dumps, load_benchmark, load_run, write_files
 
+PAGE = "report.html"
+
 
 def write_reports(run: Run, folder: str | os.PathLike[str]) -> Path:
     """Write a run in every format, and return the path of the page."""
     folder = Path(folder)
-    write_files(folder, {REPORT_FILE: dumps(run), **_renderings(run, folder)})
-    return folder / "report.html"
+    write_files(folder, report_files(run, folder))
+    return folder / PAGE
+
+
+def report_files(run: Run, folder: Path) -> dict[str, str]:
+    """Every format, by file name."""
+    return {**_renderings(run, folder), REPORT_FILE: dumps(run)}
 
 
 def render_again(run: Run, source: Path, folder: Path) -> Path:
     """Write every format but JSON for a run that was read from `source`, and return the path of the page."""
     write_files(folder, _renderings(run, source))
-    return folder / "report.html"
+    return folder / PAGE
 
 
 def _renderings(run: Run, source: Path) -> dict[str, str]:
     """Every format but JSON, by file name. The page takes in the target's benchmark if `source` holds one."""
     return {
-        "report.html": render_page(run, _benchmark_of(run, source)),
+        PAGE: render_page(run, _benchmark_of(run, source)),
         "report.md": render_markdown(run),
         "junit.xml": render_junit(run),
         "badge.svg": render_badge(run),
@@ -45,7 +52,7 @@ def write_benchmark(benchmark: Benchmark, folder: str | os.PathLike[str]) -> Pat
     except ReportError:
         run = None
     if run and run.target.name == benchmark.target.name:
-        files["report.html"] = render_page(run, benchmark)
+        files[PAGE] = render_page(run, benchmark)
     write_files(folder, files)
     return folder / "bench.html"
 

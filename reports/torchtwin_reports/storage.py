@@ -64,21 +64,27 @@ def schema(kind: type[Run | Benchmark] = Run) -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
 
 
-def write_files(folder: Path, files: Mapping[str, str]) -> None:
+def replace_files(files: Mapping[Path, bytes]) -> None:
     """Write every file under a spare name before any takes its own, so that a full disk leaves the old ones."""
-    drafts = {name: folder / f".{name}.{os.getpid()}.part" for name in files}
+    drafts = {path: path.with_name(f".{os.urandom(8).hex()}.part") for path in files}
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, draft in drafts.items():
-            draft.write_bytes(files[name].encode())
-        for name, draft in drafts.items():
-            draft.replace(folder / name)
-    except OSError as error:
-        raise ReportError(f"cannot write to {folder}: {error.strerror}") from None
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(files[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
     finally:
         for draft in drafts.values():
             with suppress(OSError):
                 draft.unlink()
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    """`replace_files`, for the texts of a report."""
+    try:
+        replace_files({folder / name: text.encode(errors="backslashreplace") for name, text in files.items()})
+    except OSError as error:
+        raise ReportError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def _load(kind: type[_Record], path: Path, default_name: str) -> _Record:

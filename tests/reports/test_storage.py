@@ -82,8 +82,8 @@ def test_a_full_disk_leaves_the_old_report_whole(run, tmp_path, monkeypatch):
     write = Path.write_bytes
 
     def fill_up(path, data):
-        write(path, data[:10] if "junit" in path.name else data)
-        if "junit" in path.name:
+        write(path, data[:10] if b"<testsuite" in data else data)
+        if b"<testsuite" in data:
             raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)

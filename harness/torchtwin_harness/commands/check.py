@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", dest="jobs", type=options.count, metavar="N", help="processes (default: up to one a core)")
     add("--tx", action="append", metavar="SPEC", help="a pytest-xdist worker, such as socket=HOST:PORT//chdir=DIR")
     add("--time-budget", type=options.positive, metavar="SECONDS", help="sample the cases evenly to end in this time")
-    add("--shrink-time", type=float, metavar="SECONDS", help="for each finding; 0 turns shrinking off (default: 2)")
+    options.add_shrinking(add)
     add = parser.add_argument_group("results").add_argument
     options.add_output(add)
     add("--list", action="store_true", help="print the ids, and run nothing")

@@ -21,11 +21,16 @@ _GOAL = 0.98
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-k", dest="names", default="", metavar="REGEX", help="only the faults in whose name or place this is found")
-    add("--seed", type=int, metavar="N", help="of the generated cases (default: 0)")
-    add("--depth", choices=("quick", "standard", "deep"), help="how many cases (default: standard)")
-    add("--generated-only", action="store_true", help="leave out database samples and cases that are written out")
-    add("--shrink-time", type=float, metavar="SECONDS", help="for each finding; 0 turns shrinking off (default: 2)")
+    add(
+        "-k",
+        dest="names",
+        type=options.pattern,
+        default="",
+        metavar="REGEX",
+        help="only the faults in whose name or place this is found",
+    )
+    options.add_generation(add)
+    options.add_shrinking(add)
     add("--scripts", action="store_true", help="print each finding's script")
     options.add_reference(parser)
 

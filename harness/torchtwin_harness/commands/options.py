@@ -7,23 +7,48 @@ import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+from torchtwin_cases.suite import DEPTHS
 
 from ..expectations import bundled
 from ..settings import Settings
 from ..targets import TargetSpec
 
-
-def positive(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
-    return float(text)
+_Number = TypeVar("_Number", int, float)
 
 
-def count(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not 1 or more")
-    return int(text)
+def _number(kind: Callable[[str], _Number], least: float, most: float, wanted: str) -> Callable[[str], _Number]:
+    def parse(text: str) -> _Number:
+        with suppress(ValueError):
+            if least <= kind(text) <= most:
+                return kind(text)
+        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+
+    return parse
+
+
+positive = _number(float, 1e-6, 1e8, "a positive number of seconds, up to 1e8")
+count = _number(int, 1, math.inf, "a whole number, 1 or more")
+_seconds = _number(float, 0, math.inf, "a number of seconds, 0 or more")
+
+
+def pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression ({error})") from None
+    return text
+
+
+def _folder(text: str) -> Path:
+    """A run should learn before it starts that it will have nowhere to write."""
+    nearest = next(path for path in (Path(text).absolute(), *Path(text).absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise argparse.ArgumentTypeError(f"{nearest} is not a folder that can be written to")
+    return Path(text)
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -32,14 +57,22 @@ def _shard(text: str) -> tuple[int, int]:
     return int(parts[1]), int(parts[2])
 
 
+def add_generation(add: Callable[..., object]) -> None:
+    add("--generated-only", action="store_true", help="leave out database samples and cases that are written out")
+    add("--seed", type=int, metavar="N", help="of the generated cases (default: 0)")
+    add("--depth", choices=DEPTHS, help="how many cases (default: standard)")
+
+
+def add_shrinking(add: Callable[..., object]) -> None:
+    add("--shrink-time", type=_seconds, metavar="SECONDS", help="for each finding; 0 turns shrinking off (default: 2)")
+
+
 def add_selection(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("which cases").add_argument
     add("-k", dest="select", metavar="REGEX", help="only the ids in which this is found, such as '^ops/(add|mul)/'")
     add("--axis", dest="axes", metavar="REGEX", help="only the cases with an axis of this name, such as 'nan|inf'")
     add("--without-axis", dest="without_axes", metavar="REGEX", help="leave out the cases with such an axis")
-    add("--generated-only", action="store_true", help="leave out database samples and cases that are written out")
-    add("--seed", type=int, metavar="N", help="of the generated cases (default: 0)")
-    add("--depth", choices=("quick", "standard", "deep"), help="how many cases (default: standard)")
+    add_generation(add)
     add("--shard", type=_shard, metavar="I/N", help="only the I-th of N parts of the ids")
     add("--corpus", action="append", metavar="DIR", help="also run the stored cases in this folder")
 
@@ -60,7 +93,7 @@ def add_reference(parser: argparse.ArgumentParser) -> None:
 
 
 def add_output(add: Callable[..., object]) -> None:
-    add("--out", type=Path, default=Path("report"), metavar="DIR", help="where reports go (default: report)")
+    add("--out", type=_folder, default="report", metavar="DIR", help="where reports go (default: report)")
     add("--show", type=count, default=20, metavar="N", help="findings to print (default: 20)")
 
 

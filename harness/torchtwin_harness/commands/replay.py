@@ -6,6 +6,7 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
+from torchtwin_cases.suite import DEPTHS
 from torchtwin_reports.text import one_line, printable
 
 from ..checker import Checker
@@ -18,7 +19,7 @@ from . import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("case", metavar="CASE", help="a file from a run's findings folder or a corpus, or a case id")
     parser.add_argument("--seed", type=int, metavar="N", help="for a case id (default: 0)")
-    parser.add_argument("--depth", choices=("quick", "standard", "deep"), help="for a case id (default: standard)")
+    parser.add_argument("--depth", choices=DEPTHS, help="for a case id (default: standard)")
     options.add_target(parser)
     options.add_reference(parser)
 
@@ -39,4 +40,6 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             raise CannotRun(f"{id} is neither a file nor a case id; see the ids with `torchtwin check --list`")
     print(*map(printable, scripts), one_line(f"{id}: {status}"), sep="\n")
-    return {"pass": 0, "invalid": 2, "discarded": 2}.get(status, 1)
+    if status in ("invalid", "discarded"):
+        raise CannotRun("PyTorch itself does not run this case, so nothing can be judged by it")
+    return int(status != "pass")
