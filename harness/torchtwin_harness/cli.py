@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -54,6 +55,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.execv(sys.executable, [sys.executable, "-m", "torchtwin", *words[1:]])
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words[:1])  # prints the help or the error, and exits
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the characters of a message
     try:
         command = importlib.import_module(COMMANDS[words[0]][0])
         command.add_arguments(parsers[words[0]])

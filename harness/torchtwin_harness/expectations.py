@@ -27,6 +27,7 @@ else:
 VERSION = 1
 
 _KEYS = ("id", "symptom", "axis", "kind", "reason")
+_SYMPTOM = re.compile("[a-z][a-z0-9_]*")
 _HEADER = re.compile(r"""^[ \t]*\[\[[ \t"']*expect[ \t"']*\]\]""", re.M)
 # The parser's time and memory grow with the square of the number of parts in a dotted key.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){32}""")
@@ -108,7 +109,7 @@ class _Reader:
         patterns, symptoms, axes, kind, reason = (_words(entry.get(key, [])) for key in _KEYS)
         needs = {
             "id": ("patterns that start with a suite's name", patterns and all(p[0] not in "*?[" for p in patterns)),
-            "symptom": ("names, spelt out", symptoms and all(map(str.isidentifier, symptoms))),
+            "symptom": ("names in lower case, spelt out", symptoms and all(map(_SYMPTOM.fullmatch, symptoms))),
             "axis": ("names", axes or entry.get("axis", []) == []),
             "kind": ('"bug" or "intended"', kind in (("bug",), ("intended",))),
             "reason": ("a text that says why", len(reason) == 1),

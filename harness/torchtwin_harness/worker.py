@@ -162,6 +162,7 @@ class Worker:
             self.close()
             problem = hello["error"].partition("\n")[0]
             advice = "see docs/protocol.md" if self.spec.command else f"install it for {python}, or name another"
+            advice += f"; or see that it has the device {self.spec.device!r}" * bool(self.spec.device)
             raise CannotRun(f"cannot load {self.spec.name} ({problem}); {advice}")
         self._hello = hello
 

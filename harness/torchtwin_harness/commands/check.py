@@ -68,6 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
             record = checker.source.concluded(record, arguments.script)
     if problem and not record.results:
         raise problem
+    if (settings.axes or settings.without_axes) and not (record.results or record.partial or settings.shard):
+        raise CannotRun("the axis filter leaves no case; a report lists the axes under `This run`")
     publish(record, arguments.out, arguments.show)
     if problem:
         raise problem

@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -67,6 +68,10 @@ def test_a_target_that_dies_or_hangs_costs_one_case(project, misdeed, status):
         (["-k", "^ops/nothing"], "--list"),
         (["-k", "("], "regular expression"),
         (["--expectations", "absent.toml"], "absent.toml"),
+        (["--depht", "quick"], "--depht"),
+        (["--shrink-time", "nan"], "seconds"),
+        (["--out", "/dev/null/report"], "not a folder"),
+        (["-k", "^ops/neg/int8$", "--axis", "nann"], "leaves no case"),
         (["--from", "nowhere"], "torchtwin export"),
         (["--target-python", "nowhere/python"], "interpreter"),
     ],
@@ -180,6 +185,26 @@ def test_an_interrupt_leaves_a_partial_report_and_no_process(project, jobs):
         for _ in range(50):
             os.kill(int(marker.read_text()), 0)
             time.sleep(0.1)
+
+
+def test_a_full_disk_leaves_the_old_report_and_a_sound_cache(project):
+    environment = os.environ | {"TORCHTWIN_CACHE": str(project.folder / "cache")}
+    check = ["check", "-k", "^random/randperm/global$", "--shrink-time", "0", "--target"]
+    wrong = project.target("wrong", preamble="def randperm(*args, **kwargs): return torchtwin.zeros(1)")
+
+    def files():
+        return {path: path.read_bytes() for path in project.folder.glob("[rc]*/**/*") if path.is_file()}
+
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    assert project.run(*check, wrong, env=environment).returncode == 1
+    before = files()
+    assert any("findings" in path.parts for path in before)
+    done = project.run(*check, "torchtwin", "--seed", "1", env=environment, preexec_fn=fill_up)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "cannot write" in done.stderr
+    assert files() == before
 
 
 def test_another_project_runs_the_suite_and_compares_a_function(project):

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -44,20 +46,53 @@ def test_a_flood_of_output_is_survived(worker):
     assert outcome.end == "done"
 
 
-def test_children_that_a_target_leaves_are_ended(worker):
-    [outcome] = worker.run([observing(host.subprocess.Popen(["sleep", "99"]).pid)])
-    worker.close()
+def test_a_flood_without_end_is_a_timeout(worker):
+    [outcome] = worker.run([observing(host.any(host.map(host.print, host.itertools.repeat("x" * 5000))))])
+    assert outcome.end == "timeout"
+
+
+def assert_ends(pid):
     with pytest.raises(ProcessLookupError):
         for _ in range(100):
-            os.kill(outcome.observations[0].value, 0)
+            os.kill(pid, 0)
             time.sleep(0.05)
 
 
+def test_children_that_a_target_leaves_are_ended(worker):
+    [outcome] = worker.run([observing(host.subprocess.Popen(["sleep", "99"]).pid)])
+    worker.close()
+    assert_ends(outcome.observations[0].value)
+
+
+def test_a_harness_that_is_killed_leaves_no_process(worker):
+    harness = f"""
+from torchtwin_cases import Builder, host
+from torchtwin_harness.worker import TargetSpec, Worker
+worker, asking, killing = Worker({worker.spec!r}), Builder(), Builder()
+asking.observe("pids", [host.os.getpid(), host.subprocess.Popen(["sleep", "99"]).pid])
+print(*worker.run([asking.program()])[0].observations[0].value, flush=True)
+killing.do([host.os.kill(__import__("os").getpid(), 9), host.time.sleep(99)])
+worker.run([killing.program()])
+"""
+    killed = subprocess.run([sys.executable, "-c", harness], capture_output=True, text=True)
+    assert killed.returncode == -9, killed.stderr
+    server, child = map(int, killed.stdout.split())
+    assert_ends(server)
+    assert_ends(child)
+
+
 @pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="the harness reads memory use from /proc")
-def test_a_target_that_eats_memory_is_stopped(worker, monkeypatch):
+@pytest.mark.parametrize(
+    "hoard",
+    [
+        [host.bytes(b"x") * 200_000_000, host.time.sleep(9)],
+        host.subprocess.call([sys.executable, "-c", "import time; hoard = b'x' * 200_000_000; time.sleep(9)"]),
+    ],
+    ids=["itself", "through a child"],
+)
+def test_a_target_that_eats_memory_is_stopped(worker, monkeypatch, hoard):
     machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     monkeypatch.setattr("torchtwin_harness.worker._MEMORY_SHARE", 150e6 / machine)
-    hoard = [host.bytes(b"x") * 200_000_000, host.time.sleep(9)]
     worker.timeout = 5
     [outcome] = worker.run([observing(hoard)])
     assert outcome.end == "crash"
