@@ -7,9 +7,11 @@
 #include "core/parallel.h"
 #include "kernels/box_copy.h"
 #include "kernels/gemm.h"
+#include "kernels/loops.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
 #include "kernels/transpose.h"
+#include "random/engine.h"
 
 namespace tt {
 namespace {
@@ -42,8 +44,54 @@ class Block {
                     kColumns, alpha, beta, data(), kColumns});
   }
 
+  void scale(const Block& factors, int64_t rows, int64_t queries) {
+    static const Loop multiply = tuned_loop("mul", sizeof(T) == 8);
+    const int64_t runs = queries > kColumns / 2 ? 1 : rows, length = runs == 1 ? rows * kColumns : queries;
+    for (int64_t at = 0; at < runs * kColumns; at += kColumns) {
+      void* const operands[] = {data() + at, data() + at, factors.data() + at};
+      multiply(operands, length);
+    }
+  }
+
  private:
   Scratch<T> memory_;
+};
+
+// What dropout multiplies the weights of one block of queries by.
+template <class T>
+class Dropout {
+ public:
+  explicit Dropout(const Attention<T>& attention)
+      : a_(attention), kept_(a_.streams ? kColumns * a_.keys : 0), rows_(kColumns * size()), factors_(size()) {}
+
+  void draw(int64_t block, int64_t queries) {
+    if (a_.streams) RandomEngine(a_.streams[block]).fill_trials(kept_.data(), queries * a_.keys, 1 - a_.dropout);
+    queries_ = queries;
+  }
+
+  void select(int64_t first_key, int64_t keys) {
+    if (!a_.streams) return;
+    const T scale = 1 / static_cast<T>(1 - a_.dropout);
+    for (int64_t i = 0; i < queries_; ++i) {
+      const uint8_t* __restrict kept = reinterpret_cast<uint8_t*>(&kept_[i * a_.keys + first_key]);
+      T* __restrict row = &rows_[i * keys];
+      for (int64_t j = 0; j < keys; ++j) row[j] = kept[j] * scale;
+    }
+    factors_.read(rows_.data(), keys, queries_, keys_ = keys);
+  }
+
+  void apply(Block<T>& block) const {
+    if (a_.streams) block.scale(factors_, keys_, queries_);
+  }
+
+ private:
+  int64_t size() const { return a_.streams ? std::min(kKeys, a_.keys) : 0; }
+
+  const Attention<T>& a_;
+  Scratch<bool> kept_;
+  Scratch<T> rows_;
+  Block<T> factors_;
+  int64_t queries_ = 0, keys_ = 0;
 };
 
 // One head's keys and values. If they are read many times and lie spread out, they are first copied together.
@@ -102,11 +150,13 @@ void attention_forward(const Attention<T>& a) {
   const double work = 1.0 * std::min(a.queries + 8, kColumns) * a.keys * (a.key_size + a.value_size + 32);
   parallel_for(a.batch * a.heads * blocks, kTaskWork / work, [&](int64_t begin, int64_t end) {
     Head<T> head(a);
+    Dropout<T> dropout(a);
     Block<T> query(a.key_size), scores(std::min(kKeys, a.keys)), output(a.value_size);
     for (int64_t task = begin; task < end; ++task) {
       head.select(task / blocks);
       const int64_t first = task % blocks * kColumns, n = std::min(kColumns, a.queries - first);
       query.read(a.query.row(head.batch, head.head, first), a.query.row_stride, n, a.key_size);
+      dropout.draw(task, n);
       alignas(64) T peaks[kColumns], sums[kColumns] = {};
       std::fill_n(peaks, kColumns, -std::numeric_limits<T>::infinity());
       const int64_t visible = head.visible_keys(first + n), step = even_block(visible, kKeys);
@@ -115,6 +165,8 @@ void attention_forward(const Attention<T>& a) {
         head.score(scores, query, key, keys, first, n);
         tuned<AttentionKernels<T>>().advance(scores.data(), keys, n, peaks, sums, output.data(),
                                              key ? a.value_size : 0);
+        dropout.select(key, keys);
+        dropout.apply(scores);
         output.multiply(head.value.from(key, 0).transposed(), scores, a.value_size, keys, n, 1, key ? 1 : 0);
       }
       T* const statistics = a.statistics + task / blocks * 2 * a.queries + first;
@@ -139,6 +191,7 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
   // Every block of queries adds to a head's keys and values, so a head stays with one thread.
   parallel_for(a.batch * a.heads, kTaskWork / work, [&](int64_t begin, int64_t end) {
     Head<T> head(a);
+    Dropout<T> dropout(a);
     Block<T> query(a.key_size), query_sums(a.key_size), output_grad(a.value_size);
     Block<T> weights(std::min(kKeys, a.keys)), grads(std::min(kKeys, a.keys));
     Scratch<T> query_panels(round_up(a.key_size, width) * kColumns),
@@ -152,6 +205,7 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
       for (int64_t first = 0; first < a.queries; first += kColumns) {
         const int64_t n = std::min(kColumns, a.queries - first);
         query.read(rows(a.query, first), a.query.row_stride, n, a.key_size);
+        dropout.draw(number * divide_up(a.queries, kColumns) + first / kColumns, n);
         output_grad.read(rows(grad, first), grad.row_stride, n, a.value_size);
         tiles.pack_rows(query_panels.data(), rows(a.query, first), a.query.row_stride, n, a.key_size);
         tiles.pack_rows(grad_panels.data(), rows(grad, first), grad.row_stride, n, a.value_size);
@@ -173,7 +227,10 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
           };
           head.score(weights, query, key, keys, first, n);
           grads.multiply(head.value.from(key, 0), output_grad, keys, a.value_size, n, 1, 0);
+          dropout.select(key, keys);
+          dropout.apply(grads);
           tuned<AttentionKernels<T>>().differentiate(weights.data(), grads.data(), keys, n, peaks, scales, baselines);
+          dropout.apply(weights);
           add_product(value_sums.data(), a.value_size, weights, grad_panels.data(), 1);
           add_product(key_sums.data(), a.key_size, grads, query_panels.data(), a.scale);
           query_sums.multiply(head.key.from(key, 0).transposed(), grads, a.key_size, keys, n, a.scale, key ? 1 : 0);

@@ -7,6 +7,8 @@
 
 namespace tt {
 
+class RandomEngine;
+
 // A (batch, heads, rows, columns) array whose rows are contiguous.
 template <class T>
 struct Heads {
@@ -30,6 +32,10 @@ struct Attention {
   // Contiguous (batch, heads, 2, queries): each softmax's peak, then its reciprocal denominator. Their sum in
   // logarithms would be smaller, but its rounding would skew every weight when scores are large.
   T* statistics;
+  // For dropout, or null: the random stream as it stands before each block of queries of each head. Both passes draw
+  // a block's mask from there, so the whole mask is never held.
+  const RandomEngine* streams;
+  double dropout;
 };
 
 // Fills the output and the statistics, which the backward pass then reads.

@@ -1,7 +1,10 @@
 // The blocked kernel behind torchtwin/_ops/attention.py.
 #include "kernels/attention.h"
 
-#include "ops/basic.h"
+#include <memory>
+
+#include "kernels/rounding.h"
+#include "ops/sampling.h"
 
 namespace tt {
 namespace {
@@ -24,22 +27,55 @@ Heads<T> heads(const Tensor& tensor) {
   return {tensor.data<T>(), stride(0), stride(1), stride(2)};
 }
 
+using Streams = std::vector<RandomEngine>;
+
+struct Options {
+  bool causal;
+  double scale, dropout;
+  std::shared_ptr<const Streams> streams;
+};
+
 struct Operands {
   Tensor query, key, value, mask, output, statistics;
 
   template <class T>
-  Attention<T> describe(bool causal, double scale) const {
-    return {query.size(0), query.size(1),         query.size(2),       key.size(2),           key.size(3),
-            value.size(3), heads<const T>(query), heads<const T>(key), heads<const T>(value), heads<const T>(mask),
-            causal,        static_cast<T>(scale), heads<T>(output),    statistics.data<T>()};
+  Attention<T> describe(const Options& options) const {
+    return {query.size(0),         query.size(1),        query.size(2),
+            key.size(2),           key.size(3),          value.size(3),
+            heads<const T>(query), heads<const T>(key),  heads<const T>(value),
+            heads<const T>(mask),  options.causal,       static_cast<T>(options.scale),
+            heads<T>(output),      statistics.data<T>(), options.streams ? options.streams->data() : nullptr,
+            options.dropout};
   }
   int64_t work() const { return query.numel() * key.size(2) / 16; }
 };
 
-void backward(Backward& b, bool causal, double scale) {
+// Takes the global stream past a dropout mask for all the weights, and keeps a copy of it from before each block.
+std::shared_ptr<Streams> fork_streams(int64_t heads, int64_t queries, int64_t keys) {
+  const auto streams = std::make_shared<Streams>();
+  streams->reserve(heads * divide_up(queries, kAttentionColumns));
+  RandomEngine& engine = engine_of("dropout", {});
+  for (int64_t head = 0; head < heads; ++head) {
+    for (int64_t first = 0; first < queries; first += kAttentionColumns) {
+      streams->push_back(engine);
+      engine.skip_trials(std::min(kAttentionColumns, queries - first) * keys);
+    }
+  }
+  return streams;
+}
+
+Tensor dropout_factors(const Options& options, const Tensor& query, const Tensor& key) {
+  const Tensor kept = empty({query.size(0), query.size(1), query.size(2), key.size(2)}, DType::Bool);
+  RandomEngine(options.streams->front()).fill_trials(kept.data<bool>(), kept.numel(), 1 - options.dropout);
+  return to(kept, query.dtype()) / (1 - options.dropout);
+}
+
+void backward(Backward& b, const Options& options) {
   if (grad_enabled()) {
-    const auto slopes = call<TensorList>("_attention_gradients", b.grad(), b.saved(0), b.saved(1), b.saved(2),
-                                         b.saved(3), causal, scale);
+    const Tensor query = b.saved(0), key = b.saved(1);
+    const Tensor factors = options.streams ? dropout_factors(options, query, key) : Tensor();
+    const auto slopes = call<TensorList>("_attention_gradients", b.grad(), query, key, b.saved(2), b.saved(3), factors,
+                                         options.causal, options.scale);
     for (int i = 0; i < 3; ++i) b.give(i, slopes[i]);
     return;
   }
@@ -48,7 +84,7 @@ void backward(Backward& b, bool causal, double scale) {
   const Tensor grad = with_contiguous_rows(b.grad());
   b.give(0, empty_rows_like(x.query)), b.give(1, empty_rows_like(x.key)), b.give(2, empty_rows_like(x.value));
   dispatch<kWideFloats>("attention", grad.dtype(), [&]<class T>() {
-    const Attention<T> attention = x.describe<T>(causal, scale);
+    const Attention<T> attention = x.describe<T>(options);
     const Heads<T> slopes[] = {heads<T>(b.results[0]), heads<T>(b.results[1]), heads<T>(b.results[2])};
     const Heads<const T> grads = heads<const T>(grad);
     const Unlocked unlocked(x.work(), {x.query, x.key, x.value, x.output, grad}, x.mask);
@@ -57,7 +93,8 @@ void backward(Backward& b, bool causal, double scale) {
 }
 
 Tensor blocked_attention(const Tensor& query, const Tensor& key, const Tensor& value, const OptionalTensor& mask,
-                         bool causal, double scale) {
+                         bool causal, double scale, double dropout) {
+  require(dropout >= 0 && dropout < 1, "attention: dropout must be from 0 to below 1, got ", dropout);
   for (const Tensor& tensor : {query, key, value, static_cast<const Tensor&>(mask)}) {
     if (!tensor) continue;
     require(tensor.dim() == 4 && tensor.numel() && tensor.dtype() == query.dtype(),
@@ -82,19 +119,21 @@ Tensor blocked_attention(const Tensor& query, const Tensor& key, const Tensor& v
              with_contiguous_rows(mask),
              {},
              empty({batch, count, 2, queries}, query.dtype())};
-  x.output = value.size(3) == key.size(3) ? empty_rows_like(x.query)
-                                          : empty({batch, count, queries, value.size(3)}, query.dtype());
+  const Options options{causal, scale, dropout, dropout > 0 ? fork_streams(batch * count, queries, keys) : nullptr};
+  x.output = value.size(3) == key.size(3) && dropout == 0
+                 ? empty_rows_like(x.query)
+                 : empty({batch, count, queries, value.size(3)}, query.dtype());
   dispatch<kWideFloats>("attention", query.dtype(), [&]<class T>() {
-    const Attention<T> attention = x.describe<T>(causal, scale);
+    const Attention<T> attention = x.describe<T>(options);
     const Unlocked unlocked(x.work(), {x.query, x.key, x.value}, x.mask);
     attention_forward(attention);
   });
   recording.save(query).save(key).save(value).save(mask).save(x.output).save(x.statistics);
-  return recording.finish(x.output, [=](Backward& b) { backward(b, causal, scale); });
+  return recording.finish(x.output, [options](Backward& b) { backward(b, options); });
 }
 
 const Family family([] {
-  def("_blocked_attention(query, key, value, mask, is_causal, scale)", blocked_attention, kFunction);
+  def("_blocked_attention(query, key, value, mask, is_causal, scale, dropout)", blocked_attention, kFunction);
 });
 
 }  // namespace

@@ -120,6 +120,16 @@ void RandomEngine::fill_trials(bool* to, int64_t n, double p) {
   consume<2>(n, [&](int64_t first, const uint32_t* words, int64_t count) { trials(to + first, words, count, p); });
 }
 
+void RandomEngine::skip_trials(int64_t n) {
+  int64_t position = position_ + 2 * n;
+  if (position > kTwisterWords) {
+    for (; position > 2 * kTwisterWords; position -= kTwisterWords) tuned<TwisterKernels>().twist(state_);
+    advance();
+    position -= kTwisterWords;
+  }
+  position_ = position;
+}
+
 uint64_t fresh_seed() {
   uint64_t seed;
   if (getentropy(&seed, sizeof seed) != 0) throw std::runtime_error("seed: the operating system gave no entropy");

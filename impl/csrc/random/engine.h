@@ -37,6 +37,8 @@ class RandomEngine {
   void fill_uniform(float* to, int64_t n);
   void fill_uniform(double* to, int64_t n);
   void fill_trials(bool* to, int64_t n, double p);
+  // Moves on as fill_trials would, several times as fast.
+  void skip_trials(int64_t n);
 
  private:
   void advance();

@@ -50,16 +50,27 @@ def _softmax(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
 
 @op()
 def _attention_gradients(
-    grad: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float
+    grad: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: Tensor | None,
+    is_causal: bool,
+    scale: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The blocked kernel's gradients in ordinary ops, for when they are to be differentiated again."""
-    weights = _weights(query, key, mask, is_causal, scale)
+    kept = weights = _weights(query, key, mask, is_causal, scale)
     by_weight = grad @ value.transpose(-1, -2)
+    if dropout is not None:
+        kept, by_weight = weights * dropout, by_weight * dropout
     by_score = weights * (by_weight - (weights * by_weight).sum(-1, keepdim=True)) * scale
-    return by_score @ key, by_score.transpose(-1, -2) @ query, weights.transpose(-1, -2) @ grad
+    return by_score @ key, by_score.transpose(-1, -2) @ query, kept.transpose(-1, -2) @ grad
 
 
-def _in_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float) -> Tensor:
+def _in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float, dropout: float
+) -> Tensor:
     """Brings any batch dimensions to the kernel's two."""
     batch = query.shape[:-2]
     if not batch == key.shape[:-2] == value.shape[:-2]:
@@ -76,8 +87,19 @@ def _in_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, i
             mask = mask.expand(*mask.shape[:-1], keys).contiguous()
         mask = stacked(mask, query.shape[-2], keys)
     query, key, value = (stacked(x, *x.shape[-2:]) for x in (query, key, value))
-    result = torch._blocked_attention(query, key, value, mask, is_causal, scale)
+    result = torch._blocked_attention(query, key, value, mask, is_causal, scale, dropout)
     return result if len(batch) == 2 else result.contiguous().view(*batch, *result.shape[-2:])
+
+
+def _needs_whole_matrix(query: Tensor, key: Tensor, value: Tensor, dropout: float, is_causal: bool) -> bool:
+    if query.is_meta:
+        return dropout > 0
+    # The kernel draws a mask for each of the result's heads, which is too many if the values alone have them.
+    if dropout >= 1 or (dropout > 0 and (query.shape[-2] == 1 or query.shape[:-2] != value.shape[:-2])):
+        return True
+    # For these calls PyTorch adds −∞ to the hidden scores, so one that is not finite spoils its row.
+    adds_mask = is_causal and (dropout > 0 or query.dim() != 4)
+    return adds_mask and not math.isfinite(query.detach().sum() + key.detach().sum())
 
 
 @op("nn.functional.")
@@ -94,7 +116,7 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """softmax(query keyᵀ × scale + mask) value.
 
-    Memory is linear in the length, except with dropout or a mask that requires grad, which need the whole matrix.
+    Memory is linear in the length, except with a mask that requires grad, which needs the whole matrix.
     """
     _check(query, key, value, attn_mask)
     if is_causal and attn_mask is not None and (query.dim() != 4 or dropout_p > 0):
@@ -115,12 +137,12 @@ def scaled_dot_product_attention(
     if not (query.numel() and key.numel() and value.numel()):
         # The sums tie the zeros into the graph.
         result = query.new_zeros((*query.shape[:-1], value.shape[-1])) + (query.sum() + key.sum() + value.sum()) * 0
-    elif dropout_p > 0 or learns_mask:
+    elif learns_mask or _needs_whole_matrix(query, key, value, dropout_p, is_causal):
         weights = _weights(query, key, mask, is_causal, scale)
         result = (torch.dropout(weights, dropout_p, True) if dropout_p > 0 else weights) @ value
     elif query.shape[-2] == 1:
         # The kernel spreads queries over its lanes, so a single one is better served by plain products.
         result = _softmax((query * scale) @ key.transpose(-1, -2), mask, is_causal) @ value
     else:
-        result = _in_blocks(query, key, value, mask, is_causal, scale)
+        result = _in_blocks(query, key, value, mask, is_causal, scale, max(dropout_p, 0))
     return result if working is dtype else result.to(dtype)
