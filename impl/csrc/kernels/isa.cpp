@@ -9,21 +9,8 @@ namespace {
 
 constexpr const char* kNames[] = {"portable", "avx2", "avx512"};
 
-Isa widest_supported() {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  // Every CPU with AVX2 and FMA also has the float16 conversions.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::portable;
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  return avx512 ? Isa::avx512 : Isa::avx2;
-#else
-  return Isa::portable;
-#endif
-}
-
 Isa choose() {
-  const Isa widest = widest_supported();
+  const Isa widest = widest_isa();
   const char* forced = std::getenv("TORCHTWIN_ISA");
   if (!forced || !*forced) return widest;
   std::string choices;
@@ -35,6 +22,19 @@ Isa choose() {
 }
 
 }  // namespace
+
+Isa widest_isa() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  // Every CPU with AVX2 and FMA also has the float16 conversions.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::portable;
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  return avx512 ? Isa::avx512 : Isa::avx2;
+#else
+  return Isa::portable;
+#endif
+}
 
 Isa current_isa() {
   static const Isa isa = choose();

@@ -8,7 +8,9 @@ namespace tt {
 
 enum class Isa { portable, avx2, avx512 };
 
-// The widest set that this CPU runs, or the one that TORCHTWIN_ISA names.
+// The widest set that this CPU runs.
+Isa widest_isa();
+// That set, or the one that TORCHTWIN_ISA names.
 // Throws std::runtime_error if that name is unknown or the CPU lacks the set.
 Isa current_isa();
 const char* instruction_set();

@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "kernels/isa.h"
 #include "ops/basic.h"
 #include "ops/spatial.h"
 
@@ -157,7 +158,7 @@ bool keeps_volume_format(const Tensor& input, const Tensor& weight, const Option
   const Dims stride = per_dimension("convolution", "stride", options.stride, 3, 1);
   const Dims extra = per_dimension("convolution", "output_padding", options.output_padding, 3, 0);
   if (extra[0] >= stride[0] || extra[1] >= stride[1] || extra[2] >= stride[2]) return false;
-  if (input.dtype() != DType::Float32) return input.dtype() == DType::BFloat16;
+  if (input.dtype() != DType::Float32) return input.dtype() == DType::BFloat16 && widest_isa() == Isa::avx512;
   return options.groups > 1 || input.size(0) > 1 || std::min(weight.size(3), weight.size(4)) > 3 ||
          input.numel() > 20480 * input.size(4);
 }

@@ -107,6 +107,8 @@ Tensor likelihood_loss(const char* op, const Tensor& input, const Tensor& target
   require(target.dtype() == DType::Int64 || (target.dtype() == DType::UInt8 && rank <= 2), op,
           ": class indices must be int64, got ", target.dtype());
   const int64_t classes = input.size(class_dim(input));
+  require(classes || !target.numel() || rank <= 2 || rank == 4, op, ": an input of shape ", input.sizes(),
+          " has no classes");
   if (weight) {
     require(weight.dim() <= 1 && weight.numel() == classes, op, ": needs a weight for each of ", classes,
             " classes, got shape ", weight.sizes());

@@ -102,17 +102,18 @@ Tensor div(const Operand& input, const Operand& other, std::optional<std::string
   return deliver("div", whole, into);
 }
 
+// As in PyTorch, the lowest number keeps its sign, and may pass it on to the result.
 template <class T>
 T greatest_divisor(T a, T b) {
-  using Size = std::make_unsigned_t<T>;
-  const auto size = [](T x) { return static_cast<Size>(std::cmp_less(x, 0) ? -x : x); };
-  return std::gcd(size(a), size(b));
+  for (T* x : {&a, &b}) *x = std::cmp_less(*x, 0) ? -*x : *x;
+  while (a != 0) b = std::exchange(a, std::cmp_equal(a, -1) ? 0 : b % a);
+  return b;
 }
 
 template <class T>
 T least_multiple(T a, T b) {
   const T divisor = greatest_divisor(a, b);
-  const auto product = divisor ? a / divisor * b : 0;
+  const auto product = std::cmp_equal(divisor, -1) ? a * b : divisor ? a / divisor * b : 0;
   return product < 0 ? -product : product;
 }
 

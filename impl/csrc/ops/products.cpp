@@ -182,6 +182,8 @@ Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, const Scal
 Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha) {
   require_ranks("addbmm", a, 3, b, 3);
   require(a.size(2) == b.size(1), "addbmm: shapes ", a.sizes(), " and ", b.sizes(), " cannot be multiplied");
+  require(a.size(0) || is_inexact(input.dtype()) || !beta.is_inexact() || beta.to<double>() == 0,
+          "addbmm: with no batch, a tensor of ", input.dtype(), " cannot be scaled by a floating-point beta");
   const Tensor wide = reshape(transpose(a, 0, 1), {a.size(1), a.size(0) * a.size(2)});
   return product({"addbmm", "AddbmmBackward0", false, alpha, beta}, wide, as_one_matrix(b), input);
 }

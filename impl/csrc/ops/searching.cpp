@@ -94,9 +94,9 @@ Tensor row_order(const Tensor& input) {
     std::sort(out, out + count, [=](int64_t a, int64_t b) {
       for (int64_t j = 0; j < width; ++j) {
         const T x = data[a * width + j], y = data[b * width + j];
-        if (x != y && (x == x || y == y)) return x < y || y != y;
+        if (x < y || x > y) return x < y;  // A NaN ties with everything, as in PyTorch.
       }
-      return a < b;
+      return false;
     });
   });
   return order;

@@ -54,6 +54,7 @@ double zeta(double s, double q) {
   // Terms this far below zero add less than those near it can show.
   if (q < -1e7) q = q - std::ceil(q) - 1e7;
   double sum = 0, term = std::pow(q, -s);
+  if (q > 1 && term == 0) return s > 2.52e13 ? NAN : 0;  // as in PyTorch, whose series overflows past that
   for (; q < kLarge + s; term = std::pow(++q, -s)) {
     sum += term;
     if (q > 0 && (term <= std::abs(sum) * 1e-17 || !std::isfinite(sum))) return sum;

@@ -33,7 +33,9 @@ def native_group_norm(
     mean = rough.squeeze(-1) + (values - rough).mean(-1)
     rstd = ((values - mean.unsqueeze(-1)).square().mean(-1) + eps).rsqrt()
     dtype = next(tensor.dtype for tensor in (weight, bias, input) if tensor is not None)
-    return result, mean.to(dtype), rstd.to(dtype)
+    # The statistics require grad if any operand does, as the results of one node do in PyTorch.
+    tie = sum(tensor[:0].sum() for tensor in (weight, bias) if tensor is not None)
+    return result, (mean + tie).to(dtype), (rstd + tie).to(dtype)
 
 
 @op()

@@ -209,6 +209,18 @@ def _fractional_starts(samples: Tensor, room: int, count: int) -> Tensor:
     return starts
 
 
+def _max_of_nothing(input: Tensor, starts: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """PyTorch takes empty windows. Each gives −∞, and the index of its start."""
+    planes = input.flatten(-len(starts))
+    indices = starts[0]
+    for size, along in zip(input.shape[1 - len(starts) :], starts[1:]):
+        indices = (indices.unsqueeze(2) * size + along.unsqueeze(1)).flatten(1)
+    indices = indices.view(*planes.shape[:-1], indices.size(1))
+    values = planes.gather(-1, indices.clamp(max=planes.size(-1) - 1)) - math.inf
+    counts = [along.size(1) for along in starts]
+    return values.unflatten(-1, counts), indices.unflatten(-1, counts)
+
+
 def _declare_fractional(rank: int) -> None:
     name = f"fractional_max_pool{rank}d"
 
@@ -246,6 +258,8 @@ def _declare_fractional(rank: int) -> None:
             # In two dimensions the width's sample comes first.
             along = samples.detach()[: planes[0], :, 1 - d if rank == 2 else d]
             starts.append(_fractional_starts(along, size - width, count))
+        if 0 in kernel:
+            return _max_of_nothing(input, starts)
         values, indices = torch._max_from_starts(name, input, kernel, starts)
         return values, indices
 

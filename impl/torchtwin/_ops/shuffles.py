@@ -41,6 +41,8 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     *batch, channels, height, width = input.shape
     if height % r or width % r:
         raise RuntimeError(f"pixel_unshuffle: an image of {height} × {width} does not divide by {r}")
+    if not input.numel():  # PyTorch leaves its shape as it is
+        return input.clone()
     blocks = input.unflatten(-1, (width // r, r)).unflatten(-3, (height // r, r)).movedim((-3, -1), (-4, -3))
     return _relaid(blocks, (*batch, channels * r * r, height // r, width // r), input)
 

@@ -52,19 +52,15 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     return tensor_of(values, input, input.dtype.to_real())
 
 
-def _general(name: str, matrices: Tensor) -> Any:
-    require_factorable(name, matrices, square=True)
-    if not matrices.is_meta and not matrices.isfinite().all():
-        raise RuntimeError(f"{name}: a matrix holds NaN or an infinity")
-    return array_of(matrices)
-
-
 @op("linalg.", out="cast", returns="eigenvalues eigenvectors")
 def eig(input: Tensor) -> tuple[Tensor, Tensor]:
     """Complex eigenvalues, in no fixed order, and their vectors of length 1."""
     import numpy as np
 
-    values, vectors = converged("linalg.eig", np.linalg.eig, _general("linalg.eig", input))
+    require_factorable("linalg.eig", input, square=True)
+    if not input.is_meta and not input.isfinite().all():
+        raise RuntimeError("linalg.eig: a matrix holds NaN or an infinity")
+    values, vectors = converged("linalg.eig", np.linalg.eig, array_of(input))
     dtype = input.dtype.to_complex()
     return tensor_of(values, input, dtype), matrices_of(vectors, input, dtype)
 
@@ -85,10 +81,14 @@ def _(grad: tuple[Tensor | None, Tensor | None], input: Tensor, result: tuple[Te
 
 @op("linalg.", out="cast")
 def eigvals(input: Tensor) -> Tensor:
-    """The complex eigenvalues, in no fixed order."""
+    """The complex eigenvalues, in no fixed order. Those of a matrix that is not finite are NaN."""
     import numpy as np
 
     if needs_history(input):
         return eig(input)[0]
-    values = converged("linalg.eigvals", np.linalg.eigvals, _general("linalg.eigvals", input))
+    require_factorable("linalg.eigvals", input, square=True)
+    matrices = array_of(input)
+    finite = np.isfinite(matrices).all((-2, -1))[..., None]
+    values = converged("linalg.eigvals", np.linalg.eigvals, np.where(finite[..., None], matrices, 0))
+    values = np.where(finite, values, complex(np.nan, np.nan))
     return tensor_of(values, input, input.dtype.to_complex())

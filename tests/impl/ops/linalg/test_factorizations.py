@@ -69,7 +69,7 @@ def test_a_failure_names_its_matrix_and_the_ex_form_reports_it():
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
-@pytest.mark.parametrize("function", [linalg.svd, linalg.eig, linalg.eigvals, linalg.pinv])
+@pytest.mark.parametrize("function", [linalg.svd, linalg.eig, linalg.pinv])
 def test_iterations_refuse_what_is_not_finite(function, value):
     with pytest.raises(RuntimeError, match="NaN or an infinity"):
         function(torch.full((4, 4), value))

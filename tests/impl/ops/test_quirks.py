@@ -1,0 +1,48 @@
+"""Corners in which PyTorch's answer is not the obvious one."""
+
+import math
+
+import numpy as np
+import pytest
+import torch as pytorch
+
+import torchtwin
+
+NAN, INF = math.nan, math.inf
+
+CALLS = {
+    "gcd of the lowest number": lambda t: t.gcd(t.tensor([-(2**63)] * 4), t.tensor([0, 7, 6, 1])),
+    "zeta of a huge exponent": lambda t: t.special.zeta(t.tensor([1e13, 1e14, INF]), t.tensor([2.0, 2.0, 1.0])),
+    "mode among NaNs": lambda t: t.tensor([[1.0, NAN, 1.0, 0.0, NAN, 0.0], [NAN, 2.0, 1.0, NAN, 2.0, 1.0]]).mode()[0],
+    "unique rows with NaNs": lambda t: t.tensor([[1.0, 0.0], [NAN, 0.0], [1.0, 0.0], [0.0, NAN]]).unique(dim=0),
+    "pixel_unshuffle of nothing": lambda t: t.nn.functional.pixel_unshuffle(t.empty(1, 0, 6, 6), 3),
+    "addbmm of no batch": lambda t: t.addbmm(*(t.ones(s).long() for s in ((1, 1), (0, 1, 1), (0, 1, 1))), beta=0.5),
+    "cross_entropy of no classes": lambda t: t.nn.functional.cross_entropy(t.empty(1, 0, 1), t.tensor([[0]])),
+    "group norm statistics": lambda t: t.tensor(
+        t.native_group_norm(t.ones(1, 2, 2), t.ones(2, requires_grad=True), None, 1, 2, 2, 1, 1e-5)[1].requires_grad
+    ),
+    "fractional pooling of empty windows": lambda t: t.nn.functional.fractional_max_pool2d(
+        t.ones(1, 2, 3, 3), (2, 0), (1, 2), return_indices=True, _random_samples=t.full((1, 2, 2), 0.5)
+    )[1],
+    "causal attention with a hidden infinity": lambda t: t.nn.functional.scaled_dot_product_attention(
+        t.tensor([[-INF], [2.0]]), t.tensor([[7.0], [-4.0]]), t.ones(2, 1), is_causal=True
+    ),
+}
+
+
+def outcome(call, library):
+    try:
+        return call(library).numpy()
+    except (RuntimeError, IndexError) as error:
+        return np.array(type(error).__name__)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_answer_is_pytorchs(name):
+    np.testing.assert_array_equal(outcome(CALLS[name], torchtwin), outcome(CALLS[name], pytorch), strict=True)
+
+
+def test_eigenvalues_of_a_matrix_that_is_not_finite_are_nan():
+    values = torchtwin.linalg.eigvals(torchtwin.tensor([[[2.0, 0.0], [0.0, 2.0]], [[NAN, 0.0], [0.0, 1.0]]]))
+    assert values[0].tolist() == [2, 2]
+    assert values[1].isnan().all()
