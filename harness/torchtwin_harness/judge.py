@@ -91,7 +91,10 @@ class Judge:
                 # What follows a fault of the reference's own says nothing about the target.
                 yield Verdict("invalid", "crash", f"the reference failed ({ours.value})", ours.step)
                 return
-            if ours.label != theirs.label:
+            if ours.rule and ours.rule.symptom == "version" and "out" in self.case.axes and ours.value is False:
+                if theirs.value is True:
+                    yield Verdict("invalid", "inconsistent", "the reference does not count its write to out", ours.step)
+            elif ours.label != theirs.label:
                 message = f"observed {theirs.label!r} where {ours.label!r} was due"
                 yield Verdict("diverge", "structure", message, ours.step)
             elif ours.value != theirs.value or (audited and index == 0) or type(ours.value) is not TensorValue:
@@ -279,7 +282,10 @@ def _as_close(
         # Which element of a sum gets the worst rounding is chance, so the worst stands for all.
         worst = reference_error.max(initial=0.0, where=finite)
         # An error as large as the result itself is no rounding: the wider program computed something else.
-        reference_error = np.full(expected.shape, worst if worst <= numerics.largest(precise) / 8 + allowed[1] else 0.0)
+        # But where the terms cancel altogether, rounding is all that there is.
+        size = numerics.largest(precise)
+        is_rounding = worst <= size / 8 + allowed[1] or size < worst * 1e-6
+        reference_error = np.full(expected.shape, worst if is_rounding else 0.0)
     near = finite & (numerics.error(actual, precise) <= _ALLOWED_ERROR_RATIO * reference_error)
     return np.asarray(near | ~numerics.outside(actual, precise, allowed))
 

@@ -1,4 +1,4 @@
-"""Other programs whose answers from the reference bear on a case: in higher precision, and in other layouts."""
+"""Other programs whose answers from the reference bear on a case: in higher precision, other layouts and so on."""
 
 from __future__ import annotations
 
@@ -10,7 +10,21 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.layouts import contiguous, relaid
-from torchtwin_cases.program import Attr, Call, Host, Let, Lib, Program, With, map_tensors, rewrite, walk
+from torchtwin_cases.program import (
+    Attr,
+    Call,
+    Function,
+    Host,
+    Let,
+    Lib,
+    Observe,
+    Program,
+    Var,
+    With,
+    map_tensors,
+    rewrite,
+    walk,
+)
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, Recipe
 
@@ -18,7 +32,7 @@ from .tolerances import POINTWISE
 
 _WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
 # Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
-_DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|[A-Z](?!arameter))|^r?sample$")
+_DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|(?!Parameter|PairwiseDistance|.*Options)[A-Z])|^r?sample$")
 # A dropout mask is the same in every dtype.
 _MASKS = re.compile(r"^nn\.functional\..*(dropout|attention)")
 _LONG = 64  # elements, enough for PyTorch's widest vector loop
@@ -53,6 +67,41 @@ def repeated(program: Program) -> list[Program]:
     """The same program on several threads, once where new memory holds large numbers and once where it holds zeros."""
     disturbed = Host("torchtwin_harness.disturbance.disturbed")
     return [Program((With(Call(disturbed, (Lib(""), pattern)), program.steps),)) for pattern in (0xB5, 0xFF)]
+
+
+def without_out(case: Case) -> Program | None:
+    """For a call with `out=`, the plain call and the observation of its result."""
+    steps = case.program.steps
+    first = next((index for index, step in enumerate(steps) if type(step) is Observe), None)
+    if "out" not in case.axes or first is None:
+        return None
+
+    def plain(node: Any) -> Any:
+        if type(node) is not Call:
+            return node
+        return replace(node, kwargs={key: value for key, value in node.kwargs.items() if key != "out"})
+
+    return Program(rewrite(steps[: first + 1], plain))
+
+
+def gradient_check(case: Case, second: bool) -> Program | None:
+    """A program that observes whether the op's first or second derivative agrees with finite differences.
+
+    Some derivatives differ from those on purpose, so it is only for ops that PyTorch expects to fail that check.
+    """
+    program = widened(case.program) if "unsound_gradient" in case.axes else None
+    lets = [step for step in program.steps if type(step) is Let] if program else []
+    end = next((index for index, step in enumerate(lets) if step.name == "result"), None)
+    if end is None:
+        return None
+    default_dtype, *lets = map_tensors(
+        lets[: end + 1], lambda data: contiguous(data) if 0 in (data.strides or ()) else data
+    )
+    leaves = {step.name: step.value for step in lets if type(step.value) is Data and step.value.requires_grad}
+    function = Function(tuple(leaves), tuple(step for step in lets if step.name not in leaves), Var("result"))
+    check = Lib("autograd.gradgradcheck" if second else "autograd.gradcheck")
+    options = {"raise_exception": False, "fast_mode": True, "check_undefined_grad": False}
+    return Program((default_dtype, Observe("agrees", Call(check, (function, tuple(leaves.values())), options))))
 
 
 def rearranged(case: Case) -> list[Program]:

@@ -97,21 +97,30 @@ class Bench:
             return Trial(case, PASS, (expected, actual))
         judge = self.judge(case, wire.unpack_outcome(expected))
         verdict = judge.verdict(wire.unpack_outcome(actual))
-        if (verdict.differing is not None or verdict.symptom in _BY_CHANCE) and not case.readback:
-            verdict = self._wavering(case, judge.expected, verdict) or verdict
+        if verdict.status == "diverge" and not case.readback and (fault := self._own_fault(judge, verdict)):
+            verdict = Verdict("invalid", "inconsistent", f"the reference {fault}")
         return Trial(case, verdict, (expected, actual))
 
-    def _wavering(self, case: Case, expected: Outcome, verdict: Verdict) -> Verdict | None:
-        """An invalid verdict, if the reference can be made to differ from itself as the target does."""
-        if verdict.status != "diverge":
-            return None
+    def _own_fault(self, judge: Judge, verdict: Verdict) -> str:
+        """How the reference differs from itself where the target differs from it, if it does."""
+        case = judge.case
+        strict = Judge(case, judge.expected, lambda program: Outcome())  # with no rerun to acquit it
+
+        def difference(program: Program | None) -> str:
+            own = strict.verdict(self.ask(program)) if program else PASS
+            alike = (own.symptom, own.observation) == (verdict.symptom, verdict.observation)
+            return own.message if alike or own.status == "crash" else ""
+
+        if verdict.symptom in ("value", "shape") and (how := difference(reruns.without_out(case))):
+            return f"gives another result without out= ({how})"
+        check = verdict.symptom.endswith("gradient") and reruns.gradient_check(case, verdict.symptom != "gradient")
+        if check and [seen.value for seen in self.ask(check).observations] == [False]:
+            return "has a derivative that fails its own check against finite differences"
+        if verdict.differing is None and verdict.symptom not in _BY_CHANCE:
+            return ""
         self.reference.distrust()
-        strict = Judge(case, expected, lambda program: Outcome())  # with no rerun to acquit it
-        for program in reruns.repeated(case.reference or case.program):
-            own = strict.verdict(self.ask(program))
-            if own.status == "crash" or (own.symptom, own.observation) == (verdict.symptom, verdict.observation):
-                return Verdict("invalid", "inconsistent", f"the reference differs from run to run ({own.message})")
-        return None
+        how = next(filter(None, map(difference, reruns.repeated(case.reference or case.program))), "")
+        return how and f"differs from run to run ({how})"
 
     def _read_back(self, readback: Program, packed: bytes) -> bytes:
         bindings = [Let(seen.label, seen.value) for seen in wire.unpack_outcome(packed).observations]

@@ -98,6 +98,7 @@ class Assembler:
         if leaves and smooth:
             (self._backward if order == 1 else self._twice_backward)(b, smooth, leaves, upstream)
             axes += ("gradient" if order == 1 else "second_gradient",)
+            axes += ("unsound_gradient",) * (order in entry.unsound_orders)
         layout_free = not (self._draws(sample) or traits.reads_storage(entry.path))
         layout_free &= judged.kind != "metadata"
         return Case(b.program(), axes, judged, expect, generated="database" not in axes, layout_free=layout_free)

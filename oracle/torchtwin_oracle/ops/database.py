@@ -6,6 +6,7 @@ import inspect
 import itertools
 import random
 import re
+import unittest
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -78,6 +79,7 @@ def _entry(op: Any) -> dict[str, Any]:
         "dtypes": _names(op.supported_dtypes("cpu")),
         "differentiable": _differentiable(op),
         "twice_differentiable": bool(op.supports_gradgrad),
+        "unsound_orders": _unsound_orders(op),
         "is_function": callable(_resolve(op.name)),
         "has_method": callable(getattr(torch.Tensor, op.name, None)),
         "has_inplace": callable(getattr(torch.Tensor, f"{op.name}_", None)),
@@ -87,6 +89,12 @@ def _entry(op: Any) -> dict[str, Any]:
         "parameters": tuple(parameters),
         "defaults": {name: value for name, value in parameters.items() if type(value) in (bool, int, float, str)},
     }
+
+
+def _unsound_orders(op: Any) -> tuple[int, ...]:
+    notes = [note for note in op.decorators if getattr(note, "cls_name", None) == "TestBwdGradients"]
+    excused = {note.test_name for note in notes if unittest.expectedFailure in note.decorators}
+    return (1, 2) if "test_fn_grad" in excused else (2,) * ("test_fn_gradgrad" in excused)
 
 
 def _resolve(path: str) -> Any:

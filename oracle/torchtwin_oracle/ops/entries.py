@@ -21,6 +21,7 @@ class Entry:
     dtypes: tuple[str, ...]
     differentiable: tuple[str, ...]
     twice_differentiable: bool
+    unsound_orders: tuple[int, ...]  # of the derivatives that PyTorch's own tests expect to be wrong
     is_function: bool
     has_method: bool
     has_inplace: bool

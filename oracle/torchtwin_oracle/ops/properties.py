@@ -71,6 +71,17 @@ def _sorted(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     return Properties({"values": y}, []) if np.unique(elements).size < elements.size else None
 
 
+def _distinct(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
+    """Each NaN is listed, and any of them will do for an element that is NaN."""
+    if not sample.kwargs.get("return_inverse") or sample.kwargs.get("dim") is not None:
+        return None
+    if not np.isnan(sample.tensors[0].array()).any():
+        return None
+    inverse = _values(y[1])
+    unique = {"values": y[0], "values at the inverse": _values(y[0])[inverse], "inverse": numpy.sort(inverse, None)}
+    return Properties(unique | ({"counts": y[2]} if len(sample.outputs) > 2 else {}))
+
+
 def _svd(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     if _option(entry, sample, "compute_uv", True) is False:
         return None
@@ -125,6 +136,7 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
     "linalg.eigh": _eigh,
     "msort": _sorted,
+    "unique": _distinct,
 }
 
 

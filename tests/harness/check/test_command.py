@@ -243,3 +243,10 @@ def test_a_failure_that_needs_an_earlier_call_is_a_finding(project):
 def test_where_pytorch_reads_or_writes_out_of_bounds_it_is_not_a_finding_about_the_target(project):
     ids = "^ops/(lu_unpack/errors|median/int16|nn.functional.embedding_bag/float32)"
     assert project.run("check", "--target", "torch", "-k", ids, "--axis", "bad_shape|expanded|empty").returncode == 0
+
+
+def test_where_pytorch_contradicts_itself_the_case_is_invalid(project):
+    ids = "^ops/(as_strided_scatter|kron|fft.ihfftn)/float32"
+    assert project.run("check", "-k", ids, "--no-expectations").returncode == 0
+    messages = " ".join(finding["message"] for finding in project.report()["findings"])
+    assert "finite differences" in messages and "does not count its write" in messages

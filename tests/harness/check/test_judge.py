@@ -102,3 +102,10 @@ def test_a_correct_product_in_another_order_passes():
     judge = Judge(case, run(case.program, Adapter(pytorch)), lambda program: Outcome())
     assert judge.verdict(outcome(tensor(sum(np.outer(a[:, k], b[k]) for k in range(512))))).status == "pass"
     assert judge.verdict(outcome(tensor(a[:, 1:] @ b[1:]))).status == "diverge"
+
+
+def test_rounding_is_all_there_is_to_a_sum_that_cancels():
+    sums = Rule("reduction")
+    assert judged(tensor([0.01]), tensor([-0.02]), precise=[1e-12], rule=sums) == "by precision"
+    assert judged(tensor([0.01]), tensor([0.05]), precise=[1e-12], rule=sums) == "value"
+    assert judged(tensor([0.01]), tensor([-0.02]), precise=[0.002], rule=sums) == "value"
