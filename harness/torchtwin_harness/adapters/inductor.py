@@ -15,6 +15,15 @@ from torchtwin_cases.source import Printer
 from ..families import form
 from . import compiling
 
+_BOTH_WAYS = """\
+for way, compile in [("eager:", lambda function: function), ("compiled:", torch.compile)]:
+    print(way)
+    try:
+        run(compile)
+    except Exception as error:
+        print(repr(error))
+"""
+
 
 class Inductor(Adapter):
     """Each op is a graph of its own. One that Dynamo cannot trace is `unsupported`, and never runs eagerly instead."""
@@ -46,13 +55,11 @@ class Inductor(Adapter):
             [
                 f"import {', '.join(sorted(printer.imports | {'torch', 'torch._inductor.config'}))}",
                 "torch._inductor.config.fallback_random = True",
-                "torch.set_printoptions(precision=8)",
+                "torch.set_printoptions(precision=12)",
                 *printer.definitions,
                 "def run(compile):",
                 *body,
-                'print("eager"); run(lambda function: function)',
-                'print("compiled"); run(torch.compile)',
-                "",
+                _BOTH_WAYS,
             ]
         )
 
