@@ -47,7 +47,8 @@ class Adapter:
     @property
     def script_import(self) -> str:
         """The lines with which a script binds the name `target` to something with PyTorch's API."""
-        return f"import {self.module.__name__} as target"
+        placing = f"\ntarget.set_default_device({self.device!r})" if self.device else ""
+        return f"import {self.module.__name__} as target{placing}"
 
     def run(self, program: Program, interpret: Callable[[Program], Outcome]) -> Outcome:
         """Run one program, from the library's default state."""
@@ -151,7 +152,9 @@ class Adapter:
         """What tensors that share memory have in common, or None for a tensor that has no memory."""
         if 0 in tensor.shape or getattr(tensor, "is_sparse", False):
             return None
-        return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
+        address = int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
+        # On a device without addresses, such as `meta`, every storage starts at 0.
+        return address if address or not self.device else int(tensor.untyped_storage()._cdata)
 
     def version_of(self, tensor: Any) -> int:
         """The count of writes in place."""

@@ -25,6 +25,10 @@ ADAPTERS = {
 ENTRY_POINTS = "torchtwin.adapters"
 
 
+class DeviceError(Exception):
+    """The target loads, but can make no tensor on the device that was asked for."""
+
+
 @dataclass(frozen=True)
 class TargetSpec:
     """`name` is an adapter's name, an importable module, or a Python file."""
@@ -45,8 +49,11 @@ def load_adapter(spec: TargetSpec) -> Adapter:
     """Import the target. A module that defines a subclass of `Adapter` is an adapter, and any other a library."""
     adapter = _adapter(spec)
     if spec.device and not spec.command:  # so that a device which is not there ends the run, and not each case
-        adapter.reset()
-        adapter.make(Data.of([0.0]))
+        try:
+            adapter.reset()
+            adapter.make(Data.of([0.0]))
+        except Exception as error:
+            raise DeviceError(error) from error
     return adapter
 
 

@@ -22,7 +22,7 @@ from torchtwin_cases.program import Program
 
 from . import wire
 from .errors import CannotRun
-from .targets import TargetSpec
+from .targets import DeviceError, TargetSpec
 
 # Another interpreter gets our packages and nothing else of this one's, whose NumPy or PyTorch would shadow its own.
 _BOOTSTRAP = """
@@ -110,7 +110,9 @@ class Worker:
         except _Lost as lost:
             succeeded, payload = False, str(self._bury(lost).error).encode()
         if not succeeded:
-            error = CannotRun(f"{address}{args!r:.80} failed: {payload.decode().strip().splitlines()[-1]}")
+            last = payload.decode().strip().splitlines()[-1]
+            advice = f"; install it for {self.spec.python or sys.executable}" * last.startswith("ModuleNotFoundError")
+            error = CannotRun(f"{address}{args!r:.80} failed: {last}{advice}")
             raise error from RuntimeError(payload.decode())
         return bytes(payload)
 
@@ -157,12 +159,13 @@ class Worker:
             hello = pickle.loads(self._receive(_START_SECONDS, self._control))
         except _Lost as lost:
             last = self._output.decode(errors="replace").strip().splitlines()[-1:]
-            hello = {"error": lost.message or " ".join(["the import ended its process", *last])}
+            hello = {"error": lost.message or ": ".join(["the import ended its process", *last])}
         if "error" in hello:
             self.close()
             problem = hello["error"].partition("\n")[0]
             advice = "see docs/protocol.md" if self.spec.command else f"install it for {python}, or name another"
             advice += f"; or see that it has the device {self.spec.device!r}" * bool(self.spec.device)
+            advice = "name another --device" if problem.startswith(DeviceError.__name__) else advice
             raise CannotRun(f"cannot load {self.spec.name} ({problem}); {advice}")
         self._hello = hello
 

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ from torchtwin_harness.cli import main
 from torchtwin_harness.errors import CannotRun
 from torchtwin_harness.targets import TargetSpec
 from torchtwin_harness.worker import Worker
+from torchtwin_reports import load_run
 
 ADAPTER = """
 import numpy
@@ -49,5 +51,43 @@ def test_tensors_are_made_on_the_device_and_an_absent_one_ends_the_run():
     b.observe("devices", [torch.neg(Data.of([1.0])).device, torch.ones(1).device])
     with Worker(TargetSpec("torch", device="meta")) as worker:
         assert [device.name for device in worker.run([b.program()])[0].observations[0].value] == ["meta", "meta"]
-    with Worker(TargetSpec("torch", device="nowhere")) as worker, pytest.raises(CannotRun, match="nowhere"):
+    with (
+        Worker(TargetSpec("torch", device="nowhere")) as worker,
+        pytest.raises(CannotRun, match=r"nowhere.*another --device"),
+    ):
         worker.run([b.program()])
+
+
+def check(folder, *words):
+    environment = os.environ | {"TORCHTWIN_CACHE": str(folder / "cache")}
+    command = [sys.executable, "-m", "torchtwin_harness", "check", "--depth", "quick", *words]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_a_fault_of_one_device_is_found_there_and_its_script_goes_there(tmp_path):
+    (tmp_path / "backend.py").write_text(
+        "import torch\n"
+        "def neg(x, **kwargs):\n    return torch.neg(x, **kwargs).to(torch.float64 if x.is_meta else x.dtype)\n"
+        "def __getattr__(name):\n    return getattr(torch, name)\n"
+    )
+    check(tmp_path, "--target", "backend", "--device", "meta", "-k", "^ops/(neg|t)/float32", "--axis", "database")
+    run = load_run(tmp_path / "report")
+    assert (run.target.device, [result.status for result in run.results]) == ("meta", ["diverge", "pass"])
+    [finding] = run.findings
+    ran = subprocess.run([sys.executable, "-c", finding.script], cwd=tmp_path, capture_output=True, text=True)
+    assert finding.symptom == "dtype" and "AssertionError" in ran.stderr
+
+
+def test_the_answers_come_from_the_reference_python_and_are_cached_apart(tmp_path):
+    (theirs := tmp_path / "theirs").mkdir()
+    (metadata := theirs / "torch-9.9.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: torch\nVersion: 9.9\n")
+    (theirs / "sitecustomize.py").write_text("import torch\ntorch.optim.SGD.step = lambda self, closure=None: None\n")
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH={theirs} exec {sys.executable} "$@"\n')
+    os.chmod(python, 0o755)
+    words = ["-k", "^optimizers/SGD/options", "--shrink-time", "0"]
+    assert check(tmp_path, *words).returncode == 0
+    done = check(tmp_path, *words, "--reference-python", str(python))
+    assert done.returncode == 1 and "against torch 9.9" in done.stdout, done.stdout + done.stderr
+    assert "cannot start absent" in check(tmp_path, *words, "--reference-python", "absent").stderr

@@ -42,7 +42,7 @@ class Inductor(Adapter):
     @property
     def script_import(self) -> str:
         body = inspect.getsource(compiling).partition("\n\n")[2]
-        return f"{body}\n\ntarget = torch\ncompile_everything().__enter__()"
+        return f"{body}\n\n{super().script_import}\ncompile_everything().__enter__()"
 
     def native_script(self, program: Program) -> str:
         """The program with `torch.compile` written out around its op or its step, run without it and then with it."""
@@ -56,6 +56,7 @@ class Inductor(Adapter):
                 f"import {', '.join(sorted(printer.imports | {'torch', 'torch._inductor.config'}))}",
                 "torch._inductor.config.fallback_random = True",
                 "torch.set_printoptions(precision=12)",
+                *[f"torch.set_default_device({self.device!r})"] * bool(self.device),
                 *printer.definitions,
                 "def run(compile):",
                 *body,
