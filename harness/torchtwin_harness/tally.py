@@ -51,6 +51,8 @@ def stale(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:
     settings = checker.settings
     if settings.depth == "quick" or settings.axes or settings.without_axes or settings.generated_only:
         return []
+    if settings.script_cases or settings.recorded:  # a script's calls, or an export, may be any part of the suites
+        return []
     used = {position for each in checked for position in each.excused_by}
     complete = {each.result.id for each in checked if not each.skipped}
     by_suite: dict[str, list[str]] = {}

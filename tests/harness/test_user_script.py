@@ -1,7 +1,9 @@
 import json
+import shutil
 import subprocess
 import sys
 
+from torchtwin_harness.expectations import bundled
 from torchtwin_harness.worker import python_command
 from torchtwin_reports import load_run
 
@@ -79,3 +81,11 @@ def test_a_script_that_fails_on_pytorch_or_is_absent_cannot_be_checked(tmp_path)
     assert "status 3 on PyTorch itself" in check(tmp_path, "--target", "port.py", "--script", "bad.py").stderr
     assert "there is no file" in check(tmp_path, "--script", "absent.py").stderr
     assert "for --script" in check(tmp_path, "ops/add").stderr
+
+
+def test_a_script_that_agrees_would_run_and_leaves_the_expectations_alone(tmp_path):
+    (tmp_path / "fine.py").write_text("import torch\nfrom torch import Tensor\nprint(torch.ones(2).exp())\n")
+    shutil.copy(bundled("torchtwin"), tmp_path / "known.toml")
+    done = check(tmp_path, "--script", "fine.py", "--expectations", "known.toml", "--update-expectations")
+    assert "fine.py would run, and every call that was checked agrees" in done.stdout, done.stdout + done.stderr
+    assert "0 added, 0 removed" in done.stdout

@@ -95,6 +95,9 @@ class Readable(Forwarding):
     def dim(self) -> int:
         return self.ndim
 
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
     def numel(self) -> int:
         return math.prod(self.shape)
 

@@ -30,7 +30,7 @@ def name_case(name: str) -> Case:
     """A case that asks only whether the target has the name."""
     b = Builder()
     owner, _, attribute = name.partition(".")
-    b.do(Attr(Data.of([1.0], requires_grad=True), attribute) if owner == "Tensor" else Lib(name))
+    b.do(Attr(Data.of([1.0], requires_grad=True), attribute) if owner == "Tensor" and attribute else Lib(name))
     return Case(b.program(), ("script",), generated=False, expect="tentative")
 
 

@@ -119,3 +119,14 @@ def test_at_least_a_hundred_of_pytorchs_functions_are_covered(worker):
 
     spellings = {"mlx": MLX, "tinygrad": Tinygrad}[worker.spec.name].spellings
     assert sum(not name.startswith(("Tensor.", "optim.")) for name in spellings) >= 100
+
+
+def test_a_step_from_pytorchs_state_is_unsupported_and_not_taken_from_a_blank_one(worker):
+    b = Builder()
+    p = b.let("p", Data.of([1.0], requires_grad=True))
+    optimizer = b.let("optimizer", torch.optim.SGD([p], lr=0.5, momentum=0.5))
+    b.assign(p.grad, Data.of([1.0]))
+    b.assign(optimizer.state[p], {"momentum_buffer": Data.of([4.0])})
+    b.do(optimizer.step())
+    [outcome] = worker.run([b.program()])
+    assert outcome.end == "unsupported" and "state" in outcome.error.message

@@ -37,6 +37,8 @@ class Optimizer:
         loss = closure() if closure else None
         if [parameter.variable for parameter in self._parameters] != self._variables:
             raise Unsupported("the library's optimizer does not see writes to its parameters")
+        if any(self.state.values()):
+            raise Unsupported("the library's optimizer cannot take over PyTorch's state")
         if any(parameter.grad is None for parameter in self._parameters):
             raise Unsupported("the library's optimizers need a gradient for every parameter")
         adapter, gradients = self._adapter, [parameter.grad.variable for parameter in self._parameters]
