@@ -87,8 +87,6 @@ class Method:
     __qualname__: str
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-_get_tracing_state: Callable[[], None]
-_log_api_usage_once: Callable[[str], None]
 DisableTorchFunction: type[_override_levels.DisableTorchFunction]
 DisableTorchFunctionSubclass: type[_override_levels.DisableTorchFunctionSubclass]
 

@@ -3,6 +3,7 @@
 # The order matters: the native core comes first, then the ops that Python adds, and only then their namespace.
 # ruff: noqa: I001, F401, F403
 import sys as _sys
+import typing as _typing
 from math import e, inf, nan, pi
 
 from torchtwin._dtypes import (
@@ -31,8 +32,27 @@ from torchtwin._C import Generator, default_generator
 from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state, thread_safe_generator
 from torchtwin._settings import *
 from torchtwin._override_levels import DisableTorchFunction, DisableTorchFunctionSubclass
-from torchtwin import _ops
+from torchtwin import _ops, _native_names
 from torchtwin._api.top import *
+
+if _typing.TYPE_CHECKING:
+    from torchtwin import (
+        amp,
+        backends,
+        cuda,
+        distributions,
+        fft,
+        func,
+        hub,
+        jit,
+        linalg,
+        nn,
+        optim,
+        special,
+        testing,
+        utils,
+    )
+    from torchtwin.serialization import load, save
 
 newaxis = None
 legacy_contiguous_format = contiguous_format
@@ -40,8 +60,6 @@ _C.DisableTorchFunction = DisableTorchFunction
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
 torch = _sys.modules[__name__]  # PyTorch has itself as an attribute, and some code relies on that
 
-_C._get_tracing_state = lambda: None
-_C._log_api_usage_once = lambda event: None
 has_lapack = has_spectral = True
 has_mkl = has_openmp = False
 
@@ -50,8 +68,9 @@ __getattr__, __dir__ = _lazy.namespace(
     {
         "_accelerators": "AcceleratorError Event OutOfMemoryError Stream get_device_module is_vulkan_available",
         "_eager": """
-            SymBool SymFloat SymInt _assert _assert_async _check _check_tensor_all _check_tensor_all_with _check_with
-            cond sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum while_loop
+            PyTorchFileReader SymBool SymFloat SymInt _assert _assert_async _check _check_tensor_all
+            _check_tensor_all_with _check_with cond sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum
+            while_loop
         """,
         "_foreach": "_foreach_*",
         "_scripts.import_hook": "install",

@@ -10,6 +10,7 @@ from torchtwin import Tensor
 from torchtwin._gaps import absent_class
 
 SymBool, SymFloat, SymInt = absent_class("SymBool"), absent_class("SymFloat"), absent_class("SymInt")
+PyTorchFileReader = absent_class("PyTorchFileReader")
 sym_int, sym_float, sym_sqrt = int, float, math.sqrt
 
 

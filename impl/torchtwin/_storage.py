@@ -38,6 +38,9 @@ class StorageMethods:
 
     __len__ = size
 
+    def __sizeof__(self: Any) -> int:
+        return object.__sizeof__(self) + int(self.nbytes())
+
     def element_size(self: Any) -> int:
         return 1
 

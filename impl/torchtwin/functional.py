@@ -1,6 +1,7 @@
 """An older import path of some top-level functions."""
 
 from torchtwin import (
+    Tensor,
     atleast_1d,
     atleast_2d,
     atleast_3d,
@@ -25,8 +26,11 @@ from torchtwin import (
     unravel_index,
 )
 from torchtwin._lazy import namespace
+from torchtwin.nn import functional as F
 
 __all__ = [
+    "F",
+    "Tensor",
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",

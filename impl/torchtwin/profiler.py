@@ -5,15 +5,30 @@ from __future__ import annotations
 import contextlib
 import enum
 
-from torchtwin._gaps import refusing
+from torchtwin._gaps import absent_class, refusing
 from torchtwin._lazy import namespace
 
-__all__ = ["ProfilerActivity", "profile", "record_function"]
+__all__ = [
+    "ProfilerAction",
+    "ProfilerActivity",
+    "kineto_available",
+    "profile",
+    "record_function",
+    "schedule",
+    "tensorboard_trace_handler",
+]
 __getattr__, __dir__ = namespace(__name__)
 
 
 ProfilerActivity = enum.Enum("ProfilerActivity", ["CPU", "CUDA", "XPU"])
-profile = refusing("profiler.profile", "Ops show up under cProfile or py-spy as the Python lines that call them.")
+ProfilerAction = enum.Enum("ProfilerAction", "NONE WARMUP RECORD RECORD_AND_SAVE", start=0)
+profile = absent_class("profiler.profile", "Ops show up under cProfile or py-spy as the Python lines that call them.")
+schedule = refusing("profiler.schedule")
+tensorboard_trace_handler = refusing("profiler.tensorboard_trace_handler")
+
+
+def kineto_available() -> bool:
+    return False
 
 
 class record_function(contextlib.ContextDecorator):

@@ -74,3 +74,23 @@ def test_nothing_is_a_cuda_tensor_and_products_take_no_out_dtype():
     for product, operands in [(torch.mm, [x] * 2), (torch.bmm, [x[None]] * 2), (torch.addmm, [x] * 3)]:
         with pytest.raises(NotImplementedError):
             product(*operands, out_dtype=torch.float32)
+
+
+def test_a_profiler_can_be_entered_only_while_it_is_disabled():
+    from torchtwin.utils.flop_counter import FlopCounterMode
+
+    with torch.autograd.profiler.profile(enabled=False) as nothing:
+        assert nothing is None
+    for profiler in (torch.autograd.profiler.profile, torch.profiler.profile, FlopCounterMode):
+        with pytest.raises(NotImplementedError, match="gap in torchtwin"), profiler():
+            pass
+
+
+def test_private_names_that_frameworks_use():
+    from torchtwin.utils._foreach_utils import _group_tensors_by_device_and_dtype
+
+    cpu, tensors = torch.device("cpu"), [torch.ones(1), torch.ones(1).int(), torch.ones(2)]
+    assert torch._C._nn._parse_to("cpu", torch.half, True) == (cpu, torch.half, True, None)
+    assert _group_tensors_by_device_and_dtype([tensors], with_indices=True)[cpu, torch.float32][1] == [0, 2]
+    assert torch.backends.cpu.get_cpu_capability() in ("AVX512", "AVX2", "DEFAULT")
+    assert "get_num_threads" in torch.__config__.parallel_info() and "PyTorch" in torch.__config__.show()

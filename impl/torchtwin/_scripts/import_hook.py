@@ -7,7 +7,7 @@ name, which would make a second set of its classes.
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -28,6 +28,12 @@ class _Aliases:
             raise ModuleNotFoundError(not_found(f"module {name!r}"), name=name)
         return ModuleSpec(name, self)  # type: ignore[arg-type]
 
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        if getattr(context, "name", None) == "torch":
+            from .distribution import AsPyTorch
+
+            yield AsPyTorch()
+
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
@@ -47,6 +53,7 @@ def _alias_loaded_modules() -> None:
         if theirs is not None and isinstance(module, ModuleType):
             sys.modules.setdefault(theirs, module)
             vars(module).setdefault("__getattr__", missing_attribute(name))
+            vars(module).setdefault("__path__", [])  # It may be a package in PyTorch; the finder is then asked too.
 
 
 class _InstallOnArrival:

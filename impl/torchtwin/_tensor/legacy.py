@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import torchtwin as torch
@@ -12,7 +13,11 @@ from torchtwin._size import Size
 from torchtwin._tensor.extending import extends
 
 
-def _build(dtype: dtype, args: tuple[Any, ...], device: Any) -> Tensor:
+def _build(dtype: dtype, args: tuple[Any, ...], device: Any, size: Any = None) -> Tensor:
+    if size is not None:
+        if args:
+            raise TypeError("a tensor is made from its size or from other arguments, not from both")
+        return torch.empty(size, dtype=dtype, device=device)
     if not args:
         return torch.empty(0, dtype=dtype, device=device)
     first = args[0]
@@ -27,10 +32,10 @@ def _build(dtype: dtype, args: tuple[Any, ...], device: Any) -> Tensor:
     return torch.as_tensor(first, dtype, device)
 
 
-def construct(*args: Any, device: Any = None) -> Tensor:
+def construct(*args: Any, size: Any = None, device: Any = None) -> Tensor:
     """`Tensor(...)`: sizes, data, a storage, or another tensor of any dtype."""
     is_alias = len(args) == 1 and isinstance(args[0], Tensor)
-    return _build(args[0].dtype if is_alias else torch.get_default_dtype(), args, device)
+    return _build(args[0].dtype if is_alias else torch.get_default_dtype(), args, device, size)
 
 
 class _TensorType(type):
@@ -40,8 +45,8 @@ class _TensorType(type):
     layout = torch._layouts.strided
     is_cuda = is_sparse = False
 
-    def __call__(cls, *args: Any, device: Any = None) -> Any:
-        return _build(cls.dtype, args, device)
+    def __call__(cls, *args: Any, size: Any = None, device: Any = None) -> Any:
+        return _build(cls.dtype, args, device, size)
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, Tensor) and value.dtype is cls.dtype and not value.is_sparse and not value.is_meta
@@ -94,9 +99,20 @@ def typename(obj: Any) -> str:
 
 @extends(Tensor)
 class Legacy:
-    def new(self: Any, *args: Any, device: Any = None) -> Tensor:
+    def new(self: Any, *args: Any, size: Any = None, device: Any = None) -> Tensor:
         """Like `Tensor(...)`, in this tensor's dtype."""
-        return _build(self.dtype, args, device or self.device)
+        return _build(self.dtype, args, device or self.device, size)
+
+    @property
+    def volatile(self: Any) -> bool:
+        warnings.warn("volatile is always False; use no_grad()", stacklevel=2)
+        return False
+
+    def storage_type(self: Any) -> Any:
+        """The class such as `FloatStorage` that holds this dtype."""
+        from torchtwin._storage_classes import _CLASS_OF_DTYPE
+
+        return _CLASS_OF_DTYPE[self.dtype]
 
     def resize(self: Any, *sizes: int) -> Any:
         """An old name of `reshape`."""

@@ -1,5 +1,26 @@
-"""The older import path of `torchtwin.profiler`."""
+"""The older profilers. Scripts enter them unconditionally, so they work while they are disabled."""
 
-from torchtwin.profiler import profile, record_function
+import contextlib
+from typing import Any
 
-__all__ = ["profile", "record_function"]
+from torchtwin._gaps import absent_class, gap
+from torchtwin.profiler import record_function
+
+__all__ = ["EventList", "emit_nvtx", "profile", "record_function"]
+
+EventList = absent_class("autograd.profiler.EventList")
+
+
+class _OnlyDisabled(contextlib.nullcontext[None]):
+    def __init__(self, enabled: bool = True, **options: Any) -> None:
+        if enabled:
+            raise gap(f"autograd.profiler.{type(self).__name__}")
+        super().__init__()
+
+
+class profile(_OnlyDisabled):
+    """Can be made only with `enabled=False`."""
+
+
+class emit_nvtx(_OnlyDisabled):
+    """Can be made only with `enabled=False`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 from torchtwin import _C
@@ -18,7 +19,11 @@ class _VariableType(type):
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, Tensor)
 
-    def __call__(cls, data: Tensor | None = None, requires_grad: bool = False) -> Any:
+    def __call__(cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False) -> Any:
+        if volatile:
+            if requires_grad:
+                raise ValueError("Variable: cannot be both volatile and require grad")
+            warnings.warn("Variable: volatile has no effect; use no_grad()", stacklevel=2)
         return Tensor._make_subclass(Tensor, Tensor() if data is None else data, requires_grad)
 
 

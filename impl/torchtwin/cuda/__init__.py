@@ -14,16 +14,20 @@ __all__ = [
     "BFloat16Tensor",
     "BoolTensor",
     "ByteTensor",
+    "CUDAGraph",
     "CharTensor",
     "DoubleTensor",
     "Event",
+    "ExternalStream",
     "FloatTensor",
     "HalfTensor",
     "IntTensor",
     "LongTensor",
+    "MemPool",
     "OutOfMemoryError",
     "ShortTensor",
     "Stream",
+    "StreamContext",
     "amp",
     "current_device",
     "current_stream",
@@ -38,6 +42,7 @@ __all__ = [
     "get_device_properties",
     "get_rng_state",
     "get_rng_state_all",
+    "graph",
     "init",
     "initial_seed",
     "ipc_collect",
@@ -127,12 +132,11 @@ class _DeviceObject:
         raise RuntimeError(f"cuda.{type(self).__name__}: torchtwin runs on the CPU alone")
 
 
-class Event(_DeviceObject):
-    """For annotations; it cannot be made."""
-
-
-class Stream(_DeviceObject):
-    """For annotations; it cannot be made."""
+# For annotations; none can be made.
+CUDAGraph, Event, ExternalStream, MemPool, Stream, StreamContext, graph = (
+    type(name, (_DeviceObject,), {})
+    for name in ("CUDAGraph", "Event", "ExternalStream", "MemPool", "Stream", "StreamContext", "graph")
+)
 
 
 class _TensorType(type):

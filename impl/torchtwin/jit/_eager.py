@@ -1,5 +1,6 @@
 """The compiler's entry points and markers. Code runs as the Python that it is."""
 
+import contextlib
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,6 +50,15 @@ def trace_module(mod: T, inputs: dict[str, Any], *options: Any, **named_options:
     return trace(mod, inputs, *options, **named_options)
 
 
+class TracerWarning(Warning):
+    """Never given; scripts name it in their filters."""
+
+
+def optimized_execution(should_optimize: bool) -> contextlib.nullcontext[None]:
+    """A block with the compiler's optimizations on or off."""
+    return contextlib.nullcontext()
+
+
 def is_scripting() -> bool:
     return False
 
@@ -62,7 +72,7 @@ def export(fn: T) -> T:
     return fn
 
 
-unused = interface = script_if_tracing = export
+unused = interface = script_method = script_if_tracing = export
 
 
 def ignore(drop: Any = False) -> Any:

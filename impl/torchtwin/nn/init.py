@@ -146,6 +146,9 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     return tensor
 
 
+_no_grad_trunc_normal_ = trunc_normal_
+
+
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     if tensor.dim() < 2:
         raise ValueError(f"a weight needs at least 2 dimensions to have fans, but the shape is {tuple(tensor.shape)}")

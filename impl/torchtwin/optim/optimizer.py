@@ -8,7 +8,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchtwin import Tensor
+from torchtwin import Tensor, set_grad_enabled
 from torchtwin.utils.hooks import RemovableHandle
 
 __all__ = [
@@ -24,6 +24,17 @@ ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tens
 StateDict = dict[str, Any]
 _Hook = Callable[..., Any]
 _Hooks = OrderedDict[int, _Hook]
+
+
+def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates the `step` of another package's optimizer: it is recorded only if the optimizer is differentiable."""
+
+    @functools.wraps(step)
+    def guarded(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        with set_grad_enabled(self.defaults["differentiable"]):
+            return step(self, *args, **kwargs)
+
+    return guarded
 
 
 class _Required:
@@ -118,6 +129,9 @@ class Optimizer:
         super().__init_subclass__(**kwargs)
         if "step" in vars(cls) or not getattr(cls.step, "hooked", False):
             cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
+
+    def _patch_step_function(self) -> None:
+        """Wrappers that skip `__init__` call this to get step hooks, which every subclass has here already."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}

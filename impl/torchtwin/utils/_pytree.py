@@ -31,6 +31,13 @@ class NodeDef(NamedTuple):
     flatten_with_keys_fn: _Flatten | None = None
 
 
+@dataclass(frozen=True)
+class MappingKey:
+    """The step from a mapping to one of its values."""
+
+    key: Any
+
+
 SUPPORTED_NODES: dict[Any, NodeDef] = {}
 
 
@@ -44,7 +51,7 @@ def register_pytree_node(
     from_dumpable_context: Any = None,
     flatten_with_keys_fn: _Flatten | None = None,
 ) -> None:
-    """Makes `cls` a container. The keywords serve paths and the saving of specs, which are not offered."""
+    """Makes `cls` a container. The keywords serve paths and the saving of specs, which are missing."""
     if cls in SUPPORTED_NODES:
         raise ValueError(f"register_pytree_node: {cls} is a container already")
     SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn, flatten_with_keys_fn)
@@ -55,6 +62,10 @@ _register_pytree_node = register_pytree_node
 
 def _dict_flatten(mapping: Any) -> tuple[list[Any], Context]:
     return list(mapping.values()), list(mapping)
+
+
+def _dict_flatten_with_keys(mapping: Any) -> tuple[list[Any], Context]:
+    return [(MappingKey(key), value) for key, value in mapping.items()], list(mapping)
 
 
 def _dict_unflatten(values: Iterable[Any], keys: Context) -> dict[Any, Any]:
@@ -133,11 +144,18 @@ class TreeSpec:
         return [part for spec, child in zip(self.children_specs, children) for part in spec.flatten_up_to(child)]
 
 
+class LeafSpec(TreeSpec):
+    """The spec of a leaf."""
+
+    def __init__(self) -> None:
+        super().__init__(None, None, [])
+
+
 def tree_flatten(tree: PyTree, is_leaf: _IsLeaf = None) -> tuple[list[Any], TreeSpec]:
     """The leaves from left to right, and the spec that puts them back. None is a leaf."""
     node = SUPPORTED_NODES.get(_get_node_type(tree))
     if node is None or (is_leaf is not None and is_leaf(tree)):
-        return [tree], TreeSpec(None, None, [])
+        return [tree], LeafSpec()
     children, context = node.flatten_fn(tree)
     parts = [tree_flatten(child, is_leaf) for child in children]
     return [leaf for leaves, _ in parts for leaf in leaves], TreeSpec(node.type, context, [spec for _, spec in parts])

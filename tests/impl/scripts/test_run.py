@@ -24,13 +24,13 @@ def test_torch_and_its_submodules_are_ours(run):
         import torchtwin
         assert torch is torchtwin and F is torchtwin.nn.functional and Linear is torchtwin.nn.Linear
         assert torch.backends.cudnn.__name__ == "torchtwin.backends.cudnn"
-        for statement in ("import torch.absent", "torch.absent", "torch.backends.cudnn.absent"):
+        for statement in ("import torch.absent", "torch.absent", "torch.backends.cudnn.absent", "import torch.fx.x"):
             try:
                 exec(statement)
             except (ModuleNotFoundError, AttributeError) as error:
-                print("absent" in str(error) and "gap in torchtwin" in str(error))
+                print(statement[-2:] in str(error) and "gap in torchtwin" in str(error))
     """
-    assert run(source) == (0, "True\n" * 3, "")
+    assert run(source) == (0, "True\n" * 4, "")
 
 
 @pytest.mark.parametrize("start", [["program.py"], ["-m", "program"]])
@@ -83,3 +83,12 @@ def test_install_works_in_code_but_not_after_pytorch(run):
 def test_a_missing_script_is_named(run):
     status, _, message = run("", "absent.py")
     assert status == 2 and "absent.py" in message
+
+
+def test_packages_that_ask_for_pytorchs_version_get_ours(run):
+    source = """
+        import importlib.metadata
+        found = importlib.metadata.distribution("torch")
+        print(found.version, found.files)
+    """
+    assert run(source) == (0, "2.13.0+cpu None\n", "")

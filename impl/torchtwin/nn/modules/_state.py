@@ -15,7 +15,7 @@ from torchtwin.nn.parameter import Parameter, is_lazy
 if TYPE_CHECKING:
     from torchtwin.nn.modules.module import Module
 
-_EXTRA_STATE = "_extra_state"
+_EXTRA_STATE_KEY_SUFFIX = "_extra_state"
 
 
 class _IncompatibleKeys(NamedTuple):

@@ -28,7 +28,7 @@ from torchtwin.nn.modules._hooks import (  # noqa: F401  (PyTorch offers the glo
     register_module_module_registration_hook,
     register_module_parameter_registration_hook,
 )
-from torchtwin.nn.modules._state import _EXTRA_STATE, _IncompatibleKeys, _WrappedHook, load_tensor, load_tree
+from torchtwin.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, _IncompatibleKeys, _WrappedHook, load_tensor, load_tree
 from torchtwin.nn.parameter import Buffer, Parameter, is_lazy
 from torchtwin.utils.hooks import RemovableHandle
 
@@ -496,7 +496,7 @@ class Module:
         for name, tensor in self._persistent_tensors().items():
             destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if type(self).get_extra_state is not Module.get_extra_state:
-            destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+            destination[prefix + _EXTRA_STATE_KEY_SUFFIX] = self.get_extra_state()
 
     def state_dict(self, *args: Any, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> StateDict:
         """Every parameter and persistent buffer by its path, detached but sharing the module's memory."""
@@ -534,12 +534,12 @@ class Module:
             hook(state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
         wanted = list(self._persistent_tensors())
         if type(self).set_extra_state is not Module.set_extra_state:
-            wanted.append(_EXTRA_STATE)
+            wanted.append(_EXTRA_STATE_KEY_SUFFIX)
         assign = local_metadata.get("assign_to_params_buffers", False)
         for name in wanted:
             if (key := prefix + name) not in state_dict:
                 missing_keys.extend([key] if strict else [])
-            elif name == _EXTRA_STATE:
+            elif name == _EXTRA_STATE_KEY_SUFFIX:
                 self.set_extra_state(state_dict[key])
             elif problem := load_tensor(self, name, key, state_dict[key], assign):
                 error_msgs.append(problem)

@@ -1,6 +1,7 @@
 """Learning-rate schedulers."""
 
 from ..._lazy import namespace
+from ..optimizer import Optimizer
 from ._base import LRScheduler
 from ._base import _LRScheduler as _LRScheduler
 from ._composite import ChainedScheduler, SequentialLR
@@ -21,6 +22,7 @@ __all__ = [
     "MultiStepLR",
     "MultiplicativeLR",
     "OneCycleLR",
+    "Optimizer",
     "PolynomialLR",
     "ReduceLROnPlateau",
     "SequentialLR",

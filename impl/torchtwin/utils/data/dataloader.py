@@ -12,15 +12,20 @@ from torchtwin import Generator
 from ._utils.collate import default_collate, default_convert
 from ._utils.fetch import Source
 from ._utils.worker import get_worker_info
-from .dataset import IterableDataset
+from .dataset import Dataset, IterableDataset
 from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _batch_count, _draw_seed
 
 if TYPE_CHECKING:
+    import typing_extensions
+
     from ._utils.pool import Pool
 
-__all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
+    _T_co = typing_extensions.TypeVar("_T_co", covariant=True, default=Any)  # so that a loader needs no annotation
+else:
+    _T_co = TypeVar("_T_co", covariant=True)
 
-_T_co = TypeVar("_T_co", covariant=True)
+__all__ = ["DataLoader", "Dataset", "Sampler", "default_collate", "default_convert", "get_worker_info"]
+
 
 # The samplers were built from these, so a later change would have no effect.
 _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"})
@@ -133,7 +138,9 @@ class DataLoader(Generic[_T_co]):
         if self.pin_memory:
             warnings.warn("DataLoader: pin_memory has no effect, since there is no accelerator", stacklevel=2)
         source = Source(self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last)
-        return _BaseDataLoaderIter(self, self._in_workers(source) if self.num_workers else self._here(source))
+        if self.num_workers:
+            return _MultiProcessingDataLoaderIter(self, self._in_workers(source))
+        return _SingleProcessDataLoaderIter(self, self._here(source))
 
     def _here(self, source: Source) -> Callable[[], Any]:
         if self.timeout:
@@ -181,3 +188,11 @@ class _BaseDataLoaderIter:
 
     def __len__(self) -> int:
         return len(self._loader)
+
+
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
+    """An epoch without workers. Training frameworks test for this class and the next."""
+
+
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
+    """An epoch with workers."""

@@ -1,4 +1,4 @@
-"""Layers for image models."""
+"""Dropping whole residual branches at random."""
 
 from __future__ import annotations
 

@@ -1,0 +1,13 @@
+"""The CPU's vector instructions."""
+
+from .. import _C
+from .._lazy import namespace
+
+__all__ = ["get_cpu_capability"]
+__getattr__, __dir__ = namespace(__name__)
+
+
+def get_cpu_capability() -> str:
+    """The instruction set that the kernels use: "AVX512", "AVX2" or "DEFAULT"."""
+    chosen = _C._instruction_set().upper()
+    return chosen if chosen.startswith("AVX") else "DEFAULT"

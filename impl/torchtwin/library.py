@@ -1,0 +1,130 @@
+"""Custom ops that are written in Python. They run eagerly, and appear in `torch.ops`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any
+
+import torchtwin as torch
+from torchtwin import Tensor, ops
+from torchtwin._gaps import gap
+from torchtwin._lazy import namespace
+from torchtwin.utils._pytree import tree_leaves
+
+__all__ = ["CustomOpDef", "custom_op", "register_autograd", "register_fake", "register_kernel"]
+__getattr__, __dir__ = namespace(__name__)
+
+_Function = Callable[..., Any]
+_Devices = str | Iterable[str] | None
+_defined: dict[str, CustomOpDef] = {}
+
+
+def _function(op: CustomOpDef, keywords: dict[str, Any]) -> Any:
+    """The `autograd.Function` of one call."""
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output = op._run(inputs, keywords)
+        if op._setup_context is not None:
+            extra = {"keyword_only_inputs": keywords} if keywords else {}
+            op._setup_context(ctx=ctx, inputs=inputs, output=output, **extra)
+        return output
+
+    def backward(ctx: Any, *grads: Any) -> Any:
+        if op._backward is None:
+            raise RuntimeError(f"backward: {op._qualname} has no derivative; give it one with register_autograd")
+        return op._backward(ctx, *grads)
+
+    members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type(op._qualname.replace("::", "_"), (torch.autograd.Function,), members)
+
+
+class CustomOpDef:
+    """What `custom_op` makes. Autograd does not look inside it."""
+
+    def __init__(self, name: str, fn: _Function) -> None:
+        self._qualname, self._signature, self.__doc__ = name, inspect.signature(fn), fn.__doc__
+        self._kernels: dict[str | None, _Function] = {}
+        self._backward: _Function | None = None
+        self._setup_context: _Function | None = None
+        self._without_keywords = _function(self, {})
+        self.default = self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        tracked = [value for value in tree_leaves(bound.args) if isinstance(value, Tensor) and value.requires_grad]
+        if not (tracked and torch.is_grad_enabled()):
+            with torch.no_grad():
+                return self._run(bound.args, bound.kwargs)
+        if not all(any(tensor is argument for argument in bound.args) for tensor in tracked):
+            raise gap(f"the gradient of a list of tensors in the custom op {self._qualname}")
+        return (_function(self, bound.kwargs) if bound.kwargs else self._without_keywords).apply(*bound.args)
+
+    def _run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        is_meta = any(isinstance(value, Tensor) and value.is_meta for value in tree_leaves(args))
+        kernel = self._kernels.get("meta") if is_meta else self._kernels.get("cpu", self._kernels.get(None))
+        if kernel is None:
+            raise NotImplementedError(f"{self._qualname}: has no kernel for {'meta' if is_meta else 'cpu'} tensors")
+        return kernel(*args, **keywords)
+
+    def register_kernel(self, device_types: _Devices, fn: _Function | None = None, /) -> Any:
+        """Gives the op a body for some types of device, or with None for all."""
+        if fn is None:
+            return functools.partial(self.register_kernel, device_types)
+        kinds = [device_types] if device_types is None or isinstance(device_types, str) else device_types
+        self._kernels.update(dict.fromkeys(kinds, fn))
+        return fn
+
+    def register_fake(self, fn: _Function, /) -> Any:
+        """Gives the op a body for tensors on the `meta` device."""
+        return self.register_kernel("meta", fn)
+
+    def register_autograd(self, backward: _Function, /, *, setup_context: _Function | None = None) -> None:
+        """Gives the op a derivative, in the two parts that an `autograd.Function` has."""
+        self._backward, self._setup_context = backward, setup_context
+
+
+def custom_op(
+    name: str,
+    fn: _Function | None = None,
+    /,
+    *,
+    mutates_args: str | Iterable[str],
+    device_types: _Devices = None,
+    schema: str | None = None,
+    tags: Any = None,
+) -> Any:
+    """Defines `torch.ops.SPACE.OP` from the name "SPACE::OP". `mutates_args`, `schema` and `tags` inform compilers."""
+    if fn is None:
+        return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types)
+    space, _, short = name.partition("::")
+    if not (space.isidentifier() and short.isidentifier()):
+        raise ValueError(f"custom_op: expected a name of the form 'namespace::name', got {name!r}")
+    op = _defined[name] = CustomOpDef(name, fn)
+    op.register_kernel(device_types, fn)
+    setattr(vars(ops).setdefault(space, SimpleNamespace()), short, op)
+    return op
+
+
+def _find(op: str | CustomOpDef) -> CustomOpDef:
+    if isinstance(op, str) and op not in _defined:
+        raise RuntimeError(f"library: there is no custom op {op}; define it with custom_op")
+    return _defined[op] if isinstance(op, str) else op
+
+
+def register_kernel(op: str | CustomOpDef, device_types: _Devices, func: _Function | None = None, /) -> Any:
+    """`CustomOpDef.register_kernel`, for an op or its name."""
+    return _find(op).register_kernel(device_types, func)
+
+
+def register_fake(op: str | CustomOpDef, func: _Function | None = None, /) -> Any:
+    """`CustomOpDef.register_fake`, for an op or its name."""
+    return _find(op).register_kernel("meta", func)
+
+
+def register_autograd(op: str | CustomOpDef, backward: _Function, /, *, setup_context: _Function | None = None) -> None:
+    """`CustomOpDef.register_autograd`, for an op or its name."""
+    _find(op).register_autograd(backward, setup_context=setup_context)

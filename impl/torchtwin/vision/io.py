@@ -1,0 +1,54 @@
+"""Reading image files into tensors, through Pillow."""
+
+from __future__ import annotations
+
+import enum
+import io
+import os
+
+from torchtwin import Tensor
+from torchtwin._lazy import namespace
+
+from ._pillow import image_module
+from .transforms.functional import pil_to_tensor
+
+__all__ = ["ImageReadMode", "decode_image", "read_image"]
+__getattr__, __dir__ = namespace(__name__)
+
+
+class ImageReadMode(enum.Enum):
+    """The channels to give."""
+
+    UNCHANGED = 0
+    GRAY = 1
+    GRAY_ALPHA = 2
+    RGB = 3
+    RGB_ALPHA = 4
+    RGBA = RGB_ALPHA
+
+
+def decode_image(
+    input: Tensor | str | os.PathLike[str],
+    mode: ImageReadMode | str = "UNCHANGED",
+    apply_exif_orientation: bool = False,
+) -> Tensor:
+    """The channels × height × width pixels of an image file, from its path or from a uint8 tensor of its bytes."""
+    wanted = ImageReadMode[mode.upper()] if isinstance(mode, str) else mode
+    try:
+        with image_module().open(io.BytesIO(input.numpy().tobytes()) if isinstance(input, Tensor) else input) as image:
+            if apply_exif_orientation:
+                from PIL import ImageOps
+
+                image = ImageOps.exif_transpose(image)
+            if wanted is not ImageReadMode.UNCHANGED:
+                image = image.convert(("L", "LA", "RGB", "RGBA")[wanted.value - 1])
+            return pil_to_tensor(image.convert("L") if image.mode == "1" else image)
+    except OSError as error:
+        raise RuntimeError(f"decode_image: {error}") from error
+
+
+def read_image(
+    path: str | os.PathLike[str], mode: ImageReadMode | str = "UNCHANGED", apply_exif_orientation: bool = False
+) -> Tensor:
+    """`decode_image` of a path."""
+    return decode_image(path, mode, apply_exif_orientation)
