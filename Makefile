@@ -6,8 +6,11 @@ INSTALL := PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation --editable
 NATIVE := $(shell find impl/csrc -name '*.cpp' -o -name '*.h')
 # For example: make report ARGS="-k ^ops/add/ --depth deep"
 ARGS ?=
+# For example: make fuzz READER=zip SECONDS=600
+READER ?= all
+SECONDS ?= 60
 
-.PHONY: build report test sanitize lint format stubs clean
+.PHONY: build report test sanitize fuzz lint format stubs clean
 
 report: build
 	$(BIN)/torchtwin check $(ARGS)
@@ -26,6 +29,10 @@ sanitize: build
 	SKBUILD_CMAKE_DEFINE=TORCHTWIN_SANITIZE=ON SKBUILD_BUILD_DIR=build/sanitize $(INSTALL)
 	$(SANITIZED) $(BIN)/python -m pytest -n auto tests/impl
 	$(SANITIZED) $(BIN)/torchtwin check --depth quick -k '^(?!lifetimes/)' $(ARGS)
+
+fuzz: build
+	$(PIP) atheris
+	$(BIN)/python tests/fuzz/fuzz.py build/fuzz $(READER) --seconds $(SECONDS)
 
 lint: build
 	$(BIN)/ruff check .

@@ -1,11 +1,14 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import importlib
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from torchtwin_harness import corpus, expectations
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +29,19 @@ def test_an_example_runs(source, tmp_path):
         subprocess.run(check, cwd=tmp_path, check=True, capture_output=True)
     finished = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.parametrize(("language", "read"), [("toml", expectations.load), ("json", corpus.read_case)])
+def test_an_example_of_a_format_reads(language, read, tmp_path):
+    [text] = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/formats.md").read_text(), re.M | re.S)
+    (tmp_path / "example").write_text(text)
+    assert read(tmp_path / "example")
+
+
+@pytest.mark.parametrize("module", ["torchtwin_harness.testing", "torchtwin_cases", "torchtwin_reports"])
+def test_the_manual_lists_the_harnesss_public_names(module):
+    [row] = re.findall(rf"^\| `{module}` \|(.*)", (ROOT / "docs/cli.md").read_text(), re.M)
+    assert sorted(re.findall(r"`(\w+)`", row)) == sorted(importlib.import_module(module).__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,4 +1,9 @@
-"""Cases as programs, the interpreter that runs them, and the records of what came out."""
+"""Cases as programs, the interpreter that runs them, and the records of what came out.
+
+Only `__all__` is public. The other names are gathered here for our own suites.
+"""
+
+# ruff: noqa: F401
 
 from .adapter import Adapter, Unsupported
 from .builder import Builder, Sym, host, probe, same, torch
@@ -9,25 +14,4 @@ from .suite import Case, Context, SuiteUnavailable
 from .tensors import Data, Recipe, TensorValue
 from .verdict import Verdict
 
-__all__ = [
-    "Adapter",
-    "Builder",
-    "Case",
-    "Context",
-    "Data",
-    "Observation",
-    "Outcome",
-    "Program",
-    "Recipe",
-    "Rule",
-    "SuiteUnavailable",
-    "Sym",
-    "TensorValue",
-    "Unsupported",
-    "Verdict",
-    "host",
-    "probe",
-    "run",
-    "same",
-    "torch",
-]
+__all__ = ["Adapter", "Data", "TensorValue", "Unsupported"]

@@ -1,1 +1,1 @@
-"""Checks a library with PyTorch's API against PyTorch."""
+"""Checks a library with PyTorch's API against PyTorch. Only `testing` is public."""

@@ -1,4 +1,9 @@
-"""Results in; JSON, JUnit, Markdown and HTML out."""
+"""Results in; JSON, JUnit, Markdown and HTML out.
+
+Only `__all__` is public. The other names are gathered here for the harness.
+"""
+
+# ruff: noqa: F401
 
 from .changes import compare_runs
 from .excerpts import compare_arrays
@@ -23,32 +28,4 @@ from .records import (
 )
 from .storage import ReportError, from_json, load_benchmark, load_run, schema, to_json
 
-__all__ = [
-    "Accuracy",
-    "Benchmark",
-    "Ceiling",
-    "Comparison",
-    "Example",
-    "Excuse",
-    "Finding",
-    "Goal",
-    "Library",
-    "Namespace",
-    "ReportError",
-    "Result",
-    "Run",
-    "ScriptCheck",
-    "Timing",
-    "Trajectory",
-    "compare_arrays",
-    "compare_runs",
-    "from_json",
-    "load_benchmark",
-    "load_run",
-    "merge_runs",
-    "schema",
-    "to_json",
-    "write_benchmark",
-    "write_reports",
-    "write_scoreboard",
-]
+__all__ = ["Benchmark", "ReportError", "Run", "load_benchmark", "load_run"]

@@ -130,7 +130,8 @@ def main():
     (folder / "faults").mkdir(parents=True, exist_ok=True)
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as scratch:
+    # Most readers want a path, and a disk would take most of the time.
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
         os.chdir(scratch)
         for name in names if arguments.reader == "all" else [arguments.reader]:
             (folder / name).mkdir(exist_ok=True)

@@ -59,6 +59,7 @@ class ArchiveReader:
 
     def __init__(self, stream: IO[bytes], mapped: bool = False) -> None:
         self._stream = stream
+        start = stream.tell()
         stream.seek(0, os.SEEK_END)
         self._size = stream.tell()
         with _zip_errors("the file is cut short or damaged: its table of contents cannot be read"):
@@ -67,6 +68,11 @@ class ArchiveReader:
         self._entries = {entry.filename.partition("/")[2]: entry for entry in entries if entry.filename[-1:] != "/"}
         if "data.pkl" not in self:
             raise RuntimeError("load: the file is a zip archive, but not a checkpoint: it has no data.pkl")
+        # A zip file is read from its end, so this would silently give the last of several.
+        if min(entry.header_offset for entry in entries) > start:
+            raise RuntimeError(
+                "load: the file is damaged, or holds several checkpoints in a row; save one list instead"
+            )
         parsed = [entry for entry in entries if entry.filename.endswith((".pkl", ".py"))]
         self._limit("its records", entries, _limits.EXPANSION_FLOOR, _limits.EXPANSION_RATIO)
         self._limit("its pickles and code", parsed, _limits.PARSED_FLOOR, _limits.PARSED_RATIO)

@@ -34,6 +34,8 @@ def replacing(f: File) -> Iterator[IO[bytes]]:
     if not isinstance(f, str | os.PathLike):
         if not hasattr(f, "write"):
             raise AttributeError(f"save: needs a path or a file with a write method, but got a {type(f).__name__}")
+        if isinstance(f, io.TextIOBase):
+            raise TypeError("save: the file is open as text; open it with 'wb'")
         yield f
         return
     old = os.stat(f) if os.path.exists(f) else None

@@ -54,6 +54,8 @@ class LoadedStorages:
     """Resolves references: each storage is fetched once, checked, and placed as `map_location` says."""
 
     def __init__(self, fetch: Callable[[Reference], UntypedStorage], map_location: MapLocation) -> None:
+        if not (isinstance(map_location, str | dict | torchtwin.device | None) or callable(map_location)):
+            raise TypeError(f"load: map_location must be a device, a dict or a function, but is {map_location!r}")
         self.by_key: dict[str, UntypedStorage] = {}
         self._fetch = fetch
         self._map_location = map_location

@@ -210,8 +210,8 @@ class _WeightsOnly(GuardedUnpickler):
             raise gap(f"loading a tensor made with {module}.{name}")
         raise pickle.UnpicklingError(
             f"load: the file uses {module}.{name}, which weights_only does not allow. If you trust that name, load "
-            f"inside `with torch.serialization.safe_globals([{name}])`. If you trust the whole file to run code, "
-            "pass weights_only=False."
+            f"inside `with torch.serialization.safe_globals([{module}.{name}])`. If you trust the whole file to run "
+            "code, pass weights_only=False."
         )
 
     def call(self, function: Any, args: tuple[Any, ...]) -> Any:

@@ -60,3 +60,36 @@ def test_mmap_is_refused_where_it_cannot_work(tmp_path):
         torch.load(tmp_path / "old.pt", mmap=True)
     with pytest.raises(ValueError, match="path"):
         torch.load(io.BytesIO(), mmap=True)
+
+
+def test_checkpoints_in_a_row_are_not_taken_for_the_last():
+    torch.save("first", stream := io.BytesIO())
+    second = stream.tell()
+    torch.save("second", stream)
+    with pytest.raises(RuntimeError, match="several checkpoints"):
+        torch.load(io.BytesIO(stream.getvalue()))
+    stream.seek(second)
+    assert torch.load(stream) == "second"
+
+
+def test_a_wrong_argument_is_not_blamed_on_the_file(tmp_path):
+    torch.save(torch.ones(1), tmp_path / "one.pt")
+    with pytest.raises(TypeError, match="map_location must be"):
+        torch.load(tmp_path / "one.pt", 0)
+    with pytest.raises(TypeError, match="'wb'"):
+        torch.save(1, io.StringIO())
+
+
+def test_records_past_the_reach_of_plain_zip_stay_aligned_and_open_in_pytorch(tmp_path, monkeypatch):
+    pytorch = pytest.importorskip("torch")
+    monkeypatch.setattr("zipfile.ZIP64_LIMIT", 1000)  # as if that were 2 GiB
+    torch.save([torch.ones(999), torch.arange(3)], tmp_path / "large.pt")
+    assert b"PK\x06\x06" in (tmp_path / "large.pt").read_bytes()
+    for library in (torch, pytorch):
+        large, after = library.load(tmp_path / "large.pt", mmap=True)
+        assert (large.sum().item(), after.tolist(), large.data_ptr() % 64, after.data_ptr() % 64) == (
+            999,
+            [0, 1, 2],
+            0,
+            0,
+        )
