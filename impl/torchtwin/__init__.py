@@ -30,9 +30,8 @@ from torchtwin._tensor.legacy import (
 from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from torchtwin._C import Generator, default_generator
 from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state, thread_safe_generator
-from torchtwin._settings import *
 from torchtwin._override_levels import DisableTorchFunction, DisableTorchFunctionSubclass
-from torchtwin import _ops, _native_names
+from torchtwin import _ops
 from torchtwin._api.top import *
 
 if _typing.TYPE_CHECKING:
@@ -52,6 +51,7 @@ if _typing.TYPE_CHECKING:
         testing,
         utils,
     )
+    from torchtwin._settings import *
     from torchtwin.serialization import load, save
 
 newaxis = None
@@ -74,6 +74,11 @@ __getattr__, __dir__ = _lazy.namespace(
         """,
         "_foreach": "_foreach_*",
         "_scripts.import_hook": "install",
+        "_settings": """
+            are_deterministic_algorithms_enabled get_deterministic_debug_mode get_num_interop_threads
+            is_deterministic_algorithms_warn_only_enabled is_warn_always_enabled set_deterministic_debug_mode
+            set_flush_denormal set_num_interop_threads set_warn_always use_deterministic_algorithms
+        """,
         "_storage_classes": """
             BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage ComplexFloatStorage DoubleStorage
             FloatStorage HalfStorage IntStorage LongStorage ShortStorage Storage TypedStorage is_storage

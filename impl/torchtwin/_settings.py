@@ -2,19 +2,6 @@
 
 from __future__ import annotations
 
-__all__ = [
-    "are_deterministic_algorithms_enabled",
-    "get_deterministic_debug_mode",
-    "get_num_interop_threads",
-    "is_deterministic_algorithms_warn_only_enabled",
-    "is_warn_always_enabled",
-    "set_deterministic_debug_mode",
-    "set_flush_denormal",
-    "set_num_interop_threads",
-    "set_warn_always",
-    "use_deterministic_algorithms",
-]
-
 _DEBUG_MODES = ("default", "warn", "error")
 _deterministic = _warn_only = _warn_always = False
 _interop_threads = 1

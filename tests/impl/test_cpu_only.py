@@ -90,7 +90,6 @@ def test_private_names_that_frameworks_use():
     from torchtwin.utils._foreach_utils import _group_tensors_by_device_and_dtype
 
     cpu, tensors = torch.device("cpu"), [torch.ones(1), torch.ones(1).int(), torch.ones(2)]
-    assert torch._C._nn._parse_to("cpu", torch.half, True) == (cpu, torch.half, True, None)
     assert _group_tensors_by_device_and_dtype([tensors], with_indices=True)[cpu, torch.float32][1] == [0, 2]
     assert torch.backends.cpu.get_cpu_capability() in ("AVX512", "AVX2", "DEFAULT")
     assert "get_num_threads" in torch.__config__.parallel_info() and "PyTorch" in torch.__config__.show()

@@ -12,8 +12,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from .. import _C
 from .._gaps import missing_attribute, not_found
 from .._module_names import to_ours, to_pytorch
+from .native_names import NATIVE_NAMES
 
 
 class _Aliases:
@@ -81,5 +83,6 @@ def install() -> None:
     if sys.modules.get("torch") not in (None, sys.modules["torchtwin"]):
         raise RuntimeError("install: PyTorch is already imported; call torchtwin.install() before `import torch`")
     finders.insert(0, _Aliases())
+    vars(_C).update(NATIVE_NAMES)
     _alias_loaded_modules()
     _reach_spawned_workers()

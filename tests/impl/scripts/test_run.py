@@ -92,3 +92,8 @@ def test_packages_that_ask_for_pytorchs_version_get_ours(run):
         print(found.version, found.files)
     """
     assert run(source) == (0, "2.13.0+cpu None\n", "")
+
+
+def test_frameworks_can_parse_the_arguments_of_to(run):
+    source = "import torch; print(*torch._C._nn._parse_to('cpu', torch.half, True))"
+    assert run(source) == (0, "cpu torch.float16 True None\n", "")

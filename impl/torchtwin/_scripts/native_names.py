@@ -15,12 +15,10 @@ def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
     return None if where is None else device(where), dtype, non_blocking, memory_format
 
 
-vars(_C).update(
-    {
-        "_TensorMeta": type(_C.Tensor),
-        "_get_accelerator": lambda check=False: CPU,
-        "_get_tracing_state": lambda: None,
-        "_log_api_usage_once": lambda event: None,
-        "_nn": SimpleNamespace(_parse_to=_parse_to),
-    }
-)
+NATIVE_NAMES = {
+    "_TensorMeta": type(_C.Tensor),
+    "_get_accelerator": lambda check=False: CPU,
+    "_get_tracing_state": lambda: None,
+    "_log_api_usage_once": lambda event: None,
+    "_nn": SimpleNamespace(_parse_to=_parse_to),
+}
