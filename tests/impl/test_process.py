@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -154,7 +155,8 @@ def from_a_finalizer(action, delay):
 
 
 def from_a_thread(action, delay):
-    threading.Timer(delay * 1e-4, action).start()
+    sys.setswitchinterval(1e-5)
+    threading.Timer(delay * 5e-5, action).start()
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -167,12 +169,15 @@ def test_changing_a_tensor_under_a_running_op_gives_a_result_or_an_error(schedul
                 CHANGES[change](x)
 
         x = torch.ones(260, 260, requires_grad=True)
-        schedule(action, delay)
         with contextlib.suppress(Exception):
+            schedule(action, delay)
             step(x).sum().backward()
+        gc.set_threshold(700)
+        gc.collect()
 
     if (child := os.fork()) == 0:
         gc.freeze()
+        torch.set_num_threads(1)
         for step in STEPS:
             for delay in range(14):
                 train_while_changing(step, delay)
