@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torchtwin_cases.tensors import TensorValue
 from torchtwin_reports import Accuracy, Comparison, Trajectory, compare_arrays
 
 from . import numerics
+from .examples import operands
 from .judge import as_tensor, at
 from .trials import Bench, Trial
 from .wording import describe, place
@@ -30,7 +32,10 @@ def comparisons(trial: Trial) -> tuple[Comparison, ...]:
         label = place(seen.label, verdict.path, seen.value)
     expected, actual = as_tensor(verdict.expected), as_tensor(verdict.actual)
     if expected and actual and verdict.differing is not None:
-        return (compare_arrays(label, expected.array(), actual.array(), verdict.differing, expected.dtype),)
+        table = compare_arrays(label, expected.array(), actual.array(), verdict.differing, expected.dtype)
+        shown = table.indices or range(len(table.expected))
+        inputs = {name: tuple(str(values.flat[i]) for i in shown) for name, values in operands(trial).items()}
+        return (replace(table, inputs=inputs),)
     sides = [describe(verdict.expected), describe(verdict.actual)]
     if expected and actual and verdict.symptom in ("shape", "dtype", "strides", "requires_grad"):
         label, sides = f"{label}: {verdict.symptom}", [str(getattr(x, verdict.symptom)) for x in (expected, actual)]

@@ -76,15 +76,15 @@ def _rank(difference: _Difference) -> tuple[bool, bool, float]:
 
 def _differences(trial: Trial) -> list[_Difference]:
     verdict, axes = trial.verdict, trial.case.axes
-    if operands := _operands(trial):
+    if inputs := operands(trial):
         with np.errstate(all="ignore"):
-            return _elements(trial, operands)
+            return _elements(trial, {name: values[verdict.differing] for name, values in inputs.items()})
     special = not {"nan", "inf"}.isdisjoint(axes)
     return [_Difference(trial.is_slight, special, 0, axes[0] if axes else "", verdict.message)]
 
 
-def _operands(trial: Trial) -> dict[str, np.ndarray]:
-    """The inputs of an elementwise op by name, at each element that differs."""
+def operands(trial: Trial) -> dict[str, np.ndarray]:
+    """The inputs of an elementwise op by name, in the shape of the tensor that differs."""
     case, mask = trial.case, trial.verdict.differing
     if mask is None or case.rule.kind not in POINTWISE or trial.verdict.symptom not in ("value", "gradient"):
         return {}
@@ -94,17 +94,17 @@ def _operands(trial: Trial) -> dict[str, np.ndarray]:
         if type(step) is Let and type(step.value) is Data and step.name and not step.name.startswith("out")
     }
     try:
-        return {name: np.broadcast_to(data.array(), mask.shape)[mask] for name, data in inputs.items()}
+        return {name: np.broadcast_to(data.array(), mask.shape) for name, data in inputs.items()}
     except ValueError:  # the gradient of a broadcast operand is a sum over many elements
         return {}
 
 
-def _elements(trial: Trial, operands: dict[str, np.ndarray]) -> list[_Difference]:
+def _elements(trial: Trial, given: dict[str, np.ndarray]) -> list[_Difference]:
     """For each kind of input and of wrong result, the element whose inputs are the nearest to 1."""
     verdict = trial.verdict
     sides = (as_tensor(verdict.expected), as_tensor(verdict.actual))
     expected, actual = (side.array()[verdict.differing] for side in sides if side)
-    inputs = np.abs(np.array(list(operands.values()), complex))
+    inputs = np.abs(np.array(list(given.values()), complex))
     exponents = np.nan_to_num(np.log10(inputs), posinf=0, neginf=0)
     special = ~np.isfinite(inputs).all(0)
     far = [exponents.min(0) < -_ORDINARY, exponents.max(0) > _ORDINARY]
@@ -120,8 +120,8 @@ def _elements(trial: Trial, operands: dict[str, np.ndarray]) -> list[_Difference
     def nearest(kind: int) -> _Difference:
         at = int(np.argmin(np.where(kinds == kind, decades, np.inf)))
         name = "slightly off" if slight[at] else f"{_RESULTS[results[at]]} for {_INPUTS[regions[at]]} input"
-        given = ", ".join(f"{variable} = {values[at]!s}" for variable, values in operands.items())
-        message = f"{label}: got {actual[at]!s}, expected {expected[at]!s} for {given}"
+        where = ", ".join(f"{variable} = {values[at]!s}" for variable, values in given.items())
+        message = f"{label}: got {actual[at]!s}, expected {expected[at]!s} for {where}"
         return _Difference(bool(slight[at]), bool(special[at]), float(decades[at]), name, message, int(positions[at]))
 
     return [nearest(kind) for kind in np.unique(kinds)]

@@ -80,6 +80,8 @@ class Comparison:
     indices: tuple[int, ...] = ()
     # How many elements differ, shown or not.
     total_differing: int = 0
+    # For an elementwise op, each operand by name at the elements that are shown.
+    inputs: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

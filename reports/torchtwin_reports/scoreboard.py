@@ -58,4 +58,5 @@ def _column(run: Run) -> _Column:
 
 
 def _suites(columns: Sequence[_Column]) -> list[str]:
-    return list(dict.fromkeys(suite for column in columns for suite in column.suites))
+    suites = list(dict.fromkeys(suite for column in columns for suite in column.suites))
+    return suites[1:] if len(suites) == 2 else suites  # the total of one suite would say it twice

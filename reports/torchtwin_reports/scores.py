@@ -140,6 +140,8 @@ def op_coverage(run: Run) -> str:
     pairs = [passes for dtypes in ops.values() for passes in dtypes.values()]
     if not pairs:
         return ""
+    if len(pairs) == len(ops):
+        return f"{sum(pairs):,} of {counted(len(ops), 'op')} pass ({percent(sum(pairs), len(ops))}), each in one dtype."
     main = sum(dtypes[next(d for d in (*_MAIN_DTYPES, *dtypes) if d in dtypes)] for dtypes in ops.values())
     return (
         f"{sum(pairs):,} of {len(pairs):,} pairs of op and dtype pass ({percent(sum(pairs), len(pairs))}), "

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from torchtwin_cases.tensors import DTYPES
-from torchtwin_reports import Accuracy, Result, write_benchmark, write_reports
+from torchtwin_reports import Accuracy, Result, compare_arrays, write_benchmark, write_reports
 
 playwright = pytest.importorskip(
     "playwright.sync_api", reason="the page's tests need Playwright: pip install playwright"
@@ -70,6 +70,13 @@ def test_filters_and_the_open_finding_are_kept_in_the_url(visit, run):
     assert len(listed(again)) == 6
 
 
+def test_an_elementwise_ops_inputs_stand_beside_its_results(visit, run):
+    table = replace(compare_arrays("result", [1.0, 2.0], [1.0, 0.0], [False, True]), inputs={"x": ("-1.0", "-2.0")})
+    page = visit(replace(run, findings=(replace(run.findings[3], comparisons=(table,)),)))
+    page.click("#finding-list summary")
+    assert page.locator(".comparison .differs").inner_text().split() == ["[1]", "-2.0", "2.0", "≠", "0.0"]
+
+
 def test_the_ways_in_which_a_finding_fails_are_listed_and_searched(visit, run):
     page = visit(run, "#q=1e-20")
     assert listed(page) == ["asinh"]
@@ -130,5 +137,9 @@ def test_a_run_of_standard_size_draws_only_what_is_asked_for(visit, run):
     results = tuple(Result(id, {"pass": 9, "diverge": 3}, accuracy=Accuracy(2, 1)) for id in ids)
     page = visit(replace(run, results=results, findings=tuple(replace(run.findings[3], id=id) for id in ids[::4])))
     assert page.evaluate("document.querySelectorAll('*').length") < 3_000
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable")
+    used = {metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]}
+    assert 0 < used["ProcessTime"] < 2  # seconds of CPU, which a busy machine does not stretch
     page.click("#map .pager button")
     assert page.locator(".map .cell").count() == len(ids)

@@ -34,7 +34,7 @@ function marked(text, other) {
   return [text.slice(0, same), html("mark", {}, text.slice(same))];
 }
 
-function comparisonTable({ label, expected, actual, differing, shape, dtype, indices, total_differing: total }) {
+function comparisonTable({ label, expected, actual, differing, shape, dtype, indices, inputs, total_differing: total }) {
   const indexed = shape.length > 0 || expected.length > 1;
   const rows = expected.map((wanted, position) => {
     const [got, differs, flat] = [actual[position] ?? "", differing.includes(position), indices[position] ?? position];
@@ -43,6 +43,7 @@ function comparisonTable({ label, expected, actual, differing, shape, dtype, ind
       "tr",
       { class: `${differs ? "differs" : ""} ${skips ? "skips" : ""}` },
       indexed && html("th", { scope: "row" }, subscript(flat, shape.length ? shape : [Infinity])),
+      Object.values(inputs).map((values) => html("td", { class: "input" }, values[position])),
       html("td", {}, wanted),
       html("td", { class: "sign" }, differs && "≠"),
       html("td", {}, differs ? marked(got, wanted) : got),
@@ -50,7 +51,7 @@ function comparisonTable({ label, expected, actual, differing, shape, dtype, ind
   });
   const size = shape.reduce((a, b) => a * b, 1);
   const facts = [dtype, shape.length && `shape (${shape.join(", ")})`, shape.length && `${number(total)} of ${number(size)} differ`];
-  const heads = [indexed && "index", `expected (${data.reference})`, " ", `actual (${data.target})`];
+  const heads = [indexed && "index", ...Object.keys(inputs), `expected (${data.reference})`, " ", `actual (${data.target})`];
   return html(
     "table",
     { class: "comparison" },

@@ -30,6 +30,7 @@ def test_distinct_faults_with_one_symptom_are_all_shown_and_the_one_on_plain_inp
         ("zero for tiny input", "1e-08"),
         ("NaN for infinite input", "inf"),
     ]
+    assert finding.comparisons[0].inputs == {"x": ("-10000.0",)}
     assert "also zero for tiny input" in done.stdout
     assert "zero for tiny input" in (project.folder / "report/report.md").read_text()
 
