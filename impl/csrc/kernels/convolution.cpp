@@ -1,298 +1,198 @@
-// Convolution as products of the weight with patches of the source; see kernels/patches.h for their layout.
+// Picks a method from a convolution's shape. The choice never depends on the number of threads.
 #include "kernels/convolution.h"
 
-#include <algorithm>
-#include <utility>
+#include <type_traits>
 
 #include "core/allocator.h"
 #include "core/parallel.h"
-#include "kernels/patches.h"
-#include "kernels/rounding.h"
+#include "kernels/convolution_methods.h"
+#include "kernels/gemm.h"
 #include "kernels/runs.h"
 #include "kernels/tiles.h"
-#include "kernels/transpose.h"
 
 namespace tt {
 namespace {
 
 using Axis = ConvolutionShape::Axis;
 
-// Multiply-adds that repay handing work to another thread.
-constexpr double kTaskWork = 1 << 18;
-// About this many pairs of channel and tap are staged and summed at a time.
-constexpr int64_t kDepth = 576;
+enum class Method { patches, product, pixels, winograd, depthwise };
 
-int64_t volume(const ConvolutionShape& shape, int64_t Axis::* size) {
-  return shape.axes[0].*size * shape.axes[1].*size * shape.axes[2].*size;
+template <class F>
+bool on_every_axis(const ConvolutionShape& shape, F holds) {
+  return std::all_of(shape.axes, shape.axes + 3, holds);
 }
 
-int64_t channels_at_a_time(int64_t channels, int64_t taps) {
-  return even_block(channels, std::clamp<int64_t>(kDepth / taps, 1, 256));
+bool is_pointwise(const Axis& axis) { return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output; }
+
+int64_t plane_of(const ConvolutionShape& shape) {
+  return shape.axes[0].output * shape.axes[1].output * shape.axes[2].output;
 }
 
-PatchAxis batch_axis(int64_t batch) { return {batch, batch, batch, 1, 0, 1, {{0, 0}}}; }
-
-PatchAxes forward_axes(const ConvolutionShape& shape) {
-  PatchAxes axes{batch_axis(shape.batch)};
-  int64_t tap_stride = volume(shape, &Axis::kernel);
-  for (int a = 0; a < 3; ++a) {
-    const Axis& axis = shape.axes[a];
-    tap_stride /= axis.kernel;
-    axes[a + 1] = {axis.input, axis.output, axis.output, axis.stride, 0, 1, {}};
-    for (int64_t t = 0; t < axis.kernel; ++t)
-      axes[a + 1].taps.push_back({t * tap_stride, t * axis.dilation - axis.padding});
-  }
-  return axes;
+// Costs are in the time of a multiply-add, for each pair of channels.
+bool suits_winograd(const ConvolutionShape& shape) {
+  const Axis &y = shape.axes[1], &x = shape.axes[2];
+  for (const Axis& axis : {y, x})
+    if (axis.kernel != 3 || axis.stride != 1 || axis.dilation != 1) return false;
+  const double transforms = 160.0 / shape.inputs + 160.0 / shape.outputs;
+  const double idle_lanes = 1.0 * round_up(shape.outputs, tuned<TileKernels<float>>().lanes) / shape.outputs;
+  const double tiles = 1.0 * shape.batch * divide_up(y.output, 2) * divide_up(x.output, 2);
+  return tiles * (16 * idle_lanes + transforms) + 400 < 9.0 * shape.batch * y.output * x.output;
 }
-
-// In the transpose, the positions that share a remainder modulo the stride share their taps, and form a convolution of
-// stride 1. Remainders that no tap reaches are left out.
-std::vector<PatchAxis> transposed_phases(const Axis& axis, int64_t tap_stride) {
-  std::vector<PatchAxis> phases;
-  for (int64_t start = 0; start < std::min(axis.stride, axis.input); ++start) {
-    PatchAxis phase{axis.output, axis.input, divide_up(axis.input - start, axis.stride), 1, start, axis.stride, {}};
-    for (int64_t t = axis.kernel - 1; t >= 0; --t) {
-      const int64_t distance = start + axis.padding - t * axis.dilation;
-      if (distance % axis.stride == 0) phase.taps.push_back({t * tap_stride, distance / axis.stride});
-    }
-    if (!phase.taps.empty()) phases.push_back(std::move(phase));
-  }
-  return phases;
-}
-
-// In each group, result[row] = bias[row] + Σ weight[row, channel, tap] × source[channel, shifted by the tap].
-template <class T>
-struct Correlation {
-  T* result;
-  const T *source, *weight, *bias;
-  int64_t groups, rows, channels;
-  int64_t weight_group, weight_row, weight_channel;
-};
 
 template <class T>
-void correlate(const Correlation<T>& c, const PatchAxes& axes) {
-  const int64_t source_plane = axes[1].source_size * axes[2].source_size * axes[3].source_size;
-  const int64_t taps = axes[1].taps.size() * axes[2].taps.size() * axes[3].taps.size();
-  const int64_t block = channels_at_a_time(c.channels, taps);
-  // Every few rows pass over the whole grid, so it should stay in the core's cache.
-  const int64_t staged_per_column = block * std::min<int64_t>(taps, 3) * axes[2].stride * sizeof(T);
-  const int64_t columns = std::clamp<int64_t>(panel_cache_bytes() / 2 / staged_per_column, 256, 1024);
-  const Patches patches(axes, c.groups * c.channels, c.groups * c.rows, columns, Patches::Lanes::result_positions,
-                        c.rows);
-
-  Scratch<int64_t> weight_steps(block * taps), grid_steps(block * taps);
-  for (int64_t channel = 0, p = 0; channel < block; ++channel) {
-    for (int64_t t = 0; t < taps; ++t, ++p) {
-      weight_steps[p] = channel * c.weight_channel + patches.tap_indices()[t];
-      grid_steps[p] = channel * patches.channel_stride() + patches.tap_offsets()[t];
-    }
+Method method_for(const ConvolutionShape& shape) {
+  if constexpr (std::is_integral_v<T>) {
+    return Method::patches;
+  } else {
+    const Axis &y = shape.axes[1], &x = shape.axes[2];
+    if (shape.groups == 1 && on_every_axis(shape, is_pointwise) && (shape.channels_last || plane_of(shape) >= 192))
+      return Method::product;
+    // These methods copy all that lies between the taps, which a long step would make costly.
+    const auto is_compact = [](const Axis& axis) {
+      return axis.stride <= std::max<int64_t>(axis.kernel, 2) && axis.dilation <= 8;
+    };
+    if (shape.axes[0].input > 1 || !is_pointwise(shape.axes[0]) || !on_every_axis(shape, is_compact))
+      return Method::patches;
+    if (shape.groups > 1)
+      return shape.inputs * shape.outputs == 1 && shape.groups >= 12 ? Method::depthwise : Method::patches;
+    if (std::is_same_v<T, float> && suits_winograd(shape)) return Method::winograd;
+    const auto& tiles = tuned<TileKernels<T>>();
+    if (round_up(shape.outputs, tiles.lanes) * 8 > shape.outputs * 9 || 2 * shape.outputs < tiles.panel_width)
+      return Method::patches;
+    // Packing the weight takes many pixels to repay, and turning the images a long sum.
+    const int64_t taps = y.kernel * x.kernel;
+    const bool repays = shape.batch * y.output * x.output >= 192 && taps > 1 && shape.inputs * taps >= 128;
+    return repays || shape.channels_last ? Method::pixels : Method::patches;
   }
+}
 
-  // Rows are cut only when there are too few boxes to share evenly, since each cut stages the source again.
-  const int64_t pieces = patches.boxes() * c.groups, threads = in_parallel_region() ? 1 : num_threads();
-  const int64_t widest = patches.columns(patches.box(0));
-  const double piece_work = 1.0 * (c.rows + 8) * (widest + 16) * c.channels * taps;
-  const bool uneven = pieces < 4 * threads && pieces % threads && piece_work > 2 * kTaskWork;
-  const int64_t rows =
-      even_block(c.rows, uneven ? std::max<int64_t>(divide_up(c.rows, threads), 2 * kTileRows) : c.rows);
-  const int64_t cuts = divide_up(c.rows, rows);
+// The transpose as a convolution of the output, by the weight mirrored and with its channels exchanged.
+ConvolutionShape reversed(ConvolutionShape shape) {
+  std::swap(shape.inputs, shape.outputs);
+  for (Axis& axis : shape.axes) {
+    std::swap(axis.input, axis.output);
+    axis.padding = (axis.kernel - 1) * axis.dilation - axis.padding;
+  }
+  return shape;
+}
 
-  const auto& tiles = tuned<TileKernels<T>>();
-  const int64_t grid_size = block * patches.channel_stride() + tiles.lanes, sums_stride = round_up(widest, 16) | 16;
-  parallel_for(pieces * cuts, kTaskWork * cuts / piece_work, [&](int64_t begin, int64_t end) {
-    Scratch<T> grid(grid_size), sums(rows * sums_stride);
-    Patches::Box box{};
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t within = task % (c.groups * cuts), group = within / cuts, row = within % cuts * rows;
-      if (task == begin || within == 0) {
-        const Patches::Box previous = std::exchange(box, patches.box(task / (c.groups * cuts)));
-        if (patches.needs_zeroing(box, previous)) std::fill_n(grid.data(), grid_size, T{0});
-      }
-      const int64_t m = std::min(rows, c.rows - row), first_row = group * c.rows + row;
-      T* const result = c.result + first_row * patches.result_channel_stride();
-      const bool direct = patches.is_run_of_result(box);
-      T* const target = direct ? result + patches.result_offset(box) : sums.data();
-      const int64_t target_stride = direct ? patches.result_channel_stride() : sums_stride;
-      for (int64_t channel = 0; channel < c.channels; channel += block) {
-        const int64_t count = std::min(block, c.channels - channel);
-        patches.stage(grid.data(), c.source + (group * c.channels + channel) * source_plane, count, box);
-        tiles.multiply({.m = m,
-                        .n = patches.columns(box),
-                        .k = count * taps,
-                        .a = c.weight + group * c.weight_group + row * c.weight_row + channel * c.weight_channel,
-                        .a_row = c.weight_row,
-                        .a_step = 0,
-                        .b = grid.data(),
-                        .b_panel = tiles.panel_width,
-                        .b_step = 0,
-                        .c = target,
-                        .c_row = target_stride,
-                        .beta = channel ? T{1} : T{0},
-                        .addend = target,
-                        .addend_row = target_stride,
-                        .a_steps = weight_steps.data(),
-                        .b_steps = grid_steps.data(),
-                        .row_bias = c.bias && channel == 0 ? c.bias + first_row : nullptr});
-      }
-      if (!direct) patches.scatter(result, sums.data(), sums_stride, m, box);
+template <class T>
+Method method_for(const ConvolutionShape& shape, ConvolutionResult result) {
+  const Method method = method_for<T>(result == ConvolutionResult::input ? reversed(shape) : shape);
+  if (result == ConvolutionResult::weight)
+    return method == Method::pixels || (method == Method::product && !shape.channels_last) ? Method::patches : method;
+  const bool has_stride = !on_every_axis(shape, [](const Axis& axis) { return axis.stride == 1; });
+  return result == ConvolutionResult::input && has_stride && method != Method::depthwise ? Method::patches : method;
+}
+
+// A pointwise convolution by a matrix of `outputs` rows and `inputs` columns.
+template <class T>
+void mix_channels(T* result, const T* source, Matrix<const T> weight, const T* bias, int64_t inputs, int64_t outputs,
+                  const ConvolutionShape& shape) {
+  const int64_t plane = plane_of(shape);
+  const T beta = bias != nullptr;
+  if (shape.channels_last)
+    return gemm<T>({shape.batch * plane,
+                    outputs,
+                    inputs,
+                    {source, inputs, 1},
+                    weight.transposed(),
+                    {result, outputs, 1},
+                    1,
+                    beta,
+                    bias});
+  // Images are shared among the threads if they come out even, and otherwise each product is.
+  const bool by_image = shape.batch >= 4 * num_threads() || shape.batch % num_threads() == 0;
+  const int64_t grain = by_image ? kConvolutionTask / (plane * inputs * outputs) : shape.batch;
+  parallel_for(shape.batch, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t image = begin; image < end; ++image) {
+      T* const to = result + image * outputs * plane;
+      for (int64_t i = 0; bias && i < outputs; ++i) std::fill_n(to + i * plane, plane, bias[i]);
+      gemm<T>({outputs, plane, inputs, weight, {source + image * inputs * plane, plane, 1}, {to, plane, 1}, 1, beta});
     }
   });
 }
 
-// Integers have no tiles, and take the definition as it stands.
-template <>
-void correlate(const Correlation<int64_t>& c, const PatchAxes& axes) {
-  const auto& [batch, depth, height, width] = axes;
-  const int64_t source_plane = depth.source_size * height.source_size * width.source_size;
-  const int64_t result_plane = depth.result_size * height.result_size * width.result_size;
-  const auto for_taps = [](const PatchAxis& axis, int64_t o, auto body) {
-    for (const auto& tap : axis.taps) {
-      const int64_t at = o * axis.stride + tap.shift;
-      if (at >= 0 && at < axis.source_size) body(tap.index, at);
-    }
-  };
-  const int64_t positions = depth.count * height.count * width.count;
-  parallel_for(batch.count * c.groups * c.rows, grain_for(positions * c.channels), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin * positions; i < end * positions; ++i) {
-      const int64_t plane = i / positions, row = plane % c.rows, group = plane / c.rows % c.groups;
-      const int64_t x = i % axes[3].count, y = i / axes[3].count % axes[2].count,
-                    z = i % positions / (axes[2].count * axes[3].count);
-      const int64_t* source = c.source + plane / c.rows * c.channels * source_plane;
-      const int64_t* weight = c.weight + group * c.weight_group + row * c.weight_row;
-      int64_t sum = c.bias ? c.bias[group * c.rows + row] : 0;
-      for_taps(axes[1], z, [&](int64_t tz, int64_t sz) {
-        for_taps(axes[2], y, [&](int64_t ty, int64_t sy) {
-          for_taps(axes[3], x, [&](int64_t tx, int64_t sx) {
-            const int64_t at = (sz * axes[2].source_size + sy) * axes[3].source_size + sx;
-            for (int64_t k = 0; k < c.channels; ++k)
-              sum += weight[k * c.weight_channel + tz + ty + tx] * source[k * source_plane + at];
-          });
-        });
-      });
-      const auto place = [&](int a, int64_t o) { return axes[a].start + o * axes[a].step; };
-      c.result[plane * result_plane + (place(1, z) * axes[2].result_size + place(2, y)) * axes[3].result_size +
-               place(3, x)] = sum;
-    }
-  });
+template <class T>
+void convolve_images(Method method, const ImageConvolution<T>& c, const T* weight, const T* bias, bool transposed) {
+  if (method == Method::depthwise) return convolve_depthwise(c, weight, bias, transposed);
+  if constexpr (std::is_same_v<T, float>) {
+    if (method == Method::winograd) return convolve_winograd(c, weight, bias);
+  }
+  convolve_pixels(c, weight, bias);
 }
 
 }  // namespace
 
 template <class T>
+bool takes_channels_last(ConvolutionShape shape, ConvolutionResult result) {
+  shape.channels_last = true;
+  return method_for<T>(shape, result) != Method::patches;
+}
+
+template <class T>
 void convolve(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape) {
-  const int64_t taps = volume(shape, &Axis::kernel), row = shape.inputs * taps;
-  correlate<T>({output, input, weight, bias, shape.groups, shape.outputs, shape.inputs, shape.outputs * row, row, taps},
-               forward_axes(shape));
+  const Method method = method_for<T>(shape, ConvolutionResult::output);
+  if (method == Method::patches) return convolve_patches(output, input, weight, bias, shape);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (method != Method::product) return convolve_images<T>(method, {input, output, shape}, weight, bias, false);
+    mix_channels<T>(output, input, {weight, shape.inputs, 1}, bias, shape.inputs, shape.outputs, shape);
+  }
 }
 
 template <class T>
 void convolve_transposed(T* input, const T* output, const T* weight, const T* bias, const ConvolutionShape& shape) {
-  const int64_t taps = volume(shape, &Axis::kernel), row = shape.inputs * taps;
-  std::vector<PatchAxis> phases[3];
-  bool covered = true;
-  for (int64_t a = 2, tap_stride = 1; a >= 0; tap_stride *= shape.axes[a--].kernel) {
-    phases[a] = transposed_phases(shape.axes[a], tap_stride);
-    covered &= std::ssize(phases[a]) == std::min(shape.axes[a].stride, shape.axes[a].input);
-  }
-  const int64_t plane = volume(shape, &Axis::input), channels = shape.groups * shape.inputs;
-  parallel_for(covered ? 0 : shape.batch * channels, grain_for(plane), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) std::fill_n(input + i * plane, plane, bias ? bias[i % channels] : T{0});
-  });
-  for (const PatchAxis& depth : phases[0]) {
-    for (const PatchAxis& height : phases[1]) {
-      for (const PatchAxis& width : phases[2]) {
-        correlate<T>(
-            {input, output, weight, bias, shape.groups, shape.inputs, shape.outputs, shape.outputs * row, taps, row},
-            {batch_axis(shape.batch), depth, height, width});
+  const Method method = method_for<T>(shape, ConvolutionResult::input);
+  if (method == Method::patches) return convolve_patches_transposed(input, output, weight, bias, shape);
+  if constexpr (std::is_floating_point_v<T>) {
+    const int64_t k = shape.groups * shape.outputs, n = shape.inputs,
+                  taps = shape.axes[1].kernel * shape.axes[2].kernel;
+    if (method == Method::product) return mix_channels<T>(input, output, {weight, 1, n}, bias, k, n, shape);
+    Scratch<T> mirrored(n * k * taps);
+    constexpr int64_t kBand = 16;
+    parallel_for(divide_up(n, kBand), grain_for(kBand * k * taps), [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin * kBand; first < end * kBand; first += kBand) {
+        for (int64_t i = 0; i < k; ++i) {
+          for (int64_t j = first; j < std::min(first + kBand, n); ++j)
+            std::reverse_copy(weight + (i * n + j) * taps, weight + (i * n + j + 1) * taps,
+                              &mirrored[(j * k + i) * taps]);
+        }
       }
-    }
+    });
+    convolve_images<T>(method, {output, input, reversed(shape)}, mirrored.data(), bias, true);
   }
 }
 
-// Sums over the positions, with a row for each pair of input channel and tap, and the output channels across the
-// lanes. Where those are too few to fill them, as in a depthwise layer, the positions go across the lanes instead.
 template <class T>
 void convolution_weight_gradient(T* weight, const T* input, const T* output, const ConvolutionShape& shape) {
-  const auto& tiles = tuned<TileKernels<T>>();
-  const int64_t taps = volume(shape, &Axis::kernel), outputs = shape.outputs, row_size = shape.inputs * taps;
-  const int64_t block = channels_at_a_time(shape.inputs, taps), blocks = divide_up(shape.inputs, block);
-  const bool by_dots = 2 * outputs < tiles.lanes;
-  const PatchAxes axes = forward_axes(shape);
-  const Patches patches(axes, shape.groups * shape.inputs, shape.groups * outputs,
-                        by_dots         ? std::max<int64_t>(4096 / block, 512)
-                        : outputs > 128 ? 256
-                                        : 512,
-                        by_dots ? Patches::Lanes::summed_positions : Patches::Lanes::channels, outputs);
-  const int64_t boxes = patches.boxes(), width = tiles.panel_width;
-  const int64_t largest = by_dots ? patches.columns(patches.box(0)) : patches.box(0).size();
+  const Method method = method_for<T>(shape, ConvolutionResult::weight);
+  const int64_t m = shape.outputs, n = shape.inputs;
+  if (method == Method::product)
+    return gemm<T>({m, n, shape.batch * plane_of(shape), {output, 1, m}, {input, n, 1}, {weight, n, 1}});
+  if (method == Method::depthwise) return depthwise_weight_gradient<T>(weight, {input, output, shape});
+  if constexpr (std::is_same_v<T, float>) {
+    if (method == Method::winograd) return winograd_weight_gradient(weight, {input, output, shape});
+  }
+  patch_weight_gradient(weight, input, output, shape);
+}
 
-  Scratch<int64_t> rows(block * taps), panel_steps(largest);
-  for (int64_t i = 0; i < block * taps; ++i)
-    rows[i] = i / taps * patches.channel_stride() + patches.tap_offsets()[i % taps];
-  for (int64_t p = 0; p < largest; ++p) panel_steps[p] = p * width;
-
-  // The boxes are summed in parts whose number depends on the shape alone.
-  const int64_t pieces = shape.groups * blocks, size = shape.groups * outputs * row_size;
-  const double piece_work = 1.0 * (outputs + 8) * block * taps * largest * boxes;
-  const int64_t wanted = std::min<double>({1.0 * divide_up(8, pieces), 1.0 * boxes, piece_work / (2 * kTaskWork)});
-  const int64_t parts = wanted > 1 ? wanted / 2 * 2 : 1;
-  Scratch<T> partial((parts - 1) * size);
-
-  const int64_t grid_size = block * patches.channel_stride(), sums_size = block * taps * outputs;
-  const int64_t input_plane = volume(shape, &Axis::input);
-  parallel_for(pieces * parts, kTaskWork * parts / piece_work, [&](int64_t begin, int64_t end) {
-    Scratch<T> grid(grid_size), gathered(outputs * largest), sums(sums_size);
-    Scratch<T> work(by_dots ? sums_size : round_up(outputs, width) * largest);
-    Scratch<int64_t> columns(largest);
-    if (by_dots) std::fill_n(gathered.data(), outputs * largest, T{0});
-    Patches::Box box{};
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t part = task / pieces, group = task % pieces / blocks, channel = task % blocks * block;
-      const int64_t count = std::min(block, shape.inputs - channel), m = count * taps;
-      std::fill_n(sums.data(), sums_size, T{0});
-      for (int64_t number = boxes * part / parts; number < boxes * (part + 1) / parts; ++number) {
-        const Patches::Box previous = std::exchange(box, patches.box(number));
-        if (patches.needs_zeroing(box, previous)) std::fill_n(grid.data(), grid_size, T{0});
-        patches.stage(grid.data(), input + (group * shape.inputs + channel) * input_plane, count, box);
-        const int64_t k = by_dots ? patches.columns(box) : box.size();
-        const T* grads = output + group * outputs * patches.result_channel_stride();
-        int64_t grads_stride = largest;
-        if (box.extent[0] == 1 && k == box.size()) {
-          grads += patches.result_offset(box), grads_stride = patches.result_channel_stride();
-        } else {
-          patches.gather(gathered.data(), largest, grads, outputs, box, !by_dots);
-          grads = gathered.data();
-        }
-        if (by_dots) {
-          tiles.dot_rows(work.data(), grads, grads_stride, outputs, grid.data(), 0, m, k, rows.data());
-          for (int64_t i = 0; i < outputs * m; ++i) sums[i] += work[i];
-          continue;
-        }
-        pack_panels(work.data(), grads, 1, grads_stride, k, outputs);
-        patches.list_columns(columns.data(), box);
-        tiles.multiply({m, outputs, k, grid.data(), 0, 0, work.data(), k * width, 0, sums.data(), outputs, 1, 1,
-                        sums.data(), outputs, rows.data(), columns.data(), panel_steps.data()});
-      }
-      T* const target = (part ? &partial[(part - 1) * size] : weight) + group * outputs * row_size + channel * taps;
-      if (by_dots) {
-        for (int64_t i = 0; i < outputs; ++i) std::copy_n(&sums[i * m], m, target + i * row_size);
-      } else {
-        tuned<TransposeKernels<T>>().copy(target, row_size, sums.data(), outputs, m, outputs);
-      }
-    }
-  });
-  parallel_for(parts > 1 ? size : 0, grain_for(parts) * 4, [&](int64_t begin, int64_t end) {
-    tuned<RunKernels<T>>().add_rows(weight + begin, &partial[begin], parts - 1, end - begin, size);
+template <class T>
+void add_gradient_parts(T* first, const T* others, int64_t count, int64_t size) {
+  parallel_for(count ? size : 0, grain_for(count) * 4, [&](int64_t begin, int64_t end) {
+    tuned<RunKernels<T>>().add_rows(first + begin, others + begin, count, end - begin, size);
   });
 }
 
 #define INSTANTIATE(T)                                                               \
+  template bool takes_channels_last<T>(ConvolutionShape, ConvolutionResult);         \
   template void convolve(T*, const T*, const T*, const T*, const ConvolutionShape&); \
   template void convolve_transposed(T*, const T*, const T*, const T*, const ConvolutionShape&)
-INSTANTIATE(float);
-INSTANTIATE(double);
+#define INSTANTIATE_FLOAT(T)                                                                  \
+  INSTANTIATE(T);                                                                             \
+  template void convolution_weight_gradient(T*, const T*, const T*, const ConvolutionShape&); \
+  template void add_gradient_parts(T*, const T*, int64_t, int64_t)
+INSTANTIATE_FLOAT(float);
+INSTANTIATE_FLOAT(double);
 INSTANTIATE(int64_t);
-template void convolution_weight_gradient(float*, const float*, const float*, const ConvolutionShape&);
-template void convolution_weight_gradient(double*, const double*, const double*, const ConvolutionShape&);
 
 }  // namespace tt

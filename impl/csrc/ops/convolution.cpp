@@ -13,7 +13,7 @@
 namespace tt {
 namespace {
 
-enum Role { kInput, kWeight, kOutput };
+enum Role { kInput, kWeight, kOutput };  // in the order of ConvolutionResult
 using Operands = std::array<Tensor, 3>;
 
 struct Plan {
@@ -41,8 +41,19 @@ Tensor compute(const Plan& plan, Role missing, Operands operands, const Tensor& 
   const Role first = missing == kInput ? kWeight : kInput, second = missing == kOutput ? kWeight : kOutput;
   const Tensor a = operands[first], b = operands[second];
   const DType dtype = a.dtype(), working = is_integer(dtype) ? DType::Int64 : compute_dtype(dtype);
-  const Tensor result = empty(plan.sizes(missing), working);
-  if (result.numel() == 0 || a.numel() == 0 || b.numel() == 0) {
+  const Dims sizes = plan.sizes(missing);
+  const bool is_empty = count_elements(sizes) == 0 || a.numel() == 0 || b.numel() == 0;
+  ConvolutionShape shape = plan.shape;
+  if (plan.format != MemoryFormat::Contiguous && !is_empty && is_in(working, kWideFloats)) {
+    dispatch<kWideFloats>("convolution", working, [&]<class T>() {
+      shape.channels_last = takes_channels_last<T>(shape, static_cast<ConvolutionResult>(missing));
+    });
+  }
+  const auto format = [&](Role role) {
+    return shape.channels_last && role != kWeight ? plan.format : MemoryFormat::Contiguous;
+  };
+  const Tensor result = empty_strided(sizes, format_strides(sizes, format(missing)), working);
+  if (is_empty) {
     return to(copy_(result, bias && result.numel() ? Operand(per_channel(bias, plan.rank)) : Operand(0)), dtype);
   }
   if (is_complex(dtype)) {
@@ -55,18 +66,20 @@ Tensor compute(const Plan& plan, Role missing, Operands operands, const Tensor& 
     copy_(imag(result), part(real(x), imag(y)) + part(imag(x), real(y)));
     return to(bias ? add_(result, per_channel(bias, plan.rank)) : result, dtype);
   }
-  operands[first] = dense(a, working), operands[second] = dense(b, working), operands[missing] = result;
+  for (const Role role : {first, second})
+    operands[role] = contiguous(resolved(to(operands[role], working)), format(role));
+  operands[missing] = result;
   const Tensor biases = bias ? dense(bias, working) : Tensor();
   dispatch<kWideFloats | set_of(DType::Int64)>("convolution", working, [&]<class T>() {
     T *input = operands[kInput].data<T>(), *weight = operands[kWeight].data<T>(), *output = operands[kOutput].data<T>();
     const T* addend = biases ? biases.data<T>() : nullptr;
-    const Unlocked unlocked(operands[kOutput].numel() * plan.shape.inputs, operands, biases);
+    const Unlocked unlocked(operands[kOutput].numel() * shape.inputs, operands, biases);
     if (missing == kOutput) {
-      convolve<T>(output, input, weight, addend, plan.shape);
+      convolve<T>(output, input, weight, addend, shape);
     } else if (missing == kInput) {
-      convolve_transposed<T>(input, output, weight, addend, plan.shape);
+      convolve_transposed<T>(input, output, weight, addend, shape);
     } else if constexpr (std::is_floating_point_v<T>) {
-      convolution_weight_gradient<T>(weight, input, output, plan.shape);
+      convolution_weight_gradient<T>(weight, input, output, shape);
     }
   });
   return to(result, dtype);

@@ -2,8 +2,6 @@
 
 #include "kernels/simd/vector.h"
 
-#define TT_UNROLLED _Pragma("GCC unroll 8")
-
 namespace tt::TT_ISA {
 namespace {
 

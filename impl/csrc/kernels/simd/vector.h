@@ -20,6 +20,7 @@
 #include "kernels/isa.h"
 
 #define TT_INLINE [[gnu::always_inline]] inline
+#define TT_UNROLLED _Pragma("GCC unroll 16")
 
 // Emits this instruction set's build() of a family of kernels, for float and double.
 #define TT_INSTANTIATE(Family)                                \

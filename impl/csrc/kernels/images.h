@@ -1,0 +1,58 @@
+// Moving boxes of images to and from grids that hold each pixel's channels side by side, whatever the images' layout.
+// Kernels that put the channels across the lanes work on those grids.
+#pragma once
+
+#include <cstdint>
+
+namespace tt {
+
+// The same rectangle of some consecutive images.
+struct ImageBox {
+  int64_t image, images, y, rows, x, columns;
+
+  int64_t size() const { return images * rows * columns; }
+};
+
+// Cuts a batch into boxes of about `wanted` pixels. Only whole images share a box, and the first box is the largest.
+class ImageBoxes {
+ public:
+  ImageBoxes(int64_t batch, int64_t height, int64_t width, int64_t wanted, int64_t widest);
+
+  int64_t count() const;
+  ImageBox operator[](int64_t number) const;
+
+ private:
+  int64_t batch_, height_, width_, images_, rows_, columns_;
+};
+
+// In elements.
+struct GridStrides {
+  int64_t pixel, row, image;
+
+  // Room for a box of this size, with no gaps between its pixels.
+  static GridStrides of(const ImageBox& box, int64_t pixel) {
+    return {pixel, pixel * box.columns, pixel * box.columns * box.rows};
+  }
+};
+
+// Contiguous (batch, channels, height, width), or (batch, height, width, channels).
+template <class T>
+struct Images {
+  T* data;
+  int64_t channels, height, width;
+  bool channels_last;
+
+  // Each moves `count` channels from `first` on. What lies outside an image reads as zeros, and is not written.
+  void read(T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count) const;
+  void write(const T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count) const;
+};
+
+// A distance between pixels that holds the channels in whole cache lines. An odd number of those spreads the pixels
+// over the cache's sets.
+template <class T>
+int64_t pixel_stride(int64_t channels) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  return ((channels + kLine - 1) / kLine | 1) * kLine;
+}
+
+}  // namespace tt
