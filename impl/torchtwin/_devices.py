@@ -61,9 +61,14 @@ CPU = device("cpu")
 META = device("meta")
 
 
+def names_cpu(given: object) -> bool:
+    """Whether the object is one of the usual spellings of the CPU."""
+    return given.type == "cpu" if type(given) is device else type(given) is str and given == "cpu"
+
+
 def names_meta(given: str | int | device) -> bool:
     """Whether the device is `meta` rather than the CPU. Raises for any other."""
-    if given is CPU or given == "cpu":
+    if names_cpu(given):
         return False
     kind = device(given).type
     if kind not in ("cpu", "meta"):

@@ -14,6 +14,20 @@ constexpr int kMaxPorts = 6;
 constexpr int64_t kBufferBytes = 4096;
 // Runs shorter than this are gathered several at a time, as a call for each would cost more than the copy.
 constexpr int64_t kShortRun = 48;
+// An element that is broadcast along a run is spread over this much of a buffer, which the run then reads repeatedly.
+constexpr int64_t kSpreadBytes = 512;
+
+// Fills each run with its one element, in strokes that may reach this far past its end.
+constexpr int64_t kStrokeBytes = 32;
+
+template <class T>
+void spread(char* to, int64_t length, const char* from, int64_t run_step, int64_t runs) {
+  for (; runs > 0; --runs, to += length * sizeof(T), from += run_step) {
+    T stroke[kStrokeBytes / sizeof(T)];
+    for (T& element : stroke) std::memcpy(static_cast<void*>(&element), from, sizeof(T));
+    for (size_t at = 0; at < length * sizeof(T); at += kStrokeBytes) std::memcpy(to + at, stroke, kStrokeBytes);
+  }
+}
 
 // One operand as the loop sees it.
 struct Port {
@@ -39,6 +53,25 @@ struct Port {
     if (conjugate || negate) flip_signs(buffer, seen, itemsize(seen), count, conjugate, negate);
     cast_run(to, stored, step, buffer, seen, itemsize(seen), count);
   }
+
+  // The same for `runs` runs of `length`, which are copied along whichever way is longer.
+  void read(char* buffer, const char* from, int64_t step, int64_t length, int64_t run_step, int64_t runs) const {
+    const int64_t size = itemsize(seen);
+    if (step == 0 && stored == seen && size <= 8) {
+      dispatch_size(seen, [&]<class T>() { spread<T>(buffer, length, from, run_step, runs); });
+    } else if (length < 16 && length < runs) {
+      for (int64_t i = 0; i < length; ++i)
+        cast_run(buffer + i * size, seen, length * size, from + i * step, stored, run_step, runs);
+    } else {
+      for (int64_t i = 0; i < runs; ++i)
+        cast_run(buffer + i * length * size, seen, size, from + i * run_step, stored, step, length);
+    }
+    if (conjugate || negate) flip_signs(buffer, seen, size, length * runs, conjugate, negate);
+  }
+  void write(char* to, int64_t step, int64_t length, int64_t run_step, int64_t runs, char* buffer) const {
+    const int64_t size = itemsize(seen);
+    for (int64_t i = 0; i < runs; ++i) write(to + i * run_step, step, buffer + i * length * size, length);
+  }
 };
 
 // Port 0 is the output.
@@ -52,10 +85,13 @@ struct Mapping {
   void run(char* const* data, const int64_t* steps, int64_t length) const {
     alignas(64) char buffers[kMaxPorts][kBufferBytes];
     void* arguments[kMaxPorts];
-    bool direct[kMaxPorts], all_direct = true;
-    for (int k = 0; k < count; ++k)
-      all_direct &= direct[k] = ports[k].is_direct(length > 1 ? steps[k] : itemsize(ports[k].stored));
-    const int64_t most = all_direct ? length : block();
+    bool direct[kMaxPorts];
+    int64_t most = length;
+    for (int k = 0; k < count; ++k) {
+      direct[k] = ports[k].is_direct(length > 1 ? steps[k] : itemsize(ports[k].stored));
+      const bool spreads = steps[k] == 0 && length <= 4 * block();
+      if (!direct[k]) most = std::min(most, spreads ? block() * kSpreadBytes / kBufferBytes : block());
+    }
     for (int64_t done = 0; done < length; done += most) {
       const int64_t n = std::min(most, length - done);
       for (int k = 0; k < count; ++k) {
@@ -69,30 +105,49 @@ struct Mapping {
     }
   }
 
+  // Runs this short take less time to gather than to call the loop for. That holds longer if nothing is truly gathered.
+  bool suits_gathering(const StridedLoop& walk) const {
+    bool only_broadcasts = true;
+    for (int k = 0; k < count; ++k)
+      only_broadcasts &= walk.is_even(k, itemsize(ports[k].stored)) || (k && (walk.step(k) == 0 || walk.repeats(k)));
+    return walk.run_length() < (only_broadcasts ? kBufferBytes / 16 : kShortRun) && walk.run_length() < walk.count();
+  }
+
+  // `begin` and `end` count runs.
   void run_across(const StridedLoop& walk, int64_t begin, int64_t end) const {
-    alignas(64) char buffers[kMaxPorts][kBufferBytes];
+    alignas(64) char buffers[kMaxPorts][kBufferBytes + 64];
     void* arguments[kMaxPorts];
-    bool direct[kMaxPorts];
+    bool direct[kMaxPorts], reads[kMaxPorts] = {};
     for (int k = 0; k < count; ++k) {
       const int64_t size = itemsize(ports[k].stored);
       direct[k] = walk.is_even(k, size) && ports[k].is_direct(size);
+      reads[k] = k && !direct[k];
     }
-    for (int64_t n; begin < end; begin += n) {
-      n = std::min(block(), end - begin);
+    const int64_t length = walk.run_length(), most = block() / length;
+    for (int64_t runs; begin < end; begin += runs) {
+      runs = std::min(most, end - begin);
       for (int k = 0; k < count; ++k)
-        arguments[k] = direct[k] ? ports[k].data + begin * itemsize(ports[k].stored) : buffers[k];
-      int64_t done = 0;
-      walk.for_each_run(begin, begin + n, [&](char* const* data, const int64_t* steps, int64_t length) {
-        for (int k = 1; k < count; ++k)
-          if (!direct[k]) ports[k].read(buffers[k] + done * itemsize(ports[k].seen), data[k], steps[k], length);
-        done += length;
-      });
-      loop(arguments, n);
+        arguments[k] = direct[k] ? ports[k].data + begin * length * itemsize(ports[k].stored) : buffers[k];
+      const auto for_panels = [&](auto move) {
+        int64_t done = 0;
+        walk.for_each_panel(
+            begin, begin + runs, [&](char* const* data, const int64_t* steps, const int64_t* run_steps, int64_t n) {
+              for (int k = 0; k < count; ++k)
+                move(k, buffers[k] + done * itemsize(ports[k].seen), data[k], steps[k], run_steps[k], n);
+              done += n * length;
+            });
+      };
+      if (std::count(reads, reads + count, true)) {
+        for_panels([&](int k, char* buffer, char* data, int64_t step, int64_t run_step, int64_t n) {
+          if (reads[k]) ports[k].read(buffer, data, step, length, run_step, n);
+        });
+        // What repeats is still in its buffer for the next block.
+        for (int k = 1; k < count; ++k) reads[k] &= !walk.repeats(k);
+      }
+      loop(arguments, runs * length);
       if (direct[0]) continue;
-      done = 0;
-      walk.for_each_run(begin, begin + n, [&](char* const* data, const int64_t* steps, int64_t length) {
-        ports[0].write(data[0], steps[0], buffers[0] + done * itemsize(ports[0].seen), length);
-        done += length;
+      for_panels([&](int k, char* buffer, char* data, int64_t step, int64_t run_step, int64_t n) {
+        if (k == 0) ports[0].write(data, step, length, run_step, n, buffer);
       });
     }
   }
@@ -179,6 +234,13 @@ bool copy_in_tiles(const Tensor& to, const Tensor& from, int64_t dim, const Copy
   return true;
 }
 
+// Whether each step along the runs of a large `out` would take the input to another cache line, as for a transpose.
+bool cuts_across(const Tensor& input, const Tensor& out) {
+  if (input.numel() < 4 * kGrain || input.sizes() != out.sizes() || input.itemsize() < 4) return false;
+  const auto own = long_unit_dim(input.sizes(), input.strides()), along = long_unit_dim(out.sizes(), out.strides());
+  return own && along && own != along && input.strides()[*along] * input.itemsize() >= 64;
+}
+
 }  // namespace
 
 StridedLoop::Operand loop_operand(const Tensor& tensor, const Dims& sizes) {
@@ -188,36 +250,55 @@ StridedLoop::Operand loop_operand(const Tensor& tensor, const Dims& sizes) {
 void map_elements(Loop loop, const Tensor& out, DType writes, Tensors inputs, DType reads, int64_t grain) {
   const int64_t total = out.numel();
   if (total == 0) return;
+  // Most calls need nothing but the loop.
+  void* plain[kMaxPorts] = {out.raw_data()};
+  const auto is_plain = [total](const Tensor& x, DType dtype) {
+    return x.dtype() == dtype && x.is_contiguous() && x.numel() == total && !x->traits;
+  };
+  bool is_flat = total <= grain && is_plain(out, writes);
+  for (int k = 0; k < inputs.size() && is_flat; ++k)
+    is_flat = is_plain(inputs[k], reads), plain[k + 1] = inputs[k].raw_data();
+  if (is_flat) return loop(plain, total);
+
+  for (int k = 0; k < inputs.size(); ++k) {
+    if (!cuts_across(inputs[k], out)) continue;
+    SmallVector<Tensor, kMaxPorts> turned(inputs.begin(), inputs.end());
+    copy_elements(turned[k] = empty_like(out, inputs[k].dtype()), inputs[k]);
+    return map_elements(loop, out, writes, turned, reads, grain);
+  }
+
   Mapping mapping;
   mapping.loop = loop;
   mapping.count = inputs.size() + 1;
   mapping.ports[0] = Port(out, writes);
   int64_t steps[kMaxPorts] = {out.itemsize()};
-  bool is_flat = out.is_contiguous();
+  is_flat = out.is_contiguous();
   for (int k = 1; k < mapping.count; ++k) {
     const Tensor& input = inputs[k - 1];
     mapping.ports[k] = Port(input, reads);
     steps[k] = input.numel() == 1 ? 0 : input.itemsize();
     is_flat &= input.numel() == 1 || (input.numel() == total && input.is_contiguous());
   }
-  std::optional<StridedLoop> walk;
-  if (!is_flat) {
-    SmallVector<StridedLoop::Operand, kMaxPorts> operands{loop_operand(out, out.sizes())};
-    for (const Tensor& input : inputs) operands.push_back(loop_operand(input, out.sizes()));
-    walk.emplace(out.sizes(), operands);
-  }
-  const Unlocked unlocked(total, inputs, out);
-  parallel_for(total, grain, [&](int64_t begin, int64_t end) {
-    if (!walk) {
+  if (is_flat) {
+    const Unlocked unlocked(total, inputs, out);
+    return parallel_for(total, grain, [&](int64_t begin, int64_t end) {
       char* data[kMaxPorts];
       for (int k = 0; k < mapping.count; ++k) data[k] = mapping.ports[k].data + begin * steps[k];
       mapping.run(data, steps, end - begin);
-    } else if (walk->run_length() < kShortRun) {
-      mapping.run_across(*walk, begin, end);
-    } else {
-      walk->for_each_run(begin, end, [&](auto... run) { mapping.run(run...); });
-    }
-  });
+    });
+  }
+  SmallVector<StridedLoop::Operand, kMaxPorts> operands{loop_operand(out, out.sizes())};
+  for (const Tensor& input : inputs) operands.push_back(loop_operand(input, out.sizes()));
+  const StridedLoop walk(out.sizes(), operands);
+  const Unlocked unlocked(total, inputs, out);
+  if (mapping.suits_gathering(walk)) {
+    parallel_for(total / walk.run_length(), grain / walk.run_length(),
+                 [&](int64_t begin, int64_t end) { mapping.run_across(walk, begin, end); });
+  } else {
+    parallel_for(total, grain, [&](int64_t begin, int64_t end) {
+      walk.for_each_run(begin, end, [&](auto... run) { mapping.run(run...); });
+    });
+  }
 }
 
 void copy_elements(const Tensor& to, const Tensor& from) {

@@ -33,6 +33,10 @@ bool StridedLoop::is_even(int operand, int64_t step) const {
   return true;
 }
 
+bool StridedLoop::repeats(int operand) const {
+  return std::all_of(axes_.begin() + 1, axes_.end(), [operand](const Axis& axis) { return axis.steps[operand] == 0; });
+}
+
 StridedLoop::Cursor StridedLoop::seek(int64_t position) const {
   Cursor cursor{Dims(axes_.size()), {}};
   std::copy_n(data_, operands_, cursor.data);

@@ -25,6 +25,9 @@ class StridedLoop {
   // Whether the whole walk moves through the operand by `step` bytes an element.
   bool is_even(int operand, int64_t step) const;
 
+  // Whether every run covers the same elements of the operand.
+  bool repeats(int operand) const;
+
   // Calls body(char* const* data, const int64_t* steps, int64_t length) for the elements from `begin` to `end`.
   template <class Body>
   void for_each_run(int64_t begin, int64_t end, Body&& body) const {
@@ -40,6 +43,20 @@ class StridedLoop {
   template <class Body>
   void for_each_run(Body&& body) const {
     for_each_run(0, count_, body);
+  }
+  // Calls body(data, steps, const int64_t* run_steps, int64_t runs) for evenly spaced runs, from run `begin` to `end`.
+  // There must be several runs in all.
+  template <class Body>
+  void for_each_panel(int64_t begin, int64_t end, Body&& body) const {
+    Cursor cursor = seek(begin * run_length());
+    for (int64_t left = end - begin;;) {
+      const int64_t runs = std::min(left, axes_[1].size - cursor.index[1]);
+      body(static_cast<char* const*>(cursor.data), axes_[0].steps, axes_[1].steps, runs);
+      if ((left -= runs) == 0) return;
+      cursor.index[1] += runs - 1;
+      for (int k = 0; k < operands_; ++k) cursor.data[k] += (runs - 1) * axes_[1].steps[k];
+      next_run(cursor);
+    }
   }
 
  private:

@@ -76,6 +76,8 @@ const Family family([] {
   def(
       "resolve_neg(input)", [](const Tensor& input) { return input->traits & kNeg ? clone(input) : input; },
       kForms | kFunction);
+  // The commonest calls of `to`. torchtwin/_ops/casting.py has the rest.
+  def("to(input, dtype)", [](const Tensor& input, DType dtype) { return to(input, dtype); }, kForms);
   def("_cast(input, dtype, copy=False, memory_format=None)", cast, kForms);
   def("bool(input, *, memory_format=None)", cast_to<DType::Bool>, kForms);
   def("byte(input, *, memory_format=None)", cast_to<DType::UInt8>, kForms);

@@ -104,6 +104,11 @@ const Elementwise::Kernel& Elementwise::kernel_for(DType compute) const {
 }
 
 Tensor Elementwise::destination(Tensors operands, DType dtype, const Into& into) const {
+  const auto is_like_first = [&first = operands[0]](const Tensor& x) {
+    return x.is_contiguous() && !x->traits && (x.dim() == 0 || x.sizes() == first.sizes());
+  };
+  if (!into.tensor && std::all_of(operands.begin(), operands.end(), is_like_first))
+    return empty(operands[0].sizes(), dtype);
   Dims sizes = operands[0].sizes();
   bool on_meta = false;
   for (const Tensor& operand : operands) {

@@ -17,23 +17,26 @@ int64_t Lanes::cuts() const {
   return ceil_div(length, std::max(kElements / std::min(inner, Piece::kMostColumns), kFewestRows));
 }
 
-void Lanes::share(int64_t cuts, const void* body, void (*run)(const void*, const Piece&)) const {
+void Lanes::share(int64_t cuts, const void* body, void (*run)(const void*, Piece, int64_t)) const {
   if (count() == 0) return;
   const int64_t bands = ceil_div(inner, Piece::kMostColumns), width = ceil_div(inner, bands);
   const int64_t rows = ceil_div(length, cuts);
   parallel_for(outer * cuts * bands, 2 * grain_for(rows * width), [&](int64_t begin, int64_t end) {
+    if (inner == 1 && cuts == 1) return run(body, {begin, 0, length, 1, begin * length, 1, begin}, end - begin);
     int64_t band = begin % bands, cut = begin / bands % cuts, block = begin / bands / cuts;
     for (int64_t task = begin; task < end; ++task) {
       const int64_t row = std::min(cut * rows, std::max<int64_t>(length - (cuts - cut), 0)), column = band * width;
       const int64_t next = std::min((cut + 1) * rows, std::max<int64_t>(length - (cuts - cut - 1), 0));
       if (column < inner)
-        run(body, {.lane = block * inner + column,
-                   .row = row,
-                   .rows = next - row,
-                   .columns = std::min(width, inner - column),
-                   .start = (block * length + row) * inner + column,
-                   .stride = inner,
-                   .slot = (block * cuts + cut) * inner + column});
+        run(body,
+            {.lane = block * inner + column,
+             .row = row,
+             .rows = next - row,
+             .columns = std::min(width, inner - column),
+             .start = (block * length + row) * inner + column,
+             .stride = inner,
+             .slot = (block * cuts + cut) * inner + column},
+            1);
       if (++band < bands) continue;
       band = 0;
       if (++cut == cuts) cut = 0, ++block;

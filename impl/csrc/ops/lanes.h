@@ -37,11 +37,15 @@ struct Lanes {
   // Shares the block among threads.
   template <class Body>
   void for_each_piece(int64_t cuts, const Body& body) const {
-    share(cuts, &body, [](const void* erased, const Piece& piece) { (*static_cast<const Body*>(erased))(piece); });
+    share(cuts, &body, [](const void* erased, Piece piece, int64_t repeats) {
+      for (; repeats > 0; --repeats, ++piece.lane, ++piece.slot, piece.start += piece.rows)
+        (*static_cast<const Body*>(erased))(piece);
+    });
   }
 
  private:
-  void share(int64_t cuts, const void* body, void (*run)(const void*, const Piece&)) const;
+  // Whole contiguous lanes come many at a time, since a call for each would cost more than a short one's work.
+  void share(int64_t cuts, const void* body, void (*run)(const void*, Piece, int64_t repeats)) const;
 };
 
 // The dimensions that an op reduces, and the shape that is left.

@@ -15,6 +15,16 @@ bool beats(T challenger, T best) {
   return !(largest ? challenger <= best : challenger >= best) & (best == best);
 }
 
+// Without a branch that depends on the order of the elements, which could not be foreseen.
+template <bool largest, class T>
+T extreme_of_few(const T* data, int64_t n) {
+  T best = data[0];
+  bool has_nan = false;
+  for (int64_t i = 0; i < n; ++i)
+    best = largest ? std::max(best, data[i]) : std::min(best, data[i]), has_nan |= data[i] != data[i];
+  return has_nan ? std::numeric_limits<T>::quiet_NaN() : best;
+}
+
 template <bool largest, class T>
 void find_extremes(const Lanes& lanes, T* out, const T* data) {
   using Limits = std::numeric_limits<T>;
@@ -25,7 +35,9 @@ void find_extremes(const Lanes& lanes, T* out, const T* data) {
       lanes, out,
       [&](T* best, const Piece& piece) {
         if constexpr (std::is_floating_point_v<T>) {
-          if (const auto& runs = tuned<RunKernels<T>>(); piece.stride == 1 && piece.rows > 8)
+          if (piece.stride == 1 && piece.rows <= 8)
+            return void(*best = extreme_of_few<largest>(data + piece.start, piece.rows));
+          if (const auto& runs = tuned<RunKernels<T>>(); piece.stride == 1)
             return void(*best = (largest ? runs.max : runs.min)(data + piece.start, piece.rows));
           if (const auto& folds = tuned<FoldKernels<T>>(); piece.stride > 1)
             return (largest ? folds.max_of_rows : folds.min_of_rows)(best, data + piece.start, piece.rows,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchtwin._C import Tensor
-from torchtwin._devices import names_meta
+from torchtwin._devices import names_cpu, names_meta
 from torchtwin._dtypes import dtype
 from torchtwin._layouts import memory_format
 from torchtwin._ops.registry import op
@@ -41,6 +41,8 @@ def _named_target(
 @op(function=False, method=True)
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """The tensor on a device, in a dtype, or like another; itself if that changes nothing and `copy` is false."""
+    if not kwargs and len(args) == 1 and names_cpu(args[0]) and not input.is_meta:
+        return input
     device, dtype, copy, layout = parse_to(*args, **kwargs)
     if device is not None and names_meta(device) != input.is_meta:
         if input.is_meta:
@@ -52,13 +54,13 @@ def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 @op(function=False, method=True)
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """The tensor in the dtype, and on the device, of `other`."""
-    return input.to(other)
+    return input.to(other.dtype if input.is_meta == other.is_meta else other)
 
 
 @op(function=False, method=True)
 def cpu(input: Tensor, memory_format: memory_format | None = None) -> Tensor:
     """The tensor on the CPU."""
-    return input.to("cpu", memory_format=memory_format)
+    return input.to("cpu", memory_format=memory_format) if memory_format or input.is_meta else input
 
 
 @op(function=False, method=True)

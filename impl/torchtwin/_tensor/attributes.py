@@ -39,7 +39,9 @@ class Attributes:
 
     @property
     def T(self: Any) -> Tensor:
-        if self.ndim not in (1, 2):
+        if self.ndim == 2:
+            return torch.permute(self, (1, 0))
+        if self.ndim != 1:
             warnings.warn("T is meant for matrices; use mT or permute() instead", stacklevel=2)
         return torch.permute(self, tuple(reversed(range(self.ndim))))
 

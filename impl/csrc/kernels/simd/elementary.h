@@ -18,6 +18,19 @@ TT_INLINE V polynomial(V x, double c0, Rest... rest) {
   }
 }
 
+// The same with half the latency, as a polynomial in x² whose coefficients are linear in x.
+template <class V, class... Rest>
+TT_INLINE V paired_polynomial(V x, double c0, double c1, Rest... rest) {
+  const V pair = polynomial(x, c0, c1);
+  if constexpr (sizeof...(rest) == 0) {
+    return pair;
+  } else if constexpr (sizeof...(rest) == 1) {
+    return fma(polynomial(x, rest...), x * x, pair);
+  } else {
+    return fma(paired_polynomial(x, rest...), x * x, pair);
+  }
+}
+
 template <class V>
 constexpr int kFractionBits = kSingle<V> ? 23 : 52;
 template <class V>
@@ -61,11 +74,11 @@ TT_INLINE SplitExponential<V> split_exponential(V x) {
   const V r = fma(n, constant<V>(-kLn2Low<V>), fma(n, constant<V>(-kLn2High<V>), x));
   V p;  // (eʳ − 1 − r) / r² for |r| ≤ ln 2 / 2
   if constexpr (kSingle<V>) {
-    p = polynomial(r, 0.49999997f, 0.16666543f, 0.041667506f, 0.008366539f, 0.0013864214f);
+    p = paired_polynomial(r, 0.49999997f, 0.16666543f, 0.041667506f, 0.008366539f, 0.0013864214f);
   } else {
-    p = polynomial(r, 0.5, 0.16666666666666677, 0.04166666666666661, 0.008333333333321459, 0.0013888888888923868,
-                   0.0001984126988650115, 2.4801587237271253e-05, 2.7557243870856513e-06, 2.755735322398673e-07,
-                   2.51091455294813e-08, 2.088936563952923e-09);
+    p = paired_polynomial(r, 0.5, 0.16666666666666677, 0.04166666666666661, 0.008333333333321459, 0.0013888888888923868,
+                          0.0001984126988650115, 2.4801587237271253e-05, 2.7557243870856513e-06, 2.755735322398673e-07,
+                          2.51091455294813e-08, 2.088936563952923e-09);
   }
   return {n, fma(p, r * r, r)};
 }
@@ -74,7 +87,7 @@ TT_INLINE SplitExponential<V> split_exponential(V x) {
 template <class V>
 TT_INLINE V exp_in_range(V x) {
   const auto [n, excess] = split_exponential(x);
-  return (excess + 1) * power_of_two(n);
+  return fma(excess, power_of_two(n), power_of_two(n));
 }
 
 template <class V>
@@ -204,14 +217,14 @@ TT_INLINE V sigmoid(V x) {
   return 1 / (1 + exp(-x));
 }
 
-// erfc(a) for a ≥ 0, accurate to the last place of 1 rather than of the result.
+// log(erfc(a)) for a ≥ 0, or −∞ where erfc(a) is too small to change 1.
 template <class V>
-TT_INLINE V coarse_erfc(V a) {
+TT_INLINE V coarse_log_erfc(V a) {
   const V limit = constant<V>(kSingle<V> ? 4 : 6), x = min(limit, a);
   V p;  // log(erfc(x)) / x for x ≤ limit
   if constexpr (kSingle<V>) {
-    p = polynomial(x, -1.1283802f, -0.63659865f, -0.10291587f, 0.019576682f, -0.0005292159f, -0.001036976f,
-                   0.0003102133f, -3.1614993e-05f);
+    p = paired_polynomial(x, -1.1283802f, -0.63659865f, -0.10291587f, 0.019576682f, -0.0005292159f, -0.001036976f,
+                          0.0003102133f, -3.1614993e-05f);
   } else {
     p = polynomial(x, -1.1283791670955046, -0.6366197723682553, -0.1027726032819587, 0.01912844670801509,
                    0.00020919735867715088, -0.0016962221110105183, 0.0005901905327807909, -2.607471560402063e-05,
@@ -220,7 +233,13 @@ TT_INLINE V coarse_erfc(V a) {
                    2.2514731240274147e-09, 8.773683531378637e-10, -2.90360161598386e-10, 4.646467283051124e-11,
                    -4.488476057809959e-12, 2.5090246287061067e-13, -6.2863117555673494e-15);
   }
-  return a >= limit ? V{} : exp_in_range(p * x);
+  return a >= limit ? splat(-kInfinity<Lane<V>>) : p * x;
+}
+
+// erfc from that logarithm, accurate to the last place of 1 rather than of the result.
+template <class V>
+TT_INLINE V coarse_erfc(V logarithm) {
+  return logarithm == -kInfinity<Lane<V>> ? V{} : exp_in_range(logarithm);
 }
 
 template <class V>
@@ -236,7 +255,7 @@ TT_INLINE V erf(V x) {
                    1.6463474467677854e-06, -1.637465847230161e-07, 1.481302497607651e-08, -1.193082356791861e-09,
                    6.8509375496506e-11);
   }
-  return times_sign_of(a < 1 ? fma(p, a, a) : 1 - coarse_erfc(a), x);
+  return times_sign_of(a < 1 ? fma(p, a, a) : 1 - coarse_erfc(coarse_log_erfc(a)), x);
 }
 
 }  // namespace tt::TT_ISA

@@ -4,8 +4,13 @@ namespace tt::TT_ISA {
 namespace {
 
 template <class V>
-TT_INLINE V normal_cdf(V x) {
-  const V tail = coarse_erfc(abs(x) * constant<V>(0.7071067811865476)) * constant<V>(0.5);
+TT_INLINE V log_of_both_tails(V x) {
+  return coarse_log_erfc(abs(x) * constant<V>(0.7071067811865476));
+}
+
+template <class V>
+TT_INLINE V normal_cdf(V x, V log_of_tails) {
+  const V tail = coarse_erfc(log_of_tails) * constant<V>(0.5);
   return x > 0 ? 1 - tail : tail;
 }
 
@@ -51,7 +56,9 @@ constexpr LoopTable::Entry kEntries[] = {
     entry("relu", []<class V>(V x) { return max(V{}, x); }),
     entry("sigmoid", [](auto x) { return sigmoid(x); }),
     entry("silu", [](auto x) { return x / (1 + exp(-x)); }),
-    entry("gelu", [](auto x) { return x * normal_cdf(x); }),
+    entry_in_halves<0>(
+        "gelu", [](auto x) { return log_of_both_tails(x); },
+        [](auto tails, auto x) { return x * normal_cdf(x, tails); }),
     entry("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
 
     entry("relu_backward", []<class V>(V result, V grad) { return result <= 0 ? V{} : grad; }),
@@ -62,11 +69,12 @@ constexpr LoopTable::Entry kEntries[] = {
             const V gate = sigmoid(x);
             return grad * gate * fma(x, 1 - gate, constant<V>(1));
           }),
-    entry("gelu_backward",
-          []<class V>(V grad, V x) {
-            const V density = exp(x * x * constant<V>(-0.5)) * constant<V>(0.3989422804014327);
-            return grad * fma(x, density, normal_cdf(x));
-          }),
+    entry_in_halves<0, 1>(
+        "gelu_backward", [](auto, auto x) { return log_of_both_tails(x); },
+        []<class V>(V tails, V grad, V x) {
+          const V density = exp(x * x * constant<V>(-0.5)) * constant<V>(0.3989422804014327);
+          return grad * fma(x, density, normal_cdf(x, tails));
+        }),
     entry("gelu_tanh_backward",
           []<class V>(V grad, V x) {
             const V gate = gelu_gate(x);

@@ -14,6 +14,25 @@ template <class T, class Formula, int... Input>
       n, [&](int64_t i, int64_t count) { store(output + i, Formula{}(load(inputs[Input] + i, count)...), count); });
 }
 
+// A formula whose steps all wait on each other is cut in two, and each half runs over a block, so that the CPU can
+// overlap more vectors. The second half gets the first's result before the inputs.
+template <class T, class First, class Second, int... Input>
+void run_in_halves(void* const* data, int64_t n) {
+  constexpr int64_t kBlock = 32 * kLanes<T>;
+  alignas(64) T between[kBlock];
+  for (int64_t at = 0; at < n; at += kBlock) {
+    void* const first[] = {between, static_cast<T*>(data[Input + 1]) + at...};
+    void* const second[] = {static_cast<T*>(data[0]) + at, between, first[Input + 1]...};
+    run<T, First, Input...>(first, min(kBlock, n - at));
+    run<T, Second, 0, (Input + 1)...>(second, min(kBlock, n - at));
+  }
+}
+
+template <int... Input, class First, class Second>
+constexpr LoopTable::Entry entry_in_halves(const char* name, First, Second) {
+  return {name, run_in_halves<float, First, Second, Input...>, run_in_halves<double, First, Second, Input...>};
+}
+
 // Makes both loops of a formula, which is a generic lambda of vectors.
 template <class Formula, int... Input>
 constexpr LoopTable::Entry entry(const char* name, Formula formula) {

@@ -10,30 +10,52 @@ struct Pair {
   T first, second;
 };
 
+template <class T, class F>
+TT_INLINE void add_terms(Vec<T>& sum, Vec<T>& product, const F& terms, int64_t at, int64_t count) {
+  const auto [u, v] = terms(at, count);
+  sum += keep_first(u, count);
+  product = fma(keep_first(u, count), keep_first(v, count), product);
+}
+
+// Inlined into a larger function, this loop had its sums spilled to the stack.
+template <class T, class F>
+[[gnu::noinline, gnu::flatten]] void add_stretch(Pair<Vec<T>>& totals, int64_t i, int64_t end, const F& shared_terms) {
+  constexpr int64_t L = kLanes<T>;
+  const F terms = shared_terms;
+  Vec<T> sums[4] = {totals.first}, products[4] = {totals.second};
+  const auto add = [&](int slot, int64_t at, int64_t count) {
+    add_terms<T>(sums[slot], products[slot], terms, at, count);
+  };
+  for (; i + 4 * L <= end; i += 4 * L) add(0, i, L), add(1, i + L, L), add(2, i + 2 * L, L), add(3, i + 3 * L, L);
+#pragma GCC unroll 1
+  for (; i + L <= end; i += L) add(1, i, L);
+  if (i < end) add(2, i, end - i);
+  totals = {(sums[0] + sums[1]) + (sums[2] + sums[3]), (products[0] + products[1]) + (products[2] + products[3])};
+}
+
 // Two sums over `runs` runs of n elements: terms(offset, count) gives a vector's share as (u, v), for Σ u and Σ u v.
 // Short stretches are summed in T, and their totals in double.
 template <class T, class F>
 TT_INLINE Pair<T> sum_and_product(int64_t runs, int64_t n, int64_t stride, F terms) {
-  constexpr int64_t L = kLanes<T>, kStretch = 64 * L;
-  Vec<T> sums[2] = {}, products[2] = {};
+  constexpr int64_t L = kLanes<T>, kStretch = 128 * L;
+  Pair<Vec<T>> totals = {};
+  if (runs * n <= 8 * L) {
+    for (int64_t run = 0; run < runs; ++run)
+      for_each_vector<T>(n, [&](int64_t i, int64_t count) {
+        add_terms<T>(totals.first, totals.second, terms, run * stride + i, count);
+      });
+    return {sum_lanes(totals.first), sum_lanes(totals.second)};
+  }
   double sum = 0, product = 0;
-  const auto add = [&](int slot, int64_t at, int64_t count) __attribute__((always_inline)) {
-    const auto [u, v] = terms(at, count);
-    sums[slot] += keep_first(u, count);
-    products[slot] = fma(keep_first(u, count), keep_first(v, count), products[slot]);
-  };
   int64_t pending = 0;
   for (int64_t run = 0; run < runs; ++run) {
-    for (int64_t i = run * stride, last = i + n; i < last;) {
-      const int64_t end = min(i + kStretch, last);
-      pending += end - i + L;
-      for (; i + 2 * L <= end; i += 2 * L) add(0, i, L), add(1, i + L, L);
-      if (i + L <= end) add(0, i, L), i += L;
-      if (i < end) add(1, i, end - i), i = end;
+    for (int64_t i = run * stride, last = i + n, end; i < last; i = end) {
+      end = min(i + kStretch, last);
+      add_stretch<T>(totals, i, end, terms);
+      pending += end - i + 4 * L;
       if (pending >= kStretch || run + 1 == runs) {
-        sum += sum_lanes(sums[0] + sums[1]), product += sum_lanes(products[0] + products[1]);
-        sums[0] = sums[1] = products[0] = products[1] = Vec<T>{};
-        pending = 0;
+        sum += sum_lanes(totals.first), product += sum_lanes(totals.second);
+        totals.first = totals.second = Vec<T>{}, pending = 0;
       }
     }
   }
@@ -96,10 +118,13 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
     const T* const x = norm.x + first * n;
     T means[kLanes<T>] = {}, squares[kLanes<T>] = {};
     for (int pass = norm.mean ? 0 : 1; pass < 2; ++pass) {
+      // Memory would idle during these passes, so they fetch for those to come.
+      const T* const upcoming = pass ? x + batch * n : result + first * n;
 #pragma GCC unroll 1
       for (int64_t r = 0; r < size; ++r) {
-        const auto [sum, square] =
-            sum_and_product<T>(1, n, 0, [row = x + r * n, centre = splat(means[r])](int64_t at, int64_t count) {
+        const auto [sum, square] = sum_and_product<T>(
+            1, n, 0, [row = x + r * n, ahead = upcoming + r * n, centre = splat(means[r])](int64_t at, int64_t count) {
+              __builtin_prefetch(ahead + at, 0, 2);
               return centred_terms<T>(nullptr, row, centre, at, count);
             });
         // The second pass also corrects the rounding of the first.
@@ -112,9 +137,6 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
 #pragma GCC unroll 1
     for (int64_t r = 0; r < size; ++r) {
       for_each_vector<T>(n, [=, mean = means[r], rstd = norm.rstd[first + r]](int64_t j, int64_t count) {
-        // The next rows are fetched now, so that reading and writing memory overlap.
-        __builtin_prefetch(x + (r + batch) * n + j, 0, 2),
-            __builtin_prefetch(result + (first + r + batch) * n + j, 1, 2);
         Vec<T> y = (load(x + r * n + j, count) - mean) * rstd;
         if (weight) y *= load(weight + j, count);
         if (bias) y += load(bias + j, count);

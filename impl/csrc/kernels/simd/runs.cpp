@@ -13,6 +13,18 @@ T sum(const T* data, int64_t n) {
 constexpr int kFanIn = 16;
 constexpr int kStripColumns = 1024;
 
+template <int Vectors, class T>
+TT_INLINE void add_group(T* total, const T* data, int64_t rows, int64_t row_stride, int64_t count) {
+  Vec<T> sums[Vectors];
+  TT_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] = load(data + v * kLanes<T>, count);
+#pragma GCC unroll 1
+  for (int64_t i = 1; i < rows; ++i) {
+    TT_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] += load(data + i * row_stride + v * kLanes<T>, count);
+  }
+  TT_UNROLLED for (int v = 0; v < Vectors; ++v)
+      store(total + v * kLanes<T>, load(total + v * kLanes<T>, count) + sums[v], count);
+}
+
 // A strip is narrow enough for each level of the cascade to keep its subtotals on the stack.
 template <class T>
 [[gnu::noinline]] void add_strip(T* total, const T* data, int64_t rows, int64_t columns, int64_t row_stride) {
@@ -29,12 +41,12 @@ template <class T>
   }
   for (int64_t row = 0; row < rows; row += kFanIn) {
     const int64_t group = min<int64_t>(kFanIn, rows - row);
-    for_each_vector<T>(columns, [=](int64_t j, int64_t count) {
-      const T* column = data + row * row_stride + j;
-      Vec<T> subtotal = load(column, count);
-#pragma GCC unroll 1
-      for (int64_t i = 1; i < group; ++i) subtotal += load(column + i * row_stride, count);
-      store(total + j, load(total + j, count) + subtotal, count);
+    const T* const first = data + row * row_stride;
+    int64_t j = 0;
+    for (; j + 4 * kLanes<T> <= columns; j += 4 * kLanes<T>)
+      add_group<4>(total + j, first + j, group, row_stride, kLanes<T>);
+    for_each_vector<T>(columns - j, [=](int64_t at, int64_t count) {
+      add_group<1>(total + j + at, first + j + at, group, row_stride, count);
     });
   }
 }

@@ -25,7 +25,7 @@ TT_INLINE V folded(V a) { return 1 - 8 / (a + 4); }
 constexpr LoopTable::Entry kEntries[] = {
     float_entry("erfc",
                 [](V x) {
-                  const V tail = in_double([](auto a) { return coarse_erfc(a); }, abs(x));
+                  const V tail = in_double([](auto a) { return coarse_erfc(coarse_log_erfc(a)); }, abs(x));
                   return mend_lanes(x < 0 ? 2 - tail : tail, x > 4, [](float a) { return __builtin_erfcf(a); }, x);
                 }),
     float_entry("erfinv", [](V y) { return y * inverse_ratio(-log((1 - y) * (1 + y))); }),
