@@ -17,6 +17,8 @@ _PARTS = (
     "gradients",
     "streams",
     "layers",
+    "corners",
+    "rarities",
     "grad_state",
     "optimizers",
     "files",

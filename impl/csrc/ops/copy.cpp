@@ -77,7 +77,12 @@ const Family family([] {
       "resolve_neg(input)", [](const Tensor& input) { return input->traits & kNeg ? clone(input) : input; },
       kForms | kFunction);
   // The commonest calls of `to`. torchtwin/_ops/casting.py has the rest.
-  def("to(input, dtype)", [](const Tensor& input, DType dtype) { return to(input, dtype); }, kForms);
+  def(
+      "to(input, dtype)",
+      [](const Tensor& input, DType dtype) {
+        return input->traits & kSparse ? call("Tensor._cast", input, dtype) : to(input, dtype);
+      },
+      kMethod | kAnyLayout);
   def("_cast(input, dtype, copy=False, memory_format=None)", cast, kForms);
   def("bool(input, *, memory_format=None)", cast_to<DType::Bool>, kForms);
   def("byte(input, *, memory_format=None)", cast_to<DType::UInt8>, kForms);

@@ -48,6 +48,36 @@ class Contents:
             else:
                 yield from self._for_arithmetic()
             yield from self._indices_and_masks()
+            yield from self._switched_off()
+
+    def crossed(self, axis: str, count: int) -> Iterator[Case]:
+        """A few cases with the values that most often need a path of their own, for samples that have `axis`."""
+        dtype, path = self.make.dtype, self.path
+        if not self.samples or self.make.entry.kind == "metadata" or dtype == "bool" or traits.counts(path):
+            return
+        changes: list[tuple[str, Change]] = [] if traits.moves_data(path) else [("ties", self._tied)]
+        if dtype in INTEGERS:
+            changes.append(("limits", self._sprinkled(*values.hard_values(dtype)[0][1])))
+        elif dtype in FLOATS and not traits.mixes(path):
+            changes += [("nan", self._sprinkled(math.nan)), ("inf", self._sprinkled(-math.inf))]
+            changes += [("negative", lambda array: -np.abs(array))] * (not traits.moves_data(path))
+        # Ties decide the result wherever it holds indices.
+        gives_indices = any(output[1] == "int64" for output in self.samples[0].outputs) and dtype != "int64"
+        for name, change in changes[:1] if gives_indices and count == 1 else self.make.some(changes, count):
+            yield from self._varied(f"{name} {axis}", change, order=int(name == "ties"))
+
+    def _switched_off(self) -> Iterator[Case]:
+        """An option that shuts an operand out must do so whatever that holds."""
+        make, sample = self.make, self.make.pick(self.samples)
+        first, last = sample.tensors[0], len(sample.tensors) - 1
+        if "beta" in sample.kwargs and last > 1 and make.dtype in FLOATS:
+            spoilt = sample.with_tensors({0: values.like(first, np.full(first.shape, math.nan))})
+            yield make.case(spoilt.with_argument("beta", 0), "nan", "options")
+        if "ignore_index" in make.entry.parameters:
+            for place in [i for i, data in enumerate(sample.tensors) if data.dtype == "int64"][:1]:
+                labels = values.like(sample.tensors[place], np.zeros(sample.tensors[place].shape))
+                ignored = sample.with_tensors({place: labels}).with_argument("ignore_index", 0)
+                yield make.case(ignored.with_argument("reduction", "mean"), "masked_row", "options")
 
     def _varied(self, axis: str, change: Change, everywhere: bool = False, **options: Any) -> Iterator[Case]:
         """Change the first tensor, or every one that holds data of its dtype."""
@@ -102,6 +132,8 @@ class Contents:
             yield from self._varied("tiny", lambda array: array * 2.0 ** -self.make.pick([10, 20]), order=1)
             yield from self._varied("huge", lambda array: array * 32, order=int("prod" not in path))
             yield from self._varied("huge", lambda array: array + 1024)
+            if self.make.entry.kind == "exact" or any(output[1] != dtype for output in self.samples[0].outputs):
+                yield from self._varied("subnormal", self._sprinkled(1e-40 if dtype == "float32" else 1e-310, 0.0))
         if self.effort > 1:
             yield from self._varied("zeros", np.zeros_like, order=1)
 

@@ -44,7 +44,8 @@ class Entry:
     @cached_property
     def kind(self) -> str:
         """The row of the table of tolerances."""
-        return "solver" if self.name == "norm.nuc" else traits.kind(self.path, self.is_pointwise)
+        by_variant = {"norm.nuc": "solver", "round": "exact"}
+        return by_variant.get(self.name) or traits.kind(self.path, self.is_pointwise)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from torchtwin_cases import Case
 
 from . import traits
@@ -17,6 +19,7 @@ _FIXED_OPTIONS = frozenset(
     {"requires_grad", "pin_memory", "non_blocking", "sparse", "sparse_grad", "cudnn_enabled", "assume_unique", "sorted"}
     | {"return_indices", "return_inverse", "return_counts", "as_tuple", "need_weights", "stable", "accumulate"}
 )
+_DIMS = ("dim", "dims", "dim0", "dim1", "dim2", "axis")
 _CHOICES = (("none", "mean", "sum"), ("forward", "backward", "ortho"), ("zeros", "border", "reflection"))
 
 
@@ -76,7 +79,7 @@ class Options:
         known: dict[str, list[Sample]] = {name: [] for name in entry.defaults}
         for sample in self.samples:
             for name, (_, value) in sample.named(entry).items():
-                if type(value) in (bool, int, float, str):
+                if type(value) in (bool, int, float, str) or (name in _DIMS and _is_sizes(value)):
                     known.setdefault(name, []).append(sample)
         for name in sorted(set(known) - _FIXED_OPTIONS):
             for sample in make.some(known[name], self.effort - 1) + make.some(self.samples, 1 + (not known[name])):
@@ -87,9 +90,10 @@ class Options:
     def _another(self, name: str, value: Any, sample: Sample) -> Any:
         if type(value) is bool:
             return not value
-        if name in ("dim", "dim0", "dim1", "dim2", "axis") and type(value) is int and sample.tensors:
+        if name in _DIMS and (type(value) is int or _is_sizes(value)) and sample.tensors:
             rank = max(len(sample.tensors[0].shape), 1)
-            return value + rank if value < 0 else value - rank
+            from_the_other_end = [dim + rank if dim < 0 else dim - rank for dim in np.ravel(value).tolist()]
+            return from_the_other_end[0] if type(value) is int else type(value)(from_the_other_end)
         if name == "ignore_index":
             labels = [data for data in sample.tensors if data.dtype == "int64" and data.numel]
             return int(self.make.pick(labels[0].array().reshape(-1))) if labels else None

@@ -12,7 +12,7 @@ import numpy as np
 
 from torchtwin_cases import Case, Data
 from torchtwin_cases.layouts import LAYOUTS, relaid
-from torchtwin_cases.tensors import DTYPES, INTEGERS, is_inexact
+from torchtwin_cases.tensors import DTYPES, FLOATS, INTEGERS, is_inexact
 
 from . import traits, values
 from .assembly import Assembler
@@ -61,11 +61,14 @@ class Pointwise:
         yield from self._sizes()
         if len(self.templates[0].tensors) > 1:
             yield from self._mixed(self.templates[0])
+            yield from self._exacting_scalars(self.templates[0])
             yield from self._layout_pairs(self.templates[0])
 
     def _crossed(self, template: Sample, own: list[Any], partners: list[Any]) -> Sample:
         """Each of `own` in each operand's place, beside each of `own` and `partners` in the others'."""
         tensors, rng = template.tensors, self.make.rng
+        if len(own) > 40 and len(tensors) > 1:  # too many to cross in full
+            own = self.make.some(own, 24 // len(tensors))
         rows = [row for row in itertools.product(own + partners, repeat=len(tensors)) if any(v in own for v in row)]
         rows = self.make.some(rows, 250)
         rows = (rows * _VECTOR_AND_TAIL)[: max(len(rows), _VECTOR_AND_TAIL)]
@@ -87,15 +90,23 @@ class Pointwise:
         make, dtype = self.make, self.make.dtype
         partners = [2, 0, 1, 7] + [-1, -3] * (dtype != "uint8") if dtype in INTEGERS else [1.5, -2.0, 0.0, 1.0, -0.25]
         to_integers = traits.casts(self.path) and template.outputs[0][1] in INTEGERS
-        for axis, hard in values.hard_values(dtype):
-            if to_integers and is_inexact(dtype) and axis in ("nan", "inf", "huge"):
+        kinds = values.hard_values(dtype)
+        if dtype in FLOATS and not traits.is_polynomial(self.path):
+            kinds += [("edges", values.edges(dtype)), ("magnitudes", values.magnitudes(dtype, make.rng))]
+        strided = make.some([axis for axis, _ in kinds[:3]], 1 if self.effort == 1 else 3)
+        for axis, hard in kinds:
+            if to_integers and is_inexact(dtype) and axis in ("nan", "inf", "huge", "edges", "magnitudes"):
                 continue  # C leaves such a conversion undefined
             if axis == "nan" and traits.is_polynomial(self.path):  # PyTorch returns a variable that it never set
                 yield make.case(self._crossed(template, hard, partners), axis, kind="metadata")
                 continue
             beside = partners + [math.inf, -math.inf] * (axis == "nan")
             signed = traits.moves_data(self.path) or (axis == "signed_zero" and traits.keeps_zero_sign(self.path))
-            yield make.case(self._crossed(template, hard, beside), axis, signed_zero=signed)
+            sample = self._crossed(template, hard, beside)
+            yield make.case(sample, axis, signed_zero=signed)
+            if axis in strided:  # which takes the scalar loop
+                stepped = {i: relaid(data, "stepped") for i, data in enumerate(sample.tensors)}
+                yield make.case(sample.with_tensors(stepped), axis, "stepped", signed_zero=signed)
         if dtype in INTEGERS and traits.divides(self.path) and len(template.tensors) == 2:
             for axis, pair in (("zeros", (5, 0)), ("limits", (np.iinfo(dtype).min, -1))):
                 ordered = pair[::-1] if self.path == "__rmod__" else pair
@@ -127,22 +138,41 @@ class Pointwise:
         yield make.case(self.shaped((290,), template=template), "accuracy", order=1)
         if self.effort > 1 and "complex" not in dtype and high > 5 and not traits.casts(self.path):
             saturating = [12.0, 25.0, 60.0] + [-12.0, -25.0, -60.0, -110.0] * (low < -5)
+            saturating += [110.0] * self.path.startswith("nn.functional.")
             yield make.case(self._crossed(template, saturating, [1.5]), "huge", order=int(len(template.tensors) == 1))
 
     def _sizes(self) -> Iterator[Case]:
         make = self.make
-        for length in make.some(values.LENGTHS, 2 * self.effort):
+        whole_vectors = make.pick([16, 32, 64, 128, 256])
+        for length in (whole_vectors, *make.some(values.LENGTHS, 2 * self.effort - 1)):
             yield make.case(self.shaped((length,)), "length", order=int(self.effort > 1))
         yield make.case(self.shaped(make.pick([(0,), (2, 0, 3)])), "empty", order=1)
         yield make.case(self.shaped(()), "zero_dim", order=1)
         threaded = values.THREADED // (4 if "complex" in make.dtype else 1)
-        yield make.case(self.shaped((threaded + int(make.rng.integers(1, 64)),)), "large", order=int(self.effort > 1))
+        yield make.case(
+            self.shaped((threaded + int(make.rng.integers(32)) * 2 + 1,)), "large", order=int(self.effort > 1)
+        )
         if self.effort > 1:
             yield make.case(self.shaped((int(make.rng.integers(1025, 5000)),)), "length")
             yield make.case(self.shaped((values.largest_size(self.effort) + int(make.rng.integers(1, 64)),)), "large")
-            sample = self.shaped((131, 67), make.pick([(131, 67), (67,), (131, 1)]))
-            strided = relaid(sample.tensors[0], layout := make.pick(["transposed", "stepped"]))
-            yield make.case(sample.with_tensors({0: strided}), "large", layout)
+            sample = self.shaped((2, 1, 2, 3, 2, 1, 2, 2), (3, 1, 2, 2, 1))
+            yield make.case(sample.with_tensors({0: relaid(sample.tensors[0], "transposed")}), "high_rank", order=1)
+        for layout in make.some(["transposed", "stepped"], 1 + (self.effort > 1)):
+            rows = 131 if self.effort > 1 else 33
+            sample = self.shaped((rows, 67), make.pick([(rows, 67), (67,), (rows, 1)]))
+            yield make.case(sample.with_tensors({0: relaid(sample.tensors[0], layout)}), "large", layout, order=1)
+
+    def _exacting_scalars(self, template: Sample) -> Iterator[Case]:
+        """A number that a narrower type would change, beside its neighbours."""
+        make, first = self.make, template.tensors[0]
+        scalars = {"int64": (2**53 + 1, -(2**31) - 5), "int32": (2**24 + 1,), "float64": (0.1,)}.get(make.dtype, ())
+        if first.dtype != make.dtype or traits.is_polynomial(self.path):
+            return
+        for scalar in scalars:
+            near = [scalar - 1, scalar, scalar + 1, 3] if type(scalar) is int else [scalar, np.float32(scalar), 3]
+            sample = self.shaped((len(near),), template=template)
+            changed = {0: values.like(first, np.array(near)), len(template.tensors) - 1: scalar}
+            yield make.case(sample.with_tensors(changed), "python_scalar", "limits")
 
     def _mixed(self, template: Sample) -> Iterator[Case]:
         make = self.make

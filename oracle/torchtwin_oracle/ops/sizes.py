@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ _BLOCKS = (17, 23, 33, 49, 67, 97, 131)  # past the tiles of matrix kernels, and
 class Sizes:
     def __init__(self, make: Assembler, samples: list[Sample], effort: int) -> None:
         self.make, self.effort, self.path = make, effort, make.entry.path
+        self.all_samples = samples
         self.samples = [s for s in samples if s.tensors and s.tensors[0].numel > 1 and self._may_grow(s)]
 
     def _may_grow(self, sample: Sample) -> bool:
@@ -52,11 +54,64 @@ class Sizes:
         )
         if self.effort > 1 or make.dtype in ("float64", "int64"):
             for _ in range(self.effort):
-                yield from self._all_sizes(make.pick(self.samples))
-        if make.entry.kind != "solver" and not (
-            traits.is_superlinear(self.path) or traits.overruns_when_long(self.path)
-        ):
+                sample = make.pick(self.samples)
+                yield from self._resized(sample, self._grown_alike(sample), "large", order=1)
+        if make.entry.kind != "solver":
+            yield from self._wide()
+        if self._alone:
             yield from self._long()
+
+    @cached_property
+    def _alone(self) -> list[Sample]:
+        """The samples whose first tensor, and those like it, can get one long dimension."""
+        if self.make.entry.kind == "solver" or traits.is_superlinear(self.path) or traits.overruns_when_long(self.path):
+            return []
+        alone = [s for s in self.samples if all(t.shape == s.tensors[0].shape or t.numel < 30 for t in s.tensors)]
+        return [sample for sample in alone if len(sample.tensors) < 5]
+
+    def large_sample(self, elements: int | None, among: list[Sample] | None = None) -> Sample | None:
+        """A sample of about so many elements, long along the op's own dimension. With None, all its sizes grow."""
+        among = among or self.samples
+        if not among:
+            return None
+        alone = set(map(id, self._alone))
+        lone = [s for s in among if id(s) in alone and len({t.shape for t in s.tensors if t.numel > 1}) == 1]
+        if lone and elements:
+            return self._changed(*self._lengthened(lone, elements, True, 3))
+        sample = self.make.pick(among)
+        return self._changed(sample, self._grown_alike(sample, (17, 19, 23)))
+
+    def own_dim(self, sample: Sample) -> int | None:
+        """The first dimension along which the op works."""
+        named = sample.named(self.make.entry)
+        own = (named.get("dim") or named.get("dims") or (None, None))[1]
+        own = own[0] if type(own) in (tuple, list) and own else own
+        return own % len(sample.tensors[0].shape) if type(own) is int else None
+
+    def _wide(self) -> Iterator[Case]:
+        """Past the blocks of a kernel in one size that several operands share, or that an argument repeats."""
+        make = self.make
+        tied = [
+            (sample, size)
+            for sample in make.some(self.samples, 8)
+            for size in sorted({size for data in sample.tensors for size in data.shape} - {0, 1})
+            if any(size in data.shape and data.shape != sample.tensors[0].shape for data in sample.tensors)
+            or any(size in value for _, value in self._shapes_given(sample))
+        ]
+        for sample, size in make.some(tied, 2 * self.effort - 1):
+            for new in (int(make.rng.integers(257, 600)), int(make.rng.integers(65, 75))):
+                shapes = [tuple(new if old == size else old for old in data.shape) for data in sample.tensors]
+                if self._affordable(shapes):
+                    for key, value in self._shapes_given(sample):
+                        sample = sample.with_argument(key, type(value)(new if old == size else old for old in value))
+                    yield from self._resized(sample, shapes, "large", order=1)
+                    break
+
+    def _shapes_given(self, sample: Sample) -> list[tuple[int | str, Any]]:
+        named = sample.named(self.make.entry)
+        return [
+            named[name] for name in ("normalized_shape", "shape") if type(named.get(name, (0, 0))[1]) in (tuple, list)
+        ]
 
     def _one_size(self, sample: Sample, new: int, axis: str, **options: Any) -> Iterator[Case]:
         """Change one dimension of the first tensor, or failing that every dimension of its size."""
@@ -69,29 +124,27 @@ class Sizes:
         if self._affordable(shapes):
             yield from self._resized(sample, shapes, axis, **options)
 
-    def _all_sizes(self, sample: Sample) -> Iterator[Case]:
+    def _grown_alike(self, sample: Sample, choices: tuple[int, ...] = _BLOCKS) -> list[Shape]:
         """Grow as many sizes as can be afforded, equal ones alike."""
         shapes = [data.shape for data in sample.tensors]
         for size in self.make.some(sorted({size for shape in shapes for size in shape if size > 1}), 4):
-            new = self.make.pick(_BLOCKS)
+            new = self.make.pick(choices)
             grown = [
                 tuple(new if old == size else now for old, now in zip(data.shape, shape))
                 for data, shape in zip(sample.tensors, shapes)
             ]
             shapes = grown if self._affordable(grown) else shapes
-        yield from self._resized(sample, shapes, "large", order=1)
+        return shapes
 
     def _long(self) -> Iterator[Case]:
         """One long dimension: first the one along which the op works, in as thin a tensor as there is."""
-        make = self.make
-        alone = [s for s in self.samples if all(t.shape == s.tensors[0].shape or t.numel < 30 for t in s.tensors)]
-        alone = [sample for sample in alone if len(sample.tensors) < 5]
+        make, alone = self.make, self._alone
         moderate = [values.THREADED // 4] * max(
             self.effort - 2, 3 if "float16" in make.dtype and make.entry.kind != "exact" else 1
         )
         totals = [values.largest_size(self.effort), values.THREADED] * (self.effort > 1) + moderate
         # Half precision gets several, since a sum that is kept in it goes wrong only when long.
-        for turn, elements in enumerate(totals if alone else ()):
+        for turn, elements in enumerate(totals):
             yield from self._resized(*self._lengthened(alone, elements, not turn), "large", order=int(turn > 0))
         lone = [sample for sample in alone if len(sample.tensors) == 1 and sample.tensors[0].dtype == "float32"]
         if lone and self.effort > 1 and make.entry.kind == "reduction":
@@ -100,19 +153,22 @@ class Sizes:
             shifted = values.drawn(sample.tensors[0], shape, (1e5, 1e5 + 10), make.rng)
             yield make.case(sample.with_tensors({0: shifted}), "shifted", "large")
 
-    def _lengthened(self, samples: list[Sample], elements: int, along_own_dim: bool) -> tuple[Sample, list[Shape]]:
+    def _lengthened(
+        self, samples: list[Sample], elements: int, along_own_dim: bool, thickest: int = 2
+    ) -> tuple[Sample, list[Shape]]:
         make = self.make
         sample = min(make.some(samples, 4 if along_own_dim else 1), key=lambda sample: sample.tensors[0].numel)
-        first = sample.tensors[0]
-        own = sample.named(make.entry).get("dim", (None, None))[1]
-        own = own[0] if type(own) in (tuple, list) and own else own
-        dim = (own if type(own) is int and along_own_dim else int(make.rng.integers(12))) % len(first.shape)
-        length = elements * first.shape[dim] // first.numel + int(make.rng.integers(16))
-        return sample, _along(sample, dim, length)
+        first, own = sample.tensors[0].shape, self.own_dim(sample) if along_own_dim else None
+        dim = int(make.rng.integers(len(first))) if own is None else own
+        # An op that names its dimension takes any others, so those can be thin.
+        is_free = own is not None and all(data.shape == first for data in sample.tensors)
+        shape = [min(size, thickest) if is_free else size for size in first]
+        shape[dim] = elements * shape[dim] // math.prod(shape) + int(make.rng.integers(16))
+        return sample, [tuple(shape) if data.shape == first else data.shape for data in sample.tensors]
 
     def _affordable(self, shapes: list[Shape]) -> bool:
         counts = [max(math.prod(shape), 1) for shape in shapes]
-        if traits.is_superlinear(self.path):
+        if traits.is_superlinear(self.path) and "scaled_dot" not in self.path:
             return (
                 sum(counts) <= 1500
                 and math.prod(counts) * counts[0] ** (len(counts) == 1) <= 300_000
@@ -121,14 +177,17 @@ class Sizes:
         slow = self.make.entry.kind == "solver" or "16" in self.make.dtype
         return sum(counts) <= (_MODERATE // 4 if slow else _MODERATE)
 
-    def _resized(self, sample: Sample, shapes: list[Shape], axis: str, **options: Any) -> Iterator[Case]:
+    def _changed(self, sample: Sample, shapes: list[Shape]) -> Sample | None:
         changed = {
             i: self.grown(data, shape)
             for i, (data, shape) in enumerate(zip(sample.tensors, shapes))
             if shape != data.shape
         }
-        if changed and (mended := repaired(self.make.entry, sample.with_tensors(changed))):
-            yield self.make.case(mended, axis, **options)
+        return repaired(self.make.entry, sample.with_tensors(changed)) if changed else None
+
+    def _resized(self, sample: Sample, shapes: list[Shape], axis: str, **options: Any) -> Iterator[Case]:
+        if changed := self._changed(sample, shapes):
+            yield self.make.case(changed, axis, **options)
 
     def grown(self, data: Data, shape: Shape) -> Data:
         bounds = values.span(data)

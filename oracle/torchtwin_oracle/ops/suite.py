@@ -11,6 +11,7 @@ from torchtwin_cases.tensors import DTYPES
 
 from .assembly import Assembler
 from .contents import Contents
+from .crossings import Crossings
 from .entries import Entry, Sample
 from .pointwise import Pointwise
 from .refusals import Refusals
@@ -65,6 +66,8 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     else:
         yield from Contents(assembler("contents"), samples, effort).cases()
         yield from Sizes(assembler("sizes"), samples, effort).cases()
+        if is_main or context.depth != "quick":
+            yield from Crossings(Sizes(assembler("crossings"), samples, effort)).cases()
     yield from Variations(assembler("variations"), samples, effort).cases()
 
 

@@ -56,6 +56,21 @@ def hard_values(dtype: str) -> list[tuple[str, list[float]]]:
     return found
 
 
+def edges(dtype: str) -> list[float]:
+    """Just either side of the ends of domains, of ties in rounding, and of where the exponential leaves the dtype."""
+    smallest, largest = _RANGE[dtype]
+    eps = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}[dtype]
+    limits = [math.log(largest), -math.log(smallest), math.log(largest) / 2]
+    beside = [1 - eps / 2, 1 + eps, 1 - math.sqrt(eps) / 8, 0.5 - eps / 4, 0.5 + eps / 2, 1 / eps + 1]
+    return _signed(*beside, *(limit + side for limit in limits for side in (-0.25, 0.25)))
+
+
+def magnitudes(dtype: str, rng: np.random.Generator) -> list[float]:
+    """A value in every doubling from 2⁻²⁴ to 2²⁴, or as far as the dtype goes, since formulas change by range."""
+    reach = 14 if dtype == "float16" else 24
+    return _signed(*(2.0 ** (np.arange(-reach, reach) + rng.random(2 * reach))).tolist())
+
+
 def _signed(*magnitudes: float) -> list[float]:
     return [sign * magnitude for magnitude in magnitudes for sign in (1, -1)]
 
