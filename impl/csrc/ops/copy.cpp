@@ -111,7 +111,7 @@ Tensor copy_(const Tensor& input, const Operand& source) {
   Recording recording("CopyBackwards", {input, source}, Recording::kInPlace);
   if (!is_itself) write_values(input, source);
   return recording.finish(input, [](Backward& b) {
-    if (b.needs(0)) b.give(0, zeros_like(b.grad()));
+    if (b.needs(0)) b.give(0, zeros(b.grad().sizes(), b.grad().dtype(), b.grad().is_meta()));
     b.give(1, b.grad());
   });
 }

@@ -11,6 +11,7 @@ from torchtwin_cases.layouts import LAYOUTS, applies, relaid
 
 from . import traits, values
 from .contents import Contents
+from .entries import Sample
 from .sizes import Sizes
 
 _ELEMENTS = 5000
@@ -64,14 +65,13 @@ class Crossings:
         if traits.is_superlinear(self.path) or self.path.startswith("fft.") or "3d" in self.path:
             return
         counted = [sample for sample in sizes.samples if not sample.named(make.entry).keys().isdisjoint(_COUNTS)]
-        long, large = (
-            sizes.large_sample(n, counted) if counted and self.effort > 1 else None for n in (_ELEMENTS, None)
-        )
-        for sample in filter(None, (long, large, *make.some(counted, 4))):
+        wanted = (_ELEMENTS, None, None, None) if counted and self.effort > 1 else ()
+        large = [sample for elements in wanted if (sample := sizes.large_sample(elements, counted))]
+        for number, sample in enumerate(large + make.some(counted, 4)):
             for name, (key, value) in sample.named(make.entry).items():
                 if name in _COUNTS and type(value) is int:
                     yield make.case(sample.with_argument(key, make.pick([17, 33, 65])), "options")
-                elif name in _COUNTS and sample is large and type(value) in (tuple, list):
+                elif name in _COUNTS and number < len(large) and type(value) in (tuple, list):
                     yield make.case(sample.with_argument(key, type(value)([11] * len(value))), "large", "options")
         # A factory's last whole number is mostly a length.
         plain = [

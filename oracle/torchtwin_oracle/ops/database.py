@@ -42,7 +42,9 @@ def samples(name: str, dtype_name: str, whole: bool, bulky: bool = False) -> lis
     drawn = op.sample_inputs_func(op, "cpu", dtype, differentiable)
     if not whole:
         first = list(itertools.islice(drawn, _SKIMMED))
-        return list(_captured(op, _light(first[:: -(-len(first) // _KEPT) or 1])))
+        # Not every n-th, since many entries alternate between empty samples and others.
+        kept = sorted(random.Random(0).sample(range(len(first)), min(len(first), _KEPT)))
+        return list(_captured(op, _light([first[index] for index in kept])))
     found = list(drawn)
     if differentiable:
         # Some entries hold back the samples that have no derivative.

@@ -60,3 +60,12 @@ def test_a_multi_grad_hook_waits_for_the_gradients_that_will_come():
     register_multi_grad_hook([a, b], lambda grad: calls.append("any"), mode="any")
     (a * b).backward()
     assert calls == ["any", [3, 2, None]]
+
+
+def test_what_a_copy_overwrote_gets_a_contiguous_zero_gradient():
+    x = torch.ones(2, 3).t().requires_grad_()
+    y, seen = x * 3, []
+    y.grad_fn.register_prehook(lambda grads: seen.append(grads[0].stride()))
+    y.copy_(x)
+    (y * y).sum().backward()
+    assert seen == [(2, 1)]
