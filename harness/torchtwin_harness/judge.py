@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.observations import Fields, Opaque, Outcome, Raised, Unobserved
-from torchtwin_cases.program import Probe, Program, Rule, walk
+from torchtwin_cases.program import Call, Let, Probe, Program, Rule, Var, walk
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, TensorValue, is_inexact, rounded
 from torchtwin_cases.verdict import Verdict
@@ -192,6 +192,8 @@ class Judge:
         mask, symptom = numerics.outside(actual, expected, allowed), rule.symptom
         if mask.any() and allowed[0] and (precise := self.precise(index, path, ours)) is not None:
             mask &= ~_as_close(actual, expected, precise, ours.dtype, allowed, rule.kind in POINTWISE)
+            if mask.any() and rule.kind in ("reduction", "solver") and _cancels(actual, precise, self._input_size):
+                mask &= numerics.error(actual, precise) > _ALLOWED_ERROR_RATIO * self._noise(index, path, ours)
             if not mask.any():
                 yield Verdict("pass", by_precision=True)
         if not mask.any() and rule.signed_zero and expected.dtype.kind == "f":
@@ -226,11 +228,16 @@ class Judge:
 
     @cached_property
     def _inputs(self) -> list[Data]:
-        return [node for node in walk(self.case.program) if type(node) is Data]
+        """The tensors that the program makes, but for destinations, whose contents bear on no result."""
+        nodes = list(walk(self.case.program))
+        outs = [node.kwargs["out"] for node in nodes if type(node) is Call and "out" in node.kwargs]
+        names = {node.name for node in walk(outs) if type(node) is Var} if "out" in self.case.axes else set()
+        destinations = {id(node.value) for node in nodes if type(node) is Let and node.name in names}
+        return [node for node in nodes if type(node) is Data and id(node) not in destinations]
 
     @cached_property
     def _input_size(self) -> float:
-        inputs = [data for data in self._inputs if is_inexact(data.dtype)] or self._inputs
+        inputs = [data for data in self._inputs if is_inexact(data.dtype) and data.numel] or self._inputs
         size = max((numerics.largest(data.array()) for data in inputs), default=1.0)
         # The terms of a gradient are products with the upstream one, whose elements reach 2.
         pulled = any(type(node) is Probe and node.name == "upstream" for node in walk(self.case.program))
@@ -238,12 +245,27 @@ class Judge:
 
     def precise(self, index: int, path: Path, like: TensorValue) -> np.ndarray | None:
         """The reference's answer in higher precision at one place, if there is one."""
-        if real_dtype(like.dtype) == "float64" and like.layout != "number":
+        computed_in = self.case.rule.precision or like.dtype
+        if real_dtype(like.dtype) == real_dtype(computed_in) == "float64" and like.layout != "number":
             return None
         found = _tensor_at(self._widened, index, path)
         if found is None or found.shape != like.shape or real_dtype(found.dtype) != "float64":
             return None
         return found.array()
+
+    def _noise(self, index: int, path: Path, like: TensorValue) -> float:
+        """The reference's worst rounding error at one place, on inputs that are next to the case's."""
+        worst = 0.0
+        for outcomes in self._nudged:
+            narrow, wide = (_tensor_at(outcome, index, path) for outcome in outcomes)
+            if narrow and wide and narrow.shape == wide.shape == like.shape:
+                worst = max(worst, numerics.largest(numerics.error(narrow.array(), wide.array())))
+        return worst
+
+    @cached_property
+    def _nudged(self) -> list[tuple[Outcome, Outcome]]:
+        programs = reruns.nudged(self.case.reference or self.case.program)
+        return [(self.ask(program), self.ask(wide)) for program in programs if (wide := reruns.widened(program))]
 
     @cached_property
     def _widened(self) -> Outcome:
@@ -288,6 +310,11 @@ def _as_close(
         reference_error = np.full(expected.shape, worst if is_rounding else 0.0)
     near = finite & (numerics.error(actual, precise) <= _ALLOWED_ERROR_RATIO * reference_error)
     return np.asarray(near | ~numerics.outside(actual, precise, allowed))
+
+
+def _cancels(actual: np.ndarray, precise: np.ndarray, inputs: float) -> bool:
+    """Whether a result is zero but for rounding, and the target's is small too."""
+    return numerics.largest(precise) * 1e6 < numerics.largest(actual) < inputs / 8
 
 
 def _inconsistent(expected: np.ndarray, mask: np.ndarray) -> Verdict:

@@ -26,9 +26,9 @@ from torchtwin_cases.program import (
     walk,
 )
 from torchtwin_cases.suite import Case
-from torchtwin_cases.tensors import Data, Recipe
+from torchtwin_cases.tensors import Data, Recipe, rounded
 
-from .tolerances import POINTWISE
+from .tolerances import POINTWISE, real_dtype
 
 _WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
 # Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
@@ -61,6 +61,17 @@ def widened(program: Program) -> Program | None:
         return Lib(_WIDER[node.path]) if type(node) is Lib and node.path in _WIDER else node
 
     return Program((Let(None, Call(Lib("set_default_dtype"), (Lib("float64"),))), *rewrite(program, widen).steps))
+
+
+def nudged(program: Program) -> list[Program]:
+    """The program with its floats a few hundredths smaller, so that it rounds otherwise."""
+
+    def nudge(data: Data, factor: float) -> Data:
+        if real_dtype(data.dtype) is None:
+            return data
+        return replace(data, storage=rounded(data.flat() * factor, data.dtype).tobytes())
+
+    return [map_tensors(program, partial(nudge, factor=factor)) for factor in (0.99, 0.97, 0.93)]
 
 
 def repeated(program: Program) -> list[Program]:

@@ -134,8 +134,8 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("linalg.eig", "linalg.eigvals"), _eig),
     **dict.fromkeys(("qr", "linalg.qr"), _qr),
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
+    **dict.fromkeys(("msort", "quantile", "nanquantile"), _sorted),
     "linalg.eigh": _eigh,
-    "msort": _sorted,
     "unique": _distinct,
 }
 

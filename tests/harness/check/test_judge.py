@@ -109,3 +109,30 @@ def test_rounding_is_all_there_is_to_a_sum_that_cancels():
     assert judged(tensor([0.01]), tensor([-0.02]), precise=[1e-12], rule=sums) == "by precision"
     assert judged(tensor([0.01]), tensor([0.05]), precise=[1e-12], rule=sums) == "value"
     assert judged(tensor([0.01]), tensor([-0.02]), precise=[0.002], rule=sums) == "value"
+
+
+def judged_live(program, actual, **case):
+    def ask(program):
+        try:
+            return run(program, Adapter(pytorch))
+        finally:
+            pytorch.set_default_dtype(pytorch.float32)
+
+    return Judge(Case(program, **case), ask(program), ask).verdict(outcome(actual)).status
+
+
+@pytest.mark.parametrize(("value", "status"), [(-0.02213372103869915, "pass"), (-0.0222, "diverge")])
+def test_a_wider_out_is_judged_in_the_dtype_that_computed_it(value, status):
+    b = Builder()
+    out = b.let("out", Data.of(np.zeros(0)))
+    b.observe("y", torch.special.airy_ai(Data.of([-9]), out=out))
+    rule = Rule("special", precision="float32")
+    assert judged_live(b.program(), tensor([value], "float64"), axes=("out",), rule=rule) == status
+
+
+@pytest.mark.parametrize(("value", "status"), [(2.0**-4, "pass"), (10.0, "diverge")])
+def test_a_lucky_zero_does_not_make_cancellation_exact(value, status):
+    b = Builder()
+    x, y = b.let("x", Data.of([1000.0])), b.let("y", Data.of([999.0]))
+    b.observe("y", (x + y) * (x - y) - (x * x - y * y))
+    assert judged_live(b.program(), tensor([value]), rule=Rule("reduction")) == status
