@@ -36,8 +36,8 @@ Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight, const
 }
 
 const Elementwise added_product =
-    elementwise<kNumbers>("addcmul(input, tensor1, tensor2, value: Scalar)", Promotion::Common,
-                          [](auto x, auto a, auto b, auto value) { return x + value * a * b; })
+    elementwise<kNumbers | kComplex32>("addcmul(input, tensor1, tensor2, value: Scalar)", Promotion::Common,
+                                       [](auto x, auto a, auto b, auto value) { return x + value * a * b; })
         .slope(kNothing, unchanged)
         .slope(kX2 | kX3, [](const Point& p) { return p.grad * conj(p.x[2] * p.x[3]); })
         .slope(kX1 | kX3, [](const Point& p) { return p.grad * conj(p.x[1] * p.x[3]); })

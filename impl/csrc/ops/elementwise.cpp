@@ -19,6 +19,11 @@ const char* node_name_for(std::string_view name) {
   return (result += "Backward0").c_str();
 }
 
+// Whether a contiguous tensor may be channels-last too, which only the strides of its dimensions of size 1 tell.
+bool is_ambiguous(const Tensor& x) {
+  return x.dim() >= 4 && x.is_contiguous() && x.strides() != contiguous_strides(x.sizes());
+}
+
 // Empty if the result is simply contiguous.
 Dims result_strides(const Dims& sizes, Tensors operands) {
   bool all_contiguous = true, same_shape = true;
@@ -107,8 +112,13 @@ Tensor Elementwise::destination(Tensors operands, DType dtype, const Into& into)
   const auto is_like_first = [&first = operands[0]](const Tensor& x) {
     return x.is_contiguous() && !x->traits && (x.dim() == 0 || x.sizes() == first.sizes());
   };
-  if (!into.tensor && std::all_of(operands.begin(), operands.end(), is_like_first))
-    return empty(operands[0].sizes(), dtype);
+  if (!into.tensor && std::all_of(operands.begin(), operands.end(), is_like_first)) {
+    const Tensor& first = operands[0];
+    // Beside a number, PyTorch keeps the order of the strides.
+    if (arity_ > 1 && operands[1].dim() == 0 && !(bystanders_ & 2) && is_ambiguous(first))
+      return empty_strided(first.sizes(), strides_following(first.sizes(), {first.strides()}), dtype);
+    return empty(first.sizes(), dtype);
+  }
   Dims sizes = operands[0].sizes();
   bool on_meta = false;
   for (const Tensor& operand : operands) {

@@ -40,6 +40,16 @@ Tensor scatter_of(const Tensor& input, const Reduction& reduction) {
     fold(lanes, mean, data, 0.0, [](double x, int64_t) { return x; }, plus);
     for (int64_t lane = 0; lane < lanes.count(); ++lane) mean[lane] /= lanes.length;
     fold(lanes, out, data, 0.0, [mean](double x, int64_t lane) { return (x - mean[lane]) * (x - mean[lane]); }, plus);
+    // Equal doubles deviate from their rounded mean. As in PyTorch, that is taken out unless there is only one lane.
+    bool is_nearly_flat = false;
+    for (int64_t lane = 0; lane < lanes.count(); ++lane)
+      is_nearly_flat |= out[lane] > 0 && out[lane] < mean[lane] * mean[lane] * 1e-20 * lanes.length;
+    if (!is_nearly_flat || lanes.count() == 1) return;
+    const Scratch<double> drifts(lanes.count());
+    double* const drift = drifts.data();
+    fold(lanes, drift, data, 0.0, [mean](double x, int64_t lane) { return x - mean[lane]; }, plus);
+    for (int64_t lane = 0; lane < lanes.count(); ++lane)
+      if (std::isfinite(out[lane])) out[lane] = std::max(out[lane] - drift[lane] / lanes.length * drift[lane], 0.0);
   });
   return result;
 }

@@ -106,12 +106,13 @@ Tensor pow_number(const Tensor& input, const Scalar& exponent, const Into& into)
   return to_number({input, number}, into);
 }
 
+// The powers of a number are row-major, whatever the layout of the exponents.
 Tensor number_pow(const Scalar& base, const Tensor& exponent, const Into& into) {
-  return of_number({base, exponent}, into);
+  return of_number({base, contiguous(exponent)}, into);
 }
 
 Tensor reflected_pow(const Tensor& input, const Operand& base) {
-  return base->is_number ? of_number({base, input}) : general({base, input});
+  return base->is_number ? of_number({base, contiguous(input)}) : general({base, input});
 }
 
 const Family family([] {

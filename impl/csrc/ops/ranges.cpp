@@ -101,7 +101,9 @@ Tensor logspace(const Operand& from, const Operand& until, int64_t steps, double
   const DType dtype = spaced_dtype("logspace", start, end, steps, wanted);
   const auto rounded = [&](const Scalar& bound) { return steps > 1 ? item(scalar_tensor(bound, dtype)) : bound; };
   const DType wide = is_complex(dtype) ? DType::Complex128 : DType::Float64;
-  return to(call("pow", base, spaced(rounded(start), rounded(end), steps, wide)), dtype);
+  const Tensor powers = call("pow", base, spaced(rounded(start), rounded(end), steps, wide));
+  // Unlike a cast, PyTorch's logspace overflows uint8 by way of int32.
+  return to(dtype == DType::UInt8 ? to(powers, DType::Int32) : powers, dtype);
 }
 
 template <bool is_upper>

@@ -10,6 +10,13 @@ namespace {
 // Negative for a degree that no integer holds.
 int64_t whole(double degree) { return std::abs(degree) < 0x1p63 ? static_cast<int64_t>(degree) : -1; }
 
+// a × b − c. PyTorch fuses the two, which tells an infinity from NaN where the product overflows.
+template <class T>
+T product_less(T a, T b, T c) {
+  const T result = a * b - c;
+  return std::isfinite(result) ? result : std::fma(a, b, -c);
+}
+
 // next(k, pₖ, pₖ₋₁) gives pₖ₊₁.
 template <class T, class Next>
 T recur(int64_t n, T first, Next next) {
@@ -45,23 +52,25 @@ Real chebyshev(Chebyshev kind, Real x, Real degree) {
     return std::cos((n + shift) * angle) / std::cos(shift * angle);
   }
   const double first = kind == U ? 2.0 * x : kind == V ? 2.0 * x - 1 : kind == W ? 2.0 * x + 1 : x;
-  return climb<Real>(n, first, [x](auto, auto current, auto before) { return 2 * x * current - before; });
+  return climb<Real>(n, first,
+                     [x]<class T>(T, T current, T before) { return product_less<T>(2 * x, current, before); });
 }
 
 template <class T>
 T hermite(T weight, T x, T degree) {
   const int64_t n = whole(degree);
   if (n > (sizeof(T) == 4 ? 128 : 512)) return NAN;  // PyTorch's limits, past which nearly all values overflow
-  return climb<T>(n, weight * x,
-                  [=](auto k, auto current, auto before) { return weight * x * current - weight * k * before; });
+  return climb<T>(n, weight * x, [=]<class U>(U k, U current, U before) {
+    return product_less<U>(weight * x, current, weight * k * before);
+  });
 }
 
 template <class T>
 T laguerre(T x, T degree) {
   const int64_t n = whole(degree);
   if (n >= 0 && x == 0) return 1;
-  return climb<T>(n, 1.0 - x, [x](auto k, auto current, auto before) {
-    return ((2 * k + 1 - x) * current - k * before) / (k + 1);
+  return climb<T>(n, 1.0 - x, [x]<class U>(U k, U current, U before) {
+    return product_less<U>(2 * k + 1 - x, current, k * before) / (k + 1);
   });
 }
 
@@ -69,8 +78,9 @@ template <class T>
 T legendre(T x, T degree) {
   const int64_t n = whole(degree);
   if (n >= 0 && std::abs(x) == 1) return n % 2 ? x : 1;
-  return climb<T>(
-      n, x, [x](auto k, auto current, auto before) { return ((2 * k + 1) * x * current - k * before) / (k + 1); });
+  return climb<T>(n, x, [x]<class U>(U k, U current, U before) {
+    return product_less<U>((2 * k + 1) * x, current, k * before) / (k + 1);
+  });
 }
 
 template float chebyshev(Chebyshev, float, float);

@@ -143,7 +143,8 @@ def _declare(kind: str, summary: str) -> None:
     ) -> Tensor:
         if n is not None and n < 1:
             raise RuntimeError(f"fft.{kind}: a transform needs at least one point, got n={n}")
-        return written(_transform(kind, f"fft.{kind}", input, None if n is None else [n], [dim], norm), out)
+        result = _transform(kind, f"fft.{kind}", input, None if n is None else [n], [dim], norm)
+        return written(result, out, keeps_layout=kind in ("ifft", "ihfft") and not input.is_complex())
 
     def two(
         input: Tensor,

@@ -67,7 +67,9 @@ def prod(
     """The product of the kept elements."""
     result = _filled(input, mask, 1)
     dtype = dtype or (input.dtype if input.is_floating_point() or input.is_complex() else torch.int64)
-    for one in reversed(_dims(input, dim)):
+    # As in PyTorch, a dimension that is named again from the end is reduced again.
+    may_repeat = input.dim() and dim and len(dim) > 1 and min(dim) < 0
+    for one in sorted(reduced_dims("masked.prod", dim, input.dim()) if may_repeat else _dims(input, dim))[::-1]:
         result = result.prod(one, keepdim, dtype=compute_dtype(dtype))
     return result.to(dtype)
 
@@ -204,6 +206,8 @@ def norm(
     mask: Tensor | None = None,
 ) -> Tensor:
     """The vector norm of the kept elements. As in PyTorch, hidden ones count as zeros under a finite negative order."""
+    if ord == -math.inf and mask is not None and not input.is_floating_point():
+        raise AssertionError(f"masked.norm: under a mask, the order -inf needs real floats, got {input.dtype}")
     values = _filled(input, mask, math.inf if ord == -math.inf else 0)
     return torch.linalg.vector_norm(values, 2 if ord is None else ord, _dims(input, dim), keepdim, dtype=dtype)
 
@@ -226,7 +230,8 @@ def _variance(
         dtype = input.dtype if input.is_floating_point() or input.is_complex() else torch.float32
     values = input.to(torch.promote_types(dtype, torch.float32))
     deviations = values - mean(values, dim, keepdim=True, mask=mask)
-    freedom = _count(input, mask, dim, keepdim) - (int(unbiased is not False) if correction is None else correction)
+    count = _count(input, mask, dim, keepdim).to(values.dtype.to_real())
+    freedom = count - (int(unbiased is not False) if correction is None else correction)
     return sum(deviations * deviations.conj(), dim, keepdim=keepdim, mask=mask) / freedom.clamp(min=0), dtype
 
 

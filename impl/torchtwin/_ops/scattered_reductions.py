@@ -54,17 +54,21 @@ def scatter_reduce(
     return result.div_(_counts(input, dim, index, include_self), rounding_mode=None if is_inexact else "floor")
 
 
-def _product_slopes(input: Tensor, dim: int, index: Tensor, src: Tensor, include_self: bool) -> tuple[Tensor, Tensor]:
-    """For each factor, the product of the others that it meets."""
-    if not include_self:
-        input = input.scatter(dim, index, 1)
+def _product_gradients(
+    grad: Tensor, input: Tensor, dim: int, index: Tensor, src: Tensor, include_self: bool
+) -> tuple[Tensor, Tensor]:
+    """For each factor, `grad` times the others that it meets. Dividing comes last, so that it overflows as PyTorch."""
+
+    def pulled(first: Tensor, others: Tensor) -> Tensor:
+        return grad * scatter_reduce(first, dim, index, others, "prod", include_self=include_self).conj()
+
     is_zero = src == 0
     zeros = torch.zeros_like(input, dtype=torch.int64).scatter_add_(dim, index, is_zero.long())
     is_only_zero = is_zero & (zeros.gather(dim, index) == 1)
-    all_factors = scatter_reduce(torch.ones_like(input), dim, index, src, "prod")
-    without_zero = scatter_reduce(input, dim, index, src.masked_fill(is_only_zero, 1), "prod").gather(dim, index)
-    quotient = (all_factors * input).gather(dim, index) / src.masked_fill(is_zero, 1)
-    return all_factors, torch.where(is_only_zero, without_zero, quotient)
+    without_zero = pulled(input, src.masked_fill(is_only_zero, 1)).gather(dim, index)
+    quotient = pulled(input, src).gather(dim, index) / src.masked_fill(is_zero, 1).conj()
+    divisor = input.masked_fill(input == 0, 1)
+    return pulled(divisor, src) / divisor.conj(), torch.where(is_only_zero, without_zero, quotient)
 
 
 @derivative("scatter_reduce", "input", "src")
@@ -77,8 +81,7 @@ def _(
     if reduce in ("sum", "mean"):
         of_input, of_src = grad, grad.gather(dim, index)
     elif reduce == "prod":
-        own, others = _product_slopes(input, dim, index, src, include_self)
-        of_input, of_src = grad * own.conj(), grad.gather(dim, index) * others.conj()
+        of_input, of_src = _product_gradients(grad, input, dim, index, src, include_self)
     else:
         input_wins, src_wins = input == result, src == result.gather(dim, index)
         share = grad / input_wins.long().scatter_add_(dim, index, src_wins.long())

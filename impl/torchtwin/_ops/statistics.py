@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.dimensions import reduced_dims, wrap_dim
 from torchtwin._ops.registry import derivative, op
+from torchtwin._ops.row_major_out import written_exactly
 from torchtwin._ops.signatures import Ints, Number, Operand
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
@@ -26,7 +28,15 @@ def _running_mean(input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
     return mean + torch.zeros_like(mean).masked_fill_(is_early_infinity.any(dims, keepdim), math.nan)
 
 
-def _declare_with_mean(name: str, spread: Callable[..., Tensor]) -> None:
+def _declare_with_mean(name: str, plain_spread: Callable[..., Tensor]) -> None:
+    def spread(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result = plain_spread(input, *args, **kwargs)
+        if result.numel() != 1 or result.dtype is not torch.float64 or input.is_meta or input.numel() < 2:
+            return result
+        # Equal doubles may deviate from their rounded mean, but not from one of themselves.
+        first = input.detach()[(0,) * input.dim()]
+        return plain_spread(input - first, *args, **kwargs) if 0 < result < first.abs() * 1e-10 else result
+
     @op(name)
     def of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
         """The spread and the mean of all elements."""
@@ -113,20 +123,32 @@ def _quantile(name: str, input: Tensor, q: Operand, dim: int | None, keepdim: bo
     return values.squeeze(-1) if q.dim() == 0 else values.movedim(-1, 0)
 
 
-@op(method=True, out=True)
+@op(method=True)
 def quantile(
-    input: Tensor, q: Operand, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+    input: Tensor,
+    q: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Tensor | None = None,
 ) -> Tensor:
     """The values below which the fractions `q` of the elements lie. A vector `q` makes the first dimension."""
-    return _quantile("quantile", input, q, dim, keepdim, interpolation)
+    return written_exactly("quantile", _quantile("quantile", input, q, dim, keepdim, interpolation), out)
 
 
-@op(method=True, out=True)
+@op(method=True)
 def nanquantile(
-    input: Tensor, q: Operand, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+    input: Tensor,
+    q: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Tensor | None = None,
 ) -> Tensor:
     """As `quantile`, leaving out NaNs."""
-    return _quantile("nanquantile", input, q, dim, keepdim, interpolation)
+    return written_exactly("nanquantile", _quantile("nanquantile", input, q, dim, keepdim, interpolation), out)
 
 
 def _check_weights(name: str, weights: Tensor, count: int, is_floating: bool) -> None:

@@ -105,6 +105,8 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
         raise ValueError(f"cdist: compute_mode must be one of {_COMPUTE_MODES}, got {compute_mode!r}")
     require_matrices("cdist", x1)
     require_matrices("cdist", x2)
+    if x2.is_floating_point() and not (x1.numel() and x2.numel()):
+        x2 = x2.to(x1.dtype)
     _require_one_dtype("cdist", x1, x2)
     if x1.size(-1) != x2.size(-1) or not x1.is_floating_point() or not p >= 0:
         got = f"{x1.dtype} {tuple(x1.shape)} and {tuple(x2.shape)}, p={p}"

@@ -9,12 +9,17 @@ from torchtwin import Tensor
 from torchtwin._ops.linalg.solving import inv
 from torchtwin._ops.linalg.stacks import identity, require_inexact, require_matrices
 from torchtwin._ops.registry import alias, derivative, op
+from torchtwin._ops.row_major_out import written_exactly
 
 
-@op(method=True, out=True)
-def matrix_power(input: Tensor, n: int) -> Tensor:
+@op(method=True)
+def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     """The n-th power, by repeated squaring. A negative one is a power of the inverse."""
     require_matrices("matrix_power", input, square=True)
+    return written_exactly("matrix_power", _power(input, n), out)
+
+
+def _power(input: Tensor, n: int) -> Tensor:
     if n in (0, 1):
         result = input.clone(memory_format=torch.contiguous_format)
         return result if n else result.copy_(identity(input))

@@ -1,0 +1,86 @@
+"""Corners of arithmetic, reductions and linear algebra in which PyTorch's answer is not the obvious one."""
+
+import math
+
+import numpy as np
+import pytest
+import torch as pytorch
+
+import torchtwin
+
+INF = math.inf
+#: Three of these have a mean that is not this.
+UNLUCKY = -7.655217288587982
+
+
+def gradient_of(x, function):
+    function(x.requires_grad_()).backward()
+    return x.grad
+
+
+def overflowing(t, name):
+    x = t.tensor([-5.0, 1.5, 3.0, 40.0], dtype=t.float64)[:, None]
+    return getattr(t.special, name)(x, t.arange(150, 500))
+
+
+VALUES = {
+    "addcmul in complex32": lambda t: t.addcmul(t.ones(2).half(), t.ones(2).half(), t.tensor(1j)).cfloat(),
+    "cdist of mixed dtypes and no rows": lambda t: t.cdist(t.ones(1, 1), t.ones(0, 1).double()),
+    "logspace beyond uint8": lambda t: t.logspace(20, 40, 8, 2.1, dtype=t.uint8),
+    "multi_dot of equal costs": lambda t: t.linalg.multi_dot(
+        [t.tensor([[-INF, 2], [-3, -2]]), t.ones(2, 2), t.tensor([[4.0, 5], [-6, -4]])]
+    ),
+    "masked norm of complex numbers": lambda t: t.masked.norm(t.ones(2).cfloat(), -INF, mask=t.ones(2).bool()),
+    "masked product along a dimension twice": lambda t: t.masked.prod(t.full((2, 3), 2.0), (-1, -1), keepdim=True),
+    "masked variance with a fraction": lambda t: t.masked.var(t.tensor([3.0, -5]).double(), correction=1.3),
+    "std of equal rows": lambda t: t.full((2, 3), UNLUCKY, dtype=t.float64).std(1),
+    "std_mean of equal numbers": lambda t: gradient_of(
+        t.full((3,), UNLUCKY, dtype=t.float64), lambda x: sum(t.std_mean(x))
+    ),
+    "no gradient into a large product": lambda t: gradient_of(
+        t.tensor([0.01, 300, 300]).half(),
+        lambda x: t.ones(1).half().scatter_reduce(0, t.zeros(3).long(), x, "prod").sum() * 0,
+    ),
+    "quantile into another dtype": lambda t: t.quantile(t.ones(3), 0.5, out=t.empty(0).double()),
+    **{
+        f"{name} as it overflows": lambda t, name=name: overflowing(t, name)
+        for name in ("hermite_polynomial_h", "hermite_polynomial_he", "legendre_polynomial_p", "chebyshev_polynomial_u")
+    },
+}
+
+STRIDES = {
+    "powers of a number": lambda t: 2 ** t.ones(3, 4).T,
+    "ldexp of transposed exponents": lambda t: t.ldexp(t.ones(1), t.ones(3, 4).T),
+    "one channel, last, over a number": lambda t: t.ones(2, 4, 5, 1).permute(0, 3, 1, 2) / 2,
+    "gradient of channels": lambda t: t.gradient(t.ones(2, 3, 4, 5).to(memory_format=t.channels_last))[1],
+    "ifft of reals into out": lambda t: t.fft.ifft(t.ones(3, 4, 2), dim=1, out=t.empty(0).cfloat()),
+    "ihfft into out": lambda t: t.fft.ihfft(t.ones(3, 4, 2), dim=1, out=t.empty(0).cfloat()),
+    "inverse power into out": lambda t: t.linalg.matrix_power(t.eye(3), -1, out=t.empty(0)),
+    "quantiles into out": lambda t: t.nanquantile(t.ones(3, 4), t.ones(2), 0, out=t.empty(0)),
+}
+
+
+def outcome(call, library):
+    try:
+        return call(library).numpy()
+    except (RuntimeError, AssertionError) as error:
+        return type(error).__name__
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_the_answer_is_pytorchs(name):
+    actual, expected = (outcome(VALUES[name], library) for library in (torchtwin, pytorch))
+    if isinstance(expected, str):
+        assert actual == expected
+    else:
+        np.testing.assert_allclose(actual, expected, rtol=1e-10, strict=True)
+
+
+@pytest.mark.parametrize("name", STRIDES)
+def test_the_strides_are_pytorchs(name):
+    assert STRIDES[name](torchtwin).stride() == STRIDES[name](pytorch).stride()
+
+
+def test_complex_logcumsumexp_is_finite_where_a_term_is_subnormal():
+    terms = torchtwin.tensor([7185 + 1j, 6475 + 2j], dtype=torchtwin.complex128)
+    assert terms.logcumsumexp(0).tolist() == [7185 + 1j] * 2
