@@ -1,6 +1,7 @@
 #include "kernels/normalization.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/allocator.h"
 #include "core/parallel.h"
@@ -53,23 +54,32 @@ void sums_of_channel(T* sum, T* product, const T* grad, const T* x, T centre, Ch
                                             centre, shape.outer, shape.inner, shape.outer_stride);
 }
 
+// Takes out of a sum of squared deviations what the rounding of the mean put in. `sum` is that of the deviations.
+template <class T>
+void correct(T& squares, T sum, T count) {
+  if (std::isfinite(squares)) squares = std::max<T>(squares - sum * (sum / count), 0);
+}
+
 }  // namespace
 
 template <class T>
 void channel_moments(T* mean, T* squares, const T* x, ChannelShape shape) {
   const T count = shape.outer * shape.inner;
   if (shape.as_columns()) {
-    Scratch<T> unused(shape.channels);
+    Scratch<T> sums(shape.channels);
     std::fill_n(mean, shape.channels, T{0});
     sums_by_columns<T>(mean, squares, nullptr, x, mean, shape);
     for (int64_t c = 0; c < shape.channels; ++c) mean[c] /= count;
-    return sums_by_columns<T>(unused.data(), squares, nullptr, x, mean, shape);
+    sums_by_columns<T>(sums.data(), squares, nullptr, x, mean, shape);
+    for (int64_t c = 0; c < shape.channels; ++c) correct(squares[c], sums[c], count);
+    return;
   }
   for (int64_t c = 0; c < shape.channels; ++c) {
     T sum;
     sums_of_channel<T>(&sum, squares + c, nullptr, x, 0, shape, c);
     mean[c] = sum / count;
     sums_of_channel<T>(&sum, squares + c, nullptr, x, mean[c], shape, c);
+    correct(squares[c], sum, count);
   }
 }
 

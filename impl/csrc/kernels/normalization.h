@@ -51,15 +51,17 @@ template <class T>
 void channel_map(T* result, const ChannelMap<T>& map, ChannelShape shape);
 
 // Layer norm: each row of n gets a mean and a reciprocal deviation, each column an optional weight and bias.
-// With no array of means it is RMS norm, which does not centre the rows.
+// With no array of means it is RMS norm, which does not centre the rows. `residual` is what rounding took from each
+// mean, which matters in a row whose spread is small beside its size.
 template <class T>
 struct RowNorm {
   int64_t rows, n;
   const T *x, *weight, *bias;
-  T *mean, *rstd;
+  T *mean, *residual, *rstd;
 
   RowNorm part(int64_t begin, int64_t end) const {
-    return {end - begin, n, x + begin * n, weight, bias, mean ? mean + begin : nullptr, rstd + begin};
+    const auto from = [begin](T* per_row) { return per_row ? per_row + begin : nullptr; };
+    return {end - begin, n, x + begin * n, weight, bias, from(mean), from(residual), from(rstd)};
   }
 };
 

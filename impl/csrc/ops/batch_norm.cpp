@@ -68,6 +68,8 @@ void fused_backward(const Plan& plan, Backward& b) {
       for (int64_t c = first; c < first + block.channels; ++c) {
         products[c] *= rstd[c];
         gain[c] = weight ? weight[c] * rstd[c] : rstd[c];
+        // A lone value is its own mean, so the terms below cancel, which a fused multiply-add would not let them do.
+        if (plan.training && plan.count() == 1) gain[c] *= 0;
         scale[c] = plan.training ? -gain[c] * (rstd[c] * products[c] / plan.count()) : 0;
         shift[c] = plan.training ? -gain[c] * (sums[c] / plan.count()) : 0;
       }

@@ -112,6 +112,26 @@ struct Options {
   bool same = false;  // pads so as to keep the size, with any odd element at the end
 };
 
+// Whether PyTorch hands the call to oneDNN, which shows in the result's layout and in what is refused.
+bool goes_to_onednn(const Tensor& input, const Tensor& weight, const Options& options) {
+  const int64_t rank = input.dim() - 2;
+  const Dims stride = per_dimension("convolution", "stride", options.stride, rank, 1);
+  const Dims extra = per_dimension("convolution", "output_padding", options.output_padding, rank, 0);
+  for (int64_t d = 0; d < rank; ++d) {
+    if (extra[d] >= stride[d]) return false;
+  }
+  const DType dtype = real_dtype(input.dtype());
+  if (dtype != DType::Float32) return dtype == DType::BFloat16 && widest_isa() == Isa::avx512;
+  return options.groups > 1 || input.size(0) > 1 || (rank > 1 && std::min(weight.size(-1), weight.size(-2)) > 3) ||
+         input.numel() > 20480 * (rank == 3 ? input.size(4) : 1);
+}
+
+// PyTorch's own transposed kernels for lines and planes add the bias in a separate step, which casts it.
+bool casts_bias(const Tensor& input, const Tensor& weight, const Tensor& bias, const Options& options) {
+  return options.transposed && input.dim() < 5 && !is_complex(input.dtype()) && can_cast(bias.dtype(), input.dtype()) &&
+         !goes_to_onednn(input, weight, options);
+}
+
 void plan_channels(std::string_view op, ConvolutionShape& shape, const Tensor& input, const Tensor& weight,
                    const Tensor& bias, const Options& options) {
   const int64_t groups = options.groups;
@@ -128,7 +148,8 @@ void plan_channels(std::string_view op, ConvolutionShape& shape, const Tensor& i
           weight.dtype());
   if (bias) {
     require(bias.sizes() == Dims{gives}, op, ": the bias needs shape (", gives, ",), got ", bias.sizes());
-    require(bias.dtype() == input.dtype(), op, ": the input is ", input.dtype(), ", but the bias is ", bias.dtype());
+    require(bias.dtype() == input.dtype() || casts_bias(input, weight, bias, options), op, ": the input is ",
+            input.dtype(), ", but the bias is ", bias.dtype());
   }
   require_dtype(op, input.dtype(), kNumbers | kComplex32);
   // PyTorch turns no channels into no channels.
@@ -166,18 +187,8 @@ void plan_axes(std::string_view op, Plan& plan, const Tensor& input, const Tenso
   }
 }
 
-// PyTorch keeps volumes channels-last only where it uses oneDNN, which is what these conditions describe.
-bool keeps_volume_format(const Tensor& input, const Tensor& weight, const Options& options) {
-  const Dims stride = per_dimension("convolution", "stride", options.stride, 3, 1);
-  const Dims extra = per_dimension("convolution", "output_padding", options.output_padding, 3, 0);
-  if (extra[0] >= stride[0] || extra[1] >= stride[1] || extra[2] >= stride[2]) return false;
-  if (input.dtype() != DType::Float32) return input.dtype() == DType::BFloat16 && widest_isa() == Isa::avx512;
-  return options.groups > 1 || input.size(0) > 1 || std::min(weight.size(3), weight.size(4)) > 3 ||
-         input.numel() > 20480 * input.size(4);
-}
-
 MemoryFormat result_format(const Tensor& input, const Tensor& weight, const Options& options) {
-  if (input.dim() == 5 && !keeps_volume_format(input, weight, options)) return MemoryFormat::Contiguous;
+  if (input.dim() == 5 && !goes_to_onednn(input, weight, options)) return MemoryFormat::Contiguous;
   const MemoryFormat format = suggested_format(input.sizes(), input.strides());
   return format != MemoryFormat::Contiguous ? format : suggested_format(weight.sizes(), weight.strides());
 }

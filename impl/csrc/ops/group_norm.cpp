@@ -54,6 +54,7 @@ void fused_backward(const Plan& plan, Backward& b) {
         for (int64_t i = start, c = start % channels; i < start + plan.members; ++i, ++c) {
           products[i] *= rstd[group];
           gain[i] = weight ? weight[c] * rstd[group] : rstd[group];
+          if (count == 1) gain[i] *= 0;  // a lone value is its own mean
           sum += gain[i] * sums[i], product += gain[i] * products[i];
         }
         std::fill_n(&scale[start], plan.members, -product * rstd[group] / count);

@@ -9,6 +9,21 @@ struct Plan {
   int64_t rows, n;
   double eps;
   bool centred;
+
+  // `mean` has two rows, whose sum is each mean: a rounded value and its residual.
+  template <class T>
+  RowNorm<T> over(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,
+                  const Tensor& rstd) const {
+    T* means = data_if_given<T>(mean);
+    return {rows,
+            n,
+            x.data<T>(),
+            data_if_given<T>(weight),
+            data_if_given<T>(bias),
+            means,
+            means ? means + rows : nullptr,
+            rstd.data<T>()};
+  }
 };
 
 Plan plan_for(const char* op, const Tensor& input, const Dims& shape, Tensors parameters, double eps, bool centred) {
@@ -48,8 +63,7 @@ void fused_backward(const Plan& plan, Backward& b) {
     if (b.needs(i)) b.give(i, empty(b.input(i).sizes, working));
   }
   dispatch<kWideFloats>("layer_norm", working, [&]<class T>() {
-    const RowNorm<T> norm{plan.rows,     plan.n, x.data<T>(), data_if_given<T>(weight), nullptr, data_if_given<T>(mean),
-                          rstd.data<T>()};
+    const RowNorm<T> norm = plan.over<T>(x, weight, {}, mean, rstd);
     T* slopes[] = {data_if_given<T>(b.results[0]), data_if_given<T>(b.results[1]), data_if_given<T>(b.results[2])};
     const T* grads = grad.data<T>();
     const Unlocked unlocked(x.numel(), {x, grad}, weight);
@@ -67,15 +81,13 @@ Normalized normalize(const Plan& plan, const Tensor& input, const Tensor& weight
   const Tensor x = dense(input, working), scale = dense_if_given(weight, working),
                shift = dense_if_given(bias, working);
   const Tensor result = empty(input.sizes(), working), rstd = empty({plan.rows}, working);
-  const Tensor mean = plan.centred ? empty({plan.rows}, working) : Tensor();
+  const Tensor mean = plan.centred ? empty({2, plan.rows}, working) : Tensor();
   dispatch<kWideFloats>("layer_norm", working, [&]<class T>() {
-    const RowNorm<T> norm{
-        plan.rows,     plan.n, x.data<T>(), data_if_given<T>(scale), data_if_given<T>(shift), data_if_given<T>(mean),
-        rstd.data<T>()};
+    const RowNorm<T> norm = plan.over<T>(x, scale, shift, mean, rstd);
     T* to = result.data<T>();
     const Unlocked unlocked(x.numel(), {x, scale, shift});
     row_norm_forward<T>(to, norm, plan.eps);
-    if (plan.n == 0 && norm.mean) std::fill_n(norm.mean, plan.rows, T{0});
+    if (plan.n == 0 && norm.mean) std::fill_n(norm.mean, 2 * plan.rows, T{0});
   });
   recording.save(input).save(weight).save(mean).save(rstd);
   const auto rule = [plan](Backward& b) {
@@ -102,7 +114,7 @@ TensorList native_layer_norm(const Tensor& input, const Dims& shape, const Optio
   Dims sizes = input.sizes();
   std::fill(sizes.end() - shape.size(), sizes.end(), 1);
   const DType dtype = parameter_dtype("layer_norm", input, {weight, bias});
-  return {result, to(clone(view(mean, sizes)), dtype), to(clone(view(rstd, sizes)), dtype)};
+  return {result, to(clone(view(sum(mean, {0}), sizes)), dtype), to(clone(view(rstd, sizes)), dtype)};
 }
 
 Tensor rms_norm(const Tensor& input, const Dims& shape, const OptionalTensor& weight, std::optional<double> given_eps) {

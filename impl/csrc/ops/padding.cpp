@@ -47,8 +47,7 @@ Taps border_taps(std::string_view mode, int64_t length, int64_t before, int64_t 
   const int64_t limit = mode == "reflect" ? length - 1 : mode == "circular" ? kept : INT64_MAX;
   require(std::max(before, after) <= limit, "pad: mode '", mode, "' can add at most ", limit, " to a side of ", length,
           " elements, but got ", Dims{before, after});
-  require(length + before + after >= (mode != "circular"), "pad: ", Dims{before, after}, " leaves nothing of ", length,
-          " elements");
+  require(length + before + after >= 0, "pad: ", Dims{before, after}, " crops more than ", length, " elements");
   const bool reflects = mode == "reflect", wraps = mode == "circular";
   Taps taps(length);
   taps.sources.reserve(length + before + after);
@@ -81,6 +80,8 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::opt
   if (!wraps) require_dtype("pad", input.dtype(), kNumbers);
   std::vector<Taps> maps;
   for (int64_t i = 0; i < rank; ++i) maps.push_back(border_taps(mode, input.size(-1 - i), pad[2 * i], pad[2 * i + 1]));
+  require(wraps || std::any_of(maps.begin(), maps.end(), [](const Taps& taps) { return taps.outputs() > 0; }),
+          "pad: ", pad, " leaves nothing of shape ", input.sizes());
   const MemoryFormat format = wraps ? MemoryFormat::Contiguous : suggested_format(input.sizes(), input.strides());
   return contiguous(resample("PadBackward0", input, std::move(maps)), format);
 }

@@ -119,29 +119,32 @@ Tensor as_one_matrix(const Tensor& stack) {
 }
 
 Tensor product(const Terms& terms, const Tensor& a, const Tensor& b, const Tensor& addend = {}) {
-  Recording recording(terms.node, {a, b, addend});
+  // The node's edges are in PyTorch's order, with an addend first.
+  const Tensor operands[] = {addend, a, b};
+  const int64_t first = bool(addend), second = first + 1;
+  Recording recording(terms.node, Tensors(operands + 1 - first, 2 + first));
   Tensor result = compute(terms, a, b, addend);
   if (!recording) return result;
   const int64_t a_rank = a.dim(), b_rank = b.dim();
   // A gradient laid out like its input can be kept as it is, where another would have to be copied.
   const bool b_by_columns = terms.transposes_b != (b_rank > 1 && b.stride(-2) == 1 && b.stride(-1) != 1);
-  return recording.save_for(0, b).save_for(1, a).finish(result, [=](Backward& back) {
-    if (back.needs(2)) back.give(2, scaled(back.grad(), terms.beta));
+  return recording.save_for(first, b).save_for(second, a).finish(result, [=](Backward& back) {
+    if (first && back.needs(0)) back.give(0, scaled(back.grad(), terms.beta));
     Tensor grad = scaled(back.grad(), terms.alpha);
     if (b_rank == 1) grad = unsqueeze(grad, -1);
     if (a_rank == 1) grad = unsqueeze(grad, -2);
-    if (back.needs(0)) {
+    if (back.needs(first)) {
       const Tensor right = conj(back.saved(0));
       const Tensor slope = product({"matmul", "MmBackward0", b_rank > 1 && !terms.transposes_b}, grad,
                                    b_rank == 1 ? unsqueeze(right, 0) : right);
-      back.give(0, a_rank == 1 ? squeeze(slope, -2) : slope);
+      back.give(first, a_rank == 1 ? squeeze(slope, -2) : slope);
     }
-    if (back.needs(1)) {
+    if (back.needs(second)) {
       Tensor left = conj(back.saved(1));
       if (a_rank == 1) left = unsqueeze(left, 0);
       if (b_rank <= 2) left = as_one_matrix(left), grad = as_one_matrix(grad);
       const Tensor slope = b_by_columns ? matmul(flip(grad), left) : matmul(flip(left), grad);
-      back.give(1, b_rank == 1 ? squeeze(slope, -1) : b_by_columns == terms.transposes_b ? slope : flip(slope));
+      back.give(second, b_rank == 1 ? squeeze(slope, -1) : b_by_columns == terms.transposes_b ? slope : flip(slope));
     }
   });
 }
@@ -204,6 +207,11 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   require(input.dim() > 0 && (weight.dim() == 1 || weight.dim() == 2),
           "linear: needs an input with a dimension and a weight with one or two, got shapes ", input.sizes(), " and ",
           weight.sizes());
+  // For a strided stack or vector PyTorch adds the bias in a step of its own, which shows in rounding and in casting.
+  if (bias && input.dim() != 2 && (bias.dtype() != input.dtype() || compute_dtype(input.dtype()) != input.dtype()) &&
+      !input.is_contiguous()) {
+    return add_(linear(input, weight, {}), bias);
+  }
   return product({"linear", bias ? "AddmmBackward0" : "MmBackward0", weight.dim() == 2}, input, weight, bias);
 }
 

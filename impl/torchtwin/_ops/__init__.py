@@ -19,6 +19,7 @@ import torchtwin._ops.indexing
 import torchtwin._ops.inquiries
 import torchtwin._ops.interop
 import torchtwin._ops.linalg
+import torchtwin._ops.linear_cross_entropy
 import torchtwin._ops.margin_losses
 import torchtwin._ops.masked
 import torchtwin._ops.matrices

@@ -6,6 +6,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.promotion import compute_dtype
 from torchtwin._ops.registry import derivative, op
 
 _BAG_MODES = ("sum", "mean", "max")
@@ -25,7 +26,8 @@ def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type
     used = indices.flatten().long().unique()
     rows = input[used]
     lengths = torch.linalg.vector_norm(rows, norm_type, 1, keepdim=True).double()
-    input[used] = torch.where(lengths > max_norm, (rows * (max_norm / (lengths + 1e-7))).to(rows.dtype), rows)
+    factors = (max_norm / (lengths + 1e-7)).to(compute_dtype(rows.dtype).to_real())
+    input[used] = torch.where(lengths > max_norm, (rows * factors).to(rows.dtype), rows)
     return input
 
 
@@ -80,6 +82,11 @@ def _owners(bounds: Tensor) -> Tensor:
     return torch.repeat_interleave(bounds[1:] - bounds[:-1])
 
 
+def _stops_at_last_offset(weight: Tensor, mode: int, padding: int) -> bool:
+    """Only PyTorch's fast sum leaves out indices past the last offset. Its other loops put them in the last bag."""
+    return _BAG_MODES[mode] == "sum" and padding < 0 and weight.dtype is not torch.float64 and weight.stride(-1) == 1
+
+
 def _bags(
     weight: Tensor,
     indices: Tensor,
@@ -99,6 +106,8 @@ def _bags(
         bounds = torch.cat([bounds, bounds.new_full((1,), len(indices) if len(bounds) else 0)])
     if not len(bounds) or bounds[0] != 0 or bounds[-1] > len(indices) or (bounds[1:] < bounds[:-1]).any():
         raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {len(indices)}")
+    if len(bounds) > 1 and bounds[-1] < len(indices) and not _stops_at_last_offset(weight, mode, padding):
+        bounds = torch.cat([bounds[:-1], bounds.new_full((1,), len(indices))])
     if padding >= 0 or bounds[-1] < len(indices):
         kept = (indices != padding) & (torch.arange(len(indices)) < bounds[-1])
         bounds = torch.constant_pad_nd(kept.cumsum(0), (1, 0))[bounds]
@@ -160,6 +169,10 @@ def embedding_bag(
     if scales is not None and mode != "sum":
         raise NotImplementedError(f"embedding_bag: per_sample_weights need mode 'sum', not {mode!r}")
     if offsets is None:
+        if input.size(1) == 0:
+            raise RuntimeError(
+                f"embedding_bag: the rows of a matrix of indices may not be empty, got shape {tuple(input.shape)}"
+            )
         offsets, include_last_offset = torch.arange(len(input)) * input.size(1), False
         input, scales = input.flatten(), None if scales is None else scales.flatten()
     if max_norm is not None:

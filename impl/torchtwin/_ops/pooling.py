@@ -179,15 +179,18 @@ def _declare_adaptive(rank: int) -> None:
     def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
         """The means of windows that are sized to give `output_size`."""
         sizes = _output_size(average, input, output_size, rank)
-        if rank != 2 or sizes != [1, 1]:
-            _require_planes(average, input, rank, may_lack_channels=True)
+        is_global = sizes == [1] * rank
+        if rank == 1 or not is_global:
+            _require_planes(average, input, rank, may_lack_channels=is_global or input.dim() < 5)
+        if is_global and (input.numel() == 0 or input.is_complex()):
+            return input.mean(tuple(range(-rank, 0)), keepdim=True)
         return torch._adaptive_average(average, input, sizes)
 
     @op(f"nn.functional.{maximum}")
     def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         """The maxima of windows that are sized to give `output_size` and, if asked for, their indices."""
         sizes = _output_size(maximum, input, output_size, rank)
-        _require_planes(maximum, input, rank, may_lack_channels=input.dim() == rank + 1 > 2)
+        _require_planes(maximum, input, rank, may_lack_channels=input.dim() == rank + 1)
         results = torch._adaptive_max(maximum, input, sizes, return_indices)
         return results if return_indices else results[0]
 
@@ -201,9 +204,10 @@ def _fractional_starts(samples: Tensor, room: int, count: int) -> Tensor:
     """For each plane's sample, where its `count` windows start; the last is always at `room`."""
     starts = torch.full((samples.numel(), count), room, dtype=torch.int64, device=samples.device)
     if count > 1:
-        spacing = torch.tensor(room, dtype=samples.dtype) / (count - 1)
+        # Every number is first rounded to the samples' dtype, as in PyTorch.
+        spacing = samples.new_tensor(room) / samples.new_tensor(count - 1)
         positions = (
-            torch.arange(count - 1, dtype=samples.dtype, device=samples.device) + samples.reshape(-1, 1)
+            torch.arange(count - 1, device=samples.device).to(samples.dtype) + samples.reshape(-1, 1)
         ) * spacing
         starts[:, :-1] = positions.long() - positions[:, :1].long()
     return starts

@@ -7,7 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.loss_reduction import MEAN, SUM, TINY, chosen_reduction, reduced, reduction_number
+from torchtwin._ops.loss_reduction import MEAN, NONE, SUM, TINY, chosen_reduction, reduced, reduction_number
 from torchtwin._ops.promotion import compute_dtype
 from torchtwin._ops.registry import derivative, op
 
@@ -27,23 +27,42 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.to(compute_dtype(tensor.dtype))
 
 
-def _scaled(losses: Tensor, weight: Tensor | None) -> Tensor:
-    return losses if weight is None else losses * weight.expand(losses.shape)
+def _need_constants(name: str, *weights: Tensor | None) -> None:
+    if torch.is_grad_enabled() and any(weight is not None and weight.requires_grad for weight in weights):
+        raise RuntimeError(f"{name}: has no derivative with respect to a weight, but one requires grad")
+
+
+def _gathered(losses: Tensor, weight: Tensor | None, reduction: int, like: Tensor) -> Tensor:
+    """The weighted and reduced losses, with the dtype and, if not reduced, the layout of `like`."""
+    result = reduced(losses if weight is None else losses * weight.expand(losses.shape), reduction)
+    return torch.empty_like(like).copy_(result) if reduction == NONE else result.to(like.dtype)
+
+
+def _spread(grad: Tensor, weight: Tensor | None, reduction: int, input: Tensor) -> Tensor:
+    """The gradient of each loss, given that of `_gathered`."""
+    share = _widened(grad) / input.numel() if reduction == MEAN else _widened(grad)
+    return share if weight is None else share * weight
 
 
 @op()
-def _binary_cross_entropy(chance: Tensor, target: Tensor) -> Tensor:
-    return (target - 1) * (-chance).log1p().clamp(min=-100) - target * chance.log().clamp(min=-100)
+def _binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
+    chance, truth = _widened(input), _widened(target)
+    losses = (truth - 1) * (-chance).log1p().clamp(min=-100) - truth * chance.log().clamp(min=-100)
+    return _gathered(losses, weight, reduction, input)
 
 
-@derivative("_binary_cross_entropy", "chance")
-def _(grad: Tensor, chance: Tensor, target: Tensor) -> Tensor:
-    return grad * (chance - target) / ((1 - chance) * chance).clamp(min=TINY)
+@derivative("_binary_cross_entropy", "input")
+def _(grad: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
+    chance = _widened(input)
+    return (
+        _spread(grad, weight, reduction, input) * (chance - _widened(target)) / ((1 - chance) * chance).clamp(min=TINY)
+    )
 
 
 @derivative("_binary_cross_entropy", "target")
-def _(grad: Tensor, chance: Tensor) -> Tensor:
-    return grad * ((1 - chance) / chance).log()
+def _(grad: Tensor, input: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
+    chance = _widened(input)
+    return _spread(grad, weight, reduction, input) * ((1 - chance) / chance).log()
 
 
 @op("nn.functional.")
@@ -64,7 +83,8 @@ def binary_cross_entropy(
     for name, values in (("input", input), ("target", target)):
         if values.numel() and not values.is_meta and not 0 <= values.min().item() <= values.max().item() <= 1:
             raise RuntimeError(f"binary_cross_entropy: the {name} has a value outside [0, 1]")
-    return reduced(_scaled(_binary_cross_entropy(_widened(input), _widened(target)), weight), how).to(input.dtype)
+    _need_constants("binary_cross_entropy", weight)
+    return _binary_cross_entropy(input, target, weight, how)
 
 
 def _log_weight(target: Tensor, pos_weight: Tensor) -> Tensor:
@@ -72,25 +92,32 @@ def _log_weight(target: Tensor, pos_weight: Tensor) -> Tensor:
 
 
 @op()
-def _logistic_loss(logit: Tensor, target: Tensor, pos_weight: Tensor | None) -> Tensor:
+def _binary_cross_entropy_with_logits(
+    input: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, reduction: int
+) -> Tensor:
+    logit, truth = _widened(input).expand(target.shape), _widened(target)
     log_chance = torch.nn.functional.logsigmoid(logit)
-    return (1 - target) * logit - (log_chance if pos_weight is None else log_chance * _log_weight(target, pos_weight))
+    if pos_weight is not None:
+        log_chance = log_chance * _log_weight(truth, pos_weight.expand(target.shape))
+    return _gathered((1 - truth) * logit - log_chance, weight, reduction, target)
 
 
-@derivative("_logistic_loss", "logit")
-def _(grad: Tensor, logit: Tensor, target: Tensor, pos_weight: Tensor | None) -> Tensor:
-    if pos_weight is None:
-        return grad * (logit.sigmoid() - target)
-    return grad * (_log_weight(target, pos_weight) * logit.sigmoid() - pos_weight * target)
+@derivative("_binary_cross_entropy_with_logits", "input")
+def _(
+    grad: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, reduction: int
+) -> Tensor:
+    chance, truth = _widened(input).sigmoid(), _widened(target)
+    slope = chance - truth if pos_weight is None else _log_weight(truth, pos_weight) * chance - pos_weight * truth
+    return _spread(grad, weight, reduction, target) * slope
 
 
-@derivative("_logistic_loss", "target")
-def _(grad: Tensor, logit: Tensor, pos_weight: Tensor | None) -> Tensor:
-    return grad * (
-        -logit
-        if pos_weight is None
-        else torch.nn.functional.logsigmoid(-logit) - pos_weight * torch.nn.functional.logsigmoid(logit)
-    )
+@derivative("_binary_cross_entropy_with_logits", "target")
+def _(
+    grad: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, reduction: int
+) -> Tensor:
+    logit, log_chance = _widened(input).expand(target.shape), torch.nn.functional.logsigmoid
+    slope = -logit if pos_weight is None else log_chance(-logit) - pos_weight * log_chance(logit)
+    return _spread(grad, weight, reduction, target) * slope
 
 
 @op("binary_cross_entropy_with_logits")
@@ -99,11 +126,9 @@ def _with_logits(
 ) -> Tensor:
     """`nn.functional.binary_cross_entropy_with_logits` with a numbered reduction."""
     _need_floats("binary_cross_entropy_with_logits", input, target)
-    if torch.is_grad_enabled() and any(scale is not None and scale.requires_grad for scale in (weight, pos_weight)):
-        raise RuntimeError("binary_cross_entropy_with_logits: weight and pos_weight cannot require a gradient")
-    positive = None if pos_weight is None else _widened(pos_weight).expand(target.shape)
-    losses = _logistic_loss(_widened(input).expand(target.shape), _widened(target), positive)
-    return reduced(_scaled(losses, weight), reduction).to(target.dtype)
+    _need_constants("binary_cross_entropy_with_logits", weight, pos_weight)
+    positive = None if pos_weight is None else _widened(pos_weight)
+    return _binary_cross_entropy_with_logits(input, target, weight, positive, reduction)
 
 
 @op("nn.functional.")
@@ -230,64 +255,3 @@ def ctc_loss(
     passed back through the log-softmax that made `log_probs`.
     """
     return _ctc(log_probs, targets, input_lengths, target_lengths, blank, reduction_number(reduction), zero_infinity)
-
-
-@op("nn.functional.")
-def linear_cross_entropy(
-    input: Tensor,
-    linear_weight: Tensor,
-    target: Tensor,
-    *,
-    linear_bias: Tensor | None = None,
-    weight: Tensor | None = None,
-    reduction: str = "mean",
-    ignore_index: int | None = None,
-    label_smoothing: float = 0.0,
-    options: Any = None,
-) -> Tensor:
-    """The cross entropy of a linear layer whose weight is (classes, ..., features). `options` bounds its memory."""
-    outputs, soft = linear_weight.shape[:-1], target.is_floating_point()
-    if (
-        input.dim() not in (1, 2)
-        or not outputs
-        or input.size(-1) != linear_weight.size(-1)
-        or (input.dim() == 1 and len(outputs) > 1)
-    ):
-        shapes = f"{tuple(input.shape)} and weight of shape {tuple(linear_weight.shape)}"
-        raise RuntimeError(f"linear_cross_entropy: cannot multiply input of shape {shapes}")
-    if linear_bias is not None and linear_bias.shape != outputs:
-        raise RuntimeError(f"linear_cross_entropy: the bias has shape {tuple(linear_bias.shape)}, not {tuple(outputs)}")
-    if soft and ignore_index is not None:
-        raise RuntimeError("linear_cross_entropy: ignore_index needs class indices, but the target has probabilities")
-    ignored = -100 if ignore_index is None else ignore_index
-    dtype = input.dtype if options is None else options.acc_dtype or compute_dtype(input.dtype)
-    # PyTorch chunks only these calls, and leaves the others to be refused by the ops below.
-    is_plain = not soft and len(outputs) == 1 and label_smoothing == 0
-    if options is not None and is_plain and not dtype.is_floating_point:
-        raise ValueError(f"linear_cross_entropy: cannot accumulate in {dtype}; expected a floating-point dtype")
-    if linear_weight.dtype is not input.dtype:
-        raise RuntimeError(f"linear_cross_entropy: the input is of {input.dtype}, the weight of {linear_weight.dtype}")
-
-    def cast(tensor: Any) -> Any:
-        return tensor.to(dtype) if options and tensor is not None and tensor.is_floating_point() else tensor
-
-    def loss(rows: Tensor, truth: Tensor, how: str, matrix: Tensor, bias: Tensor | None) -> Tensor:
-        logits = torch.nn.functional.linear(cast(rows), matrix, bias).unflatten(-1, outputs)
-        return torch.nn.functional.cross_entropy(
-            logits, cast(truth), cast(weight), None, ignored, None, how, label_smoothing
-        )
-
-    layer = cast(linear_weight.flatten(0, -2)), None if linear_bias is None else cast(linear_bias.flatten())
-    size = len(input) if options is None else options._chunk_rows(len(input), input.size(-1), len(layer[0]))
-    if input.dim() == 1 or size >= len(input):
-        whole = loss(input, target, reduction, *layer)
-        return whole if options is None else whole.to(input.dtype)
-
-    from torchtwin.utils.checkpoint import checkpoint
-
-    how, chunks = reduction_number(reduction), zip(input.split(size), target.split(size), strict=True)
-    losses = torch.cat([checkpoint(loss, *chunk, "none", *layer, use_reentrant=False) for chunk in chunks])
-    if how != MEAN or soft:
-        return reduced(losses, how).to(input.dtype)
-    counted = target[target != ignored]
-    return (losses.sum() / (len(counted) if weight is None else cast(weight)[counted].sum())).to(input.dtype)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NoReturn
+import warnings
+from typing import Literal, NoReturn
 
 import torchtwin as torch
 from torchtwin import Tensor
@@ -45,10 +46,35 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: 
     return ((base if beta == 1 else base * beta) + product).to(dtype)
 
 
-@op("addmm", function=False, method=True, inplace=True)
-def _(input: Tensor, beta: Number, alpha: Number, mat1: Tensor, mat2: Tensor) -> Tensor:
-    """The deprecated order of arguments, with the factors first."""
-    return torch.addmm(input, mat1, mat2, beta=beta, alpha=alpha)
+def _declare_old_orders(name: str, out: bool | Literal["cast"]) -> None:
+    """Old code passes beta, and perhaps alpha, before the tensors that they scale."""
+
+    def call(input: Tensor, first: Tensor, second: Tensor, beta: Number, alpha: Number = 1) -> Tensor:
+        warnings.warn(
+            f"{name}: passing beta or alpha before the tensors is deprecated; pass them by keyword", stacklevel=3
+        )
+        return getattr(torch, name)(input, first, second, beta=beta, alpha=alpha)
+
+    @op(name, out=out)
+    def _(beta: Number, input: Tensor, alpha: Number, first: Tensor, second: Tensor, /) -> Tensor:
+        return call(input, first, second, beta, alpha)
+
+    @op(name, out=out)
+    def _(beta: Number, input: Tensor, first: Tensor, second: Tensor, /) -> Tensor:
+        return call(input, first, second, beta)
+
+    @op(name, function=False, method=True, inplace=True)
+    def _(input: Tensor, beta: Number, alpha: Number, first: Tensor, second: Tensor, /) -> Tensor:
+        return call(input, first, second, beta, alpha)
+
+    @op(name, function=False, method=True, inplace=True)
+    def _(input: Tensor, beta: Number, first: Tensor, second: Tensor, /) -> Tensor:
+        return call(input, first, second, beta)
+
+
+for _name in ("addmm", "addmv", "addbmm", "baddbmm"):
+    _declare_old_orders(_name, out=True)
+_declare_old_orders("addr", out="cast")
 
 
 @op(method=True, out=True)

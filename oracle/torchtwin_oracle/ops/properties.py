@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -128,13 +129,24 @@ def _resized(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties:
     return Properties({"kept elements": _values(y).reshape(-1)[: sample.tensors[0].numel]})
 
 
+def _normalized(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
+    """A running mean that has met an infinity is infinite only if that came last, and NaN otherwise."""
+    if not np.isinf(sample.tensors[0].array()).any():
+        return None
+    return Properties({"output": y[0], "finite means": y[1].where(y[1].isfinite(), math.nan), "rstd": y[2]})
+
+
 _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode"), _picked),
     **dict.fromkeys(("svd", "linalg.svd", "svd_lowrank", "pca_lowrank"), _svd),
     **dict.fromkeys(("linalg.eig", "linalg.eigvals"), _eig),
     **dict.fromkeys(("qr", "linalg.qr"), _qr),
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
+<<<<<<< Updated upstream
     **dict.fromkeys(("msort", "quantile", "nanquantile"), _sorted),
+=======
+    **dict.fromkeys(("native_layer_norm", "native_group_norm"), _normalized),
+>>>>>>> Stashed changes
     "linalg.eigh": _eigh,
     "unique": _distinct,
 }

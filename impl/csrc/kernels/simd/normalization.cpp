@@ -116,7 +116,7 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
   for (int64_t first = 0; first < norm.rows; first += batch) {
     const int64_t size = min(batch, norm.rows - first);
     const T* const x = norm.x + first * n;
-    T means[kLanes<T>] = {}, squares[kLanes<T>] = {};
+    T means[kLanes<T>] = {}, residuals[kLanes<T>] = {}, squares[kLanes<T>] = {};
     for (int pass = norm.mean ? 0 : 1; pass < 2; ++pass) {
       // Memory would idle during these passes, so they fetch for those to come.
       const T* const upcoming = pass ? x + batch * n : result + first * n;
@@ -127,17 +127,22 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
               __builtin_prefetch(ahead + at, 0, 2);
               return centred_terms<T>(nullptr, row, centre, at, count);
             });
-        // The second pass also corrects the rounding of the first.
-        if (norm.mean) means[r] += sum / n;
+        // The second pass also finds the rounding error of the first.
+        if (norm.mean) (pass ? residuals : means)[r] = sum / n;
         squares[r] = square;
       }
     }
-    if (norm.mean) store(norm.mean + first, load(means), size);
-    store(norm.rstd + first, 1 / sqrt(load(squares) / static_cast<T>(n) + epsilon), size);
+    const Vec<T> residual = load(residuals), rough = load(squares) / static_cast<T>(n);
+    // A variance that has overflowed stays infinite.
+    const Vec<T> excess = rough - rough == 0 ? residual * residual : Vec<T>{};
+    const Vec<T> variance = excess > rough ? Vec<T>{} : rough - excess;
+    if (norm.mean) store(norm.mean + first, load(means), size), store(norm.residual + first, residual, size);
+    store(norm.rstd + first, 1 / sqrt(variance + epsilon), size);
 #pragma GCC unroll 1
     for (int64_t r = 0; r < size; ++r) {
-      for_each_vector<T>(n, [=, mean = means[r], rstd = norm.rstd[first + r]](int64_t j, int64_t count) {
-        Vec<T> y = (load(x + r * n + j, count) - mean) * rstd;
+      const T mean = means[r], rest = residuals[r], rstd = norm.rstd[first + r];
+      for_each_vector<T>(n, [=](int64_t j, int64_t count) {
+        Vec<T> y = (load(x + r * n + j, count) - mean - rest) * rstd;
         if (weight) y *= load(weight + j, count);
         if (bias) y += load(bias + j, count);
         store(result + (first + r) * n + j, y, count);
@@ -152,10 +157,10 @@ void rows_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grads, 
   const T* const weight = norm.weight;
   for (int64_t row = 0; row < norm.rows; ++row) {
     const T *const x = norm.x + row * n, *const grad = grads + row * n;
-    const T mean = norm.mean ? norm.mean[row] : 0, rstd = norm.rstd[row];
+    const T mean = norm.mean ? norm.mean[row] : 0, rest = norm.mean ? norm.residual[row] : 0, rstd = norm.rstd[row];
     const auto terms = [=](int64_t j, int64_t count) {
       const Vec<T> g = load(grad + j, count);
-      return Pair<Vec<T>>{weight ? g * load(weight + j, count) : g, (load(x + j, count) - mean) * rstd};
+      return Pair<Vec<T>>{weight ? g * load(weight + j, count) : g, (load(x + j, count) - mean - rest) * rstd};
     };
     const auto [sum, product] = sum_and_product<T>(1, n, 0, terms);
     const T offset = norm.mean ? sum / n : 0, slope = product / n;
