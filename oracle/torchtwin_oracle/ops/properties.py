@@ -142,11 +142,8 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("linalg.eig", "linalg.eigvals"), _eig),
     **dict.fromkeys(("qr", "linalg.qr"), _qr),
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
-<<<<<<< Updated upstream
     **dict.fromkeys(("msort", "quantile", "nanquantile"), _sorted),
-=======
     **dict.fromkeys(("native_layer_norm", "native_group_norm"), _normalized),
->>>>>>> Stashed changes
     "linalg.eigh": _eigh,
     "unique": _distinct,
 }
