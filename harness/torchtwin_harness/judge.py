@@ -192,7 +192,9 @@ class Judge:
         mask, symptom = numerics.outside(actual, expected, allowed), rule.symptom
         if mask.any() and allowed[0] and (precise := self.precise(index, path, ours)) is not None:
             mask &= ~_as_close(actual, expected, precise, ours.dtype, allowed, rule.kind in POINTWISE)
-            if mask.any() and rule.kind in ("reduction", "solver") and _cancels(actual, precise, self._input_size):
+            # A narrower operand's rounding, like that of terms which cancel, is one draw that may have been lucky.
+            is_chance = _is_double(ours) or _cancels(actual, precise, self._input_size)
+            if mask.any() and rule.kind in ("reduction", "solver") and is_chance:
                 mask &= numerics.error(actual, precise) > _ALLOWED_ERROR_RATIO * self._noise(index, path, ours)
             if not mask.any():
                 yield Verdict("pass", by_precision=True)
@@ -245,8 +247,8 @@ class Judge:
 
     def precise(self, index: int, path: Path, like: TensorValue) -> np.ndarray | None:
         """The reference's answer in higher precision at one place, if there is one."""
-        computed_in = self.case.rule.precision or like.dtype
-        if real_dtype(like.dtype) == real_dtype(computed_in) == "float64" and like.layout != "number":
+        dtypes = [self.case.rule.precision or like.dtype, *(data.dtype for data in self._inputs)]
+        if _is_double(like) and all(real_dtype(dtype) in ("float64", None) for dtype in dtypes):
             return None
         found = _tensor_at(self._widened, index, path)
         if found is None or found.shape != like.shape or real_dtype(found.dtype) != "float64":
@@ -310,6 +312,10 @@ def _as_close(
         reference_error = np.full(expected.shape, worst if is_rounding else 0.0)
     near = finite & (numerics.error(actual, precise) <= _ALLOWED_ERROR_RATIO * reference_error)
     return np.asarray(near | ~numerics.outside(actual, precise, allowed))
+
+
+def _is_double(value: TensorValue) -> bool:
+    return real_dtype(value.dtype) == "float64" and value.layout != "number"
 
 
 def _cancels(actual: np.ndarray, precise: np.ndarray, inputs: float) -> bool:

@@ -57,7 +57,14 @@ void write_elements(const char* op, const Tensor& input, int64_t dim, const Tens
   require_destination(op, input, index, source);
   const Tensor places = element_index(op, input, dim, index);
   require_in_range(RuntimeError, op, places, input.size(dim));
-  if (index.numel()) scatter_elements(input, dim, places, corner(op, source, index), combine);
+  if (index.numel() == 0) return;
+  const Tensor values = corner(op, source, index);
+  if (!is_in(input.dtype(), kHalves) || (combine != Combine::Add && combine != Combine::Multiply))
+    return scatter_elements(input, dim, places, values, combine);
+  // Unlike the index_* ops, these accumulate 16-bit floats in float32.
+  const Tensor wide = dense(input, DType::Float32);
+  scatter_elements(wide, dim, places, to(values, DType::Float32), combine);
+  copy_elements(input, wide);
 }
 
 Tensor scatter_value_(const Tensor& input, int64_t dim, const Tensor& index, const Scalar& value);

@@ -136,3 +136,10 @@ def test_a_lucky_zero_does_not_make_cancellation_exact(value, status):
     x, y = b.let("x", Data.of([1000.0])), b.let("y", Data.of([999.0]))
     b.observe("y", (x + y) * (x - y) - (x * x - y * y))
     assert judged_live(b.program(), tensor([value]), rule=Rule("reduction")) == status
+
+
+@pytest.mark.parametrize(("narrow", "status"), [(lambda y: y.sum(), "pass"), (lambda y: y.double().sum(), "diverge")])
+def test_a_float64_result_may_carry_only_the_rounding_that_pytorchs_does(narrow, status):
+    b, weights = Builder(), Data.of([0.1, 0.7, 0.3, 0.9])
+    b.observe("y", b.let("x", Data.of(np.ones(1))) * narrow(b.let("weights", weights)))
+    assert judged_live(b.program(), tensor([2 + 1e-7], "float64"), rule=Rule("reduction")) == status

@@ -41,6 +41,9 @@ VALUES = {
         t.tensor([0.01, 300, 300]).half(),
         lambda x: t.ones(1).half().scatter_reduce(0, t.zeros(3).long(), x, "prod").sum() * 0,
     ),
+    "scatter_add beyond float16 and back": lambda t: (
+        t.ones(1).half().scatter_add(0, t.zeros(3).long(), t.tensor([6e4, 6e4, -6e4]).half())
+    ),
     "quantile into another dtype": lambda t: t.quantile(t.ones(3), 0.5, out=t.empty(0).double()),
     **{
         f"{name} as it overflows": lambda t, name=name: overflowing(t, name)
