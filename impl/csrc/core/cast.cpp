@@ -44,7 +44,20 @@ void cast(char* to, int64_t to_stride, const char* from, int64_t from_stride, in
       return;
     }
   }
-  for (; count > 0; --count, to += to_stride, from += from_stride) store(to, convert<To>(load<From>(from)));
+  const auto move = [](char* target, const char* source) {
+    const To value = convert<To>(load<From>(source));
+    if constexpr (is_complex_v<To>) {
+      // Part by part, since reading a pair back whole would wait for both writes.
+      store(target, value.real()), store(target + to_size / 2, value.imag());
+    } else {
+      store(target, value);
+    }
+  };
+  if (is_complex_v<To> && std::is_floating_point_v<From> && to_stride == to_size && from_stride == from_size) {
+    for (int64_t i = 0; i < count; ++i) move(to + i * to_size, from + i * from_size);
+  } else {
+    for (; count > 0; --count, to += to_stride, from += from_stride) move(to, from);
+  }
 }
 
 template <class To>
@@ -65,6 +78,7 @@ void move_run(char* to, int64_t to_stride, const char* from, int64_t from_stride
     std::memmove(to, from, count * size);
   } else if (to_stride == size && from_stride == 0) {
     const T value = load<T>(from);
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) store(to + i * size, value);
   } else {
     for (; count > 0; --count, to += to_stride, from += from_stride) store(to, load<T>(from));
@@ -166,6 +180,12 @@ void cast_run(void* to_bytes, DType to_dtype, int64_t to_stride, const void* fro
     cast_run(to, to_dtype, to_stride, element, to_dtype, 0, count);
   } else if (is_in(to_dtype, kAll) && is_in(from_dtype, kAll)) {
     kCasts[static_cast<int>(to_dtype)][static_cast<int>(from_dtype)](to, to_stride, from, from_stride, count);
+  } else if (to_dtype == DType::Complex32 && to_stride == 4 && count > 16 && is_in(from_dtype, kAll)) {
+    constexpr int64_t kBlock = 256;
+    for (Complex64 wide[kBlock]; count > 0; count -= kBlock, to += kBlock * to_stride, from += kBlock * from_stride) {
+      cast_run(wide, DType::Complex64, 8, from, from_dtype, from_stride, std::min(count, kBlock));
+      cast_run(to, DType::Float16, 2, wide, DType::Float32, 4, 2 * std::min(count, kBlock));
+    }
   } else {
     for (; count > 0; --count, to += to_stride, from += from_stride) cast_rare(to, to_dtype, from, from_dtype);
   }

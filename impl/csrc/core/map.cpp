@@ -15,10 +15,10 @@ constexpr int64_t kBufferBytes = 4096;
 // Runs shorter than this are gathered several at a time, as a call for each would cost more than the copy.
 constexpr int64_t kShortRun = 48;
 // An element that is broadcast along a run is spread over this much of a buffer, which the run then reads repeatedly.
-constexpr int64_t kSpreadBytes = 512;
+constexpr int64_t kSpreadBytes = 1024;
 
 // Fills each run with its one element, in strokes that may reach this far past its end.
-constexpr int64_t kStrokeBytes = 32;
+constexpr int64_t kStrokeBytes = 64;
 
 template <class T>
 void spread(char* to, int64_t length, const char* from, int64_t run_step, int64_t runs) {
@@ -110,12 +110,12 @@ struct Mapping {
     bool only_broadcasts = true;
     for (int k = 0; k < count; ++k)
       only_broadcasts &= walk.is_even(k, itemsize(ports[k].stored)) || (k && (walk.step(k) == 0 || walk.repeats(k)));
-    return walk.run_length() < (only_broadcasts ? kBufferBytes / 16 : kShortRun) && walk.run_length() < walk.count();
+    return walk.run_length() <= (only_broadcasts ? block() : kShortRun) && walk.run_length() < walk.count();
   }
 
   // `begin` and `end` count runs.
   void run_across(const StridedLoop& walk, int64_t begin, int64_t end) const {
-    alignas(64) char buffers[kMaxPorts][kBufferBytes + 64];
+    alignas(64) char buffers[kMaxPorts][kBufferBytes + kStrokeBytes];
     void* arguments[kMaxPorts];
     bool direct[kMaxPorts], reads[kMaxPorts] = {};
     for (int k = 0; k < count; ++k) {

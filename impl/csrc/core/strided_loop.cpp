@@ -38,7 +38,8 @@ bool StridedLoop::repeats(int operand) const {
 }
 
 StridedLoop::Cursor StridedLoop::seek(int64_t position) const {
-  Cursor cursor{Dims(axes_.size()), {}};
+  Cursor cursor;
+  cursor.index.resize(axes_.size());
   std::copy_n(data_, operands_, cursor.data);
   for (int64_t a = 0; position; position /= axes_[a++].size) {
     cursor.index[a] = position % axes_[a].size;

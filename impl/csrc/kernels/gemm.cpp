@@ -198,7 +198,7 @@ bool suits_transposing(const Gemm<T>& g) {
 
 template <class T>
 bool suits_dots(int64_t rows, int64_t k, const Matrix<const T>& other) {
-  return other.row_stride == 1 && rows <= 8 && k >= 16 * rows;
+  return other.row_stride == 1 && rows <= 8 && k >= (rows == 1 ? 4 : 16 * rows);
 }
 
 }  // namespace

@@ -18,6 +18,11 @@ struct ElementwiseKernels : LoopTable {
   static ElementwiseKernels build();
 };
 
+struct IntegerKernels : LoopTable {
+  template <Isa>
+  static IntegerKernels build();
+};
+
 struct ActivationKernels : LoopTable {
   template <Isa>
   static ActivationKernels build();

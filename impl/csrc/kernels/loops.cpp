@@ -5,8 +5,8 @@
 namespace tt {
 
 Loop tuned_loop(std::string_view name, bool is_double) {
-  const LoopTable tables[] = {tuned<ElementwiseKernels>(), tuned<ActivationKernels>(), tuned<PiecewiseKernels>(),
-                              tuned<TranscendentalKernels>(), tuned<SpecialKernels>()};
+  const LoopTable tables[] = {tuned<ElementwiseKernels>(),    tuned<ActivationKernels>(), tuned<PiecewiseKernels>(),
+                              tuned<TranscendentalKernels>(), tuned<SpecialKernels>(),    tuned<IntegerKernels>()};
   for (const LoopTable& table : tables) {
     for (auto* entry = table.begin; entry != table.end; ++entry) {
       if (name == entry->name) return is_double ? entry->for_double : entry->for_float;

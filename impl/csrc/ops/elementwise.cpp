@@ -236,9 +236,12 @@ Declaration def(const Elementwise& op, uint32_t forms) {
     }
     return self.apply({operands, self.arity_}, into).or_none();
   };
-  const auto* declared =
+  auto* const declared =
       new Declared{op, (forms & kOutCasts) == kOutCasts, op.signature_.find(": Either") != std::string::npos};
-  const Elementwise& kept = declared->op;
+  Elementwise& kept = declared->op;
+  for (const DType dtype : {DType::Int32, DType::Int64})
+    if (const Loop tuned = tuned_loop("integer_" + kept.name_, dtype == DType::Int64))
+      kept.kernels[static_cast<int>(dtype)].loop = tuned;
   return declare_native(kept.signature_.c_str(), {kept.types_, kept.arity_}, {Kind::Tensor}, thunk, declared, true,
                         forms | kAnyTensor);
 }

@@ -112,31 +112,35 @@ void transfer(const Sampling& how, bool adjoint, const T* grid, T* image, T* sam
   const int64_t together = adjoint ? blocks : 1;
   parallel_for(how.shape[0] * blocks / together, grain_for(together * kBlock * (channels + 8) * 4),
                [&](int64_t begin, int64_t end) {
-                 int64_t offsets[kBlock][kTaps];
-                 T weights[kBlock][kTaps];
+                 // The taps that lie inside, in one list, so that the loops over channels have no branch.
+                 struct Tap {
+                   int64_t offset;
+                   int32_t point;
+                   T weight;
+                 } taps[kBlock * kTaps];
+                 T outside[kBlock];
                  for (int64_t block = begin * together; block < end * together; ++block) {
                    const int64_t n = block / blocks, first = block % blocks * kBlock,
                                  size = std::min(kBlock, points - first);
-
-                   for (int64_t p = 0; p < size; ++p)
-                     point_taps<kRank, kMode>(how, grid + (n * points + first + p) * kRank, offsets[p], weights[p]);
+                   int64_t count = 0;
+                   for (int32_t p = 0; p < size; ++p) {
+                     int64_t offsets[kTaps];
+                     T weights[kTaps];
+                     point_taps<kRank, kMode>(how, grid + (n * points + first + p) * kRank, offsets, weights);
+                     outside[p] = 0;
+                     for (int t = 0; t < kTaps; ++t) {
+                       taps[count] = {offsets[t], p, weights[t]}, count += offsets[t] >= 0;
+                       // In an image, as in PyTorch, a point that is not finite gives NaN.
+                       if (kRank == 2) outside[p] += offsets[t] < 0 ? weights[t] * 0 : 0;
+                     }
+                   }
                    for (int64_t c = n * channels; c < (n + 1) * channels; ++c) {
                      T *pixels = image + c * plane, *values = samples + c * points + first;
-                     for (int64_t p = 0; p < size; ++p) {
-                       T sum = 0;
-
-#pragma GCC unroll 4
-                       for (int t = 0; t < kTaps; ++t) {
-                         const int64_t offset = offsets[p][t];
-                         // In an image, as in PyTorch, a point that is not finite gives NaN.
-                         if (offset < 0)
-                           sum += kRank == 2 ? weights[p][t] * 0 : 0;
-                         else if (adjoint)
-                           pixels[offset] += weights[p][t] * values[p];
-                         else
-                           sum += weights[p][t] * pixels[offset];
-                       }
-                       if (!adjoint) values[p] = sum;
+                     if (adjoint) {
+                       for (const Tap& tap : Span(taps, count)) pixels[tap.offset] += tap.weight * values[tap.point];
+                     } else {
+                       std::copy_n(outside, size, values);
+                       for (const Tap& tap : Span(taps, count)) values[tap.point] += tap.weight * pixels[tap.offset];
                      }
                    }
                  }

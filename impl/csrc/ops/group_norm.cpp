@@ -83,6 +83,15 @@ Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& wei
   }
   parameter_dtype("group_norm", input, {weight, bias});
 
+  // The kernel works channel by channel, which single values do not repay.
+  if (input.dim() == 2 && channels / groups >= 64 && is_in(input.dtype(), kWideFloats)) {
+    const Tensor rows = reshape(input, {input.size(0) * groups, channels / groups});
+    Tensor result =
+        reshape(call("nn.functional.layer_norm", rows, Dims{rows.size(1)}, Tensor(), Tensor(), eps), input.sizes());
+    if (weight) result = result * Tensor(weight);
+    return bias ? result + Tensor(bias) : result;
+  }
+
   Recording recording("NativeGroupNormBackward0", {input, weight, bias});
   const Plan plan{input.size(0),
                   groups,

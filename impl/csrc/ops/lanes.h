@@ -102,8 +102,10 @@ void fold_columns(A* __restrict totals, const T* __restrict data, const Piece pi
   if (piece.rows >= 2 * kWays) {
     A ways[kWays];
     std::fill_n(ways, kWays, identity);
-    for (; i + kWays <= piece.rows; i += kWays)
+    for (; i + kWays <= piece.rows; i += kWays) {
+#pragma GCC unroll 16
       for (int64_t j = 0; j < kWays; ++j) ways[j] = merge(ways[j], term(data[i + j], piece.lane));
+    }
     for (const A& way : ways) total = merge(total, way);
   }
   for (; i < piece.rows; ++i) total = merge(total, term(data[i], piece.lane));

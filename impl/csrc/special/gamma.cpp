@@ -21,11 +21,12 @@ double trigamma(double x, bool is_single) {
     const double sine = std::sin(is_single ? static_cast<float>(pi) * static_cast<float>(x) : pi * x);
     return pi * pi / (sine * sine) - trigamma(1 - x, is_single);
   }
-  double sum = 0, series = 0;
-  for (; x < kLarge; ++x) sum += 1 / (x * x);
+  double numerator = 0, denominator = 1, series = 0;
+  for (; x < kLarge; ++x) numerator = numerator * (x * x) + denominator, denominator *= x * x;
   const double z = 1 / (x * x);
-  for (int k = kTerms; k-- > 0;) series = (series + kBernoulli[k]) * z;
-  return sum + (1 + 0.5 / x + series) / x;
+#pragma GCC unroll 8
+  for (int k = kTerms - 1; k >= 0; --k) series = (series + kBernoulli[k]) * z;
+  return numerator / denominator + (1 + 0.5 / x + series) / x;
 }
 
 }  // namespace

@@ -53,6 +53,8 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
         )
     if input.dtype not in (torch.float32, torch.float64):
         raise NotImplementedError(f"pdist: needs float32 or float64, but got {input.dtype}")
+    if len(input) < 2:
+        return input.flatten()[:0].clone()
     rows = torch.arange(len(input), device=input.device)
     pairs = rows.unsqueeze(1) < rows
     if p == 0:

@@ -45,7 +45,8 @@ def _transformed(
 def _fft_c2c(input: Tensor, dims: Ints, scaling: int, forward: bool) -> Tensor:
     if not dims:
         return input.clone()
-    return _transformed("fftn" if forward else "ifftn", input, dims, scaling, input.dtype.to_complex())
+    dtype = input.dtype.to_complex()  # NumPy would take real numbers to double precision
+    return _transformed("fftn" if forward else "ifftn", input.to(dtype), dims, scaling, dtype)
 
 
 @derivative("_fft_c2c")

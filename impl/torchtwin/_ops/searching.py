@@ -95,8 +95,11 @@ def _distinct(name: str, input: Tensor, dim: int | None, sorts: bool, with_inver
     is_first = torch.ones(count, dtype=torch.bool, device=input.device)
     differs = items[1:] != items[:-1]
     is_first[1:] = differs if items.dim() == 1 else differs.flatten(1).any(1)
-    starts = is_first.nonzero().view(-1)
-    values = items.index_select(0, starts)
+    if not input.is_meta and is_first.all():
+        starts, values = torch.arange(count), items.clone(memory_format=torch.contiguous_format)
+    else:
+        starts = is_first.nonzero().view(-1)
+        values = items.index_select(0, starts)
     results = [values if dim is None else values.movedim(0, dim)]
     if with_inverse:
         groups = is_first.cumsum(0).sub_(1)

@@ -46,3 +46,15 @@ def test_eigenvalues_of_a_matrix_that_is_not_finite_are_nan():
     values = torchtwin.linalg.eigvals(torchtwin.tensor([[[2.0, 0.0], [0.0, 2.0]], [[NAN, 0.0], [0.0, 1.0]]]))
     assert values[0].tolist() == [2, 2]
     assert values[1].isnan().all()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("name", ["and", "or", "xor", "left_shift", "right_shift"])
+def test_bit_operations_in_vectors_and_past_the_width(name, dtype):
+    limits = np.iinfo(dtype)
+    values = np.array([limits.min, -70, -1, 0, 1, 5, 31, 32, 63, 64, limits.max], dtype)
+
+    def call(t):
+        return getattr(t, f"bitwise_{name}")(t.from_numpy(values)[:, None], t.from_numpy(values))
+
+    np.testing.assert_array_equal(outcome(call, torchtwin), outcome(call, pytorch), strict=True)

@@ -73,3 +73,16 @@ def test_a_missing_derivative_is_an_error_only_when_it_is_needed():
     assert x.grad.item() == pytest.approx(math.exp(-1))
     with pytest.raises(NotImplementedError, match="igamma has no derivative by input"):
         torch.igamma(x, a).backward()
+
+
+@pytest.mark.parametrize(
+    ("name", "exact"),
+    [("gammaln", "gammaln"), ("erfc", "erfc"), *((f"bessel_{kind}", kind) for kind in ("j0", "j1", "y0", "y1"))],
+)
+def test_vector_formulas_of_floats_round_the_true_value(name, exact):
+    sizes = numpy.concatenate([numpy.linspace(0, 30, 6001), numpy.geomspace(1e-44, 1e6, 2001), [numpy.nan]])
+    x = numpy.concatenate([sizes, -sizes[1:]]).astype(numpy.float32)
+    with numpy.errstate(all="ignore"):
+        wanted = getattr(sp, exact)(x.astype(numpy.float64)).astype(numpy.float32)
+    got = getattr(torch.special, name)(torch.from_numpy(x)).numpy()
+    numpy.testing.assert_allclose(got, wanted, rtol=2e-7, atol=1e-44 if name == "erfc" else 2e-10)

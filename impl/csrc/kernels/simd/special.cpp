@@ -22,12 +22,83 @@ TT_INLINE V inverse_ratio(V w) {
 // Takes the half-line to [−1, 1].
 TT_INLINE V folded(V a) { return 1 - 8 / (a + 4); }
 
+// The rest are series from the DLMF, summed in double so that their cancellation does not reach a float.
+using Wide = Vec<double>;
+constexpr double kPi = 3.141592653589793;
+
+// Past 4 by the continued fraction 7.9.1.
+TT_INLINE Wide erfc_of_size(Wide a) {
+  Wide above = a, below = constant<Wide>(1);
+  TT_UNROLLED for (int k = 8; k > 0; --k) {
+    const Wide next = fma(a, above, below * (0.5 * k));
+    below = above, above = next;
+  }
+  const auto is_far = a > 4;
+  return exp_in_range(is_far ? -a * a : coarse_log_erfc(a)) *
+         (is_far ? below / above * 0.5641895835477563 : constant<Wide>(1));
+}
+
+// Stirling's series (5.11.1) eight steps up, and the reflection formula (5.5.3) below zero.
+[[gnu::noinline]] Wide log_gamma(Wide x) {
+  const Wide a = abs(x), up = a + 8, inverse = 1 / up;
+  Wide steps = a;
+  TT_UNROLLED for (int k = 1; k < 8; ++k) steps *= a + static_cast<double>(k);
+  const Wide series = inverse * polynomial(inverse * inverse, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188,
+                                           -691.0 / 360360);
+  const Wide stirling = (up - 0.5) * log(up) - up + 0.9189385332046728 + series;
+  const Wide wave = abs(sin((a - round(a)) * kPi));
+  const Wide rest = log(x < 0 ? steps / a * kPi / wave : 1 / steps);
+  const Wide result = x < 0 ? rest - stirling : rest + stirling;
+  return a == kInfinity<double> ? a : (x == 1) | (x == 2) ? Wide{} : x > 1e30 ? x * (log(x) - 1) : result;
+}
+
+// J or Y of order 0 or 1: up to 12 by the power series 10.2.2 and 10.8.1, and past it by Hankel's expansion 10.17.3.
+template <int Order, bool IsSecond>
+[[gnu::noinline]] Wide bessel(Wide x) {
+  const Wide a = abs(x);
+  const auto is_far = a > 12;
+  Wide result = {};
+  if (any(~is_far)) {
+    const Wide near = is_far ? constant<Wide>(1) : a, step = near * near * -0.25;
+    Wide term = constant<Wide>(1), first = term, second = constant<Wide>(Order);
+    double harmonics = Order;
+#pragma GCC unroll 28
+    for (int k = 1; k <= 28; ++k) {
+      term *= step * (1.0 / (k * (k + Order))), harmonics += 1.0 / k + 1.0 / (k + Order);
+      first += term, second = fma(term, splat(harmonics), second);
+    }
+    if constexpr (Order) first *= near * 0.5, second = second * (near * 0.5) + 2 / near;
+    result = IsSecond ? (2 * (log(near * 0.5) + 0.5772156649015329) * first - second) * (1 / kPi) : first;
+    if constexpr (IsSecond) result = a == 0 ? splat(-kInfinity<double>) : result;
+  }
+  if (any(is_far)) {
+    const Wide far = is_far ? a : constant<Wide>(12), inverse = 1 / far;
+    Wide term = constant<Wide>(1), parts[2] = {term, {}};
+#pragma GCC unroll 18
+    for (int k = 1; k <= 18; ++k) {
+      term *= inverse * ((4.0 * Order - (2 * k - 1) * (2 * k - 1)) / (8 * k));
+      parts[k % 2] += k & 2 ? -term : term;
+    }
+    // √2 times the cosine and the sine of x − π/4; each order, and the second kind, turns those back by π/2.
+    const Wide c = cos(far), s = sin(far), waves[] = {c + s, s - c, -c - s, c - s};
+    const Wide sum = parts[0] * waves[Order + IsSecond] - parts[1] * waves[Order + IsSecond + 1];
+    result = is_far ? sum * sqrt(inverse * (1 / kPi)) : result;
+  }
+  if constexpr (IsSecond) return x < 0 ? constant<Wide>(__builtin_nan("")) : result;
+  return Order ? times_sign_of(result, x) : result;
+}
+
 constexpr LoopTable::Entry kEntries[] = {
     float_entry("erfc",
                 [](V x) {
-                  const V tail = in_double([](auto a) { return coarse_erfc(coarse_log_erfc(a)); }, abs(x));
-                  return mend_lanes(x < 0 ? 2 - tail : tail, x > 4, [](float a) { return __builtin_erfcf(a); }, x);
+                  const V tail = in_double([](Wide a) { return erfc_of_size(a); }, min(constant<V>(11), abs(x)));
+                  return x < 0 ? 2 - tail : tail;
                 }),
+    float_entry("lgamma", [](V x) { return in_double([](Wide a) { return log_gamma(a); }, x); }),
+    float_entry("bessel_j0", [](V x) { return in_double([](Wide a) { return bessel<0, false>(a); }, x); }),
+    float_entry("bessel_j1", [](V x) { return in_double([](Wide a) { return bessel<1, false>(a); }, x); }),
+    float_entry("bessel_y0", [](V x) { return in_double([](Wide a) { return bessel<0, true>(a); }, x); }),
+    float_entry("bessel_y1", [](V x) { return in_double([](Wide a) { return bessel<1, true>(a); }, x); }),
     float_entry("erfinv", [](V y) { return y * inverse_ratio(-log((1 - y) * (1 + y))); }),
     float_entry("ndtri",
                 [](V p) {

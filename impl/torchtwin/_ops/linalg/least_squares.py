@@ -7,7 +7,8 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.linalg.eigen import eigh, eigvalsh
-from torchtwin._ops.linalg.stacks import are_vectors, common_batch, require_factorable, with_batch
+from torchtwin._ops.linalg.qr import qr
+from torchtwin._ops.linalg.stacks import are_vectors, common_batch, needs_history, require_factorable, with_batch
 from torchtwin._ops.linalg.svd import svd, svdvals
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.row_major_out import written
@@ -93,7 +94,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The shortest X that minimizes ‖AX − B‖. Every driver runs on the SVD, and chooses which results are filled."""
+    """The shortest X that minimizes ‖AX − B‖. The driver chooses which results are filled; all but gels use the SVD."""
     require_factorable("linalg.lstsq", input, b)
     driver = "gelsy" if driver is None else driver.lower()
     if driver not in ("gels", "gelsy", "gelsd", "gelss"):
@@ -109,8 +110,13 @@ def lstsq(
     # A product with the pseudoinverse loses more digits than a solver does, which double precision makes up for.
     wide = torch.promote_types(input.dtype, torch.float64)
     matrices, sides = input.to(wide), sides.to(wide)
-    inverse, rank, values = _pseudoinverse(matrices, None, rcond, False)
-    found = inverse @ sides
+    if driver == "gels" and rows >= columns > 16 and not needs_history(input):
+        q, r = qr(matrices)
+        found = torch.linalg.solve_triangular(r, q.mH @ sides, upper=True)
+        rank, values = input.new_empty(0, dtype=torch.int64), r[..., 0, :0].real
+    else:
+        inverse, rank, values = _pseudoinverse(matrices, None, rcond, False)
+        found = inverse @ sides
     batch = common_batch(input, sides)[0].shape[:-2]
     residuals = found.real.flatten()[:0].to(real, copy=True)
     if rows > columns and (driver == "gels" or (driver != "gelsy" and (rank.is_meta or (rank == columns).all()))):
@@ -119,7 +125,7 @@ def lstsq(
     # LAPACK writes the solution over the right-hand sides, whose strides it keeps.
     room = input.new_zeros(*batch, sides.size(-1), max(rows, columns)).mT
     solution = room[..., :columns, :].detach().copy_(with_batch(found, batch))
-    values = values.detach().to(real).expand(*batch, -1).contiguous()
+    values = values.detach().to(real).expand(*batch, values.size(-1)).contiguous()
     results = (
         solution.squeeze(-1) if vectors else solution,
         residuals,

@@ -70,7 +70,8 @@ def _compact(name: str, packed: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]
     count = scales.size(-1)
     if scales.numel() == 0:
         packed, scales = torch._without_gradient(packed), torch._without_gradient(scales)
-    vectors = packed[..., :count].tril(-1) + identity(packed, packed.size(-2), count)
+    # By columns, so that tall matrices have long runs.
+    vectors = (packed[..., :count].mT.contiguous().triu(1) + identity(packed, count, packed.size(-2))).mT
     scaled = scales.unsqueeze(-1) * vectors.mH
     return vectors, substitute(scaled @ vectors, scaled, upper=True, unit=True)
 
@@ -102,4 +103,6 @@ def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, tran
         raise RuntimeError(f"ormqr: needs {min(input.shape[-2:])} scales for each matrix, got {input2.size(-1)}")
     if transpose:
         first, second = second.mH, first.mH
-    return column_major(input3 - (first @ (second @ input3) if left else (input3 @ first) @ second))
+    other = column_major(input3)
+    first, second = (first, second @ other) if left else (other @ first, second)
+    return column_major(other - (second.mT @ first.mT).mT)
