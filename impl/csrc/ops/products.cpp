@@ -59,9 +59,11 @@ void multiply_stacks(const Gemm<T>& first, const Stack& a, const Stack& b, const
 }
 
 Tensor compute(const Terms& terms, const Tensor& left, const Tensor& right, const Tensor& addend) {
-  const DType dtype = left.dtype(), working = is_integer(dtype) ? DType::Int64 : compute_dtype(dtype);
+  const DType dtype = left.dtype(), working = is_inexact(dtype) ? compute_dtype(dtype) : DType::Int64;
   require(right.dtype() == dtype, terms.op, ": both factors need the same dtype, got ", dtype, " and ", right.dtype());
-  require_dtype(terms.op, dtype, kNumbers);
+  // PyTorch takes bools where it has nothing to multiply, and nothing to scale.
+  const bool is_idle = (!left.numel() || !right.numel()) && left.dim() + right.dim() > 2 && !(addend && addend.numel());
+  require_dtype(terms.op, dtype, is_idle ? kNumbers | kBool : kNumbers);
   // Against a single matrix, a whole stack is one tall matrix.
   const bool folds = left.dim() > 2 && right.dim() <= 2;
   const Tensor a = folds ? dense(left, working) : resolved(to(left, working)), b = resolved(to(right, working));

@@ -93,7 +93,14 @@ Tensor linspace(const Operand& from, const Operand& until, int64_t steps, MaybeD
   if (steps > 0) start.require_fits("linspace", dtype);
   if (steps > 1) end.require_fits("linspace", dtype);
   const auto rounded = [dtype](const Scalar& bound) { return item(scalar_tensor(bound, dtype)); };
-  return to(spaced(rounded(start), rounded(end), steps, is_inexact(dtype) ? dtype : DType::Float64), dtype);
+  if (is_inexact(dtype)) return to(spaced(rounded(start), rounded(end), steps, dtype), dtype);
+  // Truncation shows the last bit, so the product is fused with the sum, as PyTorch's is.
+  const double first = rounded(start).to<double>(), last = rounded(end).to<double>();
+  const double step = steps > 1 ? (last - first) / (steps - 1) : 0;
+  const auto value_at = [=](int64_t i) {
+    return i < std::max<int64_t>(steps / 2, 1) ? std::fma(step, i, first) : std::fma(-step, steps - 1 - i, last);
+  };
+  return to(tabulated<double>(steps, value_at), dtype);
 }
 
 Tensor logspace(const Operand& from, const Operand& until, int64_t steps, double base, MaybeDType wanted) {

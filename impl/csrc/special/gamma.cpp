@@ -33,7 +33,7 @@ double trigamma(double x, bool is_single) {
 
 double digamma(double x) {
   if (x == 0) return -1 / x;
-  if (x < 0) return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::round(x)));
+  if (x < 0) return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::trunc(x)));
   // The reciprocals are added as one fraction, which saves a division for each.
   double numerator = 0, denominator = 1, series = 0;
   for (; x < kLarge; ++x) numerator = numerator * x + denominator, denominator *= x;

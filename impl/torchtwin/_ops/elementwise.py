@@ -31,10 +31,13 @@ def rad2deg(input: Tensor) -> Tensor:
 
 @derivative("sinc")
 def _(grad: Tensor, input: Tensor) -> Tensor:
-    # The quotient is 0/0 at zero, where the slope is 0.
+    # The quotient is 0/0 at zero, where the slope is 0. Near zero its terms cancel, and its own slope's even more.
+    if torch.is_grad_enabled():
+        input = input.to(torch.promote_types(input.dtype, torch.float64))
     angle = input * math.pi
     divisor = angle * input
-    return torch.where(divisor == 0, 0, grad * ((angle * angle.cos() - angle.sin()) / divisor).conj())
+    slope = ((angle * angle.cos() - angle.sin()) / divisor).to(grad.dtype)
+    return torch.where(divisor == 0, 0, grad * slope.conj())
 
 
 @op(method=True, out=True)

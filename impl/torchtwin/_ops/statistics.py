@@ -170,6 +170,8 @@ def cov(
     rows = input if input.dim() == 2 else input.reshape(1, input.numel())
     count = rows.shape[1]
     weights = None
+    if aweights is not None and aweights.is_floating_point() and input.dtype.to_real() is torch.float64:
+        aweights = aweights.double()  # sums of narrower weights would spoil the result's digits
     for name, given in (("fweights", fweights), ("aweights", aweights)):
         if given is not None:
             _check_weights(name, given, count, name == "aweights")

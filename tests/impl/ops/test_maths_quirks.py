@@ -44,6 +44,11 @@ VALUES = {
     "scatter_add beyond float16 and back": lambda t: (
         t.ones(1).half().scatter_add(0, t.zeros(3).long(), t.tensor([6e4, 6e4, -6e4]).half())
     ),
+    "digamma beside a pole": lambda t: t.tensor([-0.9999999999999999, -1.9999999], dtype=t.float64).digamma(),
+    "product of no bools": lambda t: t.ones(2, 0).bool() @ t.ones(0, 2).bool(),
+    "linspace of integers": lambda t: t.cat([t.linspace(4.3, -3, n, dtype=t.int32) for n in range(300)]),
+    "logspace of integers": lambda t: t.cat([t.logspace(7, 0, n, 2, dtype=t.int32) for n in range(300)]),
+    "std_mean of equal complex numbers": lambda t: t.std_mean(t.full((39,), 1 - 5.3j, dtype=t.complex128))[0],
     "quantile into another dtype": lambda t: t.quantile(t.ones(3), 0.5, out=t.empty(0).double()),
     **{
         f"{name} as it overflows": lambda t, name=name: overflowing(t, name)
@@ -87,3 +92,9 @@ def test_the_strides_are_pytorchs(name):
 def test_complex_logcumsumexp_is_finite_where_a_term_is_subnormal():
     terms = torchtwin.tensor([7185 + 1j, 6475 + 2j], dtype=torchtwin.complex128)
     assert terms.logcumsumexp(0).tolist() == [7185 + 1j] * 2
+
+
+def test_the_curvature_of_sinc_is_accurate_near_zero():
+    x = torchtwin.tensor(1e-4, requires_grad=True)
+    (slope,) = torchtwin.autograd.grad(x.sinc(), x, create_graph=True)
+    assert torchtwin.autograd.grad(slope, x)[0].item() == pytest.approx(-(math.pi**2) / 3, rel=1e-5)
