@@ -50,8 +50,11 @@ def scatter_reduce(
         return result
     if input.dtype is torch.bool:
         raise NotImplementedError("scatter_reduce: a mean is not defined for bool")
-    is_inexact = input.is_floating_point() or input.is_complex()
-    return result.div_(_counts(input, dim, index, include_self), rounding_mode=None if is_inexact else "floor")
+    counts = _counts(input, dim, index, include_self)
+    if input.is_floating_point() or input.is_complex():
+        return result.div_(counts)
+    counts = counts.to(input.dtype)  # as in PyTorch, a count wraps around like the sum that it divides
+    return result.div_(counts.masked_fill_(counts == 0, 1), rounding_mode="floor")
 
 
 def _product_gradients(

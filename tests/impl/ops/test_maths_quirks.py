@@ -49,6 +49,9 @@ VALUES = {
     "linspace of integers": lambda t: t.cat([t.linspace(4.3, -3, n, dtype=t.int32) for n in range(300)]),
     "logspace of integers": lambda t: t.cat([t.logspace(7, 0, n, 2, dtype=t.int32) for n in range(300)]),
     "std_mean of equal complex numbers": lambda t: t.std_mean(t.full((39,), 1 - 5.3j, dtype=t.complex128))[0],
+    "a mean of more than int8 counts": lambda t: t.ones(3, dtype=t.int8).scatter_reduce(
+        0, t.arange(3).repeat_interleave(t.tensor([130, 255, 300])), t.full((685,), 3, dtype=t.int8), "mean"
+    ),
     "quantile into another dtype": lambda t: t.quantile(t.ones(3), 0.5, out=t.empty(0).double()),
     **{
         f"{name} as it overflows": lambda t, name=name: overflowing(t, name)
