@@ -13,6 +13,8 @@ FLOATS = ("float16", "bfloat16", "float32", "float64")
 COMPLEXES = ("complex64", "complex128")
 DTYPES = ("bool", *INTEGERS, *FLOATS, *COMPLEXES)
 
+_STREAM = np.random.RandomState()  # reseeding one takes a tenth of the time of making one
+
 
 def carrier(dtype: str) -> str:
     """The NumPy dtype that holds values of `dtype` without loss."""
@@ -56,7 +58,8 @@ class Recipe:
     high: float
 
     def draw(self, dtype: str) -> np.ndarray:
-        stream = np.random.RandomState(self.seed)
+        stream = _STREAM
+        stream.seed(self.seed)
         if "complex" in dtype:
             return rounded(stream.uniform(self.low, self.high, 2 * self.count).view(np.complex128), dtype)
         values = stream.uniform(self.low, self.high, self.count)

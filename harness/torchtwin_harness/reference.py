@@ -24,7 +24,10 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 # The GNU C library's checking allocator ends a process that wrote past a block. Such a case is then invalid, where it
 # would otherwise pass by luck and spoil a later one. Other systems ignore this.
 _CHECKED_HEAP = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
-_INTERPRETER = tuple(f"torchtwin_cases.{name}" for name in ("adapter", "interpreter", "observations", "probes"))
+_INTERPRETER = tuple(
+    f"torchtwin_cases.{name}"
+    for name in ("adapter", "interpreter", "observations", "probes", "program", "survey", "tensors")
+)
 _KEPT_EXPORTS = 24  # versions of exporting modules, of which a release has about ten
 _KEPT_RUNS = 6  # combinations of seed, depth and PyTorch whose results stay cached
 
@@ -88,7 +91,7 @@ class Reference:
         self._fresh = True
 
     def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
-        keys = [self._key(program) for program in programs]
+        keys = [cache.digest(program) for program in programs]
         new = [index for index, key in enumerate(keys) if key not in self._known]
         if new:
             self._missed = True
@@ -102,11 +105,6 @@ class Reference:
                 self._known[keys[index]] = answer
         self._used.update((key, self._known[key]) for key in keys)
         return [self._known[key] for key in keys]
-
-    def _key(self, program: bytes) -> str:
-        """What a survey observes is not in its program, so the outcome of one depends on that module too."""
-        sources = [_source_digest("torchtwin_cases.survey")] if b"Survey" in program else []
-        return cache.digest(program, *sources)
 
     @cached_property
     def _results(self) -> Path:

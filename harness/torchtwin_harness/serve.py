@@ -128,7 +128,7 @@ def _run(line: socket.socket, adapter: Adapter, programs: list[bytes], limits: l
         # The timer counts CPU time, so a busy machine makes no timeouts. Its signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, limit)
         modules = len(sys.modules)
-        outcome = run(pickle.loads(program), adapter)
+        outcome = run(wire.unpack(program), adapter)
         signal.setitimer(signal.ITIMER_PROF, 0)
         if len(sys.modules) > modules:  # as after the first import
             gc.freeze()

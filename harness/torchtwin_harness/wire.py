@@ -7,6 +7,7 @@ import pickle
 import struct
 from typing import Any
 
+from torchtwin_cases import observations, program, tensors
 from torchtwin_cases.observations import Outcome
 
 HEADER = struct.Struct("<Q")
@@ -14,13 +15,37 @@ HEADER = struct.Struct("<Q")
 _DONE, _STOPPED = b"+", b"-"
 
 
+# Every pickle starts out knowing these classes. Looking one up by name for each object took half the time.
+_CLASSES = [
+    kind
+    for module in (program, tensors, observations)
+    for kind in vars(module).values()
+    if isinstance(kind, type) and kind.__module__ == module.__name__
+]
+_PICKLED = {id(kind): (index, kind) for index, kind in enumerate(_CLASSES)}
+_UNPICKLER = pickle.Unpickler(
+    io.BytesIO(
+        b"".join(f"c{kind.__module__}\n{kind.__name__}\np{i}\n".encode() for i, kind in enumerate(_CLASSES)) + b"."
+    )
+)
+_UNPICKLER.load()
+
+
 def pack(value: Any) -> bytes:
     """A pickle that depends on the value alone, not on which of its parts are one object, so equal bytes are common."""
     buffer = io.BytesIO()
     pickler = pickle.Pickler(buffer, 5)
-    pickler.fast = True
+    pickler.fast, pickler.memo = True, _PICKLED
     pickler.dump(value)
     return buffer.getvalue()
+
+
+def unpack(packed: bytes, start: int = 0) -> Any:
+    buffer = io.BytesIO(packed)
+    buffer.seek(start)
+    unpickler = pickle.Unpickler(buffer)
+    unpickler.memo = _UNPICKLER.memo
+    return unpickler.load()
 
 
 def pack_outcome(outcome: Outcome) -> bytes:
@@ -28,7 +53,7 @@ def pack_outcome(outcome: Outcome) -> bytes:
 
 
 def unpack_outcome(packed: bytes) -> Outcome:
-    outcome: Outcome = pickle.loads(memoryview(packed)[1:])
+    outcome: Outcome = unpack(packed, 1)
     return outcome
 
 

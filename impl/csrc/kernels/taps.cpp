@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "core/parallel.h"
 
@@ -55,6 +56,11 @@ void pick_blocks(const Taps& taps, const char* from, char* to, int64_t outer, in
 }
 
 }  // namespace
+
+Taps::Taps(int64_t inputs, std::vector<int64_t> picked)
+    : inputs(inputs), starts(picked.size() + 1), sources(std::move(picked)), weights(sources.size(), 1) {
+  std::iota(starts.begin(), starts.end(), 0);
+}
 
 bool Taps::only_picks() const {
   return always_has(*this, 1) && std::all_of(weights.begin(), weights.end(), [](double weight) { return weight == 1; });

@@ -10,6 +10,9 @@ namespace tt {
 struct Taps {
   explicit Taps(int64_t inputs) : inputs(inputs) {}
 
+  // Each output is a copy of one input.
+  Taps(int64_t inputs, std::vector<int64_t> picked);
+
   int64_t outputs() const { return starts.size() - 1; }
   void add(int64_t source, double weight) { sources.push_back(source), weights.push_back(weight); }
   void end_output() { starts.push_back(sources.size()); }

@@ -49,17 +49,13 @@ Taps border_taps(std::string_view mode, int64_t length, int64_t before, int64_t 
           " elements, but got ", Dims{before, after});
   require(length + before + after >= 0, "pad: ", Dims{before, after}, " crops more than ", length, " elements");
   const bool reflects = mode == "reflect", wraps = mode == "circular";
-  Taps taps(length);
-  taps.sources.reserve(length + before + after);
+  std::vector<int64_t> sources(length + before + after);
   for (int64_t i = -before; i < length + after; ++i) {
-    if (reflects)
-      taps.pick(i < length ? std::abs(i) : 2 * (length - 1) - i);
-    else if (wraps)
-      taps.pick(first + (i - first + kept) % kept);
-    else
-      taps.pick(std::clamp<int64_t>(i, 0, length - 1));
+    sources[i + before] = reflects ? (i < length ? std::abs(i) : 2 * (length - 1) - i)
+                          : wraps  ? first + (i - first + kept) % kept
+                                   : std::clamp<int64_t>(i, 0, length - 1);
   }
-  return taps;
+  return {length, std::move(sources)};
 }
 
 Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::optional<double> value) {

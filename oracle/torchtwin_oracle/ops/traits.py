@@ -67,13 +67,13 @@ checks_indices = _names(
     """gather scatter.* index_(add|copy|fill|put|reduce|select) take put __getitem__ F.embedding
     F.nll_loss F.cross_entropy F.one_hot"""
 )
-#: Their result, or their work, grows faster than their input.
+#: Their result, or their work, grows faster than their input, or they give a tensor for each slice of it.
 is_superlinear = _names(
     r"""outer kron addr cartesian_prod combinations diag diag_embed diagflat block_diag cdist F.pdist linalg\.vander
     broadcast_tensors meshgrid cov corrcoef
     F.one_hot tensordot inner einsum isin histogramdd repeat.* tile F.conv_transpose.d
     .*attention.* F.multilabel_margin_loss F.ctc_loss F.interpolate F.upsample.* F.unfold cumprod masked\.cumprod
-    stft istft"""
+    stft istft unbind.*"""
 )
 #: Where in their result an infinity turns into NaN depends on the algorithm.
 mixes = _names(
