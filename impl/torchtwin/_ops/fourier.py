@@ -34,8 +34,9 @@ def _transformed(
     if scaling == 0 and dtype.to_real() is torch.float32 and input.numel() > 4096:
         return _transformed(routine, input, dims, 2, dtype, size).mul_(math.prod(sizes))
     norm = _NORMS[2 - scaling if routine.startswith("i") else scaling]
+    signal = input if "r" in routine else input.to(dtype)  # NumPy would take real numbers to double precision
     with np.errstate(all="ignore"):
-        array = getattr(np.fft, routine)(array_of(input), sizes, dims, norm)
+        array = getattr(np.fft, routine)(array_of(signal), sizes, dims, norm)
     return tensor_of(
         array, input, dtype, _layout(input, dims[:-1], dims[-1:]) if "r" in routine else _layout(input, dims)
     )
@@ -45,8 +46,7 @@ def _transformed(
 def _fft_c2c(input: Tensor, dims: Ints, scaling: int, forward: bool) -> Tensor:
     if not dims:
         return input.clone()
-    dtype = input.dtype.to_complex()  # NumPy would take real numbers to double precision
-    return _transformed("fftn" if forward else "ifftn", input.to(dtype), dims, scaling, dtype)
+    return _transformed("fftn" if forward else "ifftn", input, dims, scaling, input.dtype.to_complex())
 
 
 @derivative("_fft_c2c")

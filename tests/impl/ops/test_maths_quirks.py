@@ -65,6 +65,7 @@ STRIDES = {
     "one channel, last, over a number": lambda t: t.ones(2, 4, 5, 1).permute(0, 3, 1, 2) / 2,
     "gradient of channels": lambda t: t.gradient(t.ones(2, 3, 4, 5).to(memory_format=t.channels_last))[1],
     "ifft of reals into out": lambda t: t.fft.ifft(t.ones(3, 4, 2), dim=1, out=t.empty(0).cfloat()),
+    "fft of expanded reals": lambda t: t.fft.fft(t.ones(2, 3).expand(2, 2, 3)),
     "ihfft into out": lambda t: t.fft.ihfft(t.ones(3, 4, 2), dim=1, out=t.empty(0).cfloat()),
     "inverse power into out": lambda t: t.linalg.matrix_power(t.eye(3), -1, out=t.empty(0)),
     "quantiles into out": lambda t: t.nanquantile(t.ones(3, 4), t.ones(2), 0, out=t.empty(0)),
