@@ -97,15 +97,15 @@ Tensor likelihood_loss(const char* op, const Tensor& input, const Tensor& target
   require<ValueError>(rank > 0, op, ": the input needs a dimension of classes, but it is 0-dim");
   Dims expected = input.sizes();
   expected.erase(class_dim(input));
-  if (rank > 1 || target.dim() == 1) {
+  const bool has_indices = target.dtype() == DType::Int64 || (target.dtype() == DType::UInt8 && rank <= 2);
+  if (rank > 1 || (target.dim() == 1 && has_indices)) {
     const int64_t batch = rank > 1 ? input.size(0) : 1, given = target.dim() ? target.size(0) : 0;
     require<ValueError>(given == batch, op, ": the input has a batch of ", batch, ", but the target has shape ",
                         target.sizes());
   }
   require(target.sizes() == expected || (rank == 1 && target.dim() == 1), op, ": an input of shape ", input.sizes(),
           " needs a target of shape ", expected, ", got ", target.sizes());
-  require(target.dtype() == DType::Int64 || (target.dtype() == DType::UInt8 && rank <= 2), op,
-          ": class indices must be int64, got ", target.dtype());
+  require(has_indices, op, ": class indices must be int64, got ", target.dtype());
   const int64_t classes = input.size(class_dim(input));
   require(classes || !target.numel() || rank <= 2 || rank == 4, op, ": an input of shape ", input.sizes(),
           " has no classes");

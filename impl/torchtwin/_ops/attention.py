@@ -97,9 +97,13 @@ def _needs_whole_matrix(query: Tensor, key: Tensor, value: Tensor, dropout: floa
     # The kernel draws a mask for each of the result's heads, which is too many if the values alone have them.
     if dropout >= 1 or (dropout > 0 and (query.shape[-2] == 1 or query.shape[:-2] != value.shape[:-2])):
         return True
-    # For these calls PyTorch adds −∞ to the hidden scores, so one that is not finite spoils its row.
-    adds_mask = is_causal and (dropout > 0 or query.dim() != 4)
-    return adds_mask and not math.isfinite(query.detach().sum() + key.detach().sum())
+    if dropout <= 0 and query.dim() == 4:
+        return False
+    # For the other calls PyTorch forms the matrix. A lone key then has a gradient of exactly zero.
+    if key.shape[-2] == 1:
+        return True
+    # It also adds −∞ to the hidden scores, so one that is not finite spoils its row.
+    return is_causal and not math.isfinite(query.detach().sum() + key.detach().sum())
 
 
 @op("nn.functional.")

@@ -49,6 +49,8 @@ def _in_chunks(
         raise RuntimeError(
             f"linear_cross_entropy: {len(input)} rows need a class each, got shape {tuple(target.shape)}"
         )
+    if len(input) and not len(matrix):
+        raise IndexError("linear_cross_entropy: the layer has no classes for a target to name")
     counted = target != ignored
     classes = target if 0 <= ignored < len(matrix) else target * counted
     shares = counted.to(dtype)

@@ -97,6 +97,8 @@ def multi_head_attention_forward(
         )
     if attn_mask is not None and attn_mask.dim() not in (2, 3):
         raise AssertionError(f"multi_head_attention_forward: attn_mask needs 2 or 3 dimensions, not {attn_mask.dim()}")
+    if rank == 2 and attn_mask is not None and attn_mask.dim() == 3:
+        _need_shape("attn_mask", attn_mask, (num_heads, len(query), len(key)))
     if is_causal and attn_mask is None:
         raise RuntimeError("multi_head_attention_forward: is_causal only describes attn_mask, which must be given too")
     if (bias_k is None) != (bias_v is None) or (bias_k is not None and (static_k is not None or static_v is not None)):
@@ -105,18 +107,22 @@ def multi_head_attention_forward(
     weights: Any = (q_proj_weight, k_proj_weight, v_proj_weight) if use_separate_proj_weight else (in_proj_weight,)
     if any(weight is None for weight in weights):
         raise AssertionError("multi_head_attention_forward: a weight of the input projection is missing")
+    if rank == 2:
+        query, key, value = query.unsqueeze(1), key.unsqueeze(1), value.unsqueeze(1)
     if use_separate_proj_weight:
         for name, weight, source in zip(
             ("q_proj_weight", "k_proj_weight", "v_proj_weight"), weights, (query, key, value)
         ):
             _need_shape(name, weight, (width, source.size(-1)))
+        if in_proj_bias is not None:
+            _need_shape("in_proj_bias", in_proj_bias, (3 * width,))
         biases = [None] * 3 if in_proj_bias is None else in_proj_bias.chunk(3)
         projected = [torch.nn.functional.linear(*operands) for operands in zip((query, key, value), weights, biases)]
     else:
         _need_shape("value", value, key.shape)
         projected = _project_packed(query, key, value, weights[0], in_proj_bias)
 
-    length, batch, depth = len(query), query.size(1) if rank == 3 else 1, width // num_heads
+    length, batch, depth = len(query), query.size(1), width // num_heads
 
     def by_head(features: Tensor) -> Tensor:
         return features.view(len(features), batch, num_heads, depth).permute(1, 2, 0, 3)
@@ -153,6 +159,5 @@ def multi_head_attention_forward(
         attention = attention if rank == 3 else attention.squeeze(0)
     else:
         mixed = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout_p, is_causal)
-    return torch.nn.functional.linear(
-        mixed.permute(2, 0, 1, 3).reshape(query.shape), out_proj_weight, out_proj_bias
-    ), attention
+    merged = mixed.permute(2, 0, 1, 3).contiguous().view(query.shape if rank == 3 else (length, width))
+    return torch.nn.functional.linear(merged, out_proj_weight, out_proj_bias), attention

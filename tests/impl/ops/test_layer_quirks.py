@@ -39,6 +39,12 @@ def volume(t, F):
     return F.conv_transpose3d(t.ones(1, 1, 1, 1, dtype=t.complex64), weight)
 
 
+def lone_key(t, F):
+    t.manual_seed(0)
+    query, value = steps(t, 9, 4, 3), steps(t, 9, 1, 3) / 7
+    return gradient(lambda key: F.scaled_dot_product_attention(query, key, value, dropout_p=0.3), t.ones(9, 1, 3))
+
+
 CALLS = {
     "global average of nothing": lambda t, F: F.adaptive_avg_pool3d(t.empty(1, 1, 0, 2), 1),
     "global average of complex numbers": lambda t, F: F.adaptive_avg_pool1d(steps(t, 1, 4, dtype="complex64"), 1),
@@ -57,6 +63,23 @@ CALLS = {
     "a complex volume stays channels-last": volume,
     "a strided linear rounds twice": strided_linear,
     "a strided linear casts its bias": lambda t, F: F.linear(steps(t, 4)[::2], steps(t, 1, 2), t.tensor([3])),
+    "a lone key has no gradient": lone_key,
+    "separate projections check their bias": lambda t, F: F.multi_head_attention_forward(
+        *t.ones(3, 1, 2),
+        2,
+        1,
+        None,
+        t.ones(7),
+        None,
+        None,
+        False,
+        0.0,
+        t.ones(2, 2),
+        None,
+        use_separate_proj_weight=True,
+        **{f"{name}_proj_weight": t.ones(2, 2) for name in "qkv"},
+    ),
+    "a vector with too many probabilities": lambda t, F: F.cross_entropy(t.ones(1), t.ones(2)),
     "a fast sum stops at the last offset": lambda t, F: bags(t, "sum", "float32"),
     "a float64 mean goes past it": lambda t, F: bags(t, "mean", "float64"),
     "a maximum goes past it": lambda t, F: bags(t, "max", "float32"),
@@ -80,6 +103,7 @@ CALLS = {
     "chunks cast the other operands": lambda t, F: chunked(
         t, t.ones(2, 2).half(), steps(t, 2, 2).double(), [0, 1], weight=t.tensor([1, 3]), linear_bias=t.tensor([1, 0])
     ),
+    "chunks of no classes": lambda t, F: chunked(t, t.ones(1, 1), t.ones(0, 1), [0], {"batch_chunk_size": 1}),
     "chunks of no features": lambda t, F: chunked(t, t.ones(1, 0), t.ones(2, 0), [0]),
     "chunks of two sizes": lambda t, F: chunked(
         t, t.ones(8, 2), t.ones(4, 2), [0] * 8, {"batch_chunk_size": 3, "chunking_method": "aspect_ratio"}
@@ -90,7 +114,7 @@ CALLS = {
 def outcome(call, library):
     try:
         result = call(library, library.nn.functional)
-    except (RuntimeError, ValueError, ZeroDivisionError) as error:
+    except (RuntimeError, ValueError, IndexError, ZeroDivisionError, AssertionError) as error:
         return type(error).__name__, 0
     strides = [stride for size, stride in zip(result.shape, result.stride()) if size > 1 and result.numel()]
     return (str(result.dtype), tuple(result.shape), strides), result.to(library.complex128).numpy()
