@@ -26,6 +26,7 @@ DISCARDED = Verdict("discarded")
 Path = tuple[Any, ...]
 
 _ALLOWED_ERROR_RATIO = 4
+_JITTER_BOUND = 1e-10
 # The axes on which PyTorch is known to disagree with itself, where that is looked for even if the target agrees.
 _TREACHEROUS = frozenset({"nan", "inf", "huge"})
 
@@ -198,6 +199,10 @@ class Judge:
                 mask &= numerics.error(actual, precise) > _ALLOWED_ERROR_RATIO * self._noise(index, path, ours)
             if not mask.any():
                 yield Verdict("pass", by_precision=True)
+        elif mask.any() and _is_double(ours) and rule.kind == "reduction":
+            mask &= ~(numerics.error(actual, expected) <= _ALLOWED_ERROR_RATIO * self._jitter(index, path, ours))
+            if not mask.any():
+                yield Verdict("pass", by_precision=True)
         if not mask.any() and rule.signed_zero and expected.dtype.kind == "f":
             mask, symptom = (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual)), "zero_sign"
         if not mask.any():
@@ -263,6 +268,20 @@ class Judge:
             if narrow and wide and narrow.shape == wide.shape == like.shape:
                 worst = max(worst, numerics.largest(numerics.error(narrow.array(), wide.array())))
         return worst
+
+    def _jitter(self, index: int, path: Path, like: TensorValue) -> float:
+        """How far a float64 result of the reference moves when the inputs move in their last bits."""
+        expected = like.array()
+        others = [_tensor_at(outcome, index, path) for outcome in self._jittered]
+        moves = [numerics.error(other.array(), expected) for other in others if other and other.shape == like.shape]
+        # More than this is a jump, as at a tie, and no rounding.
+        most = _JITTER_BOUND * numerics.largest(expected)
+        return max((move for move in map(numerics.largest, moves) if move <= most), default=0.0)
+
+    @cached_property
+    def _jittered(self) -> list[Outcome]:
+        factors = tuple(1 - steps * EPS["float64"] for steps in (1, 2, 3))
+        return [self.ask(program) for program in reruns.nudged(self.case.reference or self.case.program, factors)]
 
     @cached_property
     def _nudged(self) -> list[tuple[Outcome, Outcome]]:

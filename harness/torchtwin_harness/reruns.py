@@ -63,15 +63,15 @@ def widened(program: Program) -> Program | None:
     return Program((Let(None, Call(Lib("set_default_dtype"), (Lib("float64"),))), *rewrite(program, widen).steps))
 
 
-def nudged(program: Program) -> list[Program]:
-    """The program with its floats a few hundredths smaller, so that it rounds otherwise."""
+def nudged(program: Program, factors: tuple[float, ...] = (0.99, 0.97, 0.93)) -> list[Program]:
+    """The program with its floats a little smaller, so that it rounds otherwise."""
 
     def nudge(data: Data, factor: float) -> Data:
         if real_dtype(data.dtype) is None:
             return data
         return replace(data, storage=rounded(data.flat() * factor, data.dtype).tobytes())
 
-    return [map_tensors(program, partial(nudge, factor=factor)) for factor in (0.99, 0.97, 0.93)]
+    return [map_tensors(program, partial(nudge, factor=factor)) for factor in factors]
 
 
 def repeated(program: Program) -> list[Program]:

@@ -130,6 +130,18 @@ def test_a_wider_out_is_judged_in_the_dtype_that_computed_it(value, status):
     assert judged_live(b.program(), tensor([value], "float64"), axes=("out",), rule=rule) == status
 
 
+@pytest.mark.parametrize(
+    ("y", "error", "status"),
+    [(1.43999, 5e-11, "pass"), (1.43999, 1e-9, "diverge"), (1.0, 5e-11, "diverge"), (1.43999999, 5e-11, "diverge")],
+)
+def test_float64_may_differ_by_what_the_last_bits_of_its_inputs_do(y, error, status):
+    b = Builder()
+    x = b.let("x", Data.of([1.2], "float64"))
+    b.observe("y", (x * x - b.let("z", Data.of([y], "float64"))).reciprocal())
+    actual = tensor([(1 + error) / (1.2 * 1.2 - y)], "float64")
+    assert judged_live(b.program(), actual, rule=Rule("reduction")) == status
+
+
 @pytest.mark.parametrize(("value", "status"), [(2.0**-4, "pass"), (10.0, "diverge")])
 def test_a_lucky_zero_does_not_make_cancellation_exact(value, status):
     b = Builder()
