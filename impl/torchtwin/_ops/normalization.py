@@ -51,19 +51,17 @@ def instance_norm(
     cudnn_enabled: bool,
 ) -> Tensor:
     """Normalises each channel of each sample; the running statistics follow the mean over the batch."""
+    statistics, dtype = (running_mean, running_var), (input if weight is None else weight).dtype
+    # In PyTorch the mean's dtype alone decides whether both are cast.
+    if running_mean is not None and running_var is not None and running_mean.dtype is not dtype:
+        statistics = running_mean.to(dtype), running_var.to(dtype)
     if not use_input_stats:
-        return torch.batch_norm(
-            input.contiguous(), weight, bias, running_mean, running_var, False, momentum, eps, False
-        )
+        return torch.batch_norm(input.contiguous(), weight, bias, *statistics, False, momentum, eps, False)
     batch, channels = input.size(0), input.size(1)
     if running_mean is None and running_var is None and batch and channels:
         return torch.group_norm(input.contiguous(), channels, weight, bias, eps)
     # Each sample's channels become channels of one large sample.
-    scale, shift, means, variances = (
-        None if x is None else x.repeat(batch) for x in (weight, bias, running_mean, running_var)
-    )
-    if means is not None and variances is not None and input.element_size() > 2:
-        means, variances = means.to(input.dtype), variances.to(input.dtype)
+    scale, shift, means, variances = (None if x is None else x.repeat(batch) for x in (weight, bias, *statistics))
     merged = input.contiguous().view(1, batch * channels, *input.shape[2:])
     result = torch.batch_norm(merged, scale, shift, means, variances, True, momentum, eps, False)
     for running, updated in ((running_mean, means), (running_var, variances)):

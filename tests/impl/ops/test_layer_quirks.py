@@ -63,6 +63,10 @@ CALLS = {
     "a complex volume stays channels-last": volume,
     "a strided linear rounds twice": strided_linear,
     "a strided linear casts its bias": lambda t, F: F.linear(steps(t, 4)[::2], steps(t, 1, 2), t.tensor([3])),
+    "instance norm casts its statistics": lambda t, F: F.instance_norm(
+        steps(t, 1, 2, 2), t.ones(2).double(), t.ones(2).half(), use_input_stats=False
+    ),
+    "but not the variance alone": lambda t, F: F.instance_norm(steps(t, 1, 2, 2), t.ones(2), t.ones(2).double()),
     "a lone key has no gradient": lone_key,
     "separate projections check their bias": lambda t, F: F.multi_head_attention_forward(
         *t.ones(3, 1, 2),
