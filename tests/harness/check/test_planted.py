@@ -56,7 +56,7 @@ def test_a_fault_is_found_with_a_short_script_that_fails_only_while_it_is_there(
 def test_where_pytorch_fails_or_contradicts_itself_the_case_is_invalid(checker):
     checker.target.prepare("builtins:int", script_import="import torch as target")
     for id, symptom in {
-        "ops/nn.functional.gelu/float32": "inconsistent",
+        "ops/fmod/float32": "inconsistent",
         "ops/div.trunc_rounding/int64": "crash",
     }.items():
         checked = checker.check(id)
