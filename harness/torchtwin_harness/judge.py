@@ -88,7 +88,7 @@ class Judge:
     def _differences(self, actual: Outcome) -> Iterator[Verdict]:
         expected, audited = self.expected, is_audited(self.case)
         for index, (ours, theirs) in enumerate(zip(expected.observations, actual.observations)):
-            if type(ours.value) is Raised and "INTERNAL ASSERT" in ours.value.message:
+            if type(ours.value) is Raised and _is_own_failure(ours.value):
                 # What follows a fault of the reference's own says nothing about the target.
                 yield Verdict("invalid", "crash", f"the reference failed ({ours.value})", ours.step)
                 return
@@ -340,6 +340,10 @@ def _is_double(value: TensorValue) -> bool:
 def _cancels(actual: np.ndarray, precise: np.ndarray, inputs: float) -> bool:
     """Whether a result is zero but for rounding, and the target's is small too."""
     return numerics.largest(precise) * 1e6 < numerics.largest(actual) < inputs / 8
+
+
+def _is_own_failure(error: Raised) -> bool:
+    return "INTERNAL ASSERT" in error.message or "RecursionError" in error.types
 
 
 def _inconsistent(expected: np.ndarray, mask: np.ndarray) -> Verdict:

@@ -26,7 +26,7 @@ from torchtwin_cases.program import (
     walk,
 )
 from torchtwin_cases.suite import Case
-from torchtwin_cases.tensors import Data, Recipe, rounded
+from torchtwin_cases.tensors import Data, Recipe, dense_strides, rounded
 
 from .tolerances import POINTWISE, real_dtype
 
@@ -117,11 +117,12 @@ def gradient_check(case: Case, second: bool) -> Program | None:
 
 def rearranged(case: Case) -> list[Program]:
     """Programs to which a sound reference gives the same values, or for longer inputs values that start the same."""
-    if not case.layout_free:
-        return []
     program = case.reference or case.program
-    changes = [contiguous, lambda data: relaid(_listed(data), "stepped")]
-    changes += [partial(_fenced, fence=fence) for fence in (-100, 100)]
+    # A kernel may read past the end of an input that is strided, or whose shape it should have refused.
+    fences = [partial(_fenced, fence=fence, always="bad_shape" in case.axes) for fence in (-100, 100)]
+    if not case.layout_free:
+        return [map_tensors(program, fence) for fence in fences if "bad_shape" in case.axes]
+    changes = [contiguous, lambda data: relaid(_listed(data), "stepped"), *fences]
     shapes = {node.shape for node in walk(program) if type(node) is Data}
     if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
         changes.append(lambda data: data if not data.shape and len(shapes) > 1 else _lengthened(data))
@@ -133,13 +134,13 @@ def _listed(data: Data) -> Data:
     return replace(data, storage=data.flat().tobytes()) if isinstance(data.storage, Recipe) else data
 
 
-def _fenced(data: Data, fence: int) -> Data:
-    """A strided tensor with more storage behind it, which changes the result of a kernel that reads past the end."""
-    if data.strides is None:
+def _fenced(data: Data, fence: int, always: bool) -> Data:
+    """The tensor with more storage behind it, which holds `fence`."""
+    if data.strides is None and not always:
         return data
     flat = data.flat()
     beyond = np.full(data.numel, fence if flat.dtype.kind in "ifc" else max(fence, 0), flat.dtype)
-    return replace(data, storage=flat.tobytes() + beyond.tobytes())
+    return replace(data, storage=flat.tobytes() + beyond.tobytes(), strides=data.strides or dense_strides(data.shape))
 
 
 def _lengthened(data: Data) -> Data:

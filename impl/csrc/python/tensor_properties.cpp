@@ -72,9 +72,10 @@ void set_data(const Tensor& self, PyObject* value) {
     InUse::require_idle("data", self, InUse::kNoOp);
   // Graphs that exist keep the accumulator that expects the old shape and dtype.
   if (data.dtype() != self.dtype() || data.sizes() != self.sizes()) self->accumulator = nullptr;
-  const bool leaves_base = !data->storage.is(self->storage) && !self.requires_grad();
+  const bool leaves_base = self->base && !data->storage.is(self->storage) && !self.requires_grad();
   assign_data(self, data);
-  if (leaves_base) self->base.reset();
+  // It stays a view, as in PyTorch, but its writes no longer belong in the old root's history.
+  if (leaves_base) self->base = detach(self);
 }
 
 void set_wants_grad(const Tensor& self, PyObject* value) {

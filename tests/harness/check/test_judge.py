@@ -155,3 +155,8 @@ def test_a_float64_result_may_carry_only_the_rounding_that_pytorchs_does(narrow,
     b, weights = Builder(), Data.of([0.1, 0.7, 0.3, 0.9])
     b.observe("y", b.let("x", Data.of(np.ones(1))) * narrow(b.let("weights", weights)))
     assert judged_live(b.program(), tensor([2 + 1e-7], "float64"), rule=Rule("reduction")) == status
+
+
+def test_endless_recursion_in_the_reference_is_its_own_failure():
+    assert judged(Raised.of(RecursionError()), None) == "crash"
+    assert judged(Raised.of(RuntimeError()), None) == "accepted"

@@ -112,3 +112,13 @@ def test_an_operand_that_is_also_the_destination_counts_as_overwritten():
     y = torch.ones(1, requires_grad=True) * 2
     with pytest.raises(RuntimeError, match="inplace"):
         y.mul_(y).backward()
+
+
+def test_a_view_that_is_given_other_data_stays_a_view_and_leaves_its_root_alone():
+    root, weight = torch.ones(2), torch.ones(1, requires_grad=True)
+    view = root[:1]
+    view.data = torch.full((3,), 2.0)
+    with pytest.raises(RuntimeError, match="a view cannot be detached"):
+        view.detach_()
+    view.mul_(weight).sum().backward()
+    assert (weight.grad.tolist(), root.requires_grad) == ([6.0], False)
