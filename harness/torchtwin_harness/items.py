@@ -57,6 +57,7 @@ def run(pytestconfig: pytest.Config) -> Iterator[tuple[Checker, _Pace]]:
     plan = _plan(pytestconfig)
     checker = pytestconfig.stash.get(CHECKER, None) or Checker(Settings.from_json(plan["settings"]))
     gc.freeze()  # thousands of items live to the end, and every full collection would walk them
+    gc.set_threshold(50_000)  # cases are many small objects without cycles
     workers = getattr(pytestconfig, "workerinput", {}).get("workercount", 1)
     yield checker, _Pace(plan["budget"], workers, len(plan["ids"]))
     checker.close()

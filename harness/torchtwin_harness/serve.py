@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import faulthandler
 import gc
+import importlib
 import os
 import pickle
 import platform
@@ -48,6 +49,10 @@ def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
         _send(control, {"error": f"{type(error).__name__}: {error}"})
         os._exit(1)
     _send(control, hello)
+    # PyTorch imports this at its first backward pass, which would cost every fresh process most of a second.
+    if getattr(sys.modules.get("torch"), "__name__", "") == "torch":
+        with suppress(ImportError):
+            importlib.import_module("torch.fx.experimental.symbolic_shapes")
     gc.freeze()  # collections, and counts of live tensors, need not look at what the import made
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         line = socket.socket(fileno=descriptors[0])
