@@ -26,7 +26,7 @@ DISCARDED = Verdict("discarded")
 Path = tuple[Any, ...]
 
 _ALLOWED_ERROR_RATIO = 4
-_JITTER_BOUND = 1e-10
+_JITTER_BOUNDS = {"float32": 1e-4, "float64": 1e-10}
 # The axes on which PyTorch is known to disagree with itself, where that is looked for even if the target agrees.
 _TREACHEROUS = frozenset({"nan", "inf", "huge"})
 
@@ -64,6 +64,7 @@ class Judge:
         self, case: Case, expected: Outcome, ask: Callable[[Program], Outcome], blind: frozenset[str] = frozenset()
     ) -> None:
         self.case, self.expected, self.ask, self.blind = case, expected, ask, blind
+        self._jittered: dict[str, list[Outcome]] = {}
 
     def verdict(self, actual: Outcome) -> Verdict:
         expected = self.expected
@@ -191,18 +192,17 @@ class Judge:
         expected, actual = ours.array(), theirs.array()
         allowed = self._tolerance(ours, rule)
         mask, symptom = numerics.outside(actual, expected, allowed), rule.symptom
-        if mask.any() and allowed[0] and (precise := self.precise(index, path, ours)) is not None:
+        was_outside = mask.any()
+        if was_outside and allowed[0] and (precise := self.precise(index, path, ours)) is not None:
             mask &= ~_as_close(actual, expected, precise, ours.dtype, allowed, rule.kind in POINTWISE)
             # A narrower operand's rounding, like that of terms which cancel, is one draw that may have been lucky.
             is_chance = _is_double(ours) or _cancels(actual, precise, self._input_size)
             if mask.any() and rule.kind in ("reduction", "solver") and is_chance:
                 mask &= numerics.error(actual, precise) > _ALLOWED_ERROR_RATIO * self._noise(index, path, ours)
-            if not mask.any():
-                yield Verdict("pass", by_precision=True)
-        elif mask.any() and _is_double(ours) and rule.kind == "reduction":
+        if mask.any() and rule.kind == "reduction" and real_dtype(ours.dtype) in _JITTER_BOUNDS:
             mask &= ~(numerics.error(actual, expected) <= _ALLOWED_ERROR_RATIO * self._jitter(index, path, ours))
-            if not mask.any():
-                yield Verdict("pass", by_precision=True)
+        if was_outside and not mask.any():
+            yield Verdict("pass", by_precision=True)
         if not mask.any() and rule.signed_zero and expected.dtype.kind == "f":
             mask, symptom = (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual)), "zero_sign"
         if not mask.any():
@@ -270,18 +270,19 @@ class Judge:
         return worst
 
     def _jitter(self, index: int, path: Path, like: TensorValue) -> float:
-        """How far a float64 result of the reference moves when the inputs move in their last bits."""
+        """How far a result of the reference moves when the inputs move in their last bits."""
+        dtype = str(real_dtype(like.dtype))
+        if dtype not in self._jittered:
+            factors = tuple(1 - steps * EPS[dtype] for steps in (1, 2, 3))
+            self._jittered[dtype] = list(
+                map(self.ask, reruns.nudged(self.case.reference or self.case.program, factors))
+            )
         expected = like.array()
-        others = [_tensor_at(outcome, index, path) for outcome in self._jittered]
+        others = [_tensor_at(outcome, index, path) for outcome in self._jittered[dtype]]
         moves = [numerics.error(other.array(), expected) for other in others if other and other.shape == like.shape]
         # More than this is a jump, as at a tie, and no rounding.
-        most = _JITTER_BOUND * numerics.largest(expected)
+        most = _JITTER_BOUNDS[dtype] * numerics.largest(expected)
         return max((move for move in map(numerics.largest, moves) if move <= most), default=0.0)
-
-    @cached_property
-    def _jittered(self) -> list[Outcome]:
-        factors = tuple(1 - steps * EPS["float64"] for steps in (1, 2, 3))
-        return [self.ask(program) for program in reruns.nudged(self.case.reference or self.case.program, factors)]
 
     @cached_property
     def _nudged(self) -> list[tuple[Outcome, Outcome]]:

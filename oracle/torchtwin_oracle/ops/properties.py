@@ -83,6 +83,13 @@ def _distinct(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None
     return Properties(unique | ({"counts": y[2]} if len(sample.outputs) > 2 else {}))
 
 
+def _deviation(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
+    """Equal doubles deviate by their mean's rounding alone, and the gradient divides one such error by another."""
+    data = sample.tensors[0]
+    is_noise = data.dtype in ("float64", "complex128") and data.numel > 1 and np.unique(data.array()).size == 1
+    return Properties({"values": y}, []) if is_noise else None
+
+
 def _svd(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     if _option(entry, sample, "compute_uv", True) is False:
         return None
@@ -144,6 +151,7 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
     **dict.fromkeys(("msort", "quantile", "nanquantile"), _sorted),
     **dict.fromkeys(("native_layer_norm", "native_group_norm"), _normalized),
+    **dict.fromkeys(("std", "std_mean"), _deviation),
     "linalg.eigh": _eigh,
     "unique": _distinct,
 }

@@ -160,3 +160,13 @@ def test_a_float64_result_may_carry_only_the_rounding_that_pytorchs_does(narrow,
 def test_endless_recursion_in_the_reference_is_its_own_failure():
     assert judged(Raised.of(RecursionError()), None) == "crash"
     assert judged(Raised.of(RuntimeError()), None) == "accepted"
+
+
+@pytest.mark.parametrize(
+    ("y", "error", "status"), [(1.43, 1.5e-4, "pass"), (1.43, 2e-3, "diverge"), (1.0, 1.5e-4, "diverge")]
+)
+def test_float32_may_differ_by_what_the_last_bits_of_its_inputs_do(y, error, status):
+    b = Builder()
+    x = b.let("x", Data.of([1.2]))
+    b.observe("y", (x * x - b.let("z", Data.of([y]))).reciprocal())
+    assert judged_live(b.program(), tensor([(1 + error) / (1.2 * 1.2 - y)]), rule=Rule("reduction")) == status
