@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -122,7 +123,7 @@ def rearranged(case: Case) -> list[Program]:
     fences = [partial(_fenced, fence=fence, always="bad_shape" in case.axes) for fence in (-100, 100)]
     if not case.layout_free:
         return [map_tensors(program, fence) for fence in fences if "bad_shape" in case.axes]
-    changes = [contiguous, lambda data: relaid(_listed(data), "stepped"), *fences]
+    changes: list[Callable[[Data], Data]] = [contiguous, lambda data: relaid(_listed(data), "stepped"), *fences]
     shapes = {node.shape for node in walk(program) if type(node) is Data}
     if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
         changes.append(lambda data: data if not data.shape and len(shapes) > 1 else _lengthened(data))
