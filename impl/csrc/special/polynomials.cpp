@@ -20,7 +20,6 @@ T product_less(T a, T b, T c) {
 // next(k, pₖ, pₖ₋₁) gives pₖ₊₁.
 template <class T, class Next>
 T recur(int64_t n, T first, Next next) {
-  if (n <= 0) return n == 0;
   T before = 1, current = first;
   for (int64_t k = 1; k < n && !std::isnan(current); ++k) {
     require(k < 1 << 26, "a polynomial of degree ", n, " would take too long to evaluate");
@@ -32,6 +31,7 @@ T recur(int64_t n, T first, Next next) {
 // In double, unless the result is too large for T: then T's own steps tell an infinity from NaN.
 template <class T, class Next>
 T climb(int64_t n, double first, Next next) {
+  if (n <= 1) return n == 1 ? first : n == 0;
   const T result = recur(n, first, next);
   return std::isfinite(result) ? result : recur<T>(n, first, next);
 }

@@ -88,6 +88,24 @@ template <int Order, bool IsSecond>
   return Order ? times_sign_of(result, x) : result;
 }
 
+// The polynomial is exp(−x) I₀(x) √(x + 1).
+TT_INLINE V scaled_i0(V x) {
+  return polynomial(folded(abs(x)), 0.46287027f, -0.13507439f, 0.1578967f, -0.18550701f, 0.16667415f, -0.043711122f,
+                    -0.1123463f, 0.11115354f, 0.039869603f, -0.08177463f, -0.024075368f, 0.051456098f, 0.011183024f,
+                    -0.021266619f, -0.0026010452f, 0.0041953493f) /
+         sqrt(abs(x) + 1);
+}
+
+// The polynomial is exp(−x) I₁(x) √(x + 1) (x + 1) / x.
+TT_INLINE V scaled_i1(V x) {
+  const V a = abs(x), share = a < 0x1p30f ? a / (a + 1) : constant<V>(1);
+  const V fitted = polynomial(folded(a), 0.49962386f, -0.1676852f, 0.07529456f, 0.057748843f, -0.16522838f, 0.12873684f,
+                              0.04307844f, -0.12090899f, -0.004502981f, 0.08806432f, 0.0031847467f, -0.05474205f,
+                              -0.0028477411f, 0.02261029f, 0.0008686618f, -0.0043529468f);
+  const V size = fitted * share / sqrt(a + 1);
+  return x < 0 ? -size : size;
+}
+
 constexpr LoopTable::Entry kEntries[] = {
     float_entry("erfc",
                 [](V x) {
@@ -105,25 +123,9 @@ constexpr LoopTable::Entry kEntries[] = {
                   const V w = -log(4 * p * (1 - p));
                   return mend_lanes((2 * p - 1) * 1.4142135f * inverse_ratio(w), w > 16, special::normal_quantile, p);
                 }),
-    float_entry("i0e",
-                [](V x) {
-                  // exp(−x) I₀(x) √(x + 1)
-                  return polynomial(folded(abs(x)), 0.46287027f, -0.13507439f, 0.1578967f, -0.18550701f, 0.16667415f,
-                                    -0.043711122f, -0.1123463f, 0.11115354f, 0.039869603f, -0.08177463f, -0.024075368f,
-                                    0.051456098f, 0.011183024f, -0.021266619f, -0.0026010452f, 0.0041953493f) /
-                         sqrt(abs(x) + 1);
-                }),
-    float_entry("i1e",
-                [](V x) {
-                  // exp(−x) I₁(x) √(x + 1) (x + 1) / x
-                  const V a = abs(x), share = a < 0x1p30f ? a / (a + 1) : constant<V>(1);
-                  return times_sign_of(
-                      polynomial(folded(a), 0.49962386f, -0.1676852f, 0.07529456f, 0.057748843f, -0.16522838f,
-                                 0.12873684f, 0.04307844f, -0.12090899f, -0.004502981f, 0.08806432f, 0.0031847467f,
-                                 -0.05474205f, -0.0028477411f, 0.02261029f, 0.0008686618f, -0.0043529468f) *
-                          share / sqrt(a + 1),
-                      x);
-                }),
+    float_entry("i0e", [](V x) { return scaled_i0(x); }),
+    float_entry("i1e", [](V x) { return scaled_i1(x); }),
+    float_entry("i1", [](V x) { return scaled_i1(x) * exp(abs(x)); }),
 };
 
 }  // namespace
