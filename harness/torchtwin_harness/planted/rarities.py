@@ -120,7 +120,7 @@ def max_pool_backward_is_wrong_for_channels_last(torch: Any) -> None:
     )
 
 
-@fault("ops/nn.functional.pad")
+@fault("ops/nn.functional.pad.reflect")
 def reflection_padding_is_wrong_for_a_wide_margin(torch: Any) -> None:
     spoil(torch.nn.functional, "pad", lambda x, pad, mode, *_: mode == "reflect" and max(pad) > 8, lambda y, *_: y * 2)
 
