@@ -42,8 +42,16 @@ class Gradients:
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Calls `hook` with each gradient of this tensor; it may return one to use instead."""
         _require_grad("register_hook", self)
-        if not self.is_leaf:
-            return _hooks.add(_hooks.of(self.grad_fn).on_output.setdefault(self.output_nr, OrderedDict()), hook)
+        try:
+            node = self.grad_fn
+        except RuntimeError:
+            # A view whose base was written behind its back is refused only its first hook, as in PyTorch.
+            if self._backward_hooks is None:
+                self._backward_hooks = OrderedDict()
+                raise
+            node = None
+        if node is not None:
+            return _hooks.add(_hooks.of(node).on_output.setdefault(self.output_nr, OrderedDict()), hook)
         if self._backward_hooks is None:
             self._backward_hooks = OrderedDict()
         return _hooks.add(self._backward_hooks, hook)

@@ -69,3 +69,13 @@ def test_what_a_copy_overwrote_gets_a_contiguous_zero_gradient():
     y.copy_(x)
     (y * y).sum().backward()
     assert seen == [(2, 1)]
+
+
+def test_a_stale_view_is_refused_only_its_first_hook():
+    base = torch.ones(2, 3, requires_grad=True)
+    with torch.no_grad():
+        view = base.reshape(6)
+        base.mul_(2)
+    with pytest.raises(RuntimeError, match="no_grad"):
+        view.register_hook(print)
+    view.register_hook(print).remove()

@@ -1,7 +1,20 @@
 #include "kernels/simd/formulas.h"
+#include "kernels/simd/whole.h"
 
 namespace tt::TT_ISA {
 namespace {
+
+// An `fma` whose product cannot overflow on its own, even on a CPU that rounds it first.
+template <class V>
+TT_INLINE V fused(V a, V b, V c) {
+  const V result = fma(a, b, c);
+#if defined(__AVX2__) || defined(__aarch64__)
+  return result;
+#else
+  const auto exact = [](double x, double y, double z) { return __builtin_fma(x, y, z); };
+  return mend_lanes(result, result - result != 0, exact, a, b, c);
+#endif
+}
 
 template <class V>
 TT_INLINE V log_of_both_tails(V x) {
@@ -27,14 +40,14 @@ constexpr LoopTable::Entry kEntries[] = {
     entry("sub", [](auto a, auto b) { return a - b; }),
     entry("mul", [](auto a, auto b) { return a * b; }),
     entry("div", [](auto a, auto b) { return a / b; }),
-    entry("add_scaled", [](auto a, auto b, auto factor) { return fma(b, factor, a); }),
-    entry("addcmul", [](auto a, auto b, auto c, auto value) { return fma(value * b, c, a); }),
+    entry("add_scaled", [](auto a, auto b, auto factor) { return fused(b, factor, a); }),
+    entry("addcmul", [](auto a, auto b, auto c, auto value) { return fused(value * b, c, a); }),
     entry("addcdiv", [](auto a, auto b, auto c, auto value) { return a + value * b / c; }),
     entry("lerp",
           []<class V>(V start, V end, V weight) {
             // Starting from the nearer end makes both ends exact.
             const auto near_start = abs(weight) < constant<V>(0.5);
-            return fma(near_start ? weight : weight - 1, end - start, near_start ? start : end);
+            return fused(near_start ? weight : weight - 1, end - start, near_start ? start : end);
           }),
     entry("maximum", [](auto a, auto b) { return a != a ? a : max(a, b); }),
     entry("minimum", [](auto a, auto b) { return a != a ? a : min(a, b); }),
