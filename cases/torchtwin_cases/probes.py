@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import gc
 import math
 import os
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from . import allocator
 from .adapter import Adapter, Unsupported
 from .layouts import relaid
 from .tensors import Data
@@ -77,7 +77,7 @@ def live_tensors(adapter: Adapter) -> int:
 
 def native_bytes(adapter: Adapter) -> int:
     """The bytes that malloc has handed out, or else those resident. Only differences mean anything."""
-    if (mallinfo := _mallinfo()) is not None:
+    if (mallinfo := allocator.mallinfo()) is not None:
         info = mallinfo()
         return int(info.fields[4] + info.fields[7])  # in mapped blocks, and in use in the heaps
     try:
@@ -85,20 +85,6 @@ def native_bytes(adapter: Adapter) -> int:
             return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     except OSError:
         raise Unsupported("this system does not tell how much memory is in use") from None
-
-
-class _MallocInfo(ctypes.Structure):
-    _fields_ = (("fields", ctypes.c_size_t * 10),)
-
-
-@cache
-def _mallinfo() -> Any:
-    # Only a look-up by version finds that of the checking allocator, under which the reference runs.
-    if (find := getattr(ctypes.CDLL(None), "dlvsym", None)) is None:
-        return None
-    find.restype = ctypes.c_void_p
-    address = find(None, b"mallinfo2", b"GLIBC_2.33")
-    return address and ctypes.CFUNCTYPE(_MallocInfo)(address)
 
 
 def _groups(keys: dict[str, int | None]) -> list[list[str]]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from torchtwin_cases import allocator
 
 _M_PERTURB = -6
 
@@ -16,7 +17,7 @@ def disturbed(torch: Any, pattern: int) -> Iterator[None]:
     """Run on several threads, and have the GNU C library fill freed memory with a byte, and new with its inverse."""
     threads = torch.get_num_threads()
     torch.set_num_threads(max(2, os.cpu_count() or 2))
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+    mallopt = allocator.mallopt() or (lambda *_: 0)
     mallopt(_M_PERTURB, pattern)
     try:
         yield

@@ -26,7 +26,7 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _CHECKED_HEAP = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
 _INTERPRETER = tuple(
     f"torchtwin_cases.{name}"
-    for name in ("adapter", "interpreter", "observations", "probes", "program", "survey", "tensors")
+    for name in ("adapter", "allocator", "interpreter", "observations", "probes", "program", "survey", "tensors")
 )
 _KEPT_EXPORTS = 24  # versions of exporting modules, of which a release has about ten
 _KEPT_RUNS = 6  # combinations of seed, depth and PyTorch whose results stay cached

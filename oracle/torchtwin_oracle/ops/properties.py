@@ -149,7 +149,7 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("linalg.eig", "linalg.eigvals"), _eig),
     **dict.fromkeys(("qr", "linalg.qr"), _qr),
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
-    **dict.fromkeys(("msort", "quantile", "nanquantile"), _sorted),
+    **dict.fromkeys(("msort", "masked.median", "quantile", "nanquantile"), _sorted),
     **dict.fromkeys(("native_layer_norm", "native_group_norm"), _normalized),
     **dict.fromkeys(("std", "std_mean"), _deviation),
     "linalg.eigh": _eigh,

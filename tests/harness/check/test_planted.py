@@ -1,8 +1,11 @@
+import platform
 import re
 from contextlib import closing
 
 import pytest
 
+from torchtwin_cases import Builder, torch
+from torchtwin_harness import reruns
 from torchtwin_harness.checker import Checker
 from torchtwin_harness.commands.faults import hunt
 from torchtwin_harness.errors import CannotRun
@@ -62,3 +65,12 @@ def test_where_pytorch_fails_or_contradicts_itself_the_case_is_invalid(checker):
         checked = checker.check(id)
         assert checked.result.status == "pass"
         assert [(finding.status, finding.symptom) for finding in checked.findings] == [("invalid", symptom)]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc fills new memory on request")
+def test_a_disturbed_rerun_decides_what_unwritten_memory_holds(checker):
+    b = Builder()
+    b.observe("bytes", torch.empty(4, dtype=torch.uint8).tolist())
+    with checker.source.open("ops/empty/uint8"):
+        outcomes = map(checker.bench.ask, reruns.repeated(b.program()))
+        assert [outcome.observations[0].value for outcome in outcomes] == [[0x4A] * 4, [0] * 4]
