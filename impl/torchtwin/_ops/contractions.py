@@ -155,12 +155,14 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     return (left @ right).view(heights + widths)
 
 
+def _costs_the_same_either_way(a: int, b: int, c: int, d: int) -> bool:
+    return a * c * (b + d) == b * d * (a + c)
+
+
 def _chained(matrices: Sequence[Tensor]) -> Tensor:
     """The product, bracketed so that it takes the fewest multiplications."""
     sizes = [matrices[0].size(0), *(matrix.size(1) for matrix in matrices)]
-    if len(matrices) == 3 and sizes[0] * sizes[2] * (sizes[1] + sizes[3]) == sizes[1] * sizes[3] * (
-        sizes[0] + sizes[2]
-    ):
+    if len(matrices) == 3 and _costs_the_same_either_way(*sizes):
         return matrices[0].mm(matrices[1]).mm(matrices[2])  # PyTorch breaks this tie to the left, others to the right
     best = {(i, i + 1): (0, i) for i in range(len(matrices))}
     for length in range(2, len(sizes)):

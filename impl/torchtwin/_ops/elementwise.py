@@ -40,19 +40,23 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return torch.where(divisor == 0, 0, grad * slope.conj())
 
 
+def _widest(input: Operand, exponent: Operand) -> torch.dtype:
+    return torch.complex128 if common_dtype(input, exponent).is_complex else torch.float64
+
+
 @op(method=True, out=True)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     """A power computed in float64, or in complex128."""
     if not isinstance(input, Tensor) and not isinstance(exponent, Tensor):
         raise TypeError("float_power: the base or the exponent must be a tensor")
-    wide = torch.complex128 if common_dtype(input, exponent).is_complex else torch.float64
+    wide = _widest(input, exponent)
     return torch.pow(*(x.to(wide) if isinstance(x, Tensor) else x for x in (input, exponent)))
 
 
 @op(function=False, method=True)
 def float_power_(input: Tensor, exponent: Operand) -> Tensor:
     """The same in place, for a tensor that is already that wide."""
-    wide = torch.complex128 if common_dtype(input, exponent).is_complex else torch.float64
+    wide = _widest(input, exponent)
     if input.dtype is not wide:
         raise RuntimeError(f"float_power_: a result of {wide} cannot be written into a tensor of {input.dtype}")
     return input.pow_(exponent.to(wide) if isinstance(exponent, Tensor) else exponent)

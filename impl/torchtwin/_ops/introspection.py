@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchtwin import _C
+from torchtwin._ops.registry import FACTORY, OUT
 from torchtwin._ops.signatures import KINDS
 
-_OUT, _FACTORY = 16, 64
 _SHOWN = {"Operand": "Tensor | Number", "Ints": "int | Sequence[int]", "Floats": "float | Sequence[float]"}
 _SHOWN |= {"Tensors": "Sequence[Tensor]", "DType": "dtype"}
 _FACTORY_KEYWORDS = (("layout", "layout | None", None), ("device", "str | int | device | None", None))
@@ -47,8 +47,8 @@ def signatures(function: Any) -> Iterator[inspect.Signature]:
             found = [p.replace(annotation=Source("Any")) for p in inspect.signature(body).parameters.values()]
         if is_method and found[0].kind is not parameter.VAR_POSITIONAL:
             found[0] = parameter("self", found[0].kind)
-        added: list[tuple[str, str, Any]] = [*_FACTORY_KEYWORDS, *_FACTORY_FLAGS] if forms & _FACTORY else []
-        if forms & _OUT and not inplace and not is_method:
+        added: list[tuple[str, str, Any]] = [*_FACTORY_KEYWORDS, *_FACTORY_FLAGS] if forms & FACTORY else []
+        if forms & OUT and not inplace and not is_method:
             added.append(("out", "Tensor | Sequence[Tensor] | None", None))
         found += [parameter(n, parameter.KEYWORD_ONLY, default=d, annotation=Source(a)) for n, a, d in added]
         found.sort(key=lambda p: p.kind is parameter.VAR_KEYWORD)

@@ -160,12 +160,8 @@ def _declare_norm(rank: int) -> None:
         if math.isinf(norm_type):
             _require_planes(name, input, rank)
             sign = 1 if norm_type > 0 else -1
-            return (
-                sign
-                * torch._sliding_max(name, sign * input.abs(), rank, kernel_size, stride or (), 0, 1, ceil_mode, False)[
-                    0
-                ]
-            )
+            tops = torch._sliding_max(name, sign * input.abs(), rank, kernel_size, stride or (), 0, 1, ceil_mode, False)
+            return sign * tops[0]
         mean = _average(rank, input**norm_type, kernel_size, stride, 0, ceil_mode, True, None)
         # Passing through relu gives a window of zeros a gradient of zero, where the root's slope is infinite.
         guarded = mean.sign() * mean.abs().relu()
@@ -251,10 +247,8 @@ def _declare_fractional(rank: int) -> None:
         if samples.dtype != input.dtype or samples.shape[1:] != (planes[1], rank) or len(samples) < planes[0]:
             needs = f"{input.dtype} samples of shape {(*planes, rank)}"
             raise RuntimeError(f"{name}: needs {needs}, got {samples.dtype} ones of shape {tuple(samples.shape)}")
-        kernel, counts = (
-            _repeated(name, "kernel_size", kernel_size, rank),
-            _repeated(name, "output_size", output_size, rank),
-        )
+        kernel = _repeated(name, "kernel_size", kernel_size, rank)
+        counts = _repeated(name, "output_size", output_size, rank)
         starts = []
         for d, (size, width, count) in enumerate(zip(input.shape[-rank:], kernel, counts)):
             if count < 0 or count + width - (rank == 2) > size:

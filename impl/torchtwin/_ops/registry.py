@@ -14,7 +14,7 @@ __all__ = ["COMMON", "INT_TO_FLOAT", "alias", "derivative", "exported", "op"]
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # In step with `Form` in ops/registry.h.
-_FUNCTION, _METHOD, _INPLACE, _INPLACE_FUNCTION, _OUT, _OUT_CASTS, _FACTORY = 1, 2, 4, 8, 16, 48, 64
+FUNCTION, METHOD, INPLACE, INPLACE_FUNCTION, OUT, OUT_CASTS, FACTORY = 1, 2, 4, 8, 16, 48, 64
 
 
 def op(
@@ -31,8 +31,8 @@ def op(
     aliases: tuple[str, ...] = (),
 ) -> Callable[[_F], _F]:
     """Registers a function as an op, under its own name unless one is given. "linalg." prefixes its own."""
-    forms = _FUNCTION * function | _METHOD * method | _INPLACE * inplace | _INPLACE_FUNCTION * inplace_function
-    forms |= _FACTORY * factory | (_OUT_CASTS if out == "cast" else _OUT * out)
+    forms = FUNCTION * function | METHOD * method | INPLACE * inplace | INPLACE_FUNCTION * inplace_function
+    forms |= FACTORY * factory | (OUT_CASTS if out == "cast" else OUT * out)
 
     def declare(body: _F) -> _F:
         full_name = name if name and not name.endswith(".") else (name or "") + body.__name__

@@ -152,10 +152,8 @@ def _variance_for(input: Tensor, var: Any) -> Tensor:
         raise ValueError("gaussian_nll_loss: var has a negative entry")
     if var.shape != input.shape and var.shape == input.shape[:-1]:
         return var.unsqueeze(-1)
-    if var.dim() != input.dim() or [size for size, full in zip(var.shape, input.shape) if size != full] not in (
-        [],
-        [1],
-    ):
+    differing = [size for size, full in zip(var.shape, input.shape) if size != full]
+    if var.dim() != input.dim() or differing not in ([], [1]):
         raise ValueError(f"gaussian_nll_loss: var of shape {tuple(var.shape)} does not suit {tuple(input.shape)}")
     return var
 

@@ -123,32 +123,24 @@ def _quantile(name: str, input: Tensor, q: Operand, dim: int | None, keepdim: bo
     return values.squeeze(-1) if q.dim() == 0 else values.movedim(-1, 0)
 
 
-@op(method=True)
-def quantile(
-    input: Tensor,
-    q: Operand,
-    dim: int | None = None,
-    keepdim: bool = False,
-    *,
-    interpolation: str = "linear",
-    out: Tensor | None = None,
-) -> Tensor:
-    """The values below which the fractions `q` of the elements lie. A vector `q` makes the first dimension."""
-    return written_exactly("quantile", _quantile("quantile", input, q, dim, keepdim, interpolation), out)
+def _declare_quantile(name: str, summary: str) -> None:
+    def quantile(
+        input: Tensor,
+        q: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        interpolation: str = "linear",
+        out: Tensor | None = None,
+    ) -> Tensor:
+        return written_exactly(name, _quantile(name, input, q, dim, keepdim, interpolation), out)
+
+    quantile.__doc__ = f"{summary} A vector `q` makes the first dimension."
+    op(name, method=True)(quantile)
 
 
-@op(method=True)
-def nanquantile(
-    input: Tensor,
-    q: Operand,
-    dim: int | None = None,
-    keepdim: bool = False,
-    *,
-    interpolation: str = "linear",
-    out: Tensor | None = None,
-) -> Tensor:
-    """As `quantile`, leaving out NaNs."""
-    return written_exactly("nanquantile", _quantile("nanquantile", input, q, dim, keepdim, interpolation), out)
+_declare_quantile("quantile", "The values below which the fractions `q` of the elements lie.")
+_declare_quantile("nanquantile", "As `quantile`, leaving out NaNs.")
 
 
 def _check_weights(name: str, weights: Tensor, count: int, is_floating: bool) -> None:

@@ -54,12 +54,13 @@ def _reinterpreted_copy(input: Tensor, dtype: DType) -> Tensor:
     return _copy(input.view(dtype))
 
 
+def _is_expanded(input: Tensor) -> bool:
+    return any(stride == 0 and size > 1 for size, stride in zip(input.shape, input.stride()))
+
+
 def _with_written(name: str, input: Tensor, src: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
     """A copy of `input`, with the same strides unless its elements overlap, that has `src` in one of its views."""
-    if any(stride == 0 and size > 1 for size, stride in zip(input.shape, input.stride())):
-        result = input.clone()
-    else:
-        result = input.new_empty_strided(input.shape, input.stride()).copy_(input)
+    result = input.clone() if _is_expanded(input) else input.new_empty_strided(input.shape, input.stride()).copy_(input)
     return _write(name, result, view(result), src)
 
 
@@ -105,7 +106,7 @@ def as_strided_scatter(
     input: Tensor, src: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None
 ) -> Tensor:
     """A copy, of the whole storage, with `src` in the given window on it."""
-    if any(step == 0 and length > 1 for length, step in zip(input.shape, input.stride())):
+    if _is_expanded(input):
         result = input.clone()
     else:
         storage = input.as_strided([input.untyped_storage().nbytes() // input.element_size()], [1], 0).clone()

@@ -11,7 +11,7 @@ from torchtwin._ops.linalg.solving import inv_ex
 from torchtwin._ops.linalg.stacks import require_factorable, require_inexact, require_matrices
 from torchtwin._ops.linalg.svd import svdvals
 from torchtwin._ops.registry import op
-from torchtwin._ops.row_major_out import written
+from torchtwin._ops.row_major_out import written_exactly
 from torchtwin._ops.signatures import DType, Ints
 
 _ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
@@ -20,13 +20,6 @@ _ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 def _require_order(name: str, order: object) -> None:
     if order not in _ORDERS:
         raise RuntimeError(f"{name}: the order of a matrix norm must be one of {_ORDERS}, got {order!r}")
-
-
-def _into(norms: Tensor, out: Tensor | None) -> Tensor:
-    """Unlike a sum's, a norm's dtype is never taken from `out`."""
-    if out is not None and out.dtype is not norms.dtype:
-        raise RuntimeError(f"linalg.norm: a result of {norms.dtype} cannot be written into an 'out' of {out.dtype}")
-    return written(norms, out)
 
 
 def _extreme(sizes: Tensor, order: float, dim: int) -> Tensor:
@@ -54,7 +47,7 @@ def matrix_norm(
     if dtype and (dtype.is_complex != input.is_complex() or torch.promote_types(input.dtype, dtype) is not dtype):
         raise RuntimeError(f"linalg.matrix_norm: dtype={dtype} must be of the kind of {input.dtype}, and no narrower")
     if ord == "fro":
-        return _into(torch.linalg.vector_norm(input, 2, dim, keepdim, dtype=dtype), out)
+        return written_exactly("linalg.norm", torch.linalg.vector_norm(input, 2, dim, keepdim, dtype=dtype), out)
     if isinstance(ord, str) or abs(ord) == 2:
         values = svdvals(input.to(dtype or input.dtype).movedim(tuple(dim), (-2, -1)))
         norms = values.sum(-1, True) if isinstance(ord, str) else _extreme(values, ord, -1)
@@ -62,7 +55,7 @@ def matrix_norm(
     else:
         summed, compared = dim if abs(ord) == 1 else reversed(dim)
         norms = _extreme(torch.linalg.vector_norm(input, 1, summed, True, dtype=dtype), ord, compared)
-    return _into(norms if keepdim else norms.squeeze(tuple(dim)), out)
+    return written_exactly("linalg.norm", norms if keepdim else norms.squeeze(tuple(dim)), out)
 
 
 @op("linalg.")
@@ -81,13 +74,8 @@ def norm(
         raise RuntimeError(f"linalg.norm: needs one or two dimensions to reduce, got {count}")
     if isinstance(ord, str) or (ord is not None and count == 2):
         return matrix_norm(input, ord, (0, 1) if dim is None else dim, keepdim, dtype=dtype, out=out)
-    return _into(torch.linalg.vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype), out)
-
-
-@op(out=True)
-def frobenius_norm(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
-    """The older form of `linalg.norm` without an order."""
-    return norm(input, None, dim, keepdim)
+    norms = torch.linalg.vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
+    return written_exactly("linalg.norm", norms, out)
 
 
 @op(out=True)
