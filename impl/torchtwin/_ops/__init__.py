@@ -13,6 +13,7 @@ import torchtwin._ops.distances
 import torchtwin._ops.dropout
 import torchtwin._ops.elementwise
 import torchtwin._ops.embeddings
+import torchtwin._ops.fake_quantization
 import torchtwin._ops.fourier
 import torchtwin._ops.histograms
 import torchtwin._ops.indexing
@@ -41,6 +42,7 @@ import torchtwin._ops.short_time
 import torchtwin._ops.shuffles
 import torchtwin._ops.sliding_blocks
 import torchtwin._ops.sparse
+import torchtwin._ops.sparse_products
 import torchtwin._ops.special
 import torchtwin._ops.stacks_and_splits
 import torchtwin._ops.statistics

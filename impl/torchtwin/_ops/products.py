@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from itertools import pairwise
 from typing import Literal, NoReturn
 
 import torchtwin as torch
@@ -152,7 +153,52 @@ def _baddbmm_into(
     _refuse_out_dtype("baddbmm")
 
 
-@op(aliases=("dsmm",))
-def spmm(input: Tensor, mat2: Tensor) -> Tensor:
-    """An old name of `mm`, which graph networks use for a sparse matrix."""
-    return torch.mm(input, mat2)
+def _group_spans(offs: Tensor, length: int) -> list[int]:
+    """The length of each group, and last that of what is left over."""
+    if offs.dtype is not torch.int32 or offs.dim() != 1:
+        raise RuntimeError(f"grouped_mm: offs must be a vector of int32, got {offs.dtype} {tuple(offs.shape)}")
+    spans = [end - start for start, end in pairwise([0, *offs.tolist(), length])]
+    if min(spans) < 0:
+        raise RuntimeError(f"grouped_mm: offs must rise from 0 to at most {length}, got {offs.tolist()}")
+    return spans
+
+
+def _rows_by_group(rows: Tensor, matrices: Tensor, offs: Tensor) -> Tensor:
+    *groups, rest = rows.split(_group_spans(offs, len(rows)))
+    if len(groups) != len(matrices):
+        raise RuntimeError(f"grouped_mm: {len(matrices)} matrices need as many offsets, got {len(groups)}")
+    products = [group @ matrix for group, matrix in zip(groups, matrices)]
+    return torch.cat([*products, rest.new_zeros(len(rest), matrices.size(-1))])
+
+
+@op("nn.functional.")
+def grouped_mm(
+    mat_a: Tensor,
+    mat_b: Tensor,
+    *,
+    offs: Tensor | None = None,
+    bias: Tensor | None = None,
+    out_dtype: DType | None = None,
+) -> Tensor:
+    """A product for each group, as a mixture of experts needs. `offs` has the ends of the groups within a matrix.
+
+    They cut the rows of `mat_a` or the columns of `mat_b` if the other is a stack, and else the dimension that the
+    two share. What lies past the last end gives zeros.
+    """
+    ranks = {mat_a.dim(), mat_b.dim()}
+    if not ranks <= {2, 3} or mat_a.size(-1) != mat_b.size(-2) or (offs is None) != (ranks == {3}):
+        shapes = f"{tuple(mat_a.shape)} and {tuple(mat_b.shape)}"
+        raise RuntimeError(f"grouped_mm: needs two stacks that multiply, or a matrix and offs, got shapes {shapes}")
+    if mat_a.dtype not in (torch.float32, torch.bfloat16, torch.float16) or mat_b.dtype is not mat_a.dtype:
+        raise RuntimeError(f"grouped_mm: needs one of float32, bfloat16 and float16, got {mat_a.dtype}, {mat_b.dtype}")
+    if bias is not None or out_dtype not in (None, mat_a.dtype):
+        raise RuntimeError("grouped_mm: a bias or another out_dtype is not offered on a CPU, by PyTorch either")
+    if offs is None:
+        return torch.bmm(mat_a, mat_b)
+    if mat_b.dim() == 3:
+        return _rows_by_group(mat_a, mat_b, offs)
+    if mat_a.dim() == 3:
+        return _rows_by_group(mat_b.mT, mat_a.mT, offs).mT.contiguous()
+    spans = _group_spans(offs, len(mat_b))
+    products = [left @ right for left, right in zip(mat_a.split(spans, 1)[:-1], mat_b.split(spans))]
+    return torch.stack(products) if products else mat_a.new_empty(0, len(mat_a), mat_b.size(1))

@@ -199,3 +199,38 @@ def _sparsified(input: Tensor, count: int) -> Tensor:
 @derivative("_sparsified")
 def _(grad: Tensor) -> Tensor:
     return grad.to_dense()
+
+
+def _resize(name: str, input: Tensor, size: Ints, indexed: int, dense: int, keeps_entries: bool) -> Tensor:
+    _require_sparse(name, input)
+    if min(indexed, dense) < 0 or indexed + dense != len(size):
+        raise RuntimeError(f"{name}: {indexed} indexed and {dense} dense dimensions do not make the size {size}")
+    count = input._nnz() if keeps_entries else 0
+    where, what = input._indices().new_empty(indexed, 0), input._values().new_zeros(count, *size[indexed:])
+    if count:
+        same_kinds = (indexed, dense) == (input.sparse_dim(), input.dense_dim())
+        if not same_kinds or any(new < old for new, old in zip(size, input.shape)):
+            raise RuntimeError(f"{name}: a tensor with entries can only grow, not go from {input.shape} to {size}")
+        where = input._indices()
+        what[tuple(map(slice, input._values().shape))] = input._values()
+    return torch._sparse_become(input, _sparse_coo(what, where, size, input.is_coalesced()))
+
+
+@op(function=False, method=True)
+def sparse_resize_(input: Tensor, size: Ints, sparse_dim: int, dense_dim: int) -> Tensor:
+    """Gives the tensor a new size. One that has entries can only grow, and keeps them."""
+    return _resize("sparse_resize_", input, size, sparse_dim, dense_dim, keeps_entries=True)
+
+
+@op(function=False, method=True)
+def sparse_resize_and_clear_(input: Tensor, size: Ints, sparse_dim: int, dense_dim: int) -> Tensor:
+    """Drops the tensor's entries, and gives it any size."""
+    return _resize("sparse_resize_and_clear_", input, size, sparse_dim, dense_dim, keeps_entries=False)
+
+
+@op(method=True)
+def resize_as_sparse_(input: Tensor, the_template: Tensor) -> Tensor:
+    """`sparse_resize_` to the size and the kinds of dimension of another sparse tensor."""
+    _require_sparse("resize_as_sparse_", the_template)
+    kinds = the_template.sparse_dim(), the_template.dense_dim()
+    return _resize("resize_as_sparse_", input, the_template.shape, *kinds, keeps_entries=True)

@@ -123,10 +123,9 @@ class Attributes:
 
 # Those of compressed sparse, quantized, nested and oneDNN tensors, and of other devices.
 _MISSING = """
-    ccol_indices col_indices crow_indices dequantize int_repr ipu mtia q_per_channel_axis q_per_channel_scales
-    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream resize_as_sparse_ row_indices smm
-    sparse_resize_ sparse_resize_and_clear_ sspaddmm to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr
-    to_sparse_csc to_sparse_csr xpu
+    ccol_indices col_indices crow_indices int_repr ipu mtia q_per_channel_axis q_per_channel_scales
+    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream row_indices to_mkldnn to_padded_tensor
+    to_sparse_bsc to_sparse_bsr to_sparse_csc to_sparse_csr xpu
 """
 for _name in _MISSING.split():
     setattr(Tensor, _name, MissingMember(f"Tensor.{_name}"))

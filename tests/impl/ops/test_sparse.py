@@ -65,3 +65,21 @@ def test_softmax_counts_only_the_stored_entries(name, dim):
 def test_the_old_spellings_of_graph_networks_work():
     adjacency = torch.sparse.FloatTensor(torch.tensor([[0], [1]]), torch.tensor([2.0]), torch.Size([2, 2]))
     assert torch.spmm(adjacency, torch.tensor([[1.0], [3.0]])).tolist() == [[6], [0]]
+
+
+def test_the_named_products_store_the_rows_that_have_entries():
+    sparse, dense = torch.tensor([[0, 2.0, 0], [0, 0, 0], [1, 0, 3]]).to_sparse(), torch.arange(6.0).view(3, 2)
+    hybrid, plain = torch.hspmm(sparse, dense), sparse.smm(dense)
+    assert (hybrid._indices().tolist(), hybrid._values().tolist()) == ([[0, 2]], [[4, 6], [12, 16]])
+    assert (plain._indices().tolist(), plain._values().tolist()) == ([[0, 0, 2, 2], [0, 1, 0, 1]], [4, 6, 12, 16])
+    total = torch.sspaddmm(dense.to_sparse(), sparse, dense, beta=2, alpha=3)
+    assert total.is_sparse and total.to_dense().tolist() == [[12, 20], [4, 6], [44, 58]]
+
+
+def test_a_tensor_with_entries_can_only_grow():
+    assert repeated().sparse_resize_((3, 3), 2, 0).to_dense().tolist() == [[2, 0, 0], [0, 0, 5], [0, 0, 0]]
+    assert repeated().resize_as_sparse_(torch.zeros(4, 4).to_sparse()).shape == (4, 4)
+    with pytest.raises(RuntimeError, match="only grow"):
+        repeated().sparse_resize_((1, 3), 2, 0)
+    cleared = repeated().sparse_resize_and_clear_((1, 5), 1, 1)
+    assert (cleared.shape, cleared._indices().shape, cleared._values().shape) == ((1, 5), (1, 0), (0, 5))
