@@ -75,7 +75,7 @@ template <class T>
 void move_run(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t count) {
   constexpr int64_t size = sizeof(T);
   if (to_stride == size && from_stride == size) {
-    std::memmove(to, from, count * size);
+    move_bytes(to, from, count * size);
   } else if (to_stride == size && from_stride == 0) {
     const T value = load<T>(from);
 #pragma GCC unroll 4
@@ -167,6 +167,22 @@ void cast_rare(char* to, DType to_dtype, const char* from, DType from_dtype) {
 }
 
 }  // namespace
+
+void move_bytes(void* to, const void* from, int64_t count) {
+  // Above about 2 KiB the GNU C library uses `rep movsb`, which on AMD CPUs is ten times slower if the destination is
+  // a few bytes further into its page than the source. Shorter pieces avoid that.
+  constexpr int64_t kPiece = 2048;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
+  int64_t done = 0;
+  if (ahead % 4096 - 1 < 63 && ahead >= static_cast<uintptr_t>(count)) {
+    for (; count - done > kPiece; done += kPiece) {
+      int64_t piece = kPiece;
+      asm("" : "+r"(piece));  // a known size would be inlined as `rep movs` again
+      std::memmove(static_cast<char*>(to) + done, static_cast<const char*>(from) + done, piece);
+    }
+  }
+  std::memmove(static_cast<char*>(to) + done, static_cast<const char*>(from) + done, count - done);
+}
 
 void cast_run(void* to_bytes, DType to_dtype, int64_t to_stride, const void* from_bytes, DType from_dtype,
               int64_t from_stride, int64_t count) {

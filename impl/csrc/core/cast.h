@@ -5,6 +5,9 @@
 
 namespace tt {
 
+// Like memmove.
+void move_bytes(void* to, const void* from, int64_t count);
+
 // Strides are in bytes.
 void cast_run(void* to, DType to_dtype, int64_t to_stride, const void* from, DType from_dtype, int64_t from_stride,
               int64_t count);

@@ -14,6 +14,7 @@ constexpr int kMaxPorts = 6;
 constexpr int64_t kBufferBytes = 4096;
 // Runs shorter than this are gathered several at a time, as a call for each would cost more than the copy.
 constexpr int64_t kShortRun = 48;
+constexpr int64_t kShortestHeldRun = 32;
 // An element that is broadcast along a run is spread over this much of a buffer, which the run then reads repeatedly.
 constexpr int64_t kSpreadBytes = 1024;
 
@@ -103,6 +104,15 @@ struct Mapping {
       loop(arguments, n);
       if (!direct[0]) ports[0].write(data[0] + done * steps[0], steps[0], buffers[0], n);
     }
+  }
+
+  // A loop that takes each run as it lies in memory, if one input has a single element along it. Otherwise null.
+  Loop holding(const StridedLoop& walk) const {
+    if (count != 3 || walk.run_length() < kShortestHeldRun) return nullptr;
+    const int held = walk.step(1) == 0 ? 1 : 2;
+    for (int k = 0; k < count; ++k)
+      if (!ports[k].is_direct(k == held ? itemsize(ports[k].stored) : walk.step(k))) return nullptr;
+    return walk.step(held) == 0 ? holding_loop(loop, held - 1) : nullptr;
   }
 
   // Runs this short take less time to gather than to call the loop for. That holds longer if nothing is truly gathered.
@@ -291,7 +301,14 @@ void map_elements(Loop loop, const Tensor& out, DType writes, Tensors inputs, DT
   for (const Tensor& input : inputs) operands.push_back(loop_operand(input, out.sizes()));
   const StridedLoop walk(out.sizes(), operands);
   const Unlocked unlocked(total, inputs, out);
-  if (mapping.suits_gathering(walk)) {
+  if (const Loop holding = mapping.holding(walk)) {
+    parallel_for(total, grain, [&](int64_t begin, int64_t end) {
+      walk.for_each_run(begin, end, [holding](char* const* data, const int64_t*, int64_t n) {
+        void* const arguments[] = {data[0], data[1], data[2]};
+        holding(arguments, n);
+      });
+    });
+  } else if (mapping.suits_gathering(walk)) {
     parallel_for(total / walk.run_length(), grain / walk.run_length(),
                  [&](int64_t begin, int64_t end) { mapping.run_across(walk, begin, end); });
   } else {

@@ -9,6 +9,7 @@ struct LoopTable {
   struct Entry {
     const char* name;
     Loop for_float, for_double;
+    Loop holding[2][2] = {};  // by whether it is for doubles, and by the input that is held
   };
   const Entry *begin, *end;
 };

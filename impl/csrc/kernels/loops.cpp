@@ -15,4 +15,12 @@ Loop tuned_loop(std::string_view name, bool is_double) {
   return nullptr;
 }
 
+Loop holding_loop(Loop loop, int input) {
+  const LoopTable& table = tuned<ElementwiseKernels>();
+  for (auto* entry = table.begin; entry != table.end; ++entry) {
+    if (loop == entry->for_float || loop == entry->for_double) return entry->holding[loop == entry->for_double][input];
+  }
+  return nullptr;
+}
+
 }  // namespace tt

@@ -15,4 +15,7 @@ using Loop = void (*)(void* const* data, int64_t n);
 // Null if the op has no tuned loop. kernels/loop_tables.h says where names and operands are listed.
 Loop tuned_loop(std::string_view name, bool is_double);
 
+// The twin of a loop of two inputs in which input 0 or 1 is a single element, held for all n. Null if it has none.
+Loop holding_loop(Loop loop, int input);
+
 }  // namespace tt

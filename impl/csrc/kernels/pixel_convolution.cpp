@@ -21,7 +21,8 @@ void convolve_pixels(const ImageConvolution<T>& c, const T* weight, const T* bia
   const int64_t block = channels_at_a_time(inputs, taps);
   const int64_t cached = std::max<int64_t>(panel_cache_bytes() / 2 / (block * taps * width * sizeof(T)), 1);
   const int64_t band = even_block(panels, cached) * width, bands = divide_up(outputs, band);
-  const ImageBoxes boxes(c.batch, c.output.height, c.output.width, 192, 128);
+  // With few channels a box is small, and a taller one turns fewer rows twice.
+  const ImageBoxes boxes(c.batch, c.output.height, c.output.width, inputs < 16 ? 512 : 192, 128);
   const ImageBox largest = boxes[0];
   const GridStrides strides = GridStrides::of(c.source_of(largest), inputs < 16 ? inputs : pixel_stride<T>(inputs));
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/cast.h"
 #include "core/parallel.h"
 
 namespace tt {
@@ -49,7 +50,7 @@ void pick_blocks(const Taps& taps, const char* from, char* to, int64_t outer, in
       char* target = to + row * outputs * bytes;
       const auto pick = [=](int64_t j) { std::memcpy(target + j * bytes, line + sources[j] * bytes, bytes); };
       for (int64_t j = 0; j < run; ++j) pick(j);
-      if (length) std::memcpy(target + run * bytes, line + sources[run] * bytes, length * bytes);
+      if (length) move_bytes(target + run * bytes, line + sources[run] * bytes, length * bytes);
       for (int64_t j = run + length; j < outputs; ++j) pick(j);
     }
   });

@@ -58,6 +58,14 @@ Taps border_taps(std::string_view mode, int64_t length, int64_t before, int64_t 
   return {length, std::move(sources)};
 }
 
+// A table for a few long rows would cost more than the rows do, so their borders are made from their ends alone.
+Tensor pad_long_rows(const Tensor& input, int64_t before, int64_t after, int64_t reach, std::string_view mode) {
+  const Tensor ends = call("cat", TensorList{narrow(input, -1, 0, reach), narrow(input, -1, -reach, reach)}, -1);
+  const Tensor padded = resample("PadBackward0", ends, {border_taps(mode, 2 * reach, before, after)});
+  return call("cat", TensorList{narrow(padded, -1, 0, before), input, narrow(padded, -1, before + 2 * reach, after)},
+              -1);
+}
+
 Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::optional<double> value) {
   if (mode == "constant") return pad_constant(input, pad, value.value_or(0));
   check_amounts(input, pad);
@@ -74,6 +82,9 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::opt
             input.sizes());
   }
   if (!wraps) require_dtype("pad", input.dtype(), kNumbers);
+  const int64_t length = input.size(-1), reach = std::max(pad[0], pad[1]) + 1;
+  if (rank == 1 && std::min(pad[0], pad[1]) >= 0 && length >= 2048 && reach < length / 4 && input.numel() / length < 64)
+    return pad_long_rows(input, pad[0], pad[1], reach, mode);
   std::vector<Taps> maps;
   for (int64_t i = 0; i < rank; ++i) maps.push_back(border_taps(mode, input.size(-1 - i), pad[2 * i], pad[2 * i + 1]));
   require(wraps || std::any_of(maps.begin(), maps.end(), [](const Taps& taps) { return taps.outputs() > 0; }),

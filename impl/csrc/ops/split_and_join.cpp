@@ -1,7 +1,6 @@
 // Cutting a tensor into views along a dimension, and joining tensors along one.
-#include <cstring>
-
 #include "autograd/views.h"
+#include "core/cast.h"
 #include "core/map.h"
 #include "core/parallel.h"
 #include "ops/pointwise.h"
@@ -35,7 +34,7 @@ bool join_rows(const Tensor& result, const TensorList& tensors, int64_t dim) {
     for (int64_t row = begin / width, start = row * width; start < end; ++row) {
       for (const Part& part : parts) {
         const int64_t first = std::max(start, begin), last = std::min(start + part.width, end);
-        if (first < last) std::memcpy(out + first, part.data + row * part.width + (first - start), last - first);
+        if (first < last) move_bytes(out + first, part.data + row * part.width + (first - start), last - first);
         start += part.width;
       }
     }

@@ -36,10 +36,10 @@ TT_INLINE V gelu_gate(V x) {
 }
 
 constexpr LoopTable::Entry kEntries[] = {
-    entry("add", [](auto a, auto b) { return a + b; }),
-    entry("sub", [](auto a, auto b) { return a - b; }),
-    entry("mul", [](auto a, auto b) { return a * b; }),
-    entry("div", [](auto a, auto b) { return a / b; }),
+    holding_entry("add", [](auto a, auto b) { return a + b; }),
+    holding_entry("sub", [](auto a, auto b) { return a - b; }),
+    holding_entry("mul", [](auto a, auto b) { return a * b; }),
+    holding_entry("div", [](auto a, auto b) { return a / b; }),
     entry("add_scaled", [](auto a, auto b, auto factor) { return fused(b, factor, a); }),
     entry("addcmul", [](auto a, auto b, auto c, auto value) { return fused(value * b, c, a); }),
     entry("addcdiv", [](auto a, auto b, auto c, auto value) { return a + value * b / c; }),

@@ -43,6 +43,27 @@ constexpr LoopTable::Entry entry(const char* name, Formula formula) {
   }
 }
 
+template <class T, class Formula, int Held>
+[[gnu::flatten]] void run_holding(void* const* data, int64_t n) {
+  T* const output = static_cast<T*>(data[0]);
+  const T* const input = static_cast<const T*>(data[2 - Held]);
+  const Vec<T> held = splat(*static_cast<const T*>(data[1 + Held]));
+  for_each_vector<T>(n, [&](int64_t i, int64_t count) {
+    const Vec<T> x = load(input + i, count);
+    store(output + i, Held ? Formula{}(x, held) : Formula{}(held, x), count);
+  });
+}
+
+// The same for a formula of two inputs that is so cheap that spreading a broadcast element would double its time.
+template <class Formula>
+constexpr LoopTable::Entry holding_entry(const char* name, Formula) {
+  return {name,
+          run<float, Formula, 0, 1>,
+          run<double, Formula, 0, 1>,
+          {{run_holding<float, Formula, 0>, run_holding<float, Formula, 1>},
+           {run_holding<double, Formula, 0>, run_holding<double, Formula, 1>}}};
+}
+
 // The same for a formula that serves floats only.
 template <class Formula, int... Input>
 constexpr LoopTable::Entry float_entry(const char* name, Formula formula) {
