@@ -28,7 +28,8 @@ def read(path: Path) -> bytes | None:
         content = path.read_bytes()
     except OSError:
         return None
-    return content[4:] if content[:4] == _checksum(content[4:]) and len(content) > 4 else None
+    payload = content[4:]
+    return payload if payload and content[:4] == _checksum(payload) else None
 
 
 def write(path: Path, payload: bytes) -> None:

@@ -43,6 +43,7 @@ class Reference:
         self._used: dict[str, bytes] = {}
         self._missed = False
         self._fresh = True
+        self._tables: dict[str, Any] = {}
 
     def close(self) -> None:
         self._worker.close()
@@ -62,7 +63,14 @@ class Reference:
         return str(self._worker.info["python"]) if self._worker.spec.python else platform.python_version()
 
     def exported(self, address: str, *args: Any) -> Any:
-        """See `Context.exported`."""
+        """See `Context.exported`. An export without arguments is a table that many ids read, so it stays in memory."""
+        if args:
+            return self._export(address, args)
+        if address not in self._tables:
+            self._tables[address] = self._export(address, ())
+        return self._tables[address]
+
+    def _export(self, address: str, args: tuple[Any, ...]) -> Any:
         module = address.partition(":")[0]
         source = _source_digest(module, "torchtwin_oracle.capture")
         path = cache.folder() / "exports" / self.version / f"{module}-{source}" / cache.digest(address, repr(args))

@@ -111,6 +111,10 @@ def _is_adapter(value: Any) -> bool:
 
 
 class _PyTorch(Adapter):
+    def reset(self) -> None:
+        sys.tracebacklimit = 0  # or each `manual_seed` formats the call stack, once for each kind of GPU
+        super().reset()
+
     def package(self, name: str) -> Any:
         if name in SILENCED and name not in sys.modules and is_installed(name):
             import_companion(name)

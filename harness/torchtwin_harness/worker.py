@@ -215,7 +215,7 @@ class Worker:
                     raise _Lost("timeout", "no answer in time")
                 if _memory_share(self._pid or self._process.pid) > _MEMORY_SHARE:
                     raise _Lost("crash", f"it took more than {_MEMORY_SHARE:.0%} of the machine's memory")
-        payload = bytes(received[size:end])
+        payload = bytes(memoryview(received)[size:end])
         del received[:end]
         return payload
 

@@ -22,6 +22,7 @@ from ..capture import Uncapturable, capture
 _NOT_PUBLIC = re.compile(r"^_(?!_)|^torch\.|_backward|^sparse\.|^jiterator|^slice$")
 _BY_NAME = {op.full_name: op for op in op_db}
 _BULKY = 40_000  # elements
+_VAST = 2**22  # elements; an error input of more is refused for its size, so one element can stand for all
 _SKIMMED, _KEPT = 120, 16  # of an entry's samples, when not all are asked for
 
 
@@ -63,7 +64,11 @@ def errors(name: str) -> list[tuple[Any, ...]]:
     """The inputs that the entry must refuse, in the form of `samples`."""
     op = _BY_NAME[name]
     _seed()
-    return list(_captured(None, [error.sample_input for error in op.error_inputs_func(op, "cpu")]))
+    drawn = [error.sample_input for error in op.error_inputs_func(op, "cpu")]
+    for sample in drawn:
+        if isinstance(sample.input, torch.Tensor) and sample.input.numel() > _VAST:
+            sample.input = sample.input.new_ones(()).expand_as(sample.input)
+    return list(_captured(None, drawn))
 
 
 def _seed() -> None:
