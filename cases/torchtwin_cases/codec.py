@@ -25,7 +25,7 @@ _ELEMENTS = 2**28
 
 _FORMATS: dict[str, dict[str, Any]] = {
     "case": {"id": str, "case": Case},
-    "recording": {"case": Case, "expected": Outcome, "reruns": list[Outcome | None]},
+    "recording": {"case": Case, "expected": Outcome, "reruns": dict[str, list[Outcome | None]]},
     "export": {
         **{"seed": int, "depth": str, "torch": str, "python": str},
         **{"files": dict[str, str], "not_run": dict[str, str], "names": dict[str, list[str]]},

@@ -18,8 +18,8 @@ Expr = Any
 class Rule:
     """How an observation is judged; docs/judging.md has the table.
 
-    `kind` is `exact`, `elementwise`, `special`, `reduction`, `solver`, `trajectory`, `metadata` (values are not read)
-    or `growth` (the two sides must agree on whether a number exceeds `bound`).
+    `kind` is `exact`, `elementwise`, `special`, `tail`, `reduction`, `solver`, `trajectory`, `metadata` (values are not
+    read) or `growth` (the two sides must agree on whether a number exceeds `bound`).
     """
 
     kind: str = "elementwise"

@@ -16,7 +16,7 @@ from .program import Assign, Attr, Delete, Operator, Probe, Rule, Var
 from .suite import Case
 from .tensors import Data, Recipe, TensorValue, carrier, dense_strides
 
-_RULES = ("exact", "elementwise", "special", "reduction", "solver", "trajectory", "metadata", "growth")
+_RULES = ("exact", "elementwise", "special", "tail", "reduction", "solver", "trajectory", "metadata", "growth")
 _EXPECTATIONS = ("runs", "refused", "tentative")
 _ENDS = ("done", "raised", "unsupported", "crash", "timeout")
 _CARRIERS = {np.dtype(code).name: np.dtype(code).itemsize for code in "?bhiqBHIQefdFD"}

@@ -7,6 +7,7 @@ import pickle
 import random
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,10 +66,14 @@ class Checker:
         """Confirm and shrink the next finding of each name as if it were the first."""
         self._shrunk.clear()
 
-    def check(self, id: str, seconds: float | None = None) -> Checked:
-        """With `seconds`, run a random sample of the id's cases: at least one, and as many as fit."""
+    def check(self, id: str, seconds: float | None = None, only: Sequence[Case] | None = None) -> Checked:
+        """With `seconds`, run a random sample of the id's cases: at least one, and as many as fit.
+
+        With `only`, run just those of its cases.
+        """
         start = time.monotonic()
-        with self.source.open(id) as cases:
+        with self.source.open(id) as listed:
+            cases = listed if only is None else list(only)
             ran = self.bench.run(cases) if seconds is None else self._sample(id, cases, start + seconds)
             trials = [trial for trial in ran if trial.verdict.status != "discarded"]
             found, fleeting = self._findings(id, trials), ""

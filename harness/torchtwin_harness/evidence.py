@@ -15,7 +15,8 @@ from torchtwin_reports import Accuracy, Comparison, Trajectory, compare_arrays
 
 from . import numerics
 from .examples import operands
-from .judge import as_tensor, at
+from .margins import Margins, Spot
+from .snapshots import as_tensor, at
 from .trials import Bench, Trial
 from .wording import describe, place
 
@@ -69,7 +70,7 @@ def accuracy(trial: Trial, bench: Bench) -> Accuracy | None:
         return None
     if sides[0].shape != sides[1].shape or sides[0].dtype != sides[1].dtype:
         return None
-    precise = bench.judge(trial.case, trial.expected).precise(index, path, sides[1])
+    precise = Margins(trial.case, bench.ask).precise(Spot(sides[1], index, path, trial.case.rule))
     if precise is None:
         return None
     with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ from torchtwin_cases.tensors import Data
 from torchtwin_cases.verdict import Verdict
 from torchtwin_reports import Example
 
-from .judge import as_tensor
+from .snapshots import as_tensor
 from .tolerances import POINTWISE
 from .trials import Trial
 

@@ -7,23 +7,31 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from torchtwin_cases import codec
-from torchtwin_cases.observations import Outcome, Raised
+from torchtwin_cases.observations import Observation, Outcome, Raised
 from torchtwin_cases.program import Program
 from torchtwin_cases.suite import Case
 from torchtwin_reports.storage import replace_files
 
-from . import cache, reruns, wire
+from . import cache, wire
 from .errors import CannotRun
-from .judge import is_audited, is_discarded
+from .judge import is_discarded
+from .margins import Margins
+from .reruns import RERUNS
 from .settings import Settings
+from .snapshots import tensors
 from .sources import Source
 
 INDEX = "index.json"
 NAMES = "torchtwin_oracle.namespaces:public_names"
+
+_Reruns = dict[str, list[Outcome | None]]
 
 _EXPANDED_BYTES = 2**29  # of one id's recordings
 _UNRECORDED = wire.pack_outcome(Outcome(end="unsupported", error=Raised(("Unsupported",), "no answer was recorded")))
@@ -33,25 +41,18 @@ def record(source: Source, folder: Path, advance: Callable[[], None]) -> int:
     """Write the selected ids, and the index last. Return the number of cases."""
     files, total = {}, 0
 
-    def ask(programs: list[Program | None], timeout: float | None) -> list[Outcome | None]:
-        packed = [wire.pack(program) for program in programs if program]
-        answers = iter(source.answers.run_packed(packed, [timeout] * len(packed)))
-        return [wire.unpack_outcome(next(answers)) if program else None for program in programs]
+    def ask(program: Program, timeout: float | None) -> Outcome:
+        return wire.unpack_outcome(source.answers.run_packed([wire.pack(program)], [timeout])[0])
 
     for id in source.selected():
         lines = []
         with source.open(id) as cases:
             # A case with a readback needs the reference to read what the target wrote.
             for case in (case for case in cases if not case.readback):
-                [expected] = ask([case.reference or case.program], case.timeout)
-                if expected and not is_discarded(case, expected):
-                    precise, *rearranged = ask(_reruns(case), case.timeout) if expected.end == "done" else [None]
-                    # A rerun that gives the same answer, as most do, is not stored.
-                    rearranged = [
-                        None if _same_values(other, expected) and not is_audited(case) else other
-                        for other in rearranged
-                    ]
-                    lines.append(codec.dumps("recording", case=case, expected=expected, reruns=[precise, *rearranged]))
+                expected = ask(case.reference or case.program, case.timeout)
+                if not is_discarded(case, expected):
+                    reruns = _telling_reruns(Margins(case, partial(ask, timeout=case.timeout)), expected)
+                    lines.append(codec.dumps("recording", case=case, expected=expected, reruns=reruns))
         if lines:
             files[id] = f"{id.partition('/')[0]}/{cache.digest(id)}.jsonl.gz"
             replace_files({folder / files[id]: gzip.compress("\n".join(lines).encode(), 3, mtime=0)})
@@ -64,15 +65,24 @@ def record(source: Source, folder: Path, advance: Callable[[], None]) -> int:
     return total
 
 
-def _reruns(case: Case) -> list[Program | None]:
-    return [reruns.widened(case.reference or case.program), *reruns.rearranged(case)]
+def _telling_reruns(margins: Margins, expected: Outcome) -> _Reruns:
+    """The outcomes of the reruns that can change a verdict. Most cannot, and would make an export many times larger."""
+    if expected.end in ("crash", "timeout"):
+        return {}
+    with np.errstate(all="ignore"):
+        names = sorted({*margins.widening_reruns(expected), "gradient_check", "second_gradient_check"})
+    reruns: _Reruns = {name: [*margins.rerun(name)] for name in names}
+    for name in ("rearranged", "without_out", "repeated") if expected.end == "done" else ("repeated",):
+        reruns[name] = [None if _says_the_same(other, expected) else other for other in margins.rerun(name)]
+    return {name: outcomes for name, outcomes in reruns.items() if any(outcomes)}
 
 
-def _same_values(first: Outcome | None, second: Outcome) -> bool:
-    def values(outcome: Outcome) -> list[Any]:
-        return [getattr(seen.value, "data", seen.value) for seen in outcome.observations]
+def _says_the_same(first: Outcome, second: Outcome) -> bool:
+    def values(seen: Observation) -> Any:
+        return [(path, tensor.shape, tensor.data) for path, tensor in tensors(seen.value)] or seen.value
 
-    return first is not None and values(first) == values(second)
+    ends = [(outcome.end, outcome.error and outcome.error.types) for outcome in (first, second)]
+    return ends[0] == ends[1] and all(values(a) == values(b) for a, b in zip(first.observations, second.observations))
 
 
 def _expanded(path: Path) -> bytes:
@@ -100,7 +110,7 @@ class RecordedSource(Source):
         self.not_run = self._index["not_run"]
         self.listed = list(self._index["files"])
         self._answers: dict[bytes, bytes] = {}
-        self._cases: list[tuple[Case, list[Outcome | None]]] = []
+        self._cases: list[tuple[Case, _Reruns]] = []
 
     @property
     def answers(self) -> RecordedSource:
@@ -133,8 +143,9 @@ class RecordedSource(Source):
     def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
         if any(program not in self._answers for program in programs):  # most ids never need a rerun
             while self._cases:
-                case, outcomes = self._cases.pop()
-                for program, outcome in zip(_reruns(case), outcomes):
-                    if program and outcome:
-                        self._answers.setdefault(wire.pack(program), wire.pack_outcome(outcome))
+                case, reruns = self._cases.pop()
+                for name in reruns.keys() & RERUNS.keys():
+                    for program, outcome in zip(RERUNS[name](case), reruns[name]):
+                        if outcome:
+                            self._answers.setdefault(wire.pack(program), wire.pack_outcome(outcome))
         return [self._answers.get(program, _UNRECORDED) for program in programs]

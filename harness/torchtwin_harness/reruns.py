@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ from torchtwin_cases.program import (
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, Recipe, dense_strides, rounded
 
-from .tolerances import POINTWISE, real_dtype
+from .tolerances import EPS, POINTWISE, real_dtype
 
 _WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
 # Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
@@ -37,6 +37,10 @@ _DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|(?!Parameter|Pairwi
 # A dropout mask is the same in every dtype.
 _MASKS = re.compile(r"^nn\.functional\..*(dropout|attention)")
 _LONG = 64  # elements, enough for PyTorch's widest vector loop
+
+
+def _own(case: Case) -> Program:
+    return case.reference or case.program
 
 
 def _names(program: Program) -> list[str]:
@@ -64,7 +68,7 @@ def widened(program: Program) -> Program | None:
     return Program((Let(None, Call(Lib("set_default_dtype"), (Lib("float64"),))), *rewrite(program, widen).steps))
 
 
-def nudged(program: Program, factors: tuple[float, ...] = (0.99, 0.97, 0.93)) -> list[Program]:
+def _nudged(program: Program, factors: Iterable[float]) -> list[Program]:
     """The program with its floats a little smaller, so that it rounds otherwise."""
 
     def nudge(data: Data, factor: float) -> Data:
@@ -73,6 +77,16 @@ def nudged(program: Program, factors: tuple[float, ...] = (0.99, 0.97, 0.93)) ->
         return replace(data, storage=rounded(data.flat() * factor, data.dtype).tobytes())
 
     return [map_tensors(program, partial(nudge, factor=factor)) for factor in factors]
+
+
+def _nudged_pairs(case: Case) -> list[Program]:
+    """Each nudged program, followed by its wider form."""
+    pairs = [(program, widened(program)) for program in _nudged(_own(case), (0.99, 0.97, 0.93))]
+    return [program for narrow, wide in pairs if wide for program in (narrow, wide)]
+
+
+def _jittered(case: Case, dtype: str) -> list[Program]:
+    return _nudged(_own(case), (1 - steps * EPS[dtype] for steps in (1, 2, 3)))
 
 
 def repeated(program: Program) -> list[Program]:
@@ -118,7 +132,7 @@ def gradient_check(case: Case, second: bool) -> Program | None:
 
 def rearranged(case: Case) -> list[Program]:
     """Programs to which a sound reference gives the same values, or for longer inputs values that start the same."""
-    program = case.reference or case.program
+    program = _own(case)
     # A kernel may read past the end of an input that is strided, or whose shape it should have refused.
     fences = [partial(_fenced, fence=fence, always="bad_shape" in case.axes) for fence in (-100, 100)]
     if not case.layout_free:
@@ -148,3 +162,21 @@ def _lengthened(data: Data) -> Data:
     values = data.array().reshape(-1)
     longer = np.resize(values, len(values) + _LONG) if len(values) else values
     return Data.of(longer, data.dtype, requires_grad=data.requires_grad)
+
+
+def _if_any(program: Program | None) -> list[Program]:
+    return [program] if program else []
+
+
+#: Every rerun of a case, by the name under which an export holds its outcomes.
+RERUNS: dict[str, Callable[[Case], list[Program]]] = {
+    "widened": lambda case: _if_any(None if case.readback else widened(_own(case))),
+    "nudged": _nudged_pairs,
+    "jittered_float32": partial(_jittered, dtype="float32"),
+    "jittered_float64": partial(_jittered, dtype="float64"),
+    "rearranged": rearranged,
+    "repeated": lambda case: repeated(_own(case)),
+    "without_out": lambda case: _if_any(without_out(case)),
+    "gradient_check": lambda case: _if_any(gradient_check(case, second=False)),
+    "second_gradient_check": lambda case: _if_any(gradient_check(case, second=True)),
+}

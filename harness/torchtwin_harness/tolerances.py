@@ -14,13 +14,14 @@ SMALLEST = {"float16": 2.0**-24, "bfloat16": 2.0**-133, "float32": 2.0**-149, "f
 RELATIVE = {
     "elementwise": {"float16": 1e-3, "bfloat16": 1.6e-2, "float32": 1.3e-6, "float64": 1e-12},
     "special": {"float16": 1e-3, "bfloat16": 1.6e-2, "float32": 1.3e-6, "float64": 1e-9},
+    "tail": {"float16": 4e-3, "bfloat16": 3.2e-2, "float32": 5e-5, "float64": 1e-9},
     "reduction": {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1.3e-6, "float64": 1e-12},
     "solver": {"float16": 4e-3, "bfloat16": 3.2e-2, "float32": 5e-5, "float64": 1e-9},
     "trajectory": {"float16": 4e-3, "bfloat16": 3.2e-2, "float32": 2e-5, "float64": 1e-10},
 }
 
 #: The kinds in which an element's error has nothing to do with its neighbours'.
-POINTWISE = ("elementwise", "special")
+POINTWISE = ("elementwise", "special", "tail")
 
 # No wider type can acquit a float64 result, so its unit of rounding error is this many times eps.
 _FLOAT64_ROOM = 64
@@ -48,6 +49,8 @@ def tolerance(rule: Rule, dtype: str, largest: float, inputs: float, terms: int)
         absolute = min(8 * unit * inputs, 1e-12 if row == "float64" else 1e-5)
     elif rule.kind == "special":
         absolute = min(8 * RELATIVE["special"]["float32"] * inputs, 1e-5) * (1e-5 if row == "float64" else 1)
+    elif rule.kind == "tail":
+        absolute = 1024 * SMALLEST[row] / EPS[row]  # near the least normal number, an exponential may underflow early
     elif rule.kind == "reduction":
         absolute = unit * (8 + 2 * math.sqrt(rule.terms or terms)) * max(largest, inputs) + 2 * EPS[row] * largest
     elif rule.kind == "solver":

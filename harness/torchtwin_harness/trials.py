@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -15,7 +15,8 @@ from torchtwin_cases.suite import Case
 from torchtwin_cases.verdict import Verdict
 
 from . import reruns, wire
-from .judge import DISCARDED, PASS, Judge, as_tensor, is_audited, is_discarded
+from .judge import DISCARDED, PASS, Judge, is_audited, is_discarded
+from .snapshots import as_tensor
 from .worker import Worker
 
 _NOT_RUN = wire.pack_outcome(Outcome(end="unsupported"))
@@ -96,31 +97,38 @@ class Bench:
         if expected == actual and wire.is_done(expected) and not is_audited(case):
             return Trial(case, PASS, (expected, actual))
         judge = self.judge(case, wire.unpack_outcome(expected))
-        verdict = judge.verdict(wire.unpack_outcome(actual))
-        if verdict.status == "diverge" and not case.readback and (fault := self._own_fault(judge, verdict)):
+        verdict = judge.verdict(outcome := wire.unpack_outcome(actual))
+        if verdict.status == "diverge" and not case.readback and (fault := self._own_fault(judge, verdict, outcome)):
             verdict = Verdict("invalid", "inconsistent", f"the reference {fault}")
         return Trial(case, verdict, (expected, actual))
 
-    def _own_fault(self, judge: Judge, verdict: Verdict) -> str:
+    def _own_fault(self, judge: Judge, verdict: Verdict, actual: Outcome) -> str:
         """How the reference differs from itself where the target differs from it, if it does."""
-        case = judge.case
+        case, rerun = judge.case, judge.margins.rerun
         strict = Judge(case, judge.expected, lambda program: Outcome())  # with no rerun to acquit it
 
-        def difference(program: Program | None) -> str:
-            own = strict.verdict(self.ask(program)) if program else PASS
+        def difference(outcome: Outcome) -> str:
+            own = strict.verdict(outcome)
             alike = (own.symptom, own.observation) == (verdict.symptom, verdict.observation)
             return own.message if alike or own.status == "crash" else ""
 
-        if verdict.symptom in ("value", "shape") and (how := difference(reruns.without_out(case))):
-            return f"gives another result without out= ({how})"
-        check = verdict.symptom.endswith("gradient") and reruns.gradient_check(case, verdict.symptom != "gradient")
-        if check and [seen.value for seen in self.ask(check).observations] == [False]:
-            return "has a derivative that fails its own check against finite differences"
+        for plain in rerun("without_out") if verdict.symptom in ("value", "shape") else ():
+            # A target that gives neither of the reference's two answers is wrong whichever of them is right.
+            if (how := difference(plain)) and self._gives_result(case, plain, actual):
+                return f"gives another result without out= ({how})"
+        for check in rerun(f"{verdict.symptom}_check") if verdict.symptom in ("gradient", "second_gradient") else ():
+            if [seen.value for seen in check.observations] == [False]:
+                return "has a derivative that fails its own check against finite differences"
         if verdict.differing is None and verdict.symptom not in _BY_CHANCE:
             return ""
         self.reference.distrust()
-        how = next(filter(None, map(difference, reruns.repeated(case.reference or case.program))), "")
+        how = next(filter(None, map(difference, rerun("repeated"))), "")
         return how and f"differs from run to run ({how})"
+
+    def _gives_result(self, case: Case, plain: Outcome, actual: Outcome) -> bool:
+        """Whether the target's result with `out=` has the shape and the values of the reference's without."""
+        judge = self.judge(replace(case, reference=reruns.without_out(case)), plain)
+        return judge.verdict(Outcome(actual.observations[:1])).symptom not in ("value", "shape")
 
     def _read_back(self, readback: Program, packed: bytes) -> bytes:
         bindings = [Let(seen.label, seen.value) for seen in wire.unpack_outcome(packed).observations]

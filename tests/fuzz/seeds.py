@@ -112,7 +112,9 @@ def exports():
     outcome = run(case.program, Adapter(torch))
     facts = {"seed": 0, "depth": "quick", "torch": "2.13.0", "python": "3", "not_run": {"a": "b"}}
     yield codec.dumps("export", **facts, files={"ops/add/float32": "add.gz"}, names={"torch": ["add"]}).encode()
-    yield gzip.compress(codec.dumps("recording", case=case, expected=outcome, reruns=[outcome, None]).encode(), mtime=0)
+    yield gzip.compress(
+        codec.dumps("recording", case=case, expected=outcome, reruns={"repeated": [outcome, None]}).encode(), mtime=0
+    )
 
 
 def expectations():

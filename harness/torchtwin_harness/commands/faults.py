@@ -8,15 +8,20 @@ from contextlib import closing
 from dataclasses import replace
 from statistics import median
 
+from torchtwin_cases.suite import Case
 from torchtwin_reports import Finding
 from torchtwin_reports.text import one_line, percent
 
 from ..checker import Checker
 from ..errors import CannotRun
-from ..planted import Fault, catalogue
+from ..planted import Fault, catalogue, runs
+from ..sources import Source
+from ..trials import Bench
+from ..worker import Worker
 from . import options
 
 _GOAL = 0.98
+_PLANT = "torchtwin_harness.planted:plant_in_worker"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,29 +45,42 @@ def run(arguments: argparse.Namespace) -> int:
     if not faults:
         raise CannotRun(f"no fault's name or place matches {arguments.names!r}")
     settings = options.settings(arguments)
-    lengths = []
-    with closing(
-        Checker(replace(settings, target=replace(settings.target, python=settings.reference_python)))
-    ) as checker:
-        for fault in faults:
-            if finding := hunt(fault, checker):
-                lengths.append(len(finding.script.splitlines()))
-                print(one_line(f"found   {fault.name}: {finding.id}, {lengths[-1]} lines, {finding.message}", 160))
-                print(finding.script * arguments.scripts, end="", flush=True)
-            else:
-                print(f"MISSED  {fault.name}: no {' or '.join(fault.symptoms)} finding under {fault.where}")
+    settings = replace(settings, target=replace(settings.target, python=settings.reference_python))
+    lengths, groups = [], runs(faults)
+    with closing(Checker(settings)) as checker, Worker(settings.target, settings.timeout) as together:
+        for number, group in enumerate(groups, 1):
+            print(f"Run {number} of {len(groups)}, with {len(group)} planted")
+            together.prepare(_PLANT, *(fault.name for fault in group), script_import="")
+            for fault in group:
+                if finding := hunt(fault, checker, together):
+                    lengths.append(len(finding.script.splitlines()))
+                    print(one_line(f"found   {fault.name}: {finding.id}, {lengths[-1]} lines, {finding.message}", 160))
+                    print(finding.script * arguments.scripts, end="", flush=True)
+                else:
+                    print(f"MISSED  {fault.name}: no {' or '.join(fault.symptoms)} finding under {fault.where}")
     scripts = f"; the median script has {median(lengths):g} lines" if lengths else ""
     print(f"{len(lengths)} of {len(faults)} found ({percent(len(lengths), len(faults))}){scripts}")
     return int(len(lengths) < _GOAL * len(faults))
 
 
-def hunt(fault: Fault, checker: Checker) -> Finding | None:
-    """The first finding of the fault under its own name. It is planted alone, so no other can take the credit."""
+def hunt(fault: Fault, checker: Checker, together: Worker | None = None) -> Finding | None:
+    """The first finding of the fault under its own name.
+
+    `together` has it among others, and runs the cases. Those that fail there, in whatever way, run again with this
+    fault alone. So another can neither take the credit, nor hide it behind an earlier difference.
+    """
     binding = f"from torchtwin_harness.planted import plant; target = plant({fault.name!r})"
-    checker.target.prepare("torchtwin_harness.planted:plant_in_worker", fault.name, script_import=binding)
+    checker.target.prepare(_PLANT, fault.name, script_import=binding)
     checker.forget_findings()
     for id in filter(re.compile(f"(?:{fault.where})(/[^/]*)?").fullmatch, checker.source.listed):
-        for finding in checker.check(id).findings:
+        failed = None if together is None else _failing(id, checker.source, together)
+        for finding in checker.check(id, only=failed).findings if failed != [] else ():
             if finding.status != "invalid" and finding.symptom in fault.symptoms:
                 return finding
     return None
+
+
+def _failing(id: str, source: Source, target: Worker) -> list[Case]:
+    with source.open(id) as cases:
+        trials = Bench(source.answers, target).run(cases)
+    return [trial.case for trial in trials if trial.verdict.status not in ("pass", "discarded")]

@@ -6,6 +6,8 @@ No case is written for a fault: one that is missed is mended in a generator.
 from __future__ import annotations
 
 import importlib
+from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 from .fault import FAULTS, Fault
@@ -38,5 +40,14 @@ def plant(name: str) -> Any:
     return torch
 
 
-def plant_in_worker(name: str) -> None:
-    plant(name)
+def plant_in_worker(*names: str) -> None:
+    for name in names:
+        plant(name)
+
+
+def runs(faults: Iterable[Fault]) -> list[list[Fault]]:
+    """The faults in as few groups as there can be, if no group has two under one SUITE/NAME."""
+    by_name: dict[str, list[Fault]] = {}
+    for fault in faults:
+        by_name.setdefault("/".join(fault.where.split("/")[:2]), []).append(fault)
+    return [[fault for fault in group if fault] for group in zip_longest(*by_name.values())]

@@ -24,6 +24,8 @@ def fault(where: str, *symptoms: str) -> Callable[[Planter], Planter]:
     """Add a function to the catalogue under its own name. The symptom is `value` unless others are given."""
 
     def add(plant: Planter) -> Planter:
+        if plant.__name__ in FAULTS:
+            raise ValueError(f"two faults are called {plant.__name__}")
         FAULTS[plant.__name__] = Fault(plant.__name__, where, symptoms or ("value",), plant)
         return plant
 

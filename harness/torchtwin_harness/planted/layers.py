@@ -50,7 +50,7 @@ def padding_row_starts_at_random(torch: Any) -> None:
 
 
 @fault("modules/nn.BatchNorm1d")
-def batch_norm_stores_the_biased_variance(torch: Any) -> None:
+def batch_norm_layer_stores_the_biased_variance(torch: Any) -> None:
     def wrong(real: Any, x: Any, mean: Any, variance: Any, *rest: Any) -> Any:
         output = real(x, mean, variance, *rest)
         rows = x.detach().transpose(0, 1).flatten(1)

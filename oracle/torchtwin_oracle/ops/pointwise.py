@@ -59,6 +59,10 @@ class Pointwise:
             yield from self._hard(template)
             yield from self._ordinary(template)
         yield from self._sizes()
+        if traits.decays(self.path) and self.make.dtype in ("bfloat16", "float32", "float64"):
+            template = self.templates[0]
+            tails = values.like(template.tensors[0], np.array(values.tails()))
+            yield self.make.case(self._with(template, [tails]), "tail", kind="tail")
         if len(self.templates[0].tensors) > 1:
             yield from self._mixed(self.templates[0])
             yield from self._exacting_scalars(self.templates[0])

@@ -55,6 +55,10 @@ keeps_zero_sign = _names(
     """add sub rsub mul div true_divide __r(add|sub|mul|div)__ neg abs sqrt a?sinh? a?tanh? atan2 expm1 log1p erf floor
     ceil trunc round copysign fmod square reciprocal deg2rad rad2deg nextafter"""
 )
+#: They fall exponentially to zero on one side, and PyTorch keeps their leading digits there.
+decays = _names(
+    r"exp exp2 erfc sigmoid F.softplus F.logsigmoid F.silu F.mish special\.log_ndtr special\.modified_bessel_k[01]"
+)
 divides = _names("div floor_divide fmod remainder __rmod__")
 #: Their second operand is a degree, which is the length of a loop.
 is_polynomial = _names(r"special\..*_polynomial_.*")

@@ -71,6 +71,11 @@ def magnitudes(dtype: str, rng: np.random.Generator) -> list[float]:
     return _signed(*(2.0 ** (np.arange(-reach, reach) + rng.random(2 * reach))).tolist())
 
 
+def tails() -> list[float]:
+    """From where an exponential starts to be small, to where it leaves float64."""
+    return _signed(*np.geomspace(2, 740, 40).tolist())
+
+
 def _signed(*magnitudes: float) -> list[float]:
     return [sign * magnitude for magnitude in magnitudes for sign in (1, -1)]
 

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from torchtwin_cases import Builder, Case, Data, Rule, codec, torch
+
 NEG = ["-k", "^ops/neg/int(16|32)$"]
 WRONG = "return real(x) + (x == 7).to(x.dtype) if x.dtype == torchtwin.int16 else real(x)"
 
@@ -138,6 +140,28 @@ def test_an_export_runs_without_pytorch(project):
     empty_cache = os.environ | {"TORCHTWIN_CACHE": str(project.folder / "empty")}
     assert project.run("check", "--target", "wrong", "--from", "cases", env=empty_cache).returncode == 1
     assert project.counts() == project.counts("live")
+
+
+def test_an_export_acquits_what_a_live_run_acquits(project):
+    b = Builder()
+    x, y = b.let("x", Data.of([1000.0])), b.let("y", Data.of([999.0]))
+    b.observe("cancelled", torch.neg((x + y) * (x - y) - (x * x - y * y)))
+    lucky = Case(b.program(), rule=Rule("reduction"))
+    b = Builder()
+    b.observe("unwritten", torch.neg(torch.empty(4, dtype=torch.int16)))
+    (project.folder / "corpus").mkdir()
+    for name, case in {"lucky": lucky, "unwritten": Case(b.program())}.items():
+        (project.folder / f"corpus/{name}.json").write_text(codec.dumps("case", id=f"own/{name}/case", case=case))
+    chosen = ["-k", "^own/", "--corpus", "corpus"]
+    target = project.target("other", "return x * 0 + (2**-4 if x.is_floating_point() else 77)")
+    assert project.run("export", "cases", *chosen).returncode == 0
+    assert project.run("check", "--target", target, *chosen, "--out", "live").returncode == 0
+    assert project.run("check", "--target", target, "--from", "cases").returncode == 0
+    assert (
+        project.counts()
+        == project.counts("live")
+        == {"own/lucky/case": {"pass": 1}, "own/unwritten/case": {"invalid": 1}}
+    )
 
 
 def test_a_warm_cache_needs_no_pytorch_and_a_damaged_one_is_mended(project):

@@ -6,8 +6,10 @@ import torch as pytorch
 
 from torchtwin_cases import Adapter, Builder, Case, Data, Observation, Outcome, Program, Rule, TensorValue, run, torch
 from torchtwin_cases.observations import Raised, Unobserved
+from torchtwin_harness import wire
 from torchtwin_harness.judge import Judge
 from torchtwin_harness.tolerances import tolerance
+from torchtwin_harness.trials import Bench
 
 
 def tensor(values, dtype="float32", **metadata):
@@ -85,7 +87,7 @@ def test_elementwise_tolerances_are_no_looser_than_assert_close(kind, dtype, lim
     assert absolute <= limits[1]
 
 
-@pytest.mark.parametrize("kind", ["elementwise", "special", "reduction", "solver", "trajectory"])
+@pytest.mark.parametrize("kind", ["elementwise", "special", "tail", "reduction", "solver", "trajectory"])
 def test_float64_computed_in_float32_fails(kind):
     values = np.random.default_rng(0).uniform(1, 2, 8)
     assert judged(tensor(values, "float64"), tensor(values.astype("float32"), "float64"), rule=Rule(kind)) == "value"
@@ -170,3 +172,32 @@ def test_float32_may_differ_by_what_the_last_bits_of_its_inputs_do(y, error, sta
     x = b.let("x", Data.of([1.2]))
     b.observe("y", (x * x - b.let("z", Data.of([y]))).reciprocal())
     assert judged_live(b.program(), tensor([(1 + error) / (1.2 * 1.2 - y)]), rule=Rule("reduction")) == status
+
+
+@pytest.mark.parametrize(("value", "status"), [(math.erfc(6), "pass"), (0.0, "diverge")])
+def test_a_tail_is_judged_by_its_own_size(value, status):
+    b = Builder()
+    b.observe("y", torch.erfc(Data.of([6.0], "float64")))
+    assert judged_live(b.program(), tensor([value], "float64"), rule=Rule("special")) == "pass"
+    assert judged_live(b.program(), tensor([value], "float64"), rule=Rule("tail")) == status
+
+
+class Scripted:
+    """A side that answers 1 to a call with `out=`, or whatever it is told to, and 2 to any other."""
+
+    def __init__(self, with_out=1.0):
+        self.with_out, self.info = with_out, {"unobservable": frozenset()}
+
+    def distrust(self):
+        pass
+
+    def run_packed(self, programs, timeouts=None):
+        return [wire.pack_outcome(outcome(tensor([self.with_out if b"out" in each else 2.0]))) for each in programs]
+
+
+@pytest.mark.parametrize(("value", "status"), [(1.0, "pass"), (2.0, "invalid"), (3.0, "diverge")])
+def test_where_out_changes_pytorchs_answer_a_target_must_give_one_of_the_two(value, status):
+    b = Builder()
+    b.observe("y", torch.neg(Data.of([1.0]), out=Data.of([0.0])))
+    [trial] = Bench(Scripted(), Scripted(value)).run([Case(b.program(), ("out",), Rule("exact"))])
+    assert trial.verdict.status == status

@@ -9,7 +9,7 @@ from torchtwin_harness import reruns
 from torchtwin_harness.checker import Checker
 from torchtwin_harness.commands.faults import hunt
 from torchtwin_harness.errors import CannotRun
-from torchtwin_harness.planted import catalogue
+from torchtwin_harness.planted import Fault, catalogue, runs
 from torchtwin_harness.settings import Settings
 from torchtwin_harness.targets import TargetSpec
 from torchtwin_harness.worker import Worker
@@ -54,6 +54,23 @@ def test_a_fault_is_found_with_a_short_script_that_fails_only_while_it_is_there(
     with pytest.raises(CannotRun) as failure:
         run(finding.script)
     assert "AssertionError" in str(failure.value.__cause__)
+
+
+def test_the_catalogue_takes_four_runs_with_one_fault_of_a_name_in_each():
+    groups = runs(catalogue().values())
+    assert len(groups) <= 4
+    assert sorted(fault.name for group in groups for fault in group) == sorted(catalogue())
+    assert all(len({fault.where for fault in group}) == len(group) for group in groups)
+
+
+def test_a_fault_gets_no_credit_for_what_another_does(checker, python):
+    both = ("neg_subtracts_from_zero", "split_copies")
+    python.prepare("torchtwin_harness.planted:plant_in_worker", *both, script_import="")
+    try:
+        assert hunt(Fault("split_copies", "ops/neg/float32", ("zero_sign",), None), checker, python) is None
+        assert hunt(catalogue()["neg_subtracts_from_zero"], checker, python).confirmed
+    finally:
+        python.prepare("builtins:int", script_import="")
 
 
 def test_where_pytorch_fails_or_contradicts_itself_the_case_is_invalid(checker):
