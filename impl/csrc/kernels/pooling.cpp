@@ -34,9 +34,11 @@ struct Band {
 // Cuts planes into bands that, interleaved, stay in a core's cache.
 class Bands {
  public:
-  explicit Bands(const PoolShape& shape) : shape_(shape) {
+  Bands(const PoolShape& shape, int64_t lanes) : shape_(shape) {
+    if (shape.channels == 1) shape_.channels = lanes;
     while (axis_ < 2 && shape.axes[axis_].input == 1 && shape.axes[axis_].output == 1) ++axis_;
-    const int64_t wanted = divide_up(std::max(volume(shape, &PoolAxis::input), volume(shape, &PoolAxis::output)), 1024);
+    const int64_t positions = std::max(volume(shape, &PoolAxis::input), volume(shape, &PoolAxis::output));
+    const int64_t wanted = divide_up(positions * shape_.channels, 1024 * lanes);
     extent_ = divide_up(shape.axes[axis_].output, std::max<int64_t>(wanted, 1));
   }
 
@@ -59,7 +61,7 @@ class Bands {
   }
 
  private:
-  const PoolShape& shape_;
+  PoolShape shape_;
   int axis_ = 0;
   int64_t extent_;
 };
@@ -79,7 +81,7 @@ void pool_bands(T* result, const T* input, const PoolShape& shape, F pool) {
   const int64_t lanes = tuned<PoolingKernels<T>>().lanes;
   const int64_t input_plane = volume(shape, &PoolAxis::input), output_plane = volume(shape, &PoolAxis::output);
   if (output_plane == 0) return;
-  const Bands bands(shape);
+  const Bands bands(shape, lanes);
   const int64_t count = bands.count(), cost = (input_plane + output_plane) * lanes / count;
   parallel_for(divide_up(shape.planes, lanes) * count, grain_for(cost), [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
@@ -90,6 +92,22 @@ void pool_bands(T* result, const T* input, const PoolShape& shape, F pool) {
       interleave(source.data(), input + first * input_plane + band.input_begin, input_plane, planes, band.inputs);
       pool(pooled.data(), source.data(), band, at, planes);
       transpose(result + at, output_plane, pooled.data(), lanes, band.outputs, planes);
+    }
+  });
+}
+
+// Calls pool(offset in the result, image, band) for each band of each channels-last image.
+template <class T, class F>
+void pool_images(const T* input, const PoolShape& shape, F pool) {
+  const int64_t inputs = volume(shape, &PoolAxis::input), outputs = volume(shape, &PoolAxis::output);
+  if (outputs == 0) return;
+  const Bands bands(shape, tuned<PoolingKernels<T>>().lanes);
+  const int64_t count = bands.count(), cost = (inputs + outputs) * shape.channels / count;
+  parallel_for(shape.planes * count, grain_for(cost), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const Band band = bands[task % count];
+      const int64_t image = task / count;
+      pool((image * outputs + band.output_begin) * shape.channels, input + image * inputs * shape.channels, band);
     }
   });
 }
@@ -110,6 +128,14 @@ template <class T>
 void max_pool(T* result, int64_t* indices, const T* input, const PoolShape& shape) {
   using Index = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   const auto& kernels = tuned<PoolingKernels<T>>();
+  if (shape.channels > 1) {
+    return pool_images(input, shape, [&](int64_t at, const T* image, const Band& band) {
+      const int64_t n = indices ? band.outputs * shape.channels : 0;
+      Scratch<Index> places(n);
+      kernels.maximum(result + at, indices ? reinterpret_cast<T*>(places.data()) : nullptr, image, 0, band.shape);
+      if (indices) std::copy_n(places.data(), n, indices + at);
+    });
+  }
   const int64_t output_plane = volume(shape, &PoolAxis::output);
   pool_bands(result, input, shape, [&](T* pooled, const T* source, const Band& band, int64_t at, int64_t planes) {
     const int64_t n = band.outputs;
@@ -125,16 +151,25 @@ template <class T>
 void average_pool(T* result, const T* input, const PoolShape& shape) {
   if constexpr (std::is_floating_point_v<T>) {
     if (const int64_t divisor = global_divisor(shape)) {
-      const int64_t n = volume(shape, &PoolAxis::input);
-      return parallel_for(shape.planes, grain_for(n + 16), [&](int64_t begin, int64_t end) {
-        // Short planes are summed several at a time, as dot products with ones.
-        if (T ones[256]; n <= std::ssize(ones)) {
+      const int64_t n = volume(shape, &PoolAxis::input), channels = shape.channels;
+      return parallel_for(shape.planes, grain_for(n * channels + 16), [&](int64_t begin, int64_t end) {
+        if (channels > 1) {
+          std::fill(result + begin * channels, result + end * channels, T{0});
+          for (int64_t p = begin; p < end; ++p)
+            tuned<RunKernels<T>>().add_rows(result + p * channels, input + p * n * channels, n, channels, channels);
+        } else if (T ones[256]; n <= std::ssize(ones)) {
+          // Short planes are summed several at a time, as dot products with ones.
           std::fill_n(ones, n, T{1});
           tuned<TileKernels<T>>().dot_rows(result + begin, ones, 0, 1, input + begin * n, n, end - begin, n, nullptr);
         } else {
           for (int64_t p = begin; p < end; ++p) result[p] = tuned<RunKernels<T>>().sum(input + p * n, n);
         }
-        for (int64_t p = begin; p < end; ++p) result[p] /= divisor;
+        for (int64_t i = begin * channels; i < end * channels; ++i) result[i] /= divisor;
+      });
+    }
+    if (shape.channels > 1) {
+      return pool_images(input, shape, [&](int64_t at, const T* image, const Band& band) {
+        tuned<PoolingKernels<T>>().average(result + at, image, 0, band.shape);
       });
     }
   }
@@ -146,15 +181,23 @@ void average_pool(T* result, const T* input, const PoolShape& shape) {
 template <class T>
 void average_pool_backward(T* grad_input, const T* grad, const PoolShape& shape) {
   const int64_t input_plane = volume(shape, &PoolAxis::input), output_plane = volume(shape, &PoolAxis::output);
+  const auto& kernels = tuned<PoolingKernels<T>>();
+  if (const int64_t image = input_plane * shape.channels; shape.channels > 1) {
+    return parallel_for(shape.planes, grain_for(image), [&](int64_t begin, int64_t end) {
+      for (int64_t p = begin; p < end; ++p) {
+        std::fill_n(grad_input + p * image, image, T{0});
+        kernels.add_shares(grad_input + p * image, 0, grad + p * output_plane * shape.channels, shape);
+      }
+    });
+  }
   if (const int64_t divisor = global_divisor(shape); divisor || output_plane == 0) {
     return parallel_for(shape.planes, grain_for(input_plane), [&](int64_t begin, int64_t end) {
       for (int64_t p = begin; p < end; ++p)
         std::fill_n(grad_input + p * input_plane, input_plane, divisor ? grad[p] / divisor : 0);
     });
   }
-  const auto& kernels = tuned<PoolingKernels<T>>();
   const int64_t lanes = kernels.lanes;
-  const Bands bands(shape);
+  const Bands bands(shape, lanes);
   // Neighbouring bands overlap in the input, so one thread takes them in turn.
   parallel_for(divide_up(shape.planes, lanes), grain_for(input_plane * lanes), [&](int64_t begin, int64_t end) {
     for (int64_t first = begin * lanes; first < std::min(end * lanes, shape.planes); first += lanes) {

@@ -1,4 +1,4 @@
-// Pooling over the planes of a contiguous (planes, depth, height, width) array.
+// Pooling over the planes of a contiguous (planes, depth, height, width, channels) array.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +21,7 @@ struct PoolAxis {
 struct PoolShape {
   int64_t planes;
   PoolAxis axes[3];
+  int64_t channels = 1;  // more for channels-last images, each of which is then one plane
 };
 
 // T is float, double or int64_t; with float, a plane must have fewer than 2³¹ elements.
@@ -32,8 +33,8 @@ void average_pool(T* result, const T* input, const PoolShape& shape);
 template <class T>
 void average_pool_backward(T* grad_input, const T* grad, const PoolShape& shape);
 
-// These take several planes at once, interleaved so that each has a lane, which lets any windows be vectorised.
-// `input` starts at element `offset` of the planes. Indices are integers of T's size, stored in its place.
+// These take one plane, with its channels across the lanes, which lets any windows be vectorised.
+// `input` starts at position `offset` of the plane. Indices are integers of T's size, stored in its place.
 template <class T>
 struct PoolingKernels {
   int64_t lanes;

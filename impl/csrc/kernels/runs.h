@@ -12,6 +12,8 @@ template <class T>
 struct RunKernels {
   // Summed pairwise, so the error grows with the logarithm of n.
   T (*sum)(const T* data, int64_t n);
+  // The sum of each of `runs` consecutive runs of n.
+  void (*sum_each)(T* totals, const T* data, int64_t runs, int64_t n);
   // total[j] += Σᵢ data[i × row_stride + j], also in a cascade. A column's result does not depend on its neighbours.
   void (*add_rows)(T* total, const T* data, int64_t rows, int64_t columns, int64_t row_stride);
 

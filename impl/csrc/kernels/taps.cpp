@@ -95,9 +95,17 @@ void apply_taps(const Taps& taps, const T* from, T* to, int64_t outer, int64_t i
   parallel_for(outer * outputs, grain_for(inner), [&](int64_t begin, int64_t end) {
     for (int64_t line = begin, slab = begin / outputs, j = begin % outputs; line < end; ++line) {
       T* __restrict sum = to + line * inner;
-      std::fill_n(sum, inner, 0);
-      for (int64_t t = taps.starts[j]; t < taps.starts[j + 1]; ++t) {
-        const T *term = from + (slab * taps.inputs + taps.sources[t]) * inner, weight = weights[t];
+      const auto line_of = [&](int64_t t) { return from + (slab * taps.inputs + taps.sources[t]) * inner; };
+      int64_t t = taps.starts[j];
+      if (t + 2 <= taps.starts[j + 1]) {
+        const T *a = line_of(t), *b = line_of(t + 1), of_a = weights[t], of_b = weights[t + 1];
+        for (int64_t i = 0; i < inner; ++i) sum[i] = T{0} + of_a * a[i] + of_b * b[i];
+        t += 2;
+      } else {
+        std::fill_n(sum, inner, 0);
+      }
+      for (; t < taps.starts[j + 1]; ++t) {
+        const T *term = line_of(t), weight = weights[t];
         for (int64_t i = 0; i < inner; ++i) sum[i] += weight * term[i];
       }
       if (++j == outputs) j = 0, ++slab;

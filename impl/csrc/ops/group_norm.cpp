@@ -70,6 +70,32 @@ void fused_backward(const Plan& plan, Backward& b) {
   if (b.needs(2)) b.give(2, sum(grad_bias, {0}));
 }
 
+// The forward pass on channels-last images, as they lie. A group's moments are merged from those of its channels.
+template <class T>
+void normalize_pixels(const Plan& plan, T* result, T* means, T* rstds, const T* x, const T* weight, const T* bias) {
+  const int64_t channels = plan.channels(), size = plan.plane * channels;
+  const ChannelShape shape{plan.plane, channels, 1};
+  // With few images, threads share the pixels of each instead.
+  const int64_t grain = plan.batch >= 2 * num_threads() ? grain_for(size) : plan.batch;
+  parallel_for(plan.batch, grain, [&](int64_t begin, int64_t end) {
+    Scratch<T> centre(channels), scale(channels), shift(channels);
+    for (int64_t image = begin; image < end; ++image) {
+      channel_moments(centre.data(), scale.data(), x + image * size, shape);
+      for (int64_t first = 0, group = image * plan.groups; first < channels; first += plan.members, ++group) {
+        double mean = 0, variance = 0;
+        for (int64_t c = first; c < first + plan.members; ++c) mean += centre[c];
+        mean /= plan.members;
+        for (int64_t c = first; c < first + plan.members; ++c)
+          variance += scale[c] / plan.plane + (centre[c] - mean) * (centre[c] - mean);
+        means[group] = mean, rstds[group] = 1 / std::sqrt(static_cast<T>(variance / plan.members + plan.eps));
+        for (int64_t c = first; c < first + plan.members; ++c)
+          centre[c] = mean, scale[c] = weight ? weight[c] * rstds[group] : rstds[group], shift[c] = bias ? bias[c] : 0;
+      }
+      channel_map<T>(result + image * size, {x + image * size, centre.data(), scale.data(), shift.data()}, shape);
+    }
+  });
+}
+
 Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& weight, const OptionalTensor& bias,
                   double eps, bool /*cudnn_enabled*/) {
   require(input.dim() >= 2, "group_norm: the input needs a batch and channels, got shape ", input.sizes());
@@ -100,16 +126,19 @@ Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& wei
                   eps,
                   suggested_format(input.sizes(), input.strides())};
   const DType working = compute_dtype(input.dtype());
-  const Tensor x = dense(input, working), weights = dense_if_given(weight, working),
+  const bool by_pixel = plan.format != MemoryFormat::Contiguous && channels >= 16 && plan.plane >= 16;
+  const MemoryFormat format = by_pixel ? plan.format : MemoryFormat::Contiguous;
+  const Tensor x = contiguous(resolved(to(input, working)), format), weights = dense_if_given(weight, working),
                biases = dense_if_given(bias, working);
-  const Tensor result = empty(x.sizes(), working), means = zeros({plan.batch, groups}, working),
-               rstds = zeros(means.sizes(), working);
+  const Tensor result = empty_strided(x.sizes(), format_strides(x.sizes(), format), working),
+               means = zeros({plan.batch, groups}, working), rstds = zeros(means.sizes(), working);
   dispatch<kWideFloats>("group_norm", working, [&]<class T>() {
     if (x.numel() == 0) return;
     const T *xs = x.data<T>(), *gamma = data_if_given<T>(weights), *beta = data_if_given<T>(biases);
     T *mean = means.data<T>(), *rstd = rstds.data<T>(), *to = result.data<T>();
     const int64_t runs = plan.runs().channels, count = plan.members * plan.plane;
     const Unlocked unlocked(x.numel(), {x, weights, biases});
+    if (by_pixel) return normalize_pixels(plan, to, mean, rstd, xs, gamma, beta);
     Scratch<T> centre(runs), scale(runs), shift(runs);
     for_channel_blocks(plan.runs(), plan.members, [&](int64_t first, ChannelShape block) {
       const int64_t at = first * plan.plane;

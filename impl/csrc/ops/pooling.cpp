@@ -15,6 +15,23 @@ DType working_dtype(DType dtype) { return is_integer(dtype) ? DType::Int64 : com
 
 int64_t plane_size(const Dims& sizes, int64_t rank) { return count_elements(Dims(sizes.end() - rank, sizes.end())); }
 
+// How the tensors that a kernel sees are laid out. Channels-last images stay so, if their channels are worth a vector.
+struct Layout {
+  Layout(MemoryFormat wanted, const Dims& sizes, DType working)
+      : channels(wanted != MemoryFormat::Contiguous && sizes[1] >= 4 && is_in(working, kWideFloats) ? sizes[1] : 1),
+        format(channels > 1 ? wanted : MemoryFormat::Contiguous) {}
+
+  Tensor of(const Tensor& tensor, DType dtype) const {
+    return channels > 1 ? contiguous(resolved(to(tensor, dtype)), format) : dense(tensor, dtype);
+  }
+  Tensor empty(const Dims& sizes, DType dtype) const {
+    return empty_strided(sizes, format_strides(sizes, format), dtype);
+  }
+
+  int64_t channels;
+  MemoryFormat format;
+};
+
 // Which elements each output position reads.
 struct Windows {
   Windows(std::string_view op, const Tensor& input, int64_t rank)
@@ -37,9 +54,9 @@ struct Windows {
     for (int64_t i = 0; i < count; ++i) along[d][i] = window(i);
   }
 
-  PoolShape shape() const {
+  PoolShape shape(int64_t channels = 1) const {
     static constexpr PoolWindow kWhole{0, 1, 1};
-    PoolShape shape{count_elements(Dims(input.begin(), input.end() - rank)), {}};
+    PoolShape shape{count_elements(Dims(input.begin(), input.end() - rank)) / channels, {}, channels};
     for (int64_t a = 0, d = rank - 3; a < 3; ++a, ++d) {
       shape.axes[a] =
           d < 0 ? PoolAxis{1, 1, 1, &kWhole} : PoolAxis{size(d), std::ssize(along[d]), steps[d], along[d].data()};
@@ -96,13 +113,16 @@ enum Move { kGather, kAdd, kAssign };
 
 // Moves elements between full planes and pooled ones, by indices within a plane. `sizes` is the full shape.
 // A window that lies wholly in the padding has an index outside the plane, and moves nothing.
-Tensor move_by_index(Move move, const Tensor& input, const Tensor& indices, const Dims& sizes, int64_t rank) {
+Tensor move_by_index(Move move, const Tensor& input, const Tensor& indices, const Dims& sizes, int64_t rank,
+                     MemoryFormat format) {
   Recording recording(move == kAssign ? "MaxUnpoolBackward0" : "MaxPoolBackwardBackward0", {input});
   const DType working = compute_dtype(input.dtype());
-  const Tensor source = dense(input, working), places = dense(indices);
-  const Tensor result = empty(move == kGather ? indices.sizes() : sizes, working);
-  const int64_t full = plane_size(sizes, rank), pooled = plane_size(indices.sizes(), rank);
-  const int64_t planes = count_elements(Dims(sizes.begin(), sizes.end() - rank));
+  const Layout layout(format, sizes, working);
+  const Tensor source = layout.of(input, working), places = layout.of(indices, DType::Int64);
+  const Tensor result = layout.empty(move == kGather ? indices.sizes() : sizes, working);
+  const int64_t channels = layout.channels, positions = plane_size(sizes, rank);
+  const int64_t full = positions * channels, pooled = plane_size(indices.sizes(), rank) * channels;
+  const int64_t planes = count_elements(Dims(sizes.begin(), sizes.end() - rank)) / channels;
   dispatch<kWideFloats>("max_unpool", working, [&]<class T>() {
     const T* all_from = source.data<T>();
     const int64_t* all_at = places.data<int64_t>();
@@ -113,10 +133,11 @@ Tensor move_by_index(Move move, const Tensor& input, const Tensor& indices, cons
         const T* from = all_from + p * (move == kGather ? full : pooled);
         T* to = all_to + p * (move == kGather ? pooled : full);
         std::fill_n(to, move == kGather ? pooled : full, T{0});
-        for (int64_t i = 0; i < pooled; ++i) {
-          const int64_t at = all_at[p * pooled + i];
-          if (at < 0 || at >= full) [[unlikely]] {
-            require(move != kAssign, "max_unpool: index ", at, " is outside an output plane of ", full, " elements");
+        for (int64_t i = 0, c = 0; i < pooled; ++i, c = c + 1 < channels ? c + 1 : 0) {
+          const int64_t position = all_at[p * pooled + i], at = position * channels + c;
+          if (position < 0 || position >= positions) [[unlikely]] {
+            require(move != kAssign, "max_unpool: index ", position, " is outside an output plane of ", positions,
+                    " elements");
           } else if (move == kGather) {
             to[i] = from[at];
           } else {
@@ -126,50 +147,52 @@ Tensor move_by_index(Move move, const Tensor& input, const Tensor& indices, cons
       }
     });
   });
-  return recording.save(indices).finish(to(result, input.dtype()), [=](Backward& b) {
-    b.give(0, move_by_index(move == kGather ? kAdd : kGather, b.grad(), b.saved(0), sizes, rank));
+  return recording.save(indices).finish(contiguous(to(result, input.dtype()), format), [=](Backward& b) {
+    b.give(0, move_by_index(move == kGather ? kAdd : kGather, b.grad(), b.saved(0), sizes, rank, format));
   });
 }
 
-// Gives the maxima, and their indices if those are wanted. pool(result, indices, source) runs on raw memory.
+// Gives the maxima, and their indices if those are wanted. pool(result, indices, source, shape) runs on raw memory.
 template <class F>
 TensorList maxima(const Tensor& input, const Windows& windows, bool wants_indices, F pool) {
   static constexpr const char* kNodes[] = {"MaxPool2DWithIndicesBackward0", "MaxPool3DWithIndicesBackward0"};
   Recording recording(kNodes[windows.rank == 3], {input});
   DType working = working_dtype(input.dtype());
   if (working == DType::Float32 && plane_size(windows.input, windows.rank) > INT32_MAX) working = DType::Float64;
-  const Tensor source = dense(input, working), result = empty(windows.output, working);
-  Tensor indices = wants_indices || recording ? empty(windows.output, DType::Int64) : Tensor();
+  const Layout layout(windows.format, windows.input, working);
+  const Tensor source = layout.of(input, working), result = layout.empty(windows.output, working);
+  Tensor indices = wants_indices || recording ? layout.empty(windows.output, DType::Int64) : Tensor();
   dispatch<kPooled>("max_pool", working, [&]<class T>() {
     T *to = result.data<T>(), *from = source.data<T>();
     int64_t* places = indices ? indices.data<int64_t>() : nullptr;
     const Unlocked unlocked(source.numel(), {source, result}, indices);
-    pool(to, places, from);
+    pool(to, places, from, windows.shape(layout.channels));
   });
   if (wants_indices) indices = contiguous(indices, windows.format);
   const Tensor values = recording.save(indices).finish(
       contiguous(to(result, input.dtype()), windows.format),
       [sizes = windows.input, rank = windows.rank, format = windows.format](Backward& b) {
-        b.give(0, contiguous(move_by_index(kAdd, b.grad(), b.saved(0), sizes, rank), format));
+        b.give(0, move_by_index(kAdd, b.grad(), b.saved(0), sizes, rank, format));
       });
   return wants_indices ? TensorList{values, indices} : TensorList{values};
 }
 
 TensorList maxima(const Tensor& input, const Windows& windows, bool wants_indices) {
-  return maxima(input, windows, wants_indices,
-                [&]<class T>(T* to, int64_t* places, const T* from) { max_pool(to, places, from, windows.shape()); });
+  return maxima(input, windows, wants_indices, [](auto... arguments) { max_pool(arguments...); });
 }
 
 // Averaging is linear, so it and its adjoint are each other's derivatives.
 Tensor average(const Tensor& input, const Windows& windows, bool adjoint = false) {
   Recording recording(windows.rank == 3 ? "AvgPool3DBackward0" : "AvgPool2DBackward0", {input});
   const DType working = working_dtype(input.dtype());
-  const Tensor source = dense(input, working), result = empty(adjoint ? windows.input : windows.output, working);
+  const Layout layout(windows.format, windows.input, working);
+  const Tensor source = layout.of(input, working),
+               result = layout.empty(adjoint ? windows.input : windows.output, working);
   dispatch<kPooled>("avg_pool", working, [&]<class T>() {
     T *to = result.data<T>(), *from = source.data<T>();
     const Unlocked unlocked(source.numel() + result.numel(), {source, result});
-    if (!adjoint) return average_pool(to, from, windows.shape());
-    if constexpr (std::is_floating_point_v<T>) average_pool_backward(to, from, windows.shape());
+    if (!adjoint) return average_pool(to, from, windows.shape(layout.channels));
+    if constexpr (std::is_floating_point_v<T>) average_pool_backward(to, from, windows.shape(layout.channels));
   });
   const Tensor laid_out = contiguous(to(result, input.dtype()), windows.format);
   if (!recording) return laid_out;
@@ -231,9 +254,9 @@ TensorList max_from_starts(std::string_view op, const Tensor& input, const Dims&
     }
   }
   const int64_t full = plane_size(windows.input, rank), pooled = plane_size(windows.output, rank);
-  return maxima(input, windows, true, [&]<class T>(T* to, int64_t* places, const T* from) {
+  return maxima(input, windows, true, [&]<class T>(T* to, int64_t* places, const T* from, const PoolShape& whole) {
     parallel_for(planes, grain_for(8 * full), [&](int64_t begin, int64_t end) {
-      PoolShape shape = windows.shape();
+      PoolShape shape = whole;
       shape.planes = 1;
       for (int64_t p = begin; p < end; ++p) {
         for (int64_t d = 0; d < rank; ++d)
@@ -252,8 +275,8 @@ Tensor unpool(std::string_view op, const Tensor& input, const Tensor& indices, c
   require_dtype(op, input.dtype(), kFloats);
   Dims sizes(input.sizes().begin(), input.sizes().end() - windows.rank);
   sizes.append(output_size.begin(), output_size.end());
-  return contiguous(move_by_index(kAssign, input, indices, sizes, windows.rank),
-                    windows.rank == 2 ? windows.format : MemoryFormat::Contiguous);
+  return move_by_index(kAssign, input, indices, sizes, windows.rank,
+                       windows.rank == 2 ? windows.format : MemoryFormat::Contiguous);
 }
 
 const Family family([] {

@@ -50,6 +50,9 @@ void sum_middle(T* out, const In* data, int64_t outer, int64_t n, int64_t inner)
   T* const totals = pieces > 1 ? partial.data() : out;
   parallel_for(outer * pieces * bands, 2 * grain_for(std::min(n, most) * width), [&](int64_t begin, int64_t end) {
     if (inner == 1 && pieces == 1) {
+      if constexpr (std::is_floating_point_v<T>) {
+        if (n > 8) return tuned<RunKernels<T>>().sum_each(out + begin, data + begin * n, end - begin, n);
+      }
       for (int64_t o = begin; o < end; ++o) out[o] = sum_run<T>(data + o * n, n);
       return;
     }
@@ -71,6 +74,14 @@ bool is_byte(DType dtype) { return dtype == DType::Bool || dtype == DType::UInt8
 
 // Sums a contiguous tensor over each run of flagged dimensions in turn. The result's shape means nothing.
 Tensor sum_flagged(Tensor values, Dims sizes, const Dims& flags) {
+  // Long contiguous runs go first, as they leave the least for the next pass.
+  Dims trailing(flags.size(), false);
+  int64_t length = 1, kept = sizes.size();
+  for (; kept > 0 && flags[kept - 1]; --kept) trailing[kept - 1] = true, length *= sizes[kept - 1];
+  if (length >= 64 && trailing != flags) {
+    values = sum_flagged(values, sizes, trailing);
+    std::fill(sizes.begin() + kept, sizes.end(), 1);
+  }
   for (int64_t first = 0, last; first < sizes.size(); first = last + 1) {
     int64_t outer = 1, n = 1, inner = 1;
     for (last = first; last < sizes.size() && (flags[last] || sizes[last] == 1); ++last)

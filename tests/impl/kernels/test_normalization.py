@@ -63,3 +63,18 @@ def test_layer_and_its_gradients_agree_with_plain_arithmetic(name, shape, normal
     for got, wanted in zip(on_any_threads(run), (exact, *torch.autograd.grad(exact, inputs, grad.double()))):
         wanted = wanted.detach().numpy()
         np.testing.assert_allclose(got, wanted, rtol=0, atol=2e-5 * abs(wanted).max())
+
+
+@pytest.mark.parametrize(("shape", "groups"), [((1, 16, 4, 4), 1), ((5, 42, 30, 19), 7), ((2, 24, 3, 4, 5), 24)])
+def test_group_norm_of_channels_last_images_is_that_of_others(shape, groups, normal, on_any_threads):
+    x, weight, bias = normal(*shape) + 3, normal(shape[1]), normal(shape[1])
+    layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
+
+    def run(x):
+        output = F.group_norm(x.requires_grad_(), groups, weight, bias)
+        return output, *torch.autograd.grad(output.sin().sum(), x)
+
+    turned = x.contiguous(memory_format=layout)
+    assert F.group_norm(turned, groups).is_contiguous(memory_format=layout)
+    for actual, expected in zip(on_any_threads(lambda: run(turned)), run(x.double().float())):
+        np.testing.assert_allclose(actual, expected.detach(), atol=1e-5)

@@ -38,3 +38,30 @@ def test_average_pool_has_its_adjoint_as_gradient(shape, normal, on_any_threads)
     output, slope = on_any_threads(run)
     np.testing.assert_allclose(output, np.nanmean(windows(x.detach().numpy(), np.nan), -1), atol=1e-14)
     assert (slope * direction).sum() == pytest.approx((np.nanmean(windows(direction, np.nan), -1) * grad.numpy()).sum())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(2, 4, 5, 6), (1, 8, 9, 7), (3, 77, 40, 31), (2, 19, 5, 6, 7)], ids=str)
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x, n: getattr(F, f"max_pool{n}d")(x, 3, 2, 1, return_indices=True),
+        lambda x, n: (getattr(F, f"max_pool{n}d")(x.round(), 2, 1, dilation=2),),
+        lambda x, n: (getattr(F, f"avg_pool{n}d")(x, 3, 2, 1, ceil_mode=True),),
+        lambda x, n: (getattr(F, f"adaptive_avg_pool{n}d")(x, 1),),
+        lambda x, n: (
+            getattr(F, f"max_unpool{n}d")(
+                *getattr(F, f"max_pool{n}d")(x, 2, return_indices=True), 2, output_size=x.shape
+            ),
+        ),
+    ],
+)
+def test_channels_last_images_pool_like_others(pool, shape, dtype, normal, on_any_threads):
+    def run(x):
+        results = pool(x.requires_grad_(), len(shape) - 2)
+        return *results, *torch.autograd.grad(results[0].square().sum(), x)
+
+    x = normal(*shape, dtype=dtype)
+    turned = x.contiguous(memory_format=torch.channels_last if len(shape) == 4 else torch.channels_last_3d)
+    for actual, expected in zip(on_any_threads(lambda: run(turned)), run(x)):
+        torch.testing.assert_close(torch.as_tensor(actual), expected.detach())

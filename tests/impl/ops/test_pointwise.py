@@ -231,3 +231,13 @@ def test_wide_unsigned_integers_keep_their_top_bit_through_bitwise_ops(dtype):
 def test_rrelu_gives_a_contiguous_result_in_either_mode():
     x = torch.ones(3, 4).t()
     assert [torch.rrelu(x, training=mode).stride() for mode in (False, True)] == [(3, 1)] * 2
+
+
+@pytest.mark.parametrize("apply", [operator.add, operator.sub, operator.mul, operator.truediv])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [31, 32, 39, 20_001])
+def test_a_column_broadcasts_on_either_side(apply, dtype, length):
+    matrix = numpy.random.default_rng(0).normal(size=(5, length + 1)).astype(dtype)
+    column, rows = matrix[:, :1], matrix[:, 1:]
+    for a, b in [(rows, column), (column, rows), (column, rows[0])]:
+        assert_equal(apply(torch.from_numpy(a), torch.from_numpy(b)).numpy(), apply(a, b))

@@ -1,3 +1,4 @@
+import numpy
 import pytest
 
 import torchtwin as torch
@@ -61,3 +62,14 @@ def test_pixel_shuffle_and_its_inverse():
     x = torch.arange(8).view(4, 1, 2)
     assert F.pixel_shuffle(x, 2).tolist() == [[[0, 2, 1, 3], [4, 6, 5, 7]]]
     assert torch.equal(F.pixel_unshuffle(F.pixel_shuffle(x, 2), 2), x)
+
+
+@pytest.mark.parametrize(("mode", "theirs"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")])
+@pytest.mark.parametrize("amounts", [(1, 0), (0, 0), (3, 700)])
+def test_long_rows_are_padded_like_short_ones(mode, theirs, amounts):
+    places = numpy.pad(numpy.arange(6000).reshape(2, 3000), [(0, 0), amounts], theirs)
+    x = torch.arange(6000.0).view(2, 3000).requires_grad_()
+    padded = F.pad(x, amounts, mode)
+    assert padded.tolist() == places.tolist()
+    padded.sum().backward()
+    assert x.grad.view(-1).tolist() == numpy.bincount(places.ravel()).tolist()

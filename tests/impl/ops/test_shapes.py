@@ -99,3 +99,9 @@ def test_matrices_are_built_from_blocks_and_diagonals():
     assert torch.zeros(5, 2).fill_diagonal_(1, wrap=True).tolist() == [[1, 0], [0, 1], [0, 0], [1, 0], [0, 1]]
     assert torch.combinations(tensor([1, 2, 3])).tolist() == [[1, 2], [1, 3], [2, 3]]
     assert torch.empty_permuted((2, 3, 4), (2, 0, 1)).stride() == (3, 1, 6)
+
+
+@pytest.mark.parametrize("lead", [1, 3, 15, 1025])
+def test_cat_copies_a_long_piece_to_any_offset(lead):
+    head, body = torch.full((lead,), -1.0), torch.arange(300_001.0)
+    assert torch.cat([head, body]).tolist() == head.tolist() + body.tolist()

@@ -41,49 +41,104 @@ TT_INLINE void for_each_region(const PoolShape& shape, F body) {
   }
 }
 
+// Integers come only as interleaved planes, which fill their vectors.
+template <class T>
+TT_INLINE Vec<T> load_lanes(const T* from, int64_t count) {
+  if constexpr (std::is_integral_v<T>)
+    return load(from);
+  else
+    return load(from, count);
+}
+
+template <class T>
+TT_INLINE void store_lanes(T* to, Vec<T> v, int64_t count) {
+  if constexpr (std::is_integral_v<T>)
+    store(to, v);
+  else
+    store(to, v, count);
+}
+
+// Calls body<Vectors>(position, region, first channel, channels, lanes in use) until each position's channels are
+// covered.
+template <class T, class F>
+[[gnu::flatten]] TT_INLINE void for_each_stack(const PoolShape& shape, F body) {
+  constexpr int64_t L = kLanes<T>;
+  const int64_t channels = shape.channels;
+  if (channels == L)
+    return for_each_region(
+        shape, [=](int64_t position, const Region& region) { body.template operator()<1>(position, region, 0, L, L); });
+  for_each_region(shape, [=](int64_t position, const Region& region) {
+    int64_t c = 0;
+    for (; c + 4 * L <= channels; c += 4 * L) body.template operator()<4>(position, region, c, channels, L);
+    for (; c < channels; c += L) body.template operator()<1>(position, region, c, channels, min(L, channels - c));
+  });
+}
+
 template <class T>
 void maximum(T* result, T* indices, const T* input, int64_t offset, const PoolShape& shape) {
   using Index = Lane<Bits<Vec<T>>>;
+  constexpr int64_t L = kLanes<T>;
   Vec<T> lowest;
   if constexpr (std::is_integral_v<T>) {
     lowest = splat<T>(INT64_MIN);
   } else {
     lowest = splat(-kInfinity<T>);
   }
-  for_each_region(shape, [=](int64_t position, const Region& region) {
-    Vec<T> best = lowest;
-    Bits<Vec<T>> where = Bits<Vec<T>>{} + static_cast<Index>(region.first());
-    region.for_each([&](int64_t at) {
-      const Vec<T> v = load(input + (at - offset) * kLanes<T>);
-      const auto wins = (v > best) | (v != v);
-      best = wins ? v : best;
-      where = wins ? Bits<Vec<T>>{} + static_cast<Index>(at) : where;
-    });
-    store(result + position * kLanes<T>, best);
-    store(indices + position * kLanes<T>, bit_cast<Vec<T>>(where));
-  });
+  for_each_stack<T>(
+      shape, [=]<int Vectors>(int64_t position, const Region& region, int64_t c, int64_t channels, int64_t count) {
+        Vec<T> best[Vectors];
+        Bits<Vec<T>> where[Vectors];
+        TT_UNROLLED for (int v = 0; v < Vectors; ++v) best[v] = lowest,
+                                                      where[v] = Bits<Vec<T>>{} + static_cast<Index>(region.first());
+        region.for_each([&](int64_t at) {
+          TT_UNROLLED for (int v = 0; v < Vectors; ++v) {
+            const Vec<T> x = load_lanes(input + (at - offset) * channels + c + v * L, count);
+            auto wins = x > best[v];
+            if constexpr (std::is_floating_point_v<T>) wins |= x != x;
+            best[v] = wins ? x : best[v];
+            where[v] = wins ? Bits<Vec<T>>{} + static_cast<Index>(at) : where[v];
+          }
+        });
+        TT_UNROLLED for (int v = 0; v < Vectors; ++v) {
+          store_lanes(result + position * channels + c + v * L, best[v], count);
+          if (indices) store_lanes(indices + position * channels + c + v * L, bit_cast<Vec<T>>(where[v]), count);
+        }
+      });
 }
 
 template <class T>
 void average(T* result, const T* input, int64_t offset, const PoolShape& shape) {
-  for_each_region(shape, [=](int64_t position, const Region& region) {
-    Vec<T> sum = {};
-    region.for_each([&](int64_t at) { sum += load(input + (at - offset) * kLanes<T>); });
-    // Division by −1 is the one that can trap.
-    store(result + position * kLanes<T>, region.size() == -1 ? -sum : sum / static_cast<T>(region.size()));
-  });
+  constexpr int64_t L = kLanes<T>;
+  for_each_stack<T>(
+      shape, [=]<int Vectors>(int64_t position, const Region& region, int64_t c, int64_t channels, int64_t count) {
+        Vec<T> sums[Vectors] = {};
+        region.for_each([&](int64_t at) {
+          TT_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] +=
+              load_lanes(input + (at - offset) * channels + c + v * L, count);
+        });
+        TT_UNROLLED for (int v = 0; v < Vectors; ++v) {
+          // Division by −1 is the one that can trap.
+          const Vec<T> mean = region.size() == -1 ? -sums[v] : sums[v] / static_cast<T>(region.size());
+          store_lanes(result + position * channels + c + v * L, mean, count);
+        }
+      });
 }
 
 template <class T>
 void add_shares(T* grad_input, int64_t offset, const T* grad, const PoolShape& shape) {
   if constexpr (std::is_floating_point_v<T>) {
-    for_each_region(shape, [=](int64_t position, const Region& region) {
-      const Vec<T> share = load(grad + position * kLanes<T>) / static_cast<T>(region.size());
-      region.for_each([&](int64_t at) {
-        T* target = grad_input + (at - offset) * kLanes<T>;
-        store(target, load(target) + share);
-      });
-    });
+    constexpr int64_t L = kLanes<T>;
+    for_each_stack<T>(
+        shape, [=]<int Vectors>(int64_t position, const Region& region, int64_t c, int64_t channels, int64_t count) {
+          Vec<T> shares[Vectors];
+          TT_UNROLLED for (int v = 0; v < Vectors; ++v) shares[v] =
+              load(grad + position * channels + c + v * L, count) / static_cast<T>(region.size());
+          region.for_each([&](int64_t at) {
+            T* const target = grad_input + (at - offset) * channels + c;
+            TT_UNROLLED for (int v = 0; v < Vectors; ++v)
+                store(target + v * L, load(target + v * L, count) + shares[v], count);
+          });
+        });
   }
 }
 

@@ -10,6 +10,19 @@ T sum(const T* data, int64_t n) {
   return pairwise_sum<T>(n, [data](int64_t i, int64_t count) { return load(data + i, count); });
 }
 
+template <class T>
+void sum_each(T* totals, const T* data, int64_t runs, int64_t n) {
+  for (int64_t run = 0; run < runs; ++run, data += n) {
+    if (n > 8 * kLanes<T>) {
+      totals[run] = sum(data, n);
+    } else {
+      Vec<T> lanes = {};
+      for_each_vector<T>(n, [&](int64_t i, int64_t count) { lanes += load(data + i, count); });
+      totals[run] = sum_lanes(lanes);
+    }
+  }
+}
+
 constexpr int kFanIn = 16;
 constexpr int kStripColumns = 1024;
 
@@ -104,6 +117,7 @@ template <class T>
 template <Isa>
 RunKernels<T> RunKernels<T>::build() {
   return {.sum = TT_ISA::sum<T>,
+          .sum_each = TT_ISA::sum_each<T>,
           .add_rows = TT_ISA::add_rows<T>,
           .max = TT_ISA::extreme<T, true>,
           .min = TT_ISA::extreme<T, false>,

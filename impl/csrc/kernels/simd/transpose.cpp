@@ -26,7 +26,7 @@ template <class T>
 
 template <class T>
 void copy(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t rows, int64_t columns) {
-  // Without AVX-512, a store of a few lanes costs more than moving them one by one.
+  // Without AVX-512, so few rows are sooner moved one element at a time.
   if (kIsa != Isa::avx512 && rows <= kLanes<T> / 2) {
     for (int64_t i = 0; i < rows; ++i) {
       TT_UNROLLED for (int64_t j = 0; j < columns; ++j) to[j * to_stride + i] = from[i * from_stride + j];

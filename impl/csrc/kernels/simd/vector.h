@@ -134,8 +134,14 @@ TT_INLINE void store(T* to, Vec<T> v, int64_t count) {
 #else
   if (count == kLanes<T>) return store(to, v);
 #if defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) _mm256_maskstore_ps(to, bit_cast<__m256i>(first_lanes<Vec<T>>(count)), v);
-  if constexpr (sizeof(T) == 8) _mm256_maskstore_pd(to, bit_cast<__m256i>(first_lanes<Vec<T>>(count)), v);
+  // In pieces, since a masked store takes some forty cycles on AMD CPUs.
+  char* place = reinterpret_cast<char*>(to);
+  const int64_t bytes = count * sizeof(T);
+  __m128i rest = _mm256_castsi256_si128(bit_cast<__m256i>(v));
+  if (bytes & 16)
+    __builtin_memcpy(place, &rest, 16), place += 16, rest = _mm256_extracti128_si256(bit_cast<__m256i>(v), 1);
+  if (bytes & 8) __builtin_memcpy(place, &rest, 8), place += 8, rest = _mm_srli_si128(rest, 8);
+  if (bytes & 4) __builtin_memcpy(place, &rest, 4);
 #else
   for (int i = 0; i < kLanes<T> - 1; ++i) {
     if (i < count) to[i] = v[i];
