@@ -69,15 +69,15 @@ __getattr__, __dir__ = _lazy.namespace(
         "_accelerators": "AcceleratorError Event OutOfMemoryError Stream get_device_module is_vulkan_available",
         "_eager": """
             PyTorchFileReader SymBool SymFloat SymInt _assert _assert_async _check _check_tensor_all
-            _check_tensor_all_with _check_with cond sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum
-            while_loop
+            _check_tensor_all_with _check_with cond sym_constrain_range sym_constrain_range_for_size sym_float sym_int
+            sym_ite sym_max sym_min sym_not sym_sqrt sym_sum while_loop
         """,
         "_foreach": "_foreach_*",
         "_scripts.import_hook": "install",
         "_settings": """
             are_deterministic_algorithms_enabled get_deterministic_debug_mode get_num_interop_threads
             is_deterministic_algorithms_warn_only_enabled is_warn_always_enabled set_deterministic_debug_mode
-            set_flush_denormal set_num_interop_threads set_warn_always use_deterministic_algorithms
+            set_anomaly_enabled set_flush_denormal set_num_interop_threads set_warn_always use_deterministic_algorithms
         """,
         "_storage_classes": """
             BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage ComplexFloatStorage DoubleStorage

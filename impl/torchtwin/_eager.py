@@ -37,6 +37,19 @@ def sym_sum(*args: Any) -> Any:
     return sum(args[0] if len(args) == 1 and isinstance(args[0], Sequence) else args)
 
 
+def sym_constrain_range(size: float, *, min: int | None = None, max: int | None = None) -> None:
+    """Checks that `size` is within the bounds, ends included."""
+    if (min is not None and size < min) or (max is not None and size > max):
+        raise RuntimeError(f"sym_constrain_range: {size} is not within min={min} and max={max}")
+
+
+def sym_constrain_range_for_size(size: float, *, min: int | None = None, max: int | None = None) -> None:
+    """Like `sym_constrain_range`, with a lower bound of 0 unless another is given."""
+    if max is not None and max <= 2:
+        raise RuntimeError(f"sym_constrain_range_for_size: max must be above 2, but is {max}")
+    sym_constrain_range(size, min=min or 0, max=max)
+
+
 def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()) -> Any:
     """The result of the function that `pred` chooses."""
     return (true_fn if pred else false_fn)(*operands)

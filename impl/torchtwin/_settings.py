@@ -1,6 +1,8 @@
-"""PyTorch's global switches that have nothing to change here. They remember what they were set to."""
+"""PyTorch's global switches. Most have nothing to change here, and only remember what they were set to."""
 
 from __future__ import annotations
+
+from torchtwin import _C
 
 _DEBUG_MODES = ("default", "warn", "error")
 _deterministic = _warn_only = _warn_always = False
@@ -66,3 +68,8 @@ def set_flush_denormal(mode: bool, /) -> bool:
     """Subnormal numbers are always kept. False tells the caller that flushing them is not supported."""
     _flag("set_flush_denormal", mode)
     return False
+
+
+def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
+    """Turns `autograd.detect_anomaly`'s mode on or off."""
+    _C._set_anomaly_mode(enabled, check_nan)

@@ -58,3 +58,9 @@ time.sleep(0.05)
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60, check=False)
     assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+def test_set_anomaly_enabled_sets_both_flags():
+    with torch.autograd.set_detect_anomaly(False):
+        torch.set_anomaly_enabled(True, False)
+        assert (torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()) == (True, False)
