@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchtwin._C import Tensor, _has_history
+from torchtwin._hook_tables import add_hook
 from torchtwin._tensor.extending import extends
 from torchtwin.autograd import _hooks
 from torchtwin.autograd._backward import backward
@@ -51,10 +52,10 @@ class Gradients:
                 raise
             node = None
         if node is not None:
-            return _hooks.add(_hooks.of(node).on_output.setdefault(self.output_nr, OrderedDict()), hook)
+            return add_hook(_hooks.of(node).on_output.setdefault(self.output_nr, OrderedDict()), hook)
         if self._backward_hooks is None:
             self._backward_hooks = OrderedDict()
-        return _hooks.add(self._backward_hooks, hook)
+        return add_hook(self._backward_hooks, hook)
 
     def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
         """Calls `hook` with this leaf each time that backward has updated its `.grad`."""
@@ -63,4 +64,13 @@ class Gradients:
             raise RuntimeError("register_post_accumulate_grad_hook: the tensor is not a leaf")
         if self._post_accumulate_grad_hooks is None:
             self._post_accumulate_grad_hooks = OrderedDict()
-        return _hooks.add(self._post_accumulate_grad_hooks, hook)
+        return add_hook(self._post_accumulate_grad_hooks, hook)
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    """What `zero_grad` does, for modules and optimizers alike."""
+    for parameter in parameters:
+        if set_to_none:
+            parameter.grad = None
+        elif (grad := parameter.grad) is not None:
+            (grad.requires_grad_(False) if grad.grad_fn is None else grad.detach_()).zero_()

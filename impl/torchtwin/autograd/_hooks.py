@@ -10,18 +10,12 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
+from torchtwin._hook_tables import add_hook
 from torchtwin._tensor.extending import extends
 from torchtwin.utils.hooks import RemovableHandle
 
 Grads = tuple["Tensor | None", ...]
 Hooks = Mapping[int, Callable[..., Any]]
-
-
-def add(hooks: OrderedDict[int, Any], hook: Callable[..., Any]) -> RemovableHandle:
-    """Puts the hook last."""
-    handle = RemovableHandle(hooks)
-    hooks[handle.id] = hook
-    return handle
 
 
 def _checked(old: Tensor | None, new: object) -> Tensor | None:
@@ -123,11 +117,11 @@ def move_retained(tensor: Tensor, old: Node | None, output: int) -> None:
 class NodeMethods:
     def register_prehook(self: Any, fn: Callable[[Grads], Grads | None]) -> RemovableHandle:
         """Calls `fn(grad_outputs)` before the node runs; it may return others to use."""
-        return add(of(self).pre, fn)
+        return add_hook(of(self).pre, fn)
 
     def register_hook(self: Any, fn: Callable[[Grads, Grads], Grads | None]) -> RemovableHandle:
         """Calls `fn(grad_inputs, grad_outputs)` after the node has run; it may return other `grad_inputs`."""
-        return add(of(self).post, fn)
+        return add_hook(of(self).post, fn)
 
     @property
     def metadata(self: Any) -> Any:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchtwin import Tensor, set_grad_enabled
+from torchtwin._hook_tables import Hook, Table, add_hook
+from torchtwin._tensor.gradients import clear_gradients
 from torchtwin.utils.hooks import RemovableHandle
 
 __all__ = [
@@ -22,8 +24,6 @@ __all__ = [
 
 ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 StateDict = dict[str, Any]
-_Hook = Callable[..., Any]
-_Hooks = OrderedDict[int, _Hook]
 
 
 def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -45,25 +45,18 @@ class _Required:
 required = _Required()
 """A subclass's default for an option that every group has to give."""
 
-_global_pre_hooks: _Hooks = OrderedDict()
-_global_post_hooks: _Hooks = OrderedDict()
+_global_pre_hooks: Table = OrderedDict()
+_global_post_hooks: Table = OrderedDict()
 
 
-def _register(hooks: _Hooks, hook: _Hook, prepend: bool = False) -> RemovableHandle:
-    handle = RemovableHandle(hooks)
-    hooks[handle.id] = hook
-    hooks.move_to_end(handle.id, last=not prepend)
-    return handle
-
-
-def register_optimizer_step_pre_hook(hook: _Hook) -> RemovableHandle:
+def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
     """Like `Optimizer.register_step_pre_hook`, for all optimizers and ahead of their own hooks."""
-    return _register(_global_pre_hooks, hook)
+    return add_hook(_global_pre_hooks, hook)
 
 
-def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
+def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
     """Like `Optimizer.register_step_post_hook`, for all optimizers and after their own hooks."""
-    return _register(_global_post_hooks, hook)
+    return add_hook(_global_post_hooks, hook)
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -109,7 +102,7 @@ class Optimizer:
     """The base of all optimizers. A subclass passes its default options here and defines `step`."""
 
     # Wrappers often subclass this without calling `__init__`, so these have defaults on the class.
-    _hooks: dict[str, _Hooks] | None = None
+    _hooks: dict[str, Table] | None = None
     _in_hooked_step = False
     _opt_called = False
 
@@ -154,11 +147,7 @@ class Optimizer:
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or with `set_to_none=False` detach and zero in place those that exist."""
         for group in self.param_groups:
-            for param in group["params"]:
-                if set_to_none:
-                    param.grad = None
-                elif (grad := param.grad) is not None:
-                    (grad.requires_grad_(False) if grad.grad_fn is None else grad.detach_()).zero_()
+            clear_gradients(group["params"], set_to_none)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Add parameters with options of their own; the defaults fill in the rest."""
@@ -234,12 +223,12 @@ class Optimizer:
         for hook in self._hooks_for("load_state_dict_post").values():
             hook(self)
 
-    def _hooks_for(self, event: str) -> _Hooks:
+    def _hooks_for(self, event: str) -> Table:
         return (self._hooks or {}).get(event, OrderedDict())
 
-    def _add_hook(self, event: str, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    def _add_hook(self, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
         self._hooks = self._hooks or {}
-        return _register(self._hooks.setdefault(event, OrderedDict()), hook, prepend)
+        return add_hook(self._hooks.setdefault(event, OrderedDict()), hook, prepend)
 
     def _filtered(self, event: str, state_dict: StateDict) -> StateDict:
         for hook in self._hooks_for(event).values():
@@ -247,26 +236,26 @@ class Optimizer:
             state_dict = state_dict if replaced is None else replaced
         return state_dict
 
-    def register_step_pre_hook(self, hook: _Hook) -> RemovableHandle:
+    def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` before each step. It may return a new `(args, kwargs)`."""
         return self._add_hook("step_pre", hook)
 
-    def register_step_post_hook(self, hook: _Hook) -> RemovableHandle:
+    def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` after each step."""
         return self._add_hook("step_post", hook)
 
-    def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer)` before a state dict is made."""
         return self._add_hook("state_dict_pre", hook, prepend)
 
-    def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer, state_dict)` on each new state dict. It may return another."""
         return self._add_hook("state_dict_post", hook, prepend)
 
-    def register_load_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer, state_dict)` on a shallow copy before loading. It may return another."""
         return self._add_hook("load_state_dict_pre", hook, prepend)
 
-    def register_load_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer)` after loading."""
         return self._add_hook("load_state_dict_post", hook, prepend)

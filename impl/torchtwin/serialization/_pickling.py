@@ -62,10 +62,6 @@ def _reduce(obj: Any) -> Reduction | None:
     if isinstance(obj, Tensor):
         is_ours = type(obj).__reduce_ex__ in (Tensor.__reduce_ex__, Parameter.__reduce_ex__)
         return reduce_tensor(obj) if is_ours else None
-    if isinstance(obj, torchtwin.Size):
-        return torchtwin.Size, (tuple(obj),)
-    if isinstance(obj, torchtwin.device):
-        return torchtwin.device, (obj.type,) if obj.index is None else (obj.type, obj.index)
     if isinstance(obj, torchtwin.layout):
         return _utils._get_layout, ("torch." + str(obj).rpartition(".")[2],)
     return None

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import torchtwin as torch
+from torchtwin._hook_tables import Hook, Table, add_hook
 from torchtwin.utils.hooks import RemovableHandle
 
 if TYPE_CHECKING:
     from torchtwin.nn.modules.module import Module
-
-Hook = Callable[..., Any]
-Table = OrderedDict[int, Any]
 
 _global_forward_pre_hooks = Table()
 _global_forward_hooks = Table()
@@ -28,17 +24,6 @@ _global_parameter_registration_hooks = Table()
 _global_is_full_backward_hook: bool | None = None
 
 
-def add(table: Table, hook: Hook, prepend: bool = False, flags: Iterable[tuple[Table, bool]] = ()) -> RemovableHandle:
-    """Put `hook` into `table`, and its id into each side table whose flag is set."""
-    sides = [side for side, wanted in flags if wanted]
-    handle = RemovableHandle(table, extra_dict=sides)
-    table[handle.id] = hook
-    table.move_to_end(handle.id, last=not prepend)
-    for side in sides:
-        side[handle.id] = True
-    return handle
-
-
 def settle_backward_kind(so_far: bool | None, full: bool) -> bool:
     """Full and legacy backward hooks share a table, so it can hold only one kind."""
     if so_far is not None and so_far != full:
@@ -48,7 +33,7 @@ def settle_backward_kind(so_far: bool | None, full: bool) -> bool:
 
 def register_module_forward_pre_hook(hook: Hook) -> RemovableHandle:
     """Call `hook(module, args)` before every module's forward."""
-    return add(_global_forward_pre_hooks, hook)
+    return add_hook(_global_forward_pre_hooks, hook)
 
 
 def register_module_forward_hook(
@@ -56,18 +41,18 @@ def register_module_forward_hook(
 ) -> RemovableHandle:
     """Call `hook(module, args, output)` after every module's forward."""
     flags = (_global_forward_hooks_with_kwargs, with_kwargs), (_global_forward_hooks_always_called, always_call)
-    return add(_global_forward_hooks, hook, flags=flags)
+    return add_hook(_global_forward_hooks, hook, flags=flags)
 
 
 def register_module_full_backward_pre_hook(hook: Hook) -> RemovableHandle:
     """Call `hook(module, grad_output)` before every module's backward."""
-    return add(_global_backward_pre_hooks, hook)
+    return add_hook(_global_backward_pre_hooks, hook)
 
 
 def _add_global_backward_hook(hook: Hook, full: bool) -> RemovableHandle:
     global _global_is_full_backward_hook
     _global_is_full_backward_hook = settle_backward_kind(_global_is_full_backward_hook, full)
-    return add(_global_backward_hooks, hook)
+    return add_hook(_global_backward_hooks, hook)
 
 
 def register_module_full_backward_hook(hook: Hook) -> RemovableHandle:
@@ -82,17 +67,17 @@ def register_module_backward_hook(hook: Hook) -> RemovableHandle:
 
 def register_module_buffer_registration_hook(hook: Hook) -> RemovableHandle:
     """Call `hook(module, name, buffer)` whenever a buffer is registered. A result replaces the buffer."""
-    return add(_global_buffer_registration_hooks, hook)
+    return add_hook(_global_buffer_registration_hooks, hook)
 
 
 def register_module_module_registration_hook(hook: Hook) -> RemovableHandle:
     """Call `hook(module, name, child)` whenever a child is registered. A result replaces the child."""
-    return add(_global_module_registration_hooks, hook)
+    return add_hook(_global_module_registration_hooks, hook)
 
 
 def register_module_parameter_registration_hook(hook: Hook) -> RemovableHandle:
     """Call `hook(module, name, parameter)` whenever a parameter is registered. A result replaces the parameter."""
-    return add(_global_parameter_registration_hooks, hook)
+    return add_hook(_global_parameter_registration_hooks, hook)
 
 
 def vet_member(table: Table, module: Module, name: str, member: Any) -> Any:

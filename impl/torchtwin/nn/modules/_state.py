@@ -1,4 +1,4 @@
-"""Loading a state dict into a tree of modules."""
+"""Loading a state dict into a tree of modules, and the wrappers of state dict hooks."""
 
 from __future__ import annotations
 
@@ -43,6 +43,17 @@ class _WrappedHook:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.hook = state["hook"]
         self.module = None if state.get("module") is None else weakref.ref(state["module"])
+
+
+class _InPlaceOnly:
+    """A state dict hook that may not return a replacement."""
+
+    def __init__(self, hook: Callable[..., Any]) -> None:
+        self.hook = hook
+
+    def __call__(self, *args: Any) -> None:
+        if self.hook(*args) is not None:
+            raise RuntimeError("a state_dict post-hook must edit the dict in place and return None")
 
 
 def load_tensor(module: Module, name: str, key: str, value: Any, assign: bool) -> str | None:

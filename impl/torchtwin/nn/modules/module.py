@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._hook_tables import Hook, add_hook
 from torchtwin._ops.casting import parse_to
+from torchtwin._tensor.gradients import clear_gradients
 from torchtwin.nn._types import Device, StateDict
 from torchtwin.nn.modules import _hooks
-from torchtwin.nn.modules._hooks import (  # noqa: F401  (PyTorch offers the global hooks here.)
-    Hook,
+from torchtwin.nn.modules._hooks import (
     _global_backward_hooks,
     _global_backward_pre_hooks,
     _global_forward_hooks,
@@ -28,14 +29,31 @@ from torchtwin.nn.modules._hooks import (  # noqa: F401  (PyTorch offers the glo
     register_module_module_registration_hook,
     register_module_parameter_registration_hook,
 )
-from torchtwin.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, _IncompatibleKeys, _WrappedHook, load_tensor, load_tree
+from torchtwin.nn.modules._state import (
+    _EXTRA_STATE_KEY_SUFFIX,
+    _IncompatibleKeys,
+    _InPlaceOnly,
+    _WrappedHook,
+    load_tensor,
+    load_tree,
+)
 from torchtwin.nn.parameter import Buffer, Parameter, is_lazy
 from torchtwin.utils.hooks import RemovableHandle
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["Module"]
+__all__ = [
+    "Module",
+    "register_module_backward_hook",
+    "register_module_buffer_registration_hook",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+    "register_module_module_registration_hook",
+    "register_module_parameter_registration_hook",
+]
 
 
 _MEMBER_TABLES = ("_parameters", "_buffers", "_modules")
@@ -137,28 +155,28 @@ class Module:
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args)` before forward. A result replaces the arguments."""
-        return _hooks.add(self._forward_pre_hooks, hook, prepend, [(self._forward_pre_hooks_with_kwargs, with_kwargs)])
+        return add_hook(self._forward_pre_hooks, hook, prepend, [(self._forward_pre_hooks_with_kwargs, with_kwargs)])
 
     def register_forward_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args, output)` after forward. A result replaces the output."""
         flags = (self._forward_hooks_with_kwargs, with_kwargs), (self._forward_hooks_always_called, always_call)
-        return _hooks.add(self._forward_hooks, hook, prepend, flags)
+        return add_hook(self._forward_hooks, hook, prepend, flags)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_output)` before the module's backward. A result replaces `grad_output`."""
-        return _hooks.add(self._backward_pre_hooks, hook, prepend)
+        return add_hook(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)` after the module's backward. A result replaces `grad_input`."""
         self._is_full_backward_hook = _hooks.settle_backward_kind(self._is_full_backward_hook, full=True)
-        return _hooks.add(self._backward_hooks, hook, prepend)
+        return add_hook(self._backward_hooks, hook, prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
         """The legacy form of `register_full_backward_hook`, which sees only the module's last op."""
         self._is_full_backward_hook = _hooks.settle_backward_kind(self._is_full_backward_hook, full=False)
-        return _hooks.add(self._backward_hooks, hook)
+        return add_hook(self._backward_hooks, hook)
 
     # Members
 
@@ -328,7 +346,7 @@ class Module:
             for name, member in get_members_fn(owner):
                 if member is not None and not (remove_duplicate and id(member) in seen):
                     seen[id(member)] = member
-                    yield (f"{path}.{name}" if path else name), member
+                    yield _dotted(path, name), member
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -380,13 +398,7 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or detach and zero them in place. An undefined gradient stays None."""
-        for parameter in self.parameters():
-            if (grad := parameter.grad) is None:
-                continue
-            if set_to_none:
-                parameter.grad = None
-            else:
-                (grad.requires_grad_(False) if grad.grad_fn is None else grad.detach_()).zero_()
+        clear_gradients(self.parameters(), set_to_none)
 
     # Conversion
 
@@ -467,25 +479,25 @@ class Module:
 
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before the module's state is gathered."""
-        return _hooks.add(self._state_dict_pre_hooks, hook)
+        return add_hook(self._state_dict_pre_hooks, hook)
 
     def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, state_dict, prefix, local_metadata)` afterwards, to edit the dict in place."""
         return self._register_state_dict_hook(_InPlaceOnly(hook))
 
     def _register_state_dict_hook(self, hook: Hook) -> RemovableHandle:
-        return _hooks.add(self._state_dict_hooks, hook)
+        return add_hook(self._state_dict_hooks, hook)
 
     def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, ...)` before loading, with the arguments of `_load_from_state_dict`."""
         return self._register_load_state_dict_pre_hook(hook, with_module=True)
 
     def _register_load_state_dict_pre_hook(self, hook: Hook, with_module: bool = False) -> RemovableHandle:
-        return _hooks.add(self._load_state_dict_pre_hooks, _WrappedHook(hook, self if with_module else None))
+        return add_hook(self._load_state_dict_pre_hooks, _WrappedHook(hook, self if with_module else None))
 
     def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, incompatible_keys)` after loading, to edit those lists in place."""
-        return _hooks.add(self._load_state_dict_post_hooks, hook)
+        return add_hook(self._load_state_dict_post_hooks, hook)
 
     def _persistent_tensors(self) -> dict[str, Tensor]:
         members = {**self._parameters, **self._buffers}
@@ -572,17 +584,6 @@ class Module:
             return f"{self._get_name()}({settings})"
         body = "\n".join(["", *([settings] if settings else []), *children])
         return f"{self._get_name()}({_addindent(body, 2)}\n)"
-
-
-class _InPlaceOnly:
-    """A state dict hook that may not return a replacement."""
-
-    def __init__(self, hook: Hook) -> None:
-        self.hook = hook
-
-    def __call__(self, *args: Any) -> None:
-        if self.hook(*args) is not None:
-            raise RuntimeError("a state_dict post-hook must edit the dict in place and return None")
 
 
 def _converted(parameter: Parameter, convert: Callable[[Tensor], Tensor]) -> Parameter:
