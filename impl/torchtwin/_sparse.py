@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torchtwin as torch
 from torchtwin._C import Tensor
+from torchtwin._gaps import gap
 from torchtwin._ops.signatures import Number, Operand
 from torchtwin._ops.sparse import add_entries
 
@@ -97,6 +98,8 @@ def _zeros_like(
 ) -> Tensor:
     if layout is torch.strided:
         return torch.zeros(input.shape, dtype=dtype or input.dtype, **options)
+    if layout not in (None, torch.sparse_coo):
+        raise gap(f"zeros_like with the layout {layout}")
     if memory_format not in (None, torch.preserve_format):
         raise RuntimeError(f"zeros_like: a sparse tensor has no {memory_format}")
     indices, values = input._indices()[:, :0].clone(), input._values()[:0].clone()

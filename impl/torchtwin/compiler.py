@@ -35,7 +35,10 @@ def compile(
     backend: str | Callable[..., Any] | None = None,
     mode: str | None = None,
     options: dict[str, Any] | None = None,
+    name: str | None = None,
     disable: bool = False,
+    recompile_limit: int | None = None,
+    isolate_recompiles: bool = False,
 ) -> Any:
     """A function as it is, or a thin wrapper of a module. The options tune a compiler, and results do not need one."""
     from ._dynamo.eval_frame import OptimizedModule  # `_dynamo` imports this module
@@ -44,6 +47,8 @@ def compile(
         raise gap("compile with a custom backend", "No graph is captured to hand to it.")
     if mode not in _MODES:
         raise RuntimeError(f"compile: mode {mode!r} is none of {_MODES[1:]}")
+    if mode is not None and options is not None:
+        raise RuntimeError("compile: a mode is a set of options, so give one or the other")
     if model is None:
         return functools.partial(compile, disable=disable)
     return OptimizedModule(model) if isinstance(model, Module) and not disable else model

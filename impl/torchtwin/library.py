@@ -44,8 +44,12 @@ def _function(op: CustomOpDef, keywords: dict[str, Any]) -> Any:
 class CustomOpDef:
     """What `custom_op` makes. Autograd does not look inside it."""
 
-    def __init__(self, name: str, fn: _Function) -> None:
+    def __init__(self, name: str, fn: _Function, mutates_args: str | Iterable[str], /) -> None:
         self._qualname, self._signature, self.__doc__ = name, inspect.signature(fn), fn.__doc__
+        parameters = self._signature.parameters
+        self._mutated = {*parameters} if mutates_args == "unknown" else {*mutates_args}
+        if (isinstance(mutates_args, str) and mutates_args != "unknown") or not self._mutated <= parameters.keys():
+            raise ValueError(f"custom_op: mutates_args is 'unknown' or some of {[*parameters]}, not {mutates_args!r}")
         self._kernels: dict[str | None, _Function] = {}
         self._backward: _Function | None = None
         self._setup_context: _Function | None = None
@@ -55,6 +59,8 @@ class CustomOpDef:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
+        written = tree_leaves([bound.arguments[name] for name in self._mutated])
+        torch.autograd.graph.increment_version(value for value in written if isinstance(value, Tensor))
         tracked = [value for value in tree_leaves(bound.args) if isinstance(value, Tensor) and value.requires_grad]
         if not (tracked and torch.is_grad_enabled()):
             with torch.no_grad():
@@ -97,13 +103,16 @@ def custom_op(
     schema: str | None = None,
     tags: Any = None,
 ) -> Any:
-    """Defines `torch.ops.SPACE.OP` from the name "SPACE::OP". `mutates_args`, `schema` and `tags` inform compilers."""
+    """Defines `torch.ops.SPACE.OP` from the name "SPACE::OP".
+
+    Autograd is told of the writes that `mutates_args` names. `schema` and `tags` are for compilers.
+    """
     if fn is None:
         return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types)
     space, _, short = name.partition("::")
     if not (space.isidentifier() and short.isidentifier()):
         raise ValueError(f"custom_op: expected a name of the form 'namespace::name', got {name!r}")
-    op = _defined[name] = CustomOpDef(name, fn)
+    op = _defined[name] = CustomOpDef(name, fn, mutates_args)
     op.register_kernel(device_types, fn)
     setattr(vars(ops).setdefault(space, SimpleNamespace()), short, op)
     return op

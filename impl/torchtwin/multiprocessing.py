@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import multiprocessing as _standard
+import signal
+import time
 import traceback
 from collections.abc import Callable
 from multiprocessing import *  # noqa: F403
@@ -24,13 +26,18 @@ __all__ = [
 __all__ += _standard.__all__
 __getattr__, __dir__ = namespace(__name__)
 
+_PATIENCE = 30  # seconds between asking a process to end and killing it
+
 
 class _ProcessException(Exception):
     """One of the processes of `spawn` failed."""
 
-    def __init__(self, msg: str, error_index: int, pid: int | None) -> None:
+    def __init__(self, msg: str, error_index: int, error_pid: int) -> None:
         super().__init__(msg)
-        self.msg, self.error_index, self.pid = msg, error_index, pid
+        self.msg, self.error_index, self.error_pid = msg, error_index, error_pid
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).__new__, (type(self), self.msg), vars(self)
 
 
 class ProcessRaisedException(_ProcessException):
@@ -39,6 +46,12 @@ class ProcessRaisedException(_ProcessException):
 
 class ProcessExitedException(_ProcessException):
     """It exited with a status other than 0, or was ended by a signal."""
+
+    def __init__(
+        self, msg: str, error_index: int, error_pid: int, exit_code: int, signal_name: str | None = None
+    ) -> None:
+        super().__init__(msg, error_index, error_pid)
+        self.exit_code, self.signal_name = exit_code, signal_name
 
 
 def _work(fn: Callable[..., object], index: int, args: tuple[Any, ...], errors: Any) -> None:
@@ -53,29 +66,48 @@ def _work(fn: Callable[..., object], index: int, args: tuple[Any, ...], errors: 
 class ProcessContext:
     """The running processes of `spawn(join=False)`."""
 
-    def __init__(self, processes: list[Any], errors: list[Any]) -> None:
+    def __init__(self, processes: list[Any], errors: list[Any], /) -> None:
         self.processes, self._errors = processes, errors
 
     def pids(self) -> list[int]:
         return [process.pid for process in self.processes]
 
-    def join(self, timeout: float | None = None) -> bool:
-        """Waits for one to end, and tells whether all have. If one failed, it ends the others and raises."""
+    def join(self, timeout: float | None = None, grace_period: float | None = None) -> bool:
+        """Waits for one to end, and tells whether all have.
+
+        If one failed, it ends the others and raises. They get `grace_period` seconds to finish first.
+        """
         if running := {process.sentinel: process for process in self.processes if process.exitcode is None}:
             for sentinel in connection.wait(list(running), timeout):
                 running[sentinel].join()
-        for index, (failed, errors) in enumerate(zip(self.processes, self._errors)):
-            if not failed.exitcode:
-                continue
-            for process in self.processes:
-                process.terminate()
-                process.join()
-            try:
-                raise ProcessRaisedException(f"process {index} raised:\n{errors.recv()}", index, failed.pid)
-            except EOFError:
-                message = f"process {index} ended with exit code {failed.exitcode}"
-                raise ProcessExitedException(message, index, failed.pid) from None
+        for index, process in enumerate(self.processes):
+            if process.exitcode:
+                self._end_all(grace_period)
+                raise self._failure(index)
         return all(process.exitcode == 0 for process in self.processes)
+
+    def _end_all(self, grace_period: float | None) -> None:
+        self._wait(grace_period or 0)
+        for process in self.processes:
+            process.terminate()
+        self._wait(_PATIENCE if grace_period is None else grace_period)
+        for process in self.processes:
+            process.kill()
+            process.join()
+
+    def _wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for process in self.processes:
+            process.join(max(deadline - time.monotonic(), 0))
+
+    def _failure(self, index: int) -> Exception:
+        pid, code = self.processes[index].pid, self.processes[index].exitcode
+        try:
+            return ProcessRaisedException(f"process {index} raised:\n{self._errors[index].recv()}", index, pid)
+        except EOFError:
+            name = {-known: known.name for known in signal.Signals}.get(code)
+            cause = f"was ended by {name}" if name else f"ended with exit code {code}"
+            return ProcessExitedException(f"process {index} {cause}", index, pid, code, name)
 
 
 def start_processes(

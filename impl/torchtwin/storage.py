@@ -21,6 +21,7 @@ class TypedStorage:
     def __init__(
         self,
         contents: int | Sequence[Any] = 0,
+        /,
         *,
         wrap_storage: UntypedStorage | None = None,
         dtype: torchtwin.dtype | None = None,

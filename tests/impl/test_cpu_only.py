@@ -67,6 +67,22 @@ def test_control_flow_and_checks_run_eagerly():
         torch._assert(torch.tensor(False), "too few")
 
 
+def test_ranges_are_checked_eagerly():
+    assert torch.sym_constrain_range(5, min=5, max=5) is torch.sym_constrain_range_for_size(0) is None
+    with pytest.raises(RuntimeError, match="7 is not within"):
+        torch.sym_constrain_range(7, max=5)
+    with pytest.raises(RuntimeError, match="-1 is not within"):
+        torch.sym_constrain_range_for_size(-1)
+    with pytest.raises(RuntimeError, match="above 2"):
+        torch.sym_constrain_range_for_size(1, max=2)
+
+
+def test_compile_takes_a_mode_or_options():
+    assert torch.compile(abs, mode="default", name="size", recompile_limit=2)(-1) == 1
+    with pytest.raises(RuntimeError, match="one or the other"):
+        torch.compile(abs, mode="default", options={"max_autotune": True})
+
+
 def test_nothing_is_a_cuda_tensor_and_products_take_no_out_dtype():
     x = torch.ones(1, 1)
     with torch.cuda.stream(None), torch.cuda.device(-1):

@@ -31,3 +31,16 @@ def test_autograd_does_not_look_inside():
 
     with pytest.raises(RuntimeError, match="register_autograd"):
         opaque(torch.ones((), requires_grad=True)).backward()
+
+
+@pytest.mark.parametrize("names, versions", [((), (0, 0)), (["x"], (1, 0)), ("unknown", (1, 1))])
+def test_autograd_is_told_of_declared_writes(names, versions):
+    x, y = torch.ones(2), torch.ones(2)
+    torch.library.custom_op("trial::write", lambda x, y: None, mutates_args=names)(x, y)
+    assert (x._version, y._version) == versions
+
+
+@pytest.mark.parametrize("names", [["z"], "x"])
+def test_mutates_args_must_list_arguments(names):
+    with pytest.raises(ValueError, match="mutates_args"):
+        torch.library.custom_op("trial::write", lambda x: None, mutates_args=names)

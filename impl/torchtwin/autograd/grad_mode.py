@@ -57,7 +57,7 @@ class _Mode:
         twin.mode = self.mode
         return twin
 
-    def __call__(self, function: _F) -> _F:
+    def __call__(self, function: _F, /) -> _F:
         def plain(*args: Any, **kwargs: Any) -> Any:
             with self.clone():
                 return function(*args, **kwargs)
@@ -100,7 +100,7 @@ class set_grad_enabled(_Mode):
         before = _C._set_grad_enabled(self.mode)
         self.prev = self.prev if self._is_applied else before
 
-    def __call__(self, function: _F) -> _F:
+    def __call__(self, function: _F, /) -> _F:
         _C._set_grad_enabled(self.prev)
         return super().__call__(function)
 
@@ -121,7 +121,7 @@ class set_multithreading_enabled(_Mode):
     def clone(self) -> Any:
         return type(self)(self.mode)
 
-    def __call__(self, function: _F) -> _F:
+    def __call__(self, function: _F, /) -> _F:
         self.__exit__()
         return super().__call__(function)
 

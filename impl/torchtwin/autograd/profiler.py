@@ -1,6 +1,5 @@
 """The older profilers. Scripts enter them unconditionally, so they work while they are disabled."""
 
-import contextlib
 from typing import Any
 
 from torchtwin._gaps import absent_class, gap
@@ -11,11 +10,16 @@ __all__ = ["EventList", "emit_nvtx", "profile", "record_function"]
 EventList = absent_class("autograd.profiler.EventList")
 
 
-class _OnlyDisabled(contextlib.nullcontext[None]):
+class _OnlyDisabled:
     def __init__(self, enabled: bool = True, **options: Any) -> None:
         if enabled:
             raise gap(f"autograd.profiler.{type(self).__name__}")
-        super().__init__()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
 
 
 class profile(_OnlyDisabled):

@@ -47,6 +47,7 @@ def flags(
     benchmark_limit: int = 10,
     deterministic: bool = False,
     allow_tf32: bool = True,
+    fp32_precision: str = "none",
 ) -> Iterator[None]:
     """Set these for the length of a `with` block."""
     new = dict(locals())

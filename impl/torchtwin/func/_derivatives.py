@@ -149,7 +149,8 @@ def vjp(func: _Function, *primals: Any, has_aux: bool = False) -> Any:
 
     def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
         vectors = _matching("vjp", cotangents, tape.output_spec, tape.outputs)
-        return tape.input_spec.unflatten(tape.pull(vectors, retain_graph, None if create_graph is not False else False))
+        with torch.set_grad_enabled(torch.is_grad_enabled() if create_graph is None else create_graph):
+            return tape.input_spec.unflatten(tape.pull(vectors, retain_graph))
 
     return tape.with_aux(tape.released(tape.result), pull_back)
 

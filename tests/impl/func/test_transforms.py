@@ -101,3 +101,12 @@ def test_vmap_draws_as_it_is_told():
 def test_bad_calls_are_refused(error, call):
     with pytest.raises(error):
         call()
+
+
+@pytest.mark.parametrize("grad_mode", [False, True])
+@pytest.mark.parametrize("create_graph", [None, False, True])
+def test_a_pull_back_records_as_create_graph_says_or_else_as_the_grad_mode_does(create_graph, grad_mode):
+    _, pull_back = torch.func.vjp(torch.sin, torch.ones(2))
+    with torch.set_grad_enabled(grad_mode):
+        (gradient,) = pull_back(torch.ones(2, requires_grad=True), create_graph=create_graph)
+    assert gradient.requires_grad == (grad_mode if create_graph is None else create_graph)

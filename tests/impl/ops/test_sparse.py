@@ -83,3 +83,8 @@ def test_a_tensor_with_entries_can_only_grow():
         repeated().sparse_resize_((1, 3), 2, 0)
     cleared = repeated().sparse_resize_and_clear_((1, 5), 1, 1)
     assert (cleared.shape, cleared._indices().shape, cleared._values().shape) == ((1, 5), (1, 0), (0, 5))
+
+
+def test_zeros_like_refuses_a_layout_that_is_missing():
+    with pytest.raises(NotImplementedError, match="sparse_csr"):
+        torch.zeros_like(torch.eye(2).to_sparse(), layout=torch.sparse_csr)

@@ -52,6 +52,26 @@ def test_safetensors(tmp_path):
     assert run(tmp_path, source) == ["True", "True", "[[3, 4]]", "True"]
 
 
+def test_a_failed_worker_says_how_it_ended_and_the_others_get_their_grace(tmp_path):
+    source = """
+        import os, pickle, signal, time
+        import torch.multiprocessing as mp
+
+        def work(index):
+            time.sleep(0.3) if index else os.kill(os.getpid(), signal.SIGKILL)
+
+        running = mp.start_processes(work, nprocs=2, join=False, start_method="fork")
+        try:
+            while not running.join(grace_period=20):
+                pass
+        except mp.ProcessExitedException as error:
+            copy = pickle.loads(pickle.dumps(error))
+            print(copy.error_index, copy.exit_code, copy.signal_name, str(copy) == str(error))
+        print(running.processes[1].exitcode)
+    """
+    assert run(tmp_path, source) == ["0 -9 SIGKILL True", "0"]
+
+
 def test_workers_write_shared_tensors_and_report_their_errors(tmp_path):
     source = """
         import torch

@@ -36,3 +36,14 @@ def test_a_frozen_batch_norm_is_one_in_eval_mode():
     norm(x * 3 + 1)
     frozen.load_state_dict(norm.state_dict())
     torch.testing.assert_close(frozen(x), norm.eval()(x))
+
+
+def test_a_vgg_that_gets_weights_draws_no_initial_ones_of_its_own(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(torch.nn.init, "kaiming_normal_", lambda weight, **options: drawn.append(weight))
+    with torch.device("meta"):
+        state = models.vgg11().state_dict()
+        assert len(drawn) == 8
+        monkeypatch.setattr(torch.hub, "load_state_dict_from_url", lambda *args, **kwargs: state)
+        models.vgg11(weights="DEFAULT")
+    assert len(drawn) == 8

@@ -199,6 +199,10 @@ class RandomUnstructured(_ByAmount):
 class L1Unstructured(_ByAmount):
     """Prunes the elements of least magnitude."""
 
+    @classmethod
+    def apply(cls, module: Module, name: str, amount: float, importance_scores: Tensor | None = None) -> Any:  # type: ignore[override]
+        return super().apply(module, name, amount, importance_scores=importance_scores)
+
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         return _without(default_mask, t.abs().flatten().topk(self._count(t.numel()), largest=False).indices)
 
@@ -227,6 +231,12 @@ class LnStructured(_ByAmount):
     def __init__(self, amount: float, n: Any, dim: int = -1) -> None:
         super().__init__(amount)
         self.n, self.dim = n, dim
+
+    @classmethod
+    def apply(  # type: ignore[override]
+        cls, module: Module, name: str, amount: float, n: Any, dim: int, importance_scores: Tensor | None = None
+    ) -> Any:
+        return super().apply(module, name, amount, n, dim, importance_scores=importance_scores)
 
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         count = self._count(len(_slices(t, self.dim)))

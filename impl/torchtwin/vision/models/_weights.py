@@ -53,15 +53,17 @@ class _Preparation(tt.nn.Module):
         return F.normalize(pixels, self.mean, self.std)
 
 
-def builder(name: str, choices: type[Weights], make: Callable[..., _M], *form: Any) -> Callable[..., _M]:
-    """A function such as `resnet18`, which calls `make(*form, **kwargs)`."""
+def builder(
+    name: str, choices: type[Weights], make: Callable[..., _M], *form: Any, trained: dict[str, Any] | None = None
+) -> Callable[..., _M]:
+    """A function such as `resnet18`, which calls `make(*form, **kwargs)`. With weights, `trained` joins `kwargs`."""
 
     def build(*, weights: Any = None, progress: bool = True, pretrained: bool = False, **kwargs: Any) -> _M:
         """The network, with weights if some are named. `pretrained=True` is the old way to name "IMAGENET1K_V1"."""
         weights = choices.verify(weights or ("IMAGENET1K_V1" if pretrained else None))
         if weights is not None and kwargs.get("num_classes", 1000) != 1000:
             raise ValueError(f"{name}: the weights have 1000 classes; load them, then replace the last layer")
-        model = make(*form, **kwargs)
+        model = make(*form, **(kwargs | trained if weights and trained else kwargs))
         if weights is not None:
             model.load_state_dict(weights.get_state_dict(progress=progress, check_hash=True))
         return model

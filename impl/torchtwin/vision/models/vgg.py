@@ -29,6 +29,9 @@ __all__ = [
     "vgg19_bn",
 ]
 
+# Numbers drawn for weights that are then replaced would shift all that a seeded script draws later.
+_TRAINED = {"init_weights": False}
+
 
 class VGG(nn.Module):
     """`features`, pooled to 7 × 7, then a `classifier` of three linear layers."""
@@ -112,11 +115,11 @@ class VGG19_BN_Weights(Weights):
     DEFAULT = IMAGENET1K_V1
 
 
-vgg11 = builder("vgg11", VGG11_Weights, _vgg, (1, 1, 2, 2, 2), False)
-vgg11_bn = builder("vgg11_bn", VGG11_BN_Weights, _vgg, (1, 1, 2, 2, 2), True)
-vgg13 = builder("vgg13", VGG13_Weights, _vgg, (2, 2, 2, 2, 2), False)
-vgg13_bn = builder("vgg13_bn", VGG13_BN_Weights, _vgg, (2, 2, 2, 2, 2), True)
-vgg16 = builder("vgg16", VGG16_Weights, _vgg, (2, 2, 3, 3, 3), False)
-vgg16_bn = builder("vgg16_bn", VGG16_BN_Weights, _vgg, (2, 2, 3, 3, 3), True)
-vgg19 = builder("vgg19", VGG19_Weights, _vgg, (2, 2, 4, 4, 4), False)
-vgg19_bn = builder("vgg19_bn", VGG19_BN_Weights, _vgg, (2, 2, 4, 4, 4), True)
+vgg11 = builder("vgg11", VGG11_Weights, _vgg, (1, 1, 2, 2, 2), False, trained=_TRAINED)
+vgg11_bn = builder("vgg11_bn", VGG11_BN_Weights, _vgg, (1, 1, 2, 2, 2), True, trained=_TRAINED)
+vgg13 = builder("vgg13", VGG13_Weights, _vgg, (2, 2, 2, 2, 2), False, trained=_TRAINED)
+vgg13_bn = builder("vgg13_bn", VGG13_BN_Weights, _vgg, (2, 2, 2, 2, 2), True, trained=_TRAINED)
+vgg16 = builder("vgg16", VGG16_Weights, _vgg, (2, 2, 3, 3, 3), False, trained=_TRAINED)
+vgg16_bn = builder("vgg16_bn", VGG16_BN_Weights, _vgg, (2, 2, 3, 3, 3), True, trained=_TRAINED)
+vgg19 = builder("vgg19", VGG19_Weights, _vgg, (2, 2, 4, 4, 4), False, trained=_TRAINED)
+vgg19_bn = builder("vgg19_bn", VGG19_BN_Weights, _vgg, (2, 2, 4, 4, 4), True, trained=_TRAINED)

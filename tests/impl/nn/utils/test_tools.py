@@ -66,3 +66,11 @@ def test_skip_init_draws_nothing():
     before = torch.get_rng_state()
     assert nn.utils.skip_init(nn.Linear, 3, 2).weight.device.type == "cpu"
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_importance_scores_may_be_given_by_position():
+    first, second = nn.Linear(1, 3), nn.Linear(1, 3)
+    scores = torch.tensor([[2.0], [1.0], [3.0]])
+    prune.L1Unstructured.apply(first, "weight", 1, scores)
+    prune.LnStructured.apply(second, "weight", 1, 2, 0, scores)
+    assert first.weight_mask.tolist() == second.weight_mask.tolist() == [[1], [0], [1]]
