@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor, nn
 
 from . import functional
@@ -59,7 +59,7 @@ class Spectrogram(_Framed):
         win_length: int | None = None,
         hop_length: int | None = None,
         pad: int = 0,
-        window_fn: _WindowFn = tt.hann_window,
+        window_fn: _WindowFn = torch.hann_window,
         power: float | None = 2.0,
         normalized: bool | str = False,
         wkwargs: _Options = None,
@@ -88,7 +88,7 @@ class InverseSpectrogram(_Framed):
         win_length: int | None = None,
         hop_length: int | None = None,
         pad: int = 0,
-        window_fn: _WindowFn = tt.hann_window,
+        window_fn: _WindowFn = torch.hann_window,
         normalized: bool | str = False,
         wkwargs: _Options = None,
         center: bool = True,
@@ -113,7 +113,7 @@ class GriffinLim(_Framed):
         n_iter: int = 32,
         win_length: int | None = None,
         hop_length: int | None = None,
-        window_fn: _WindowFn = tt.hann_window,
+        window_fn: _WindowFn = torch.hann_window,
         power: float = 2.0,
         wkwargs: _Options = None,
         momentum: float = 0.99,
@@ -184,7 +184,7 @@ class InverseMelScale(_MelBank):
             raise ValueError(f"InverseMelScale: needs {self.n_mels} bands, but got shape {tuple(melspec.shape)}")
         # Every frame of every clip is a column of one problem, so the filters are factored once.
         bands = melspec.movedim(-2, 0)
-        bins = tt.linalg.lstsq(self.fb.mT, bands.flatten(1), driver=self.driver).solution.relu()
+        bins = torch.linalg.lstsq(self.fb.mT, bands.flatten(1), driver=self.driver).solution.relu()
         return bins.unflatten(1, bands.shape[1:]).movedim(0, -1).contiguous().mT
 
 
@@ -201,7 +201,7 @@ class MelSpectrogram(nn.Module):
         f_max: float | None = None,
         pad: int = 0,
         n_mels: int = 128,
-        window_fn: _WindowFn = tt.hann_window,
+        window_fn: _WindowFn = torch.hann_window,
         power: float = 2.0,
         normalized: bool | str = False,
         wkwargs: _Options = None,
@@ -285,7 +285,7 @@ class Resample(nn.Module):
         rolloff: float = 0.99,
         beta: float | None = None,
         *,
-        dtype: tt.dtype | None = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
         period = _lowest_terms(orig_freq, new_freq)

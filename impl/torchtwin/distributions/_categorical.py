@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
@@ -53,7 +53,7 @@ class Categorical(_Choice):
         return self._class_log_prob(value)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._over_batch(tt.arange(self._num_events), expand)
+        return self._over_batch(torch.arange(self._num_events), expand)
 
 
 class OneHotCategorical(_Choice):
@@ -89,7 +89,7 @@ class OneHotCategorical(_Choice):
         return self._class_log_prob(value.argmax(-1))
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._over_batch(tt.eye(self._num_events, dtype=self._param.dtype), expand)
+        return self._over_batch(torch.eye(self._num_events, dtype=self._param.dtype), expand)
 
 
 class OneHotCategoricalStraightThrough(OneHotCategorical):
@@ -131,11 +131,11 @@ class Multinomial(_Weights):
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         choices = self._draw_classes((self.total_count, *sample_shape)).movedim(0, -1)
         tally = choices.new_zeros(self._extended_shape(sample_shape))
-        return tally.scatter_add_(-1, choices, tt.ones_like(choices)).to(self._param.dtype)
+        return tally.scatter_add_(-1, choices, torch.ones_like(choices)).to(self._param.dtype)
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
-        logits = tt.where((value == 0) & (self.logits == -math.inf), 0.0, self.logits)
+        logits = torch.where((value == 0) & (self.logits == -math.inf), 0.0, self.logits)
         ways = (value.sum(-1) + 1).lgamma() - (value + 1).lgamma().sum(-1)
         return ways + (value * logits).sum(-1)
 

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Size, Tensor
 
 from . import constraints
@@ -72,7 +72,7 @@ class ComposeTransform(Transform):
             image = y if position == len(self.parts) else part(x)
             terms.append(_sum_rightmost(part.log_abs_det_jacobian(x, image), rank - part.domain.event_dim))
             x, rank = image, rank + _rank_change(part)
-        return sum(terms[1:], terms[0]) if terms else tt.zeros_like(x)
+        return sum(terms[1:], terms[0]) if terms else torch.zeros_like(x)
 
     def forward_shape(self, shape: Sequence[int]) -> Size:
         return functools.reduce(lambda size, part: part.forward_shape(size), self.parts, Size(shape))
@@ -209,13 +209,13 @@ class CatTransform(_SideBySide):
         return value.split(self.lengths, self.dim)
 
     def _join(self, pieces: list[Tensor]) -> Tensor:
-        return tt.cat(pieces, self.dim)
+        return torch.cat(pieces, self.dim)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         rank = self.event_dim
         terms = [_sum_rightmost(j, rank - part.event_dim) for part, j in zip(self.transforms, self._jacobians(x, y))]
         axis = self.dim % x.dim()
-        return tt.cat(terms, axis) if axis < x.dim() - rank else sum(terms[1:], terms[0])
+        return torch.cat(terms, axis) if axis < x.dim() - rank else sum(terms[1:], terms[0])
 
 
 class StackTransform(_SideBySide):
@@ -231,7 +231,7 @@ class StackTransform(_SideBySide):
         return value.unbind(self.dim)
 
     def _join(self, pieces: list[Tensor]) -> Tensor:
-        return tt.stack(pieces, self.dim)
+        return torch.stack(pieces, self.dim)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return self._join(self._jacobians(x, y))

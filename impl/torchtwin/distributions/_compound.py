@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from . import constraints
 from . import transforms as maps
 from ._combinators import _raised, _rank_change
 from .distribution import Distribution, _on_support, _Shape
-from .utils import (
-    _sum_rightmost,
-)
+from .utils import _sum_rightmost
 
 
 class Independent(Distribution):
@@ -120,7 +118,7 @@ class TransformedDistribution(Distribution):
         return probability if isinstance(sign, int) and sign == 1 else 0.5 + sign * (probability - 0.5)
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
-        with tt.no_grad():
+        with torch.no_grad():
             return self._forward(self.base_dist.sample(sample_shape))
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
@@ -13,10 +13,7 @@ from ._gamma import Gamma
 from ._odds import _Odds
 from .distribution import _on_support, _Shape
 from .exp_family import ExponentialFamily
-from .utils import (
-    _softplus,
-    broadcast_all,
-)
+from .utils import _softplus, broadcast_all
 
 
 def _surprise(logits: Tensor, outcome: Tensor) -> Tensor:
@@ -26,7 +23,7 @@ def _surprise(logits: Tensor, outcome: Tensor) -> Tensor:
 
 def _counts_like(total_count: Tensor | float, odds: Tensor | float) -> Tensor:
     """A number of trials in the dtype of the odds."""
-    return tt.as_tensor(total_count, dtype=odds.dtype if isinstance(odds, Tensor) else tt.get_default_dtype())
+    return torch.as_tensor(total_count, dtype=odds.dtype if isinstance(odds, Tensor) else torch.get_default_dtype())
 
 
 class Bernoulli(_Odds, ExponentialFamily):
@@ -55,7 +52,7 @@ class Bernoulli(_Odds, ExponentialFamily):
         return (1 - self.probs) * self.probs
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
-        return tt.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
+        return torch.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
@@ -65,7 +62,7 @@ class Bernoulli(_Odds, ExponentialFamily):
         return _surprise(self.logits, self.probs)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._over_batch(tt.arange(2, dtype=self._param.dtype), expand)
+        return self._over_batch(torch.arange(2, dtype=self._param.dtype), expand)
 
     @property
     def _natural_params(self) -> tuple[Tensor, ...]:
@@ -122,7 +119,7 @@ class Binomial(_Trials):
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)
-        return tt.binomial(self.total_count.detach().expand(shape), self.probs.detach().expand(shape))
+        return torch.binomial(self.total_count.detach().expand(shape), self.probs.detach().expand(shape))
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
@@ -138,7 +135,7 @@ class Binomial(_Trials):
         trials = int(self.total_count.max())
         if (self.total_count != trials).any():
             raise NotImplementedError("Binomial: enumeration and entropy need one total_count for the whole batch")
-        return self._over_batch(tt.arange(trials + 1, dtype=self._param.dtype), expand)
+        return self._over_batch(torch.arange(trials + 1, dtype=self._param.dtype), expand)
 
 
 class NegativeBinomial(_Trials):
@@ -173,8 +170,10 @@ class NegativeBinomial(_Trials):
         return self.mean / (-self.logits).sigmoid()
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
-        with tt.no_grad():
-            return tt.poisson(Gamma(self.total_count, (-self.logits).exp(), validate_args=False).sample(sample_shape))
+        with torch.no_grad():
+            return torch.poisson(
+                Gamma(self.total_count, (-self.logits).exp(), validate_args=False).sample(sample_shape)
+            )
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
@@ -204,7 +203,7 @@ class Geometric(_Odds):
 
     @property
     def mode(self) -> Tensor:
-        return tt.zeros_like(self.probs)
+        return torch.zeros_like(self.probs)
 
     @property
     def variance(self) -> Tensor:
@@ -212,13 +211,13 @@ class Geometric(_Odds):
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         p = self.probs.detach()
-        u = p.new_empty(self._extended_shape(sample_shape)).uniform_(tt.finfo(p.dtype).tiny, 1)
+        u = p.new_empty(self._extended_shape(sample_shape)).uniform_(torch.finfo(p.dtype).tiny, 1)
         return (u.log() / (-p).log1p()).floor()
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
         # A sure success after no failures would give 0 · ∞.
-        p = tt.where((self.probs == 1) & (value == 0), 0.0, self.probs)
+        p = torch.where((self.probs == 1) & (value == 0), 0.0, self.probs)
         return self.probs.log() + value * (-p).log1p()
 
     def entropy(self) -> Tensor:
@@ -248,7 +247,7 @@ class Poisson(ExponentialFamily):
         return self.rate
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
-        return tt.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
+        return torch.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:

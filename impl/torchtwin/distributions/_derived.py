@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from . import constraints
@@ -13,14 +13,11 @@ from ._compound import TransformedDistribution
 from ._gamma import Exponential, Gamma
 from ._location_scale import Cauchy, Normal, Uniform
 from .distribution import _on_support
-from .utils import (
-    broadcast_all,
-    euler_constant,
-)
+from .utils import broadcast_all, euler_constant
 
 
 def _uniform_like(like: Tensor, low: float, high: float) -> Uniform:
-    return Uniform(tt.full_like(like, low), tt.full_like(like, high), validate_args=False)
+    return Uniform(torch.full_like(like, low), torch.full_like(like, high), validate_args=False)
 
 
 class _MappedNormal(TransformedDistribution):
@@ -89,11 +86,11 @@ class _Folded(TransformedDistribution):
 
     @property
     def mode(self) -> Tensor:
-        return tt.zeros_like(self.scale)
+        return torch.zeros_like(self.scale)
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
-        value = tt.as_tensor(value)
+        value = torch.as_tensor(value)
         return (self.base_dist.log_prob(value) + math.log(2)).masked_fill(~(value >= 0), -math.inf)
 
     @_on_support
@@ -128,11 +125,11 @@ class HalfCauchy(_Folded):
 
     @property
     def mean(self) -> Tensor:
-        return tt.full_like(self.scale, math.inf)
+        return torch.full_like(self.scale, math.inf)
 
     @property
     def variance(self) -> Tensor:
-        return tt.full_like(self.scale, math.inf)
+        return torch.full_like(self.scale, math.inf)
 
 
 class InverseGamma(TransformedDistribution):
@@ -179,7 +176,7 @@ class Gumbel(TransformedDistribution):
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
-        limits, log = tt.finfo(self.loc.dtype), maps.ExpTransform().inv
+        limits, log = torch.finfo(self.loc.dtype), maps.ExpTransform().inv
         steps: list[maps.Transform] = [
             log,
             maps.AffineTransform(0, -1),
@@ -297,7 +294,7 @@ class Weibull(TransformedDistribution):
             maps.PowerTransform(self.concentration_reciprocal),
             maps.AffineTransform(0, self.scale),
         ]
-        super().__init__(Exponential(tt.ones_like(self.scale), validate_args), steps, validate_args)
+        super().__init__(Exponential(torch.ones_like(self.scale), validate_args), steps, validate_args)
 
     @property
     def concentration_reciprocal(self) -> Tensor:

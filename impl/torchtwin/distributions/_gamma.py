@@ -5,20 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from . import constraints
 from .distribution import Distribution, _on_support, _Shape
 from .exp_family import ExponentialFamily
-from .utils import (
-    broadcast_all,
-)
+from .utils import broadcast_all
 
 
 def _off_zero(draws: Tensor) -> Tensor:
     """Lifts draws that underflowed into the support, and leaves their gradient as it is."""
-    draws.detach().clamp_(min=tt.finfo(draws.dtype).tiny)
+    draws.detach().clamp_(min=torch.finfo(draws.dtype).tiny)
     return draws
 
 
@@ -43,7 +41,7 @@ class Exponential(ExponentialFamily):
 
     @property
     def mode(self) -> Tensor:
-        return tt.zeros_like(self.rate)
+        return torch.zeros_like(self.rate)
 
     @property
     def stddev(self) -> Tensor:
@@ -102,17 +100,19 @@ class Gamma(ExponentialFamily):
         return self.concentration / self.rate.square()
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
-        return _off_zero(tt._standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate)
+        return _off_zero(
+            torch._standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate
+        )
 
     def log_prob(self, value: Tensor | float) -> Tensor:
-        x, shape = tt.as_tensor(value, dtype=self.rate.dtype), self.concentration
+        x, shape = torch.as_tensor(value, dtype=self.rate.dtype), self.concentration
         if self._validate_args:
             self._validate_sample(x)
         return shape.xlogy(self.rate) + (shape - 1).xlogy(x) - x * self.rate - shape.lgamma()
 
     @_on_support
     def cdf(self, value: Tensor) -> Tensor:
-        return tt.igamma(self.concentration, value * self.rate)
+        return torch.igamma(self.concentration, value * self.rate)
 
     def entropy(self) -> Tensor:
         shape = self.concentration
@@ -176,25 +176,25 @@ class FisherSnedecor(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         a, b, ratio = self.df1 / 2, self.df2 / 2, self.df1 / self.df2
         kernel = a * ratio.log() + (a - 1) * value.log() - (a + b) * (ratio * value).log1p()
-        return kernel - _log_beta(tt.stack([a, b], -1))
+        return kernel - _log_beta(torch.stack([a, b], -1))
 
 
-class _DirichletDraw(tt.autograd.Function):
+class _DirichletDraw(torch.autograd.Function):
     """A draw with the pathwise derivative of Jankowiak and Obermeyer (2018)."""
 
     @staticmethod
     def forward(ctx: Any, concentration: Tensor) -> Tensor:
-        shares = tt._sample_dirichlet(concentration)
+        shares = torch._sample_dirichlet(concentration)
         ctx.save_for_backward(concentration, shares)
         return shares
 
     @staticmethod
-    @tt.autograd.function.once_differentiable
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         concentration, shares = ctx.saved_tensors
         totals = concentration.sum(-1, keepdim=True).expand(concentration.shape)
         along_simplex = grad - (grad * shares).sum(-1, keepdim=True)
-        return along_simplex * tt._dirichlet_grad(shares, concentration, totals)
+        return along_simplex * torch._dirichlet_grad(shares, concentration, totals)
 
 
 class Dirichlet(ExponentialFamily):
@@ -225,9 +225,9 @@ class Dirichlet(ExponentialFamily):
     def mode(self) -> Tensor:
         excess = (self.concentration - 1).clamp(min=0)
         # With every concentration below 1, each corner is a mode, and the first stands for them.
-        corner = tt.arange(self.event_shape[0]) == 0
+        corner = torch.arange(self.event_shape[0]) == 0
         cornered = (self.concentration < 1).all(-1, keepdim=True)
-        return tt.where(cornered, corner.to(excess.dtype), excess / excess.sum(-1, keepdim=True))
+        return torch.where(cornered, corner.to(excess.dtype), excess / excess.sum(-1, keepdim=True))
 
     @property
     def variance(self) -> Tensor:
@@ -261,7 +261,7 @@ class Beta(ExponentialFamily):
     def __init__(
         self, concentration1: Tensor | float, concentration0: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self._dirichlet = Dirichlet(tt.stack(broadcast_all(concentration1, concentration0), -1), validate_args=False)
+        self._dirichlet = Dirichlet(torch.stack(broadcast_all(concentration1, concentration0), -1), validate_args=False)
         super().__init__(self._dirichlet.batch_shape, (), validate_args)
 
     @property
@@ -289,7 +289,7 @@ class Beta(ExponentialFamily):
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._dirichlet.log_prob(tt.stack([value, 1 - value], -1))
+        return self._dirichlet.log_prob(torch.stack([value, 1 - value], -1))
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()
@@ -299,4 +299,4 @@ class Beta(ExponentialFamily):
         return self.concentration1, self.concentration0
 
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
-        return _log_beta(tt.stack(natural_params, -1))
+        return _log_beta(torch.stack(natural_params, -1))

@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from . import constraints
 from .distribution import Distribution, _on_support, _Shape
-from .utils import (
-    _diagonal,
-    lazy_property,
-)
+from .utils import _diagonal, lazy_property
 
 
 def _half_log_det(factor: Tensor) -> Tensor:
@@ -22,7 +19,7 @@ def _half_log_det(factor: Tensor) -> Tensor:
 
 
 def _solve(factor: Tensor, columns: Tensor) -> Tensor:
-    return tt.linalg.solve_triangular(factor, columns, upper=False)
+    return torch.linalg.solve_triangular(factor, columns, upper=False)
 
 
 def _times(matrix: Tensor, vectors: Tensor) -> Tensor:
@@ -31,7 +28,7 @@ def _times(matrix: Tensor, vectors: Tensor) -> Tensor:
 
 def _whitened_square(factor: Tensor, vectors: Tensor) -> Tensor:
     """|L⁻¹ v|² for each vector."""
-    batch = tt.broadcast_shapes(factor.shape[:-2], vectors.shape[:-1])
+    batch = torch.broadcast_shapes(factor.shape[:-2], vectors.shape[:-1])
     # Vectors that share a factor become the columns of one solve.
     shared, own = batch[: len(batch) + 2 - factor.dim()], batch[len(batch) + 2 - factor.dim() :]
     columns = vectors.expand((*batch, -1)).reshape((math.prod(shared), *own, vectors.shape[-1])).movedim(0, -1)
@@ -60,11 +57,11 @@ class _Covariant(Distribution):
 
     def _factorize(self, name: str, matrix: Tensor) -> None:
         if name == "covariance_matrix":
-            matrix = tt.linalg.cholesky(matrix)
+            matrix = torch.linalg.cholesky(matrix)
         elif name == "precision_matrix":
             # Factoring with rows and columns reversed gives P = U Uᵀ, so that L = U⁻ᵀ.
-            upper = tt.linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1)
-            matrix = _solve(upper.mT, tt.eye(matrix.shape[-1], dtype=matrix.dtype))
+            upper = torch.linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1)
+            matrix = _solve(upper.mT, torch.eye(matrix.shape[-1], dtype=matrix.dtype))
         self._unbroadcasted_scale_tril = matrix
 
     def _per_member(self, matrix: Tensor) -> Tensor:
@@ -80,7 +77,7 @@ class _Covariant(Distribution):
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
-        return self._per_member(tt.cholesky_inverse(self._unbroadcasted_scale_tril))
+        return self._per_member(torch.cholesky_inverse(self._unbroadcasted_scale_tril))
 
     def _parameter_sets(self) -> dict[str, Any]:
         return {**self._matrix_sets, **self.arg_constraints}
@@ -138,7 +135,7 @@ class MultivariateNormal(_Gaussian):
         if loc.dim() == 0:
             raise ValueError("MultivariateNormal: loc must be a vector, but is a scalar")
         name, matrix = self._one_matrix(covariance_matrix, precision_matrix, scale_tril)
-        batch = tt.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
+        batch = torch.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         self.loc, vars(self)[name] = loc.expand((*batch, -1)), matrix.expand((*batch, -1, -1))
         super().__init__(batch, loc.shape[-1:], validate_args)
         self._factorize(name, matrix)
@@ -149,7 +146,7 @@ class MultivariateNormal(_Gaussian):
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.loc + _times(
-            self._unbroadcasted_scale_tril, tt.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+            self._unbroadcasted_scale_tril, torch.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
         )
 
     def _log_det(self) -> Tensor:
@@ -180,15 +177,15 @@ class LowRankMultivariateNormal(_Gaussian):
         if loc.dim() == 0 or not loc.shape[-1:] == cov_factor.shape[-2:-1] == cov_diag.shape[-1:]:
             raise ValueError(misfit)
         try:
-            batch = tt.broadcast_shapes(loc.shape[:-1], cov_factor.shape[:-2], cov_diag.shape[:-1])
+            batch = torch.broadcast_shapes(loc.shape[:-1], cov_factor.shape[:-2], cov_diag.shape[:-1])
         except RuntimeError:
             raise ValueError(misfit) from None
         self.loc, self.cov_diag = loc.expand((*batch, -1)), cov_diag.expand((*batch, -1))
         self.cov_factor = cov_factor.expand((*batch, -1, -1))
         super().__init__(batch, loc.shape[-1:], validate_args)
         self._w, self._d = cov_factor, cov_diag
-        self._small_factor = tt.linalg.cholesky(
-            self._scaled_wt() @ cov_factor + tt.eye(cov_factor.shape[-1], dtype=cov_factor.dtype)
+        self._small_factor = torch.linalg.cholesky(
+            self._scaled_wt() @ cov_factor + torch.eye(cov_factor.shape[-1], dtype=cov_factor.dtype)
         )
 
     def _scaled_wt(self) -> Tensor:
@@ -203,16 +200,16 @@ class LowRankMultivariateNormal(_Gaussian):
         # Scaling D to the identity first keeps every eigenvalue at 1 or above.
         root = self._d.sqrt().unsqueeze(-1)
         w = self._w / root
-        return root * tt.linalg.cholesky(w @ w.mT + tt.eye(w.shape[-2], dtype=w.dtype))
+        return root * torch.linalg.cholesky(w @ w.mT + torch.eye(w.shape[-2], dtype=w.dtype))
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:
-        return self._per_member(self._w @ self._w.mT + tt.diag_embed(self._d))
+        return self._per_member(self._w @ self._w.mT + torch.diag_embed(self._d))
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
         a = self._correction()
-        return self._per_member(tt.diag_embed(1 / self._d) - a.mT @ a)
+        return self._per_member(torch.diag_embed(1 / self._d) - a.mT @ a)
 
     @property
     def variance(self) -> Tensor:
@@ -220,8 +217,8 @@ class LowRankMultivariateNormal(_Gaussian):
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)
-        shared = tt.randn((*shape[:-1], self._w.shape[-1]), dtype=self.loc.dtype)
-        return self.loc + _times(self._w, shared) + self._d.sqrt() * tt.randn(shape, dtype=self.loc.dtype)
+        shared = torch.randn((*shape[:-1], self._w.shape[-1]), dtype=self.loc.dtype)
+        return self.loc + _times(self._w, shared) + self._d.sqrt() * torch.randn(shape, dtype=self.loc.dtype)
 
     def _log_det(self) -> Tensor:
         return self._d.log().sum(-1) + 2 * _half_log_det(self._small_factor)

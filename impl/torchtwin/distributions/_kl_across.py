@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from ._counts import Bernoulli, Binomial, Poisson
@@ -17,9 +17,7 @@ from ._location_scale import Laplace, Normal, Uniform
 from ._relaxed import ContinuousBernoulli
 from .distribution import Distribution
 from .kl import register_kl
-from .utils import (
-    euler_constant,
-)
+from .utils import euler_constant
 
 _CrossEntropy = Callable[[Any, Any], Tensor]
 
@@ -61,12 +59,12 @@ def _against(type_q: type, *types_p: type) -> Callable[[_CrossEntropy], _CrossEn
     def enter(cross_entropy: _CrossEntropy) -> _CrossEntropy:
         def rule(p: Distribution, q: Distribution) -> Tensor:
             (p_low, p_high), (q_low, q_high) = _ends(p), _ends(q)
-            outside = tt.as_tensor(p_low < q_low) | tt.as_tensor(p_high > q_high)
+            outside = torch.as_tensor(p_low < q_low) | torch.as_tensor(p_high > q_high)
             if isinstance(p, Pareto):
                 # A tail without the moments that q asks for makes it infinite too, and would spoil the gradient.
                 heavy = p.alpha <= (2 if type_q is Normal else 1)
                 p, outside = Pareto(p.scale, p.alpha.masked_fill(heavy, 3), validate_args=False), outside | heavy
-            return tt.where(outside, math.inf, cross_entropy(p, q) - p.entropy())
+            return torch.where(outside, math.inf, cross_entropy(p, q) - p.entropy())
 
         for type_p in types_p:
             register_kl(type_p, type_q)(rule)
@@ -131,7 +129,7 @@ def _bernoulli_poisson(p: Bernoulli, q: Poisson) -> Tensor:
 
 
 def _infinite(p: Distribution, q: Distribution) -> Tensor:
-    return p.mean.new_full(tt.broadcast_shapes(p.batch_shape, q.batch_shape), math.inf)
+    return p.mean.new_full(torch.broadcast_shapes(p.batch_shape, q.batch_shape), math.inf)
 
 
 _BOUNDED = (Beta, ContinuousBernoulli, Uniform)

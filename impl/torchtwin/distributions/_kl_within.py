@@ -16,9 +16,7 @@ from ._gaussian import _Gaussian
 from ._location_scale import Cauchy, Laplace, Normal
 from .exp_family import ExponentialFamily
 from .kl import kl_divergence, register_kl
-from .utils import (
-    _sum_rightmost,
-)
+from .utils import _sum_rightmost
 
 
 def _outcome(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:

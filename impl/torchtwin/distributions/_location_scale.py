@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from . import constraints
@@ -56,7 +56,7 @@ class Normal(_LocationScale, ExponentialFamily):
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)
-        return tt.normal(self.loc.detach().expand(shape), self.scale.detach().expand(shape))
+        return torch.normal(self.loc.detach().expand(shape), self.scale.detach().expand(shape))
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self._blank(sample_shape).normal_() * self.scale + self.loc
@@ -89,11 +89,11 @@ class Cauchy(_LocationScale):
 
     @property
     def mean(self) -> Tensor:
-        return tt.full_like(self.loc, math.nan)
+        return torch.full_like(self.loc, math.nan)
 
     @property
     def variance(self) -> Tensor:
-        return tt.full_like(self.loc, math.inf)
+        return torch.full_like(self.loc, math.inf)
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self._blank(sample_shape).cauchy_() * self.scale + self.loc
@@ -129,7 +129,7 @@ class Laplace(_LocationScale):
         return self.loc - self.scale * mass.sign() * (-mass.abs()).log1p()
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
-        return self._at_signed_mass(self._blank(sample_shape).uniform_(tt.finfo(self.loc.dtype).eps - 1, 1))
+        return self._at_signed_mass(self._blank(sample_shape).uniform_(torch.finfo(self.loc.dtype).eps - 1, 1))
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
@@ -233,7 +233,7 @@ class GeneralizedPareto(_LocationScale):
 
     def _hazard(self, value: Tensor) -> Tensor:
         (flat, xi), z = self._shape_off_zero(), self._standardized(value)
-        return tt.where(flat, z, (xi * z).log1p() / xi)
+        return torch.where(flat, z, (xi * z).log1p() / xi)
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
@@ -252,7 +252,7 @@ class GeneralizedPareto(_LocationScale):
 
     def icdf(self, value: Tensor) -> Tensor:
         (flat, xi), hazard = self._shape_off_zero(), -(-value).log1p()
-        return tt.where(flat, hazard, (xi * hazard).expm1() / xi) * self.scale + self.loc
+        return torch.where(flat, hazard, (xi * hazard).expm1() / xi) * self.scale + self.loc
 
     def entropy(self) -> Tensor:
         return self.scale.log() + self.concentration + 1

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Size, Tensor
 from torchtwin.nn import functional as F
 
@@ -29,7 +29,7 @@ class _Rising(_Fixed):
 
 
 def _inside_unit(p: Tensor) -> Tensor:
-    limits = tt.finfo(p.dtype)
+    limits = torch.finfo(p.dtype)
     return p.clamp(limits.tiny, 1 - limits.eps)
 
 
@@ -165,9 +165,9 @@ class AffineTransform(_Broadcasting):
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         if isinstance(self.scale, Tensor):
-            stretch = self.scale.abs().log().expand(tt.broadcast_shapes(x.shape, self.scale.shape))
+            stretch = self.scale.abs().log().expand(torch.broadcast_shapes(x.shape, self.scale.shape))
         else:
-            stretch = tt.full_like(x, math.log(abs(self.scale)))
+            stretch = torch.full_like(x, math.log(abs(self.scale)))
         return _sum_rightmost(stretch, self.event_dim)
 
     def _identity(self) -> tuple[object, ...]:
@@ -222,7 +222,7 @@ class StickBreakingTransform(_Fixed):
     @staticmethod
     def _centre(x: Tensor) -> Tensor:
         """The shift of the log-odds that sends zero to equal shares."""
-        return tt.arange(x.shape[-1], 0, -1, dtype=x.dtype).log()
+        return torch.arange(x.shape[-1], 0, -1, dtype=x.dtype).log()
 
     def _call(self, x: Tensor) -> Tensor:
         share = _inside_unit((x - self._centre(x)).sigmoid())
@@ -231,7 +231,7 @@ class StickBreakingTransform(_Fixed):
 
     def _inverse(self, y: Tensor) -> Tensor:
         pieces = y[..., :-1]
-        left = (1 - pieces.cumsum(-1)).clamp(min=tt.finfo(y.dtype).tiny)
+        left = (1 - pieces.cumsum(-1)).clamp(min=torch.finfo(y.dtype).tiny)
         return pieces.log() - left.log() + self._centre(pieces)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
@@ -253,10 +253,10 @@ class LowerCholeskyTransform(_Fixed):
     codomain: Any = constraints.lower_cholesky
 
     def _call(self, x: Tensor) -> Tensor:
-        return tt.diag_embed(_diagonal(x).exp()) + x.tril(-1)
+        return torch.diag_embed(_diagonal(x).exp()) + x.tril(-1)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return tt.diag_embed(_diagonal(y).log()) + y.tril(-1)
+        return torch.diag_embed(_diagonal(y).log()) + y.tril(-1)
 
 
 class PositiveDefiniteTransform(_Fixed):
@@ -269,7 +269,7 @@ class PositiveDefiniteTransform(_Fixed):
         return factor @ factor.mT
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return LowerCholeskyTransform().inv(tt.linalg.cholesky(y))
+        return LowerCholeskyTransform().inv(torch.linalg.cholesky(y))
 
 
 class CorrCholeskyTransform(Transform):
@@ -282,10 +282,10 @@ class CorrCholeskyTransform(Transform):
     domain, codomain = constraints.real_vector, constraints.corr_cholesky
 
     def _call(self, x: Tensor) -> Tensor:
-        edge = 1 - tt.finfo(x.dtype).eps
+        edge = 1 - torch.finfo(x.dtype).eps
         partial = vec_to_tril_matrix(x.tanh().clamp(-edge, edge), -1)
         left = _shift_right((1 - partial.square()).sqrt().cumprod(-1), 1.0)
-        return left * (partial + tt.eye(partial.shape[-1], dtype=x.dtype))
+        return left * (partial + torch.eye(partial.shape[-1], dtype=x.dtype))
 
     def _inverse(self, y: Tensor) -> Tensor:
         left = _shift_right(1 - y.square().cumsum(-1), 1.0)

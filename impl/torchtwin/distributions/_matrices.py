@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from . import constraints
@@ -13,15 +13,11 @@ from ._gamma import Beta, Chi2
 from ._gaussian import _Covariant, _half_log_det
 from .distribution import Distribution, _on_support, _Shape
 from .exp_family import ExponentialFamily
-from .utils import (
-    _diagonal,
-    broadcast_all,
-    vec_to_tril_matrix,
-)
+from .utils import _diagonal, broadcast_all, vec_to_tril_matrix
 
 
 def _multi_digamma(x: Tensor, side: int) -> Tensor:
-    return (x.unsqueeze(-1) - tt.arange(side, dtype=x.dtype) / 2).digamma().sum(-1)
+    return (x.unsqueeze(-1) - torch.arange(side, dtype=x.dtype) / 2).digamma().sum(-1)
 
 
 class Wishart(_Covariant, ExponentialFamily):
@@ -40,8 +36,8 @@ class Wishart(_Covariant, ExponentialFamily):
         if sum(form is not None for form in (covariance_matrix, precision_matrix, scale_tril)) != 1:
             raise AssertionError(f"Wishart: needs exactly one of {', '.join(self._matrix_sets)}")
         name, matrix = self._one_matrix(covariance_matrix, precision_matrix, scale_tril)
-        df = df if isinstance(df, Tensor) else tt.tensor(df, dtype=matrix.dtype)
-        self._side, batch = matrix.shape[-1], tt.broadcast_shapes(df.shape, matrix.shape[:-2])
+        df = df if isinstance(df, Tensor) else torch.tensor(df, dtype=matrix.dtype)
+        self._side, batch = matrix.shape[-1], torch.broadcast_shapes(df.shape, matrix.shape[:-2])
         self.df, vars(self)[name] = df.expand(batch), matrix.expand((*batch, -1, -1))
         self._require(self.arg_constraints["df"], df, "df")
         if (df < self._side).any():
@@ -71,10 +67,10 @@ class Wishart(_Covariant, ExponentialFamily):
 
     def _bartlett(self, count: int) -> Tensor:
         dtype, side = self._unbroadcasted_scale_tril.dtype, self._side
-        chi2 = Chi2(self.df.unsqueeze(-1) - tt.arange(side, dtype=dtype), validate_args=False).rsample((count,))
-        below = tt.randn((count, *self.batch_shape, math.comb(side, 2)), dtype=dtype)
+        chi2 = Chi2(self.df.unsqueeze(-1) - torch.arange(side, dtype=dtype), validate_args=False).rsample((count,))
+        below = torch.randn((count, *self.batch_shape, math.comb(side, 2)), dtype=dtype)
         root = self._unbroadcasted_scale_tril @ (
-            tt.diag_embed(chi2.sqrt().clamp(min=tt.finfo(dtype).eps)) + vec_to_tril_matrix(below, -1)
+            torch.diag_embed(chi2.sqrt().clamp(min=torch.finfo(dtype).eps)) + vec_to_tril_matrix(below, -1)
         )
         return root @ root.mT
 
@@ -83,7 +79,7 @@ class Wishart(_Covariant, ExponentialFamily):
         count = math.prod(sample_shape)
         draws = self._bartlett(count)
         # PyTorch spends its first retry on the sound draws too; its stream needs the same of us.
-        again = tt.arange(count)
+        again = torch.arange(count)
         for _ in range(10 if max_try_correction is None else max_try_correction):
             if len(again) == 0:
                 break
@@ -94,12 +90,12 @@ class Wishart(_Covariant, ExponentialFamily):
 
     def _log_constant(self) -> Tensor:
         half_log_det = _half_log_det(self._unbroadcasted_scale_tril)
-        return self.df * (self._side * math.log(2) / 2 + half_log_det) + tt.mvlgamma(self.df / 2, self._side)
+        return self.df * (self._side * math.log(2) / 2 + half_log_det) + torch.mvlgamma(self.df / 2, self._side)
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
-        trace = _diagonal(tt.cholesky_solve(value, self._unbroadcasted_scale_tril)).sum(-1)
-        return ((self.df - self._side - 1) * tt.linalg.slogdet(value).logabsdet - trace) / 2 - self._log_constant()
+        trace = _diagonal(torch.cholesky_solve(value, self._unbroadcasted_scale_tril)).sum(-1)
+        return ((self.df - self._side - 1) * torch.linalg.slogdet(value).logabsdet - trace) / 2 - self._log_constant()
 
     def entropy(self) -> Tensor:
         side = self._side
@@ -114,7 +110,7 @@ class Wishart(_Covariant, ExponentialFamily):
 
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
         half_df = natural_params[1] + (self._side + 1) / 2
-        return tt.mvlgamma(half_df, self._side) - half_df * tt.linalg.slogdet(-natural_params[0]).logabsdet
+        return torch.mvlgamma(half_df, self._side) - half_df * torch.linalg.slogdet(-natural_params[0]).logabsdet
 
 
 class LKJCholesky(Distribution):
@@ -134,18 +130,18 @@ class LKJCholesky(Distribution):
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         eta = self.concentration.detach().unsqueeze(-1)
-        layer = (tt.arange(self.dim, dtype=eta.dtype) - 1).clamp(min=0)
+        layer = (torch.arange(self.dim, dtype=eta.dtype) - 1).clamp(min=0)
         # Each row has a random squared length left of the diagonal, and a uniform direction.
         reach = Beta(layer + 0.5, eta + (self.dim - 2 - layer) / 2, validate_args=False).sample(sample_shape)
-        direction = tt.randn(self._extended_shape(sample_shape), dtype=eta.dtype).tril(-1)
+        direction = torch.randn(self._extended_shape(sample_shape), dtype=eta.dtype).tril(-1)
         length = direction.square().sum(-1, keepdim=True).sqrt()
         below = reach.sqrt().unsqueeze(-1) * direction / length.masked_fill(length == 0, 1)
-        return below + tt.diag_embed((1 - below.square().sum(-1)).clamp(min=tt.finfo(eta.dtype).tiny).sqrt())
+        return below + torch.diag_embed((1 - below.square().sum(-1)).clamp(min=torch.finfo(eta.dtype).tiny).sqrt())
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
         eta, rest = self.concentration, self.dim - 1
-        powers = 2 * (eta.unsqueeze(-1) - 1) + tt.arange(rest - 1, -1, -1, dtype=eta.dtype)
+        powers = 2 * (eta.unsqueeze(-1) - 1) + torch.arange(rest - 1, -1, -1, dtype=eta.dtype)
         alpha = eta + rest / 2
-        volume = rest * (math.log(math.pi) / 2 - alpha.lgamma()) + tt.mvlgamma(alpha - 0.5, rest)
+        volume = rest * (math.log(math.pi) / 2 - alpha.lgamma()) + torch.mvlgamma(alpha - 0.5, rest)
         return (powers * _diagonal(value)[..., 1:].log()).sum(-1) - volume

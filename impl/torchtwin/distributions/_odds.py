@@ -5,16 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Size, Tensor
 
 from . import constraints
 from .distribution import Distribution, _Shape
-from .utils import (
-    lazy_property,
-    logits_to_probs,
-    probs_to_logits,
-)
+from .utils import lazy_property, logits_to_probs, probs_to_logits
 
 
 class _Odds(Distribution):
@@ -64,12 +60,12 @@ class _Weights(_Odds):
 
     def _draw_classes(self, sample_shape: _Shape) -> Tensor:
         rows = self.probs.detach().reshape(-1, self._num_events)
-        return tt.multinomial(rows, math.prod(sample_shape), True).t().reshape((*sample_shape, *self.batch_shape))
+        return torch.multinomial(rows, math.prod(sample_shape), True).t().reshape((*sample_shape, *self.batch_shape))
 
     def _class_log_prob(self, classes: Tensor) -> Tensor:
-        shape = tt.broadcast_shapes(classes.shape, self.batch_shape)
+        shape = torch.broadcast_shapes(classes.shape, self.batch_shape)
         return self.logits.expand((*shape, -1)).gather(-1, classes.long().expand(shape).unsqueeze(-1)).squeeze(-1)
 
     def _class_entropy(self) -> Tensor:
         # A class that cannot occur would give 0 · ∞.
-        return -(self.probs * self.logits.clamp(min=tt.finfo(self.logits.dtype).min)).sum(-1)
+        return -(self.probs * self.logits.clamp(min=torch.finfo(self.logits.dtype).min)).sum(-1)

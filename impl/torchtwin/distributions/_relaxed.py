@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Size, Tensor
 
 from . import constraints
@@ -14,17 +14,11 @@ from ._counts import _surprise
 from ._odds import _Odds, _Weights
 from .distribution import _on_support, _Shape
 from .exp_family import ExponentialFamily
-from .utils import (
-    _softplus,
-    broadcast_all,
-    clamp_probs,
-    lazy_property,
-    probs_to_logits,
-)
+from .utils import _softplus, broadcast_all, clamp_probs, lazy_property, probs_to_logits
 
 
 def _open_uniform(shape: Size, like: Tensor) -> Tensor:
-    return clamp_probs(tt.rand(shape, dtype=like.dtype))
+    return clamp_probs(torch.rand(shape, dtype=like.dtype))
 
 
 class LogitRelaxedBernoulli(_Odds):
@@ -73,7 +67,7 @@ class ExpRelaxedCategorical(_Weights):
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
-        classes, temperature = self._num_events, tt.as_tensor(self.temperature)
+        classes, temperature = self._num_events, torch.as_tensor(self.temperature)
         kernel = (self.logits - value * temperature).log_softmax(-1).sum(-1)
         return kernel + (classes - 1) * temperature.log() + math.lgamma(classes)
 
@@ -154,7 +148,7 @@ class ContinuousBernoulli(_Odds, ExponentialFamily):
     def probs(self) -> Tensor:
         return clamp_probs(self.logits.sigmoid())
 
-    def _away_from_half(self, dtype: tt.dtype | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    def _away_from_half(self, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Where the series apply; and for the closed forms, a safe p and its log-odds."""
         low, high = self._lims
         near = (self.probs > low) & (self.probs <= high)
@@ -164,23 +158,25 @@ class ContinuousBernoulli(_Odds, ExponentialFamily):
     def _log_constant(self) -> Tensor:
         near, p, odds = self._away_from_half()
         d2 = (self.probs - 0.5).square()
-        return tt.where(near, math.log(2) + d2 * (4 / 3 + d2 * (104 / 45)), odds.abs().log() - (2 * p - 1).abs().log())
+        return torch.where(
+            near, math.log(2) + d2 * (4 / 3 + d2 * (104 / 45)), odds.abs().log() - (2 * p - 1).abs().log()
+        )
 
     @property
     def mean(self) -> Tensor:
         # Both moments are small differences of large terms well beyond `lims`.
-        near, p, odds = self._away_from_half(tt.float64)
+        near, p, odds = self._away_from_half(torch.float64)
         d = self.probs - 0.5
-        return tt.where(near, 0.5 + d * (1 / 3 + d.square() * (16 / 45)), (p / (2 * p - 1) - 1 / odds).to(d.dtype))
+        return torch.where(near, 0.5 + d * (1 / 3 + d.square() * (16 / 45)), (p / (2 * p - 1) - 1 / odds).to(d.dtype))
 
     @property
     def variance(self) -> Tensor:
-        near, p, odds = self._away_from_half(tt.float64)
+        near, p, odds = self._away_from_half(torch.float64)
         d2, closed = (self.probs - 0.5).square(), p * (p - 1) / (2 * p - 1).square() + 1 / odds.square()
-        return tt.where(near, 1 / 12 - d2 * (1 / 15 - d2 * (128 / 945)), closed.to(d2.dtype))
+        return torch.where(near, 1 / 12 - d2 * (1 / 15 - d2 * (128 / 945)), closed.to(d2.dtype))
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
-        return self.icdf(tt.rand(self._extended_shape(sample_shape), dtype=self._param.dtype))
+        return self.icdf(torch.rand(self._extended_shape(sample_shape), dtype=self._param.dtype))
 
     @_on_support
     def log_prob(self, value: Tensor) -> Tensor:
@@ -189,12 +185,12 @@ class ContinuousBernoulli(_Odds, ExponentialFamily):
     @_on_support
     def cdf(self, value: Tensor) -> Tensor:
         near, p, _ = self._away_from_half()
-        inside = tt.where(near, value, (p**value * (1 - p) ** (1 - value) + p - 1) / (2 * p - 1))
+        inside = torch.where(near, value, (p**value * (1 - p) ** (1 - value) + p - 1) / (2 * p - 1))
         return inside.masked_fill(value <= 0, 0).masked_fill(value >= 1, 1)
 
     def icdf(self, value: Tensor) -> Tensor:
         near, p, odds = self._away_from_half()
-        return tt.where(near, value, ((value * (2 * p - 1) - p).log1p() - (-p).log1p()) / odds)
+        return torch.where(near, value, ((value * (2 * p - 1) - p).log1p() - (-p).log1p()) / odds)
 
     def _cross_entropy(self, mean: Tensor) -> Tensor:
         """−E[log_prob(x)] for any x in [0, 1] of that mean, the log-density being linear."""
@@ -211,4 +207,4 @@ class ContinuousBernoulli(_Odds, ExponentialFamily):
         (theta,), (low, high) = natural_params, self._lims
         near = (theta > low - 0.5) & (theta <= high - 0.5)
         safe = theta.masked_fill(near, 1)
-        return tt.where(near, theta / 2 + theta**2 / 24 - theta**4 / 2880, (safe.expm1() / safe).log())
+        return torch.where(near, theta / 2 + theta**2 / 24 - theta**4 / 2880, (safe.expm1() / safe).log())

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Size, Tensor
 
 from .constraints import Constraint
@@ -167,7 +167,7 @@ class _Broadcasting(Transform):
     """A transform whose parameters, as `_identity` lists them, broadcast with its input."""
 
     def forward_shape(self, shape: Sequence[int]) -> Size:
-        return tt.broadcast_shapes(shape, *(p.shape for p in self._identity() or () if isinstance(p, Tensor)))
+        return torch.broadcast_shapes(shape, *(p.shape for p in self._identity() or () if isinstance(p, Tensor)))
 
     def inverse_shape(self, shape: Sequence[int]) -> Size:
         return self.forward_shape(shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from .utils import _diagonal
@@ -245,7 +245,7 @@ class _LowerCholesky(_LowerTriangular):
 
 class _CorrCholesky(_LowerCholesky):
     def check(self, value: Tensor) -> Tensor:
-        slack = 10 * value.shape[-1] * tt.finfo(value.dtype).eps
+        slack = 10 * value.shape[-1] * torch.finfo(value.dtype).eps
         lengths = value.detach().square().sum(-1).sqrt()
         return super().check(value) & ((lengths - 1).abs() <= slack).all(-1)
 
@@ -254,26 +254,26 @@ class _Square(Constraint):
     event_dim = 2
 
     def check(self, value: Tensor) -> Tensor:
-        return tt.full(value.shape[:-2], value.shape[-1] == value.shape[-2], dtype=tt.bool)
+        return torch.full(value.shape[:-2], value.shape[-1] == value.shape[-2], dtype=torch.bool)
 
 
 class _Symmetric(_Square):
     def check(self, value: Tensor) -> Tensor:
         if value.shape[-1] != value.shape[-2]:
             return super().check(value)
-        return _all(tt.isclose(value, value.mT, atol=_TOLERANCE), 2)
+        return _all(torch.isclose(value, value.mT, atol=_TOLERANCE), 2)
 
 
 class _PositiveSemidefinite(_Symmetric):
     def check(self, value: Tensor) -> Tensor:
         mirrored = super().check(value)
-        return (tt.linalg.eigvalsh(value) >= 0).all(-1) if mirrored.all() else mirrored
+        return (torch.linalg.eigvalsh(value) >= 0).all(-1) if mirrored.all() else mirrored
 
 
 class _PositiveDefinite(_Symmetric):
     def check(self, value: Tensor) -> Tensor:
         mirrored = super().check(value)
-        return tt.linalg.cholesky_ex(value).info == 0 if mirrored.all() else mirrored
+        return torch.linalg.cholesky_ex(value).info == 0 if mirrored.all() else mirrored
 
 
 class _Cat(Constraint):
@@ -287,7 +287,7 @@ class _Cat(Constraint):
 
     def check(self, value: Tensor) -> Tensor:
         pieces = value.split(self.lengths, self.dim)
-        return tt.cat([part.check(piece) for part, piece in zip(self.cseq, pieces)], self.dim)
+        return torch.cat([part.check(piece) for part, piece in zip(self.cseq, pieces)], self.dim)
 
 
 class _Stack(Constraint):
@@ -298,7 +298,7 @@ class _Stack(Constraint):
         self.event_dim = inner + (dim + inner < 0)
 
     def check(self, value: Tensor) -> Tensor:
-        return tt.stack([part.check(piece) for part, piece in zip(self.cseq, value.unbind(self.dim))], self.dim)
+        return torch.stack([part.check(piece) for part, piece in zip(self.cseq, value.unbind(self.dim))], self.dim)
 
 
 dependent = _Dependent()

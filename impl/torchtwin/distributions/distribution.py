@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Size, Tensor
 
 from . import constraints
@@ -84,7 +84,7 @@ class Distribution:
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         """Draws that carry no gradient."""
-        with tt.no_grad():
+        with torch.no_grad():
             return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
@@ -203,7 +203,7 @@ class Distribution:
             self._require(support, value, "the value")
 
     def _require(self, allowed: constraints.Constraint, value: Tensor, what: str) -> None:
-        if not tt.as_tensor(allowed.check(value)).all():
+        if not torch.as_tensor(allowed.check(value)).all():
             raise ValueError(f"{type(self).__name__}: {what} must lie in {allowed}, but is\n{value}")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from .distribution import Distribution
@@ -26,10 +26,10 @@ class ExponentialFamily(Distribution):
 
     def _tangent_plane(self, at: tuple[Tensor, ...] | None) -> Tensor:
         """F's first-order expansion about our own θ, evaluated at `at`, or at zero."""
-        with tt.enable_grad():
+        with torch.enable_grad():
             own = [theta.detach().requires_grad_() for theta in self._natural_params]
             height = self._log_normalizer(*own)
-            slopes = tt.autograd.grad(height.sum(), own, create_graph=True)
+            slopes = torch.autograd.grad(height.sum(), own, create_graph=True)
         for i, (theta, slope) in enumerate(zip(own, slopes)):
             rise = slope * (-theta if at is None else at[i] - theta)
             event_rank = theta.dim() - len(self.batch_shape)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from numbers import Number
 from typing import Any, Generic, TypeVar, overload
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 __all__ = [
@@ -38,7 +38,7 @@ class lazy_property(Generic[_T]):
     def __get__(self, instance: object, owner: type | None = None) -> _T | lazy_property[_T]:
         if instance is None:
             return self
-        with tt.enable_grad():
+        with torch.enable_grad():
             result = vars(instance)[self.wrapped.__name__] = self.wrapped(instance)
         return result
 
@@ -49,14 +49,14 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
         if not isinstance(value, (Tensor, Number)):
             raise ValueError(f"broadcast_all: needs tensors or numbers, but got a {type(value).__name__}")
     like = next((value for value in values if isinstance(value, Tensor)), None)
-    dtype, device = (tt.get_default_dtype(), None) if like is None else (like.dtype, like.device)
-    tensors = [v if isinstance(v, Tensor) else tt.tensor(v, dtype=dtype, device=device) for v in values]
-    return tuple(tt.broadcast_tensors(*tensors))
+    dtype, device = (torch.get_default_dtype(), None) if like is None else (like.dtype, like.device)
+    tensors = [v if isinstance(v, Tensor) else torch.tensor(v, dtype=dtype, device=device) for v in values]
+    return tuple(torch.broadcast_tensors(*tensors))
 
 
 def clamp_probs(probs: Tensor) -> Tensor:
     """Probabilities moved one epsilon inside (0, 1), where their logarithms are finite."""
-    margin = tt.finfo(probs.dtype).eps
+    margin = torch.finfo(probs.dtype).eps
     return probs.clamp(margin, 1 - margin)
 
 
@@ -76,7 +76,7 @@ def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
     side = mat.shape[-1]
     if not -side <= diag < side:
         raise ValueError(f"tril_matrix_to_vec: diag must lie in [{-side}, {side - 1}], but is {diag}")
-    rows, columns = tt.tril_indices(side, side, diag)
+    rows, columns = torch.tril_indices(side, side, diag)
     return mat[..., rows, columns]
 
 
@@ -87,7 +87,7 @@ def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
         side += 1
     if count != vec.shape[-1]:
         raise ValueError(f"vec_to_tril_matrix: {vec.shape[-1]} entries fill no triangle up to diagonal {diag}")
-    rows, columns = tt.tril_indices(side, side, diag)
+    rows, columns = torch.tril_indices(side, side, diag)
     matrix = vec.new_zeros((*vec.shape[:-1], side, side))
     matrix[..., rows, columns] = vec
     return matrix
@@ -97,8 +97,8 @@ def _sum_rightmost(value: Tensor, dim: int) -> Tensor:
     return value.flatten(-dim).sum(-1) if dim else value
 
 
-def _standard_normal(shape: tuple[int, ...], dtype: tt.dtype, device: tt.device) -> Tensor:
-    return tt.randn(shape, dtype=dtype, device=device)
+def _standard_normal(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.randn(shape, dtype=dtype, device=device)
 
 
 def _diagonal(matrix: Tensor) -> Tensor:
@@ -107,4 +107,4 @@ def _diagonal(matrix: Tensor) -> Tensor:
 
 def _softplus(x: Tensor) -> Tensor:
     """log(1 + eˣ), without the cut-off of `nn.functional.softplus`."""
-    return tt.logaddexp(x, x.new_zeros(()))
+    return torch.logaddexp(x, x.new_zeros(()))

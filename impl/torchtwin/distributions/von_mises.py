@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from . import constraints
@@ -30,7 +30,7 @@ _BESSEL_FITS = (
 
 
 def _polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
-    total = tt.zeros_like(x)
+    total = torch.zeros_like(x)
     for coefficient in coefficients[::-1]:
         total = total * x + coefficient
     return total
@@ -40,7 +40,7 @@ def _log_bessel(order: int, x: Tensor) -> Tensor:
     below, above = _BESSEL_FITS[order]
     low = x < 3.75
     small, large = x.masked_fill(~low, 1), x.masked_fill(low, 4)
-    return tt.where(
+    return torch.where(
         low,
         (small**order * _polynomial(below, (small / 3.75).square())).log(),
         large - large.log() / 2 + _polynomial(above, 3.75 / large).log(),
@@ -81,16 +81,16 @@ class VonMises(Distribution):
         kappa, shape = self.concentration.detach().double(), self._extended_shape(sample_shape)
         tau = 1 + (1 + 4 * kappa.square()).sqrt()
         rho = (tau - (2 * tau).sqrt()) / (2 * kappa)
-        r = tt.where(kappa < 1e-5, 1 / kappa + kappa, (1 + rho.square()) / (2 * rho))
+        r = torch.where(kappa < 1e-5, 1 / kappa + kappa, (1 + rho.square()) / (2 * rho))
         # No proposal is ever accepted for these, so they stay NaN.
         pending = r.isfinite().expand(shape)
         angle = kappa.new_full(shape, math.nan)
         while pending.any():
-            turn, height, side = tt.rand((3, *shape), dtype=tt.float64)
+            turn, height, side = torch.rand((3, *shape), dtype=torch.float64)
             z = (turn * math.pi).cos()
             cosine = (1 + r * z) / (r + z)
             c = kappa * (r - cosine)
             accepted = (c * (2 - c) > height) | ((c / height).log() + 1 >= c)
-            angle = tt.where(accepted, (side - 0.5).sign() * cosine.acos(), angle)
+            angle = torch.where(accepted, (side - 0.5).sign() * cosine.acos(), angle)
             pending = pending & ~accepted
         return ((angle + math.pi + self.loc.detach().double()) % (2 * math.pi) - math.pi).to(self.loc.dtype)

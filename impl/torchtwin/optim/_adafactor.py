@@ -9,13 +9,7 @@ import torchtwin
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
-from ._rule import (
-    RuleOptimizer,
-    State,
-    add_scaled,
-    scalar,
-    zero_state,
-)
+from ._rule import RuleOptimizer, State, add_scaled, scalar, zero_state
 from .optimizer import ParamsT
 
 

@@ -8,11 +8,7 @@ import torchtwin
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
-from ._rule import (
-    RuleOptimizer,
-    State,
-    add_scaled,
-)
+from ._rule import RuleOptimizer, State, add_scaled
 from .optimizer import ParamsT
 
 # How a matrix's rows and columns scale its rate, by `adjust_lr_fn`.

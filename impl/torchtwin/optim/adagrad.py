@@ -8,15 +8,7 @@ from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
 from ._rows import TouchedRows
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    add_quotient,
-    decayed,
-    filled_like,
-    scalar,
-)
+from ._rule import Buffers, RuleOptimizer, State, add_quotient, decayed, filled_like, scalar
 from .optimizer import ParamsT
 
 __all__ = ["Adagrad"]

@@ -8,15 +8,7 @@ from torchtwin import Tensor
 
 from ._functional import step_once
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    add_quotient,
-    average_square,
-    decayed,
-    raise_to,
-)
+from ._rule import Buffers, RuleOptimizer, State, add_quotient, average_square, decayed, raise_to
 from .optimizer import ParamsT
 
 __all__ = ["Adam", "adam"]

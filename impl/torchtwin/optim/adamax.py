@@ -7,14 +7,7 @@ from typing import Any, ClassVar
 from torchtwin import Tensor
 
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    add_quotient,
-    decayed,
-    raise_to,
-)
+from ._rule import Buffers, RuleOptimizer, State, add_quotient, decayed, raise_to
 from .optimizer import ParamsT
 
 __all__ = ["Adamax"]

@@ -7,14 +7,7 @@ from typing import Any
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    add_scaled,
-    decayed,
-    scalar,
-)
+from ._rule import Buffers, RuleOptimizer, State, add_scaled, decayed, scalar
 from .optimizer import ParamsT
 
 __all__ = ["ASGD"]

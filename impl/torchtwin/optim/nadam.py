@@ -7,15 +7,7 @@ from typing import Any
 from torchtwin import Tensor
 
 from ._options import BETAS, NON_NEGATIVE, Options, options_of
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    add_quotient,
-    average_square,
-    decayed,
-    scalar,
-)
+from ._rule import Buffers, RuleOptimizer, State, add_quotient, average_square, decayed, scalar
 from .optimizer import ParamsT
 
 __all__ = ["NAdam"]

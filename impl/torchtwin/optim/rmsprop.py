@@ -7,15 +7,7 @@ from typing import Any
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    add_quotient,
-    add_scaled,
-    average_square,
-    decayed,
-)
+from ._rule import Buffers, RuleOptimizer, State, add_quotient, add_scaled, average_square, decayed
 from .optimizer import ParamsT
 
 __all__ = ["RMSprop"]

@@ -8,13 +8,7 @@ import torchtwin
 from torchtwin import Tensor
 
 from ._options import NON_NEGATIVE, Options, options_of
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    filled_like,
-    zero_state,
-)
+from ._rule import Buffers, RuleOptimizer, State, filled_like, zero_state
 from .optimizer import ParamsT
 
 __all__ = ["Rprop"]

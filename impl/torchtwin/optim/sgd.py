@@ -8,13 +8,7 @@ from torchtwin import Tensor
 
 from ._functional import step_once
 from ._options import Options, options_of
-from ._rule import (
-    Buffers,
-    RuleOptimizer,
-    State,
-    add_scaled,
-    decayed,
-)
+from ._rule import Buffers, RuleOptimizer, State, add_scaled, decayed
 from .optimizer import ParamsT
 
 __all__ = ["SGD", "sgd"]

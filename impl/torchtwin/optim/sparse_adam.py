@@ -9,11 +9,7 @@ from torchtwin import Tensor
 
 from ._options import BETAS, POSITIVE, Options, options_of
 from ._rows import TouchedRows
-from ._rule import (
-    RuleOptimizer,
-    State,
-    zero_state,
-)
+from ._rule import RuleOptimizer, State, zero_state
 from .optimizer import ParamsT
 
 __all__ = ["SparseAdam"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import IO, Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
@@ -35,7 +35,7 @@ def make_grid(
     `normalize` maps `value_range`, or the range of the batch (of each image, with `scale_each`), onto [0, 1].
     """
     if isinstance(tensor, list) and all(isinstance(image, Tensor) for image in tensor):
-        tensor = tt.stack(tensor)
+        tensor = torch.stack(tensor)
     if not isinstance(tensor, Tensor):
         raise TypeError(f"make_grid: needs a tensor or a list of tensors, but got a {type(tensor).__name__}")
     if not 2 <= tensor.dim() <= 4 or nrow < 1 or padding < 0:
@@ -46,7 +46,7 @@ def make_grid(
     if normalize:
         if not isinstance(value_range, (tuple, type(None))):
             raise TypeError(f"make_grid: value_range must be a tuple (low, high), but is {value_range!r}")
-        images = tt.cat([_stretched(part, value_range) for part in (images.split(1) if scale_each else [images])])
+        images = torch.cat([_stretched(part, value_range) for part in (images.split(1) if scale_each else [images])])
     count, channels, height, width = images.shape
     if count == 1:
         return images[0]
@@ -65,5 +65,5 @@ def save_image(
     grid = make_grid(tensor, **kwargs)
     if not grid.is_floating_point():
         raise RuntimeError(f"save_image: needs floating-point images in [0, 1], but got {grid.dtype}")
-    levels = (grid * 255 + 0.5).clamp(0, 255).to(tt.uint8)
+    levels = (grid * 255 + 0.5).clamp(0, 255).to(torch.uint8)
     image_module().fromarray(levels.permute(1, 2, 0).contiguous().numpy()).save(fp, format=format)

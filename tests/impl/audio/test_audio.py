@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin.audio import functional as F
 from torchtwin.audio import transforms as T
 
 
 def tone(hz, rate=8000, seconds=0.1):
-    return (tt.arange(round(rate * seconds), dtype=tt.float64) * (2 * math.pi * hz / rate)).sin().float()
+    return (torch.arange(round(rate * seconds), dtype=torch.float64) * (2 * math.pi * hz / rate)).sin().float()
 
 
 def test_a_tone_fills_its_bin():
@@ -21,15 +21,15 @@ def test_a_tone_fills_its_bin():
     "options", [{}, {"pad": 3, "normalized": True}, {"normalized": "frame_length", "win_length": 48}]
 )
 def test_a_complex_spectrogram_inverts(options):
-    waves = tt.stack([tone(440), tone(1234)]).view(2, 1, -1)
+    waves = torch.stack([tone(440), tone(1234)]).view(2, 1, -1)
     spectra = T.Spectrogram(64, power=None, **options)(waves)
-    assert tt.allclose(T.InverseSpectrogram(64, **options)(spectra, 800), waves, atol=1e-4)
+    assert torch.allclose(T.InverseSpectrogram(64, **options)(spectra, 800), waves, atol=1e-4)
 
 
 def test_griffin_lim_approaches_the_given_magnitudes():
     analyse = T.Spectrogram(64, power=1.0)
     target = analyse(tone(440))
-    tt.manual_seed(0)
+    torch.manual_seed(0)
     rough, fine = ((analyse(T.GriffinLim(64, n, power=1.0)(target)) - target).square().sum() for n in (0, 32))
     assert fine < rough / 10
 
@@ -38,8 +38,8 @@ def test_griffin_lim_approaches_the_given_magnitudes():
 @pytest.mark.parametrize("rate", [6000, 11020])
 def test_resampling_keeps_a_tone(rate, method):
     result = T.Resample(8000, rate, method)(tone(440))
-    assert tt.allclose(result[20:-20], tone(440, rate)[20:-20], atol=2e-3)
-    assert tt.allclose(result, F.resample(tone(440), 8000, rate, resampling_method=method), atol=1e-4)
+    assert torch.allclose(result[20:-20], tone(440, rate)[20:-20], atol=2e-3)
+    assert torch.allclose(result, F.resample(tone(440), 8000, rate, resampling_method=method), atol=1e-4)
 
 
 def test_resampling_removes_what_would_alias():
@@ -62,19 +62,19 @@ def test_mfcc_is_torchaudios_and_has_its_buffers():
 
 
 def test_inverse_mel_scale_explains_the_bands():
-    forward, bands = T.MelScale(8, n_stft=33), tt.linspace(1, 1.5, 48).view(2, 8, 3)
+    forward, bands = T.MelScale(8, n_stft=33), torch.linspace(1, 1.5, 48).view(2, 8, 3)
     bins = forward.fb @ bands
-    assert tt.allclose(T.InverseMelScale(33, 8)(forward(bins)), bins, atol=1e-4)
+    assert torch.allclose(T.InverseMelScale(33, 8)(forward(bins)), bins, atol=1e-4)
 
 
 def test_decibels_are_floored_below_each_clips_peak():
-    power = tt.tensor([100.0, 1e-4, 1.0, 1e-4]).view(2, 1, 1, 2)
+    power = torch.tensor([100.0, 1e-4, 1.0, 1e-4]).view(2, 1, 1, 2)
     assert T.AmplitudeToDB(top_db=30)(power).flatten().tolist() == pytest.approx([20, -10, 0, -30], abs=1e-4)
-    assert F.DB_to_amplitude(tt.tensor(20.0), 2, 0.5).item() == pytest.approx(20)
+    assert F.DB_to_amplitude(torch.tensor(20.0), 2, 0.5).item() == pytest.approx(20)
 
 
 def test_mu_law_spans_its_codes():
-    codes = T.MuLawEncoding()(tt.tensor([-1.0, 0.0, 0.1, 1.0]))
+    codes = T.MuLawEncoding()(torch.tensor([-1.0, 0.0, 0.1, 1.0]))
     assert codes.tolist() == [0, 128, 203, 255]
     assert T.MuLawDecoding()(codes).tolist() == pytest.approx([-1, 0, 0.1, 1], abs=2e-3)
 
@@ -82,7 +82,7 @@ def test_mu_law_spans_its_codes():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: T.InverseSpectrogram(64)(tt.ones(33, 4)),
+        lambda: T.InverseSpectrogram(64)(torch.ones(33, 4)),
         lambda: T.Spectrogram(64, normalized="peak")(tone(440)),
         lambda: T.GriffinLim(momentum=1),
         lambda: T.Resample(8000, 0),

@@ -7,7 +7,7 @@ import weakref
 import pytest
 from torchtwin.distributions.relaxed_categorical import ExpRelaxedCategorical
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import distributions as D
 
 NAN, INF = math.nan, math.inf
@@ -76,24 +76,26 @@ each_family = pytest.mark.parametrize("name", RECORDED)
 
 
 def make(name):
-    args = [a if isinstance(a, int) else tt.tensor(a, dtype=tt.float64, requires_grad=True) for a in RECORDED[name][0]]
+    args = [
+        a if isinstance(a, int) else torch.tensor(a, dtype=torch.float64, requires_grad=True) for a in RECORDED[name][0]
+    ]
     return (ExpRelaxedCategorical if name == "ExpRelaxedCategorical" else getattr(D, name))(*args), args
 
 
 def digest(values):
-    return (values.flatten() * tt.arange(1, values.numel() + 1)).sum()
+    return (values.flatten() * torch.arange(1, values.numel() + 1)).sum()
 
 
 @each_family
 def test_seeded_draws_and_statistics_are_pytorchs(name):
     d, args = make(name)
-    tt.manual_seed(0)
+    torch.manual_seed(0)
     draws = d.sample((3,))
     assert draws.shape == (3, *d.event_shape) and not draws.requires_grad
 
     def gradient():
-        tt.manual_seed(0)
-        return tt.cat([g.flatten() for g in tt.autograd.grad(digest(d.rsample((3,)).square()), args)])
+        torch.manual_seed(0)
+        return torch.cat([g.flatten() for g in torch.autograd.grad(digest(d.rsample((3,)).square()), args)])
 
     readings = (lambda: draws, lambda: d.log_prob(draws), lambda: d.mean, lambda: d.variance, d.entropy, gradient)
     for read, expected in zip(readings, RECORDED[name][1:]):
@@ -109,7 +111,7 @@ def test_an_expanded_distribution_repeats_the_original(name):
     draws = wide.sample((4,))
     assert type(wide) is type(d) and draws.shape == (4, 2, 3, *d.event_shape)
     assert wide.support.check(draws).all()
-    assert tt.allclose(wide.log_prob(draws), d.log_prob(draws))
+    assert torch.allclose(wide.log_prob(draws), d.log_prob(draws))
 
 
 @each_family
@@ -141,10 +143,10 @@ def test_classes_live_and_pickle_under_pytorchs_paths():
         (lambda: D.Uniform(2, 1), "low must lie in"),
         (lambda: D.Geometric(0.0), "probs must lie in"),
         (lambda: D.Bernoulli(0.5, 0.5), "exactly one"),
-        (lambda: D.Categorical(tt.tensor(1.0)), "scalar"),
-        (lambda: D.Poisson(1).log_prob(tt.tensor(0.5)), "value must lie in"),
-        (lambda: D.Normal(tt.zeros(3), 1).log_prob(tt.zeros(2)), "does not fit"),
-        (lambda: D.MultivariateNormal(tt.zeros(2), -tt.eye(2)), "PositiveDefinite"),
+        (lambda: D.Categorical(torch.tensor(1.0)), "scalar"),
+        (lambda: D.Poisson(1).log_prob(torch.tensor(0.5)), "value must lie in"),
+        (lambda: D.Normal(torch.zeros(3), 1).log_prob(torch.zeros(2)), "does not fit"),
+        (lambda: D.MultivariateNormal(torch.zeros(2), -torch.eye(2)), "PositiveDefinite"),
     ],
 )
 def test_bad_input_is_refused(call, words):
@@ -153,7 +155,7 @@ def test_bad_input_is_refused(call, words):
 
 
 def test_validation_can_be_turned_off():
-    assert D.Exponential(1, validate_args=False).log_prob(tt.tensor(-2.0)).item() == 2
+    assert D.Exponential(1, validate_args=False).log_prob(torch.tensor(-2.0)).item() == 2
 
 
 def test_a_subclass_with_its_own_init_must_say_how_to_expand():
@@ -171,20 +173,20 @@ def test_a_subclass_with_its_own_init_must_say_how_to_expand():
 
 
 def test_a_mixture_weighs_its_components():
-    d = D.MixtureSameFamily(D.Categorical(tt.tensor([0.25, 0.75])), D.Normal(tt.tensor([-20.0, 20.0]), 1))
-    assert (d.mean.item(), d.variance.item(), d.cdf(tt.tensor(0.0)).item()) == pytest.approx((10, 301, 0.25))
-    assert d.log_prob(tt.tensor(20.0)).item() == pytest.approx(math.log(0.75 / math.sqrt(2 * math.pi)))
-    tt.manual_seed(0)
+    d = D.MixtureSameFamily(D.Categorical(torch.tensor([0.25, 0.75])), D.Normal(torch.tensor([-20.0, 20.0]), 1))
+    assert (d.mean.item(), d.variance.item(), d.cdf(torch.tensor(0.0)).item()) == pytest.approx((10, 301, 0.25))
+    assert d.log_prob(torch.tensor(20.0)).item() == pytest.approx(math.log(0.75 / math.sqrt(2 * math.pi)))
+    torch.manual_seed(0)
     assert (d.sample((4000,)) > 0).float().mean().item() == pytest.approx(0.75, abs=0.03)
 
 
 def test_kumaraswamy_mode_is_where_the_density_peaks():
-    d, grid = make("Kumaraswamy")[0], tt.linspace(0.01, 0.99, 981, dtype=tt.float64)
+    d, grid = make("Kumaraswamy")[0], torch.linspace(0.01, 0.99, 981, dtype=torch.float64)
     assert d.mode.item() == pytest.approx(grid[d.log_prob(grid).argmax()].item(), abs=1e-3)
 
 
 def test_wishart_draws_carry_the_gradient_of_their_mean():
     d, (df, covariance) = make("Wishart")
-    tt.manual_seed(0)
+    torch.manual_seed(0)
     d.rsample((4000,)).mean(0)[0, 0].backward()
     assert (df.grad.item(), covariance.grad[0, 0].item()) == pytest.approx((2, 4.5), rel=0.05)

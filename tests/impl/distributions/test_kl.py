@@ -2,12 +2,12 @@ import math
 
 import pytest
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import distributions as D
 
 
 def t(value):
-    return tt.tensor(value, dtype=tt.float64)
+    return torch.tensor(value, dtype=torch.float64)
 
 
 def make(spec):
@@ -48,7 +48,7 @@ FINITE = [
 @pytest.mark.parametrize(("p", "q"), FINITE, ids=lambda spec: spec[0])
 def test_divergence_is_the_mean_log_ratio(p, q):
     p, q = make(p), make(q)
-    tt.manual_seed(0)
+    torch.manual_seed(0)
     draws = p.sample((20_000,))
     ratios = p.log_prob(draws) - q.log_prob(draws)
     five_errors = 5 * ratios.std().item() / math.sqrt(len(ratios))

@@ -1,6 +1,6 @@
 import pytest
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import distributions as D
 from torchtwin.distributions import constraints
 from torchtwin.distributions.utils import tril_matrix_to_vec
@@ -24,17 +24,17 @@ BIJECTIONS = [
 
 @pytest.mark.parametrize("transform", BIJECTIONS, ids=lambda t: type(t).__name__)
 def test_a_bijection_inverts_and_knows_its_jacobian(transform):
-    x = tt.tensor([0.3, 0.8, 0.5], dtype=tt.float64, requires_grad=True)
+    x = torch.tensor([0.3, 0.8, 0.5], dtype=torch.float64, requires_grad=True)
     y = transform(x)
     assert y.shape == transform.forward_shape(x.shape) and x.shape == transform.inverse_shape(y.shape)
-    assert transform.codomain.check(y).all() and tt.allclose(transform.inv(y), x)
+    assert transform.codomain.check(y).all() and torch.allclose(transform.inv(y), x)
     free = tril_matrix_to_vec(y, -1) if isinstance(transform, D.CorrCholeskyTransform) else y.flatten()[:3]
-    jacobian = tt.stack([tt.autograd.grad(entry, x, retain_graph=True)[0] for entry in free])
-    assert tt.allclose(transform.log_abs_det_jacobian(x, y).sum(), tt.linalg.slogdet(jacobian).logabsdet)
+    jacobian = torch.stack([torch.autograd.grad(entry, x, retain_graph=True)[0] for entry in free])
+    assert torch.allclose(transform.log_abs_det_jacobian(x, y).sum(), torch.linalg.slogdet(jacobian).logabsdet)
 
 
 def test_a_cache_inverts_what_rounding_has_lost():
-    transform, x = D.TanhTransform().with_cache(), tt.tensor(30.0)
+    transform, x = D.TanhTransform().with_cache(), torch.tensor(30.0)
     assert transform.inv(transform(x)) is x and transform.inv.inv is transform
 
 
@@ -58,7 +58,7 @@ def test_transforms_are_equal_by_their_parameters():
     ids=repr,
 )
 def test_transform_to_reaches_a_constraint_from_outside(constraint):
-    x = tt.linspace(-2, 2, 9, dtype=tt.float64).view(3, 3)
+    x = torch.linspace(-2, 2, 9, dtype=torch.float64).view(3, 3)
     assert not constraint.check(x).all()
     assert constraint.check(D.transform_to(constraint)(x)).all()
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin.vision import datasets, transforms
 from torchtwin.vision.datasets.utils import download_from_mirrors
 
@@ -172,6 +172,6 @@ def test_an_image_folder_lists_classes_in_order(tmp_path):
 
 
 def test_fake_data_has_torchvisions_labels_and_leaves_the_stream_alone():
-    state = tt.get_rng_state()
+    state = torch.get_rng_state()
     assert [label for _, label in datasets.FakeData(4, (3, 4, 4))] == [2, 1, 0, 7]
-    assert tt.equal(state, tt.get_rng_state())
+    assert torch.equal(state, torch.get_rng_state())

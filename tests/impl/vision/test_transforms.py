@@ -1,6 +1,6 @@
 import pytest
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin.vision import transforms as T
 from torchtwin.vision.transforms import functional as F
 
@@ -10,7 +10,7 @@ PIXELS = [[1, 2, 3], [4, 5, 6]]
 @pytest.fixture(params=["tensor", "pillow"])
 def apply(request):
     def run(transform, pixels=PIXELS):
-        image = tt.tensor([pixels], dtype=tt.uint8)
+        image = torch.tensor([pixels], dtype=torch.uint8)
         return (transform(image) if request.param == "tensor" else F.pil_to_tensor(transform(F.to_pil_image(image))))[
             0
         ].tolist()
@@ -44,19 +44,19 @@ def test_shrinking_averages(apply):
 
 
 def test_one_size_sets_the_short_edge():
-    assert T.Resize(4)(tt.zeros(3, 10, 25)).shape == (3, 4, 10)
-    assert T.Resize(4, max_size=5)(tt.zeros(3, 25, 10)).shape == (3, 5, 2)
+    assert T.Resize(4)(torch.zeros(3, 10, 25)).shape == (3, 4, 10)
+    assert T.Resize(4, max_size=5)(torch.zeros(3, 25, 10)).shape == (3, 5, 2)
 
 
 def test_random_windows_follow_torchvisions_stream():
-    tt.manual_seed(0)
-    image = tt.zeros(3, 40, 60)
+    torch.manual_seed(0)
+    image = torch.zeros(3, 40, 60)
     assert T.RandomCrop.get_params(image, (8, 8)) == (32, 32, 8, 8)
     assert T.RandomResizedCrop.get_params(image, (0.08, 1.0), (0.75, 4 / 3)) == (11, 15, 22, 18)
 
 
 def test_an_image_becomes_a_normalized_tensor():
-    image = F.to_pil_image(tt.tensor([0, 51, 255], dtype=tt.uint8).view(3, 1, 1))
+    image = F.to_pil_image(torch.tensor([0, 51, 255], dtype=torch.uint8).view(3, 1, 1))
     result = T.Compose([T.ToTensor(), T.Normalize((0.5, 0.1, 0), (0.5, 0.1, 2))])(image)
     assert image.mode == "RGB" and result.flatten().tolist() == pytest.approx([-1, 1, 0.5])
 
@@ -64,26 +64,26 @@ def test_an_image_becomes_a_normalized_tensor():
 @pytest.mark.parametrize(
     ("values", "source", "target", "expected"),
     [
-        ([0, 0.5, 1], tt.float32, tt.uint8, [0, 127, 255]),
-        ([0, 255], tt.uint8, tt.float64, [0, 1]),
-        ([1, 255], tt.uint8, tt.int16, [128, 32640]),
-        ([128, 32767], tt.int16, tt.uint8, [1, 255]),
+        ([0, 0.5, 1], torch.float32, torch.uint8, [0, 127, 255]),
+        ([0, 255], torch.uint8, torch.float64, [0, 1]),
+        ([1, 255], torch.uint8, torch.int16, [128, 32640]),
+        ([128, 32767], torch.int16, torch.uint8, [1, 255]),
     ],
 )
 def test_a_change_of_dtype_keeps_brightness(values, source, target, expected):
-    result = F.convert_image_dtype(tt.tensor(values, dtype=source), target)
+    result = F.convert_image_dtype(torch.tensor(values, dtype=source), target)
     assert (result.dtype, result.tolist()) == (target, expected)
 
 
 @pytest.mark.parametrize(
     ("call", "error"),
     [
-        (lambda: F.convert_image_dtype(tt.ones(1), tt.int32), RuntimeError),
-        (lambda: F.normalize(tt.ones(1, 1, 1), 0, 0), ValueError),
-        (lambda: F.to_tensor(tt.ones(2, 2)), TypeError),
+        (lambda: F.convert_image_dtype(torch.ones(1), torch.int32), RuntimeError),
+        (lambda: F.normalize(torch.ones(1, 1, 1), 0, 0), ValueError),
+        (lambda: F.to_tensor(torch.ones(2, 2)), TypeError),
         (lambda: F.hflip("cat.png"), TypeError),
         (lambda: T.Pad((1, 2, 3)), ValueError),
-        (lambda: T.RandomCrop(3)(tt.ones(1, 2, 2)), ValueError),
+        (lambda: T.RandomCrop(3)(torch.ones(1, 2, 2)), ValueError),
     ],
 )
 def test_bad_input_is_refused(call, error):

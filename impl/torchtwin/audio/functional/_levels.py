@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 
@@ -18,7 +18,7 @@ def amplitude_to_DB(
     decibels = x.clamp(min=amin).log10() * multiplier - multiplier * db_multiplier
     if top_db is None:
         return decibels
-    return tt.maximum(decibels, decibels.amax(tuple(range(x.dim()))[-3:], keepdim=True) - top_db)
+    return torch.maximum(decibels, decibels.amax(tuple(range(x.dim()))[-3:], keepdim=True) - top_db)
 
 
 def DB_to_amplitude(x: Tensor, ref: float, power: float) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
@@ -20,7 +20,7 @@ def _lowest_terms(orig_freq: int, new_freq: int) -> tuple[int, int]:
 
 
 def _sinc_kernel(
-    inputs: int, outputs: int, zeros: int, rolloff: float, method: str, beta: float | None, dtype: tt.dtype | None
+    inputs: int, outputs: int, zeros: int, rolloff: float, method: str, beta: float | None, dtype: torch.dtype | None
 ) -> Tensor:
     """Filters of shape (outputs, 1, taps), which reach `zeros` zero crossings to each side.
 
@@ -32,15 +32,15 @@ def _sinc_kernel(
         raise ValueError(f"resample: lowpass_filter_width must be positive, but is {zeros}")
     cutoff = rolloff * min(inputs, outputs)
     reach = math.ceil(zeros * inputs / cutoff)
-    taps = tt.arange(-reach, inputs + reach, dtype=dtype or tt.float64) / inputs
-    phases = tt.arange(outputs, dtype=dtype).view(-1, 1, 1) / outputs
+    taps = torch.arange(-reach, inputs + reach, dtype=dtype or torch.float64) / inputs
+    phases = torch.arange(outputs, dtype=dtype).view(-1, 1, 1) / outputs
     crossings = ((taps - phases) * cutoff).clamp(-zeros, zeros)
     if method == "sinc_interp_hann":
         taper = (crossings * math.pi / zeros / 2).cos().square()
     else:
-        shape = tt.tensor(_KAISER_BETA if beta is None else float(beta))
+        shape = torch.tensor(_KAISER_BETA if beta is None else float(beta))
         taper = (shape * (1 - (crossings / zeros).square()).sqrt()).i0() / shape.i0()
-    return (crossings.sinc() * taper * (cutoff / inputs)).to(dtype or tt.float32)
+    return (crossings.sinc() * taper * (cutoff / inputs)).to(dtype or torch.float32)
 
 
 def _require_samples(waveform: Tensor) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
@@ -42,7 +42,7 @@ def spectrogram(
     scaling = _normalization(normalized)
     signals = F.pad(waveform, (pad, pad)) if pad > 0 else waveform
     signals = signals.reshape(-1, signals.shape[-1])
-    spectra = tt.stft(
+    spectra = torch.stft(
         signals,
         n_fft,
         hop_length,
@@ -86,7 +86,7 @@ def inverse_spectrogram(
     if scaling == "window":
         spectra = spectra * window.square().sum().sqrt()
     padded = None if length is None else length + 2 * pad
-    signals = tt.istft(
+    signals = torch.istft(
         spectra, n_fft, hop_length, win_length, window, center, scaling == "frame_length", onesided, padded
     )
     if length is not None and pad > 0:
@@ -115,8 +115,8 @@ def griffinlim(
     _check_momentum(momentum)
     framing = window, n_fft, hop_length, win_length
     magnitude = specgram ** (1 / power)
-    dtype = tt.promote_types(specgram.dtype, tt.complex64)
-    phase = (tt.rand if rand_init else tt.ones)(specgram.shape, dtype=dtype)
+    dtype = torch.promote_types(specgram.dtype, torch.complex64)
+    phase = (torch.rand if rand_init else torch.ones)(specgram.shape, dtype=dtype)
     signal = inverse_spectrogram(magnitude * phase, length, 0, *framing, False)
     previous = None
     for _ in range(n_iter):

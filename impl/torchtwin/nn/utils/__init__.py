@@ -3,11 +3,7 @@
 from torchtwin._lazy import namespace
 from torchtwin.nn.utils.clip_grad import _clip_grads_with_norm_ as clip_grads_with_norm_
 from torchtwin.nn.utils.clip_grad import _get_total_norm as get_total_norm
-from torchtwin.nn.utils.clip_grad import (
-    clip_grad_norm,
-    clip_grad_norm_,
-    clip_grad_value_,
-)
+from torchtwin.nn.utils.clip_grad import clip_grad_norm, clip_grad_norm_, clip_grad_value_
 from torchtwin.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
 from torchtwin.nn.utils.fusion import (
     fuse_conv_bn_eval,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 
 from ..transforms.functional import to_pil_image
 from .vision import VisionDataset, _Transform
@@ -30,11 +30,11 @@ class FakeData(VisionDataset):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         if index >= self.size:
             raise IndexError(f"FakeData: index {index} is past its {self.size} images")
-        generator = tt.Generator().manual_seed(int(index) + self.random_offset)
-        noise = tt.randn(self.image_size, generator=generator)
-        label = tt.randint(self.num_classes, (1,), generator=generator)[0]
+        generator = torch.Generator().manual_seed(int(index) + self.random_offset)
+        noise = torch.randn(self.image_size, generator=generator)
+        label = torch.randint(self.num_classes, (1,), generator=generator)[0]
         image, target = self._transformed(to_pil_image(noise), label)
-        return image, target.item() if isinstance(target, tt.Tensor) and target.dim() == 0 else target
+        return image, target.item() if isinstance(target, torch.Tensor) and target.dim() == 0 else target
 
     def __len__(self) -> int:
         return self.size

@@ -9,7 +9,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._downloads import replacing
 
@@ -72,14 +72,14 @@ class MNIST(_Published):
         shape = _idx_shape(path)
         if shape is None or len(shape) != rank or not all(shape[1:]):
             raise self._missing(path)
-        return tt.frombuffer(bytearray(path.read_bytes()), dtype=tt.uint8)[4 + 4 * rank :].view(shape).clone()
+        return torch.frombuffer(bytearray(path.read_bytes()), dtype=torch.uint8)[4 + 4 * rank :].view(shape).clone()
 
     def _load(self) -> None:
         images, labels = _FILES[:2] if self.train else _FILES[2:]
         # Old releases of torchvision kept tensors instead.
         saved = Path(self.raw_folder).with_name("processed") / ("training.pt" if self.train else "test.pt")
         if saved.is_file() and not Path(self.raw_folder, images).is_file():
-            self.data, self.targets = tt.load(saved, weights_only=True)
+            self.data, self.targets = torch.load(saved, weights_only=True)
         else:
             self.data, self.targets = self._read(images, 3), self._read(labels, 1).long()
         if len(self.data) != len(self.targets):

@@ -6,12 +6,12 @@ import enum
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor, hub
 
 from ..transforms import functional as F
 
-_M = TypeVar("_M", bound=tt.nn.Module)
+_M = TypeVar("_M", bound=torch.nn.Module)
 _FOLDER = "https://download.pytorch.org/models"
 
 
@@ -41,7 +41,7 @@ class Weights(enum.Enum):
         return obj
 
 
-class _Preparation(tt.nn.Module):
+class _Preparation(torch.nn.Module):
     def __init__(self, side: int) -> None:
         super().__init__()
         self.resize_size, self.crop_size = [side], [224]
@@ -49,7 +49,7 @@ class _Preparation(tt.nn.Module):
 
     def forward(self, img: Any) -> Tensor:
         img = F.center_crop(F.resize(img, self.resize_size), self.crop_size)
-        pixels = F.convert_image_dtype(img if isinstance(img, Tensor) else F.pil_to_tensor(img), tt.float32)
+        pixels = F.convert_image_dtype(img if isinstance(img, Tensor) else F.pil_to_tensor(img), torch.float32)
         return F.normalize(pixels, self.mean, self.std)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor, nn
 
 __all__ = ["FrozenBatchNorm2d"]
@@ -17,7 +17,7 @@ class FrozenBatchNorm2d(nn.Module):
         super().__init__()
         self.eps = eps
         for name, value in {"weight": 1.0, "bias": 0.0, "running_mean": 0.0, "running_var": 1.0}.items():
-            self.register_buffer(name, tt.full((num_features,), value))
+            self.register_buffer(name, torch.full((num_features,), value))
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         state_dict.pop(f"{prefix}num_batches_tracked", None)  # so that a BatchNorm2d's state loads

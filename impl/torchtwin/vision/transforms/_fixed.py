@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor, nn
 
 from . import functional
@@ -72,7 +72,7 @@ class ToPILImage(_Described):
 
 
 class ConvertImageDtype(_Layer):
-    def __init__(self, dtype: tt.dtype) -> None:
+    def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
         self.dtype = dtype
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
@@ -87,10 +87,10 @@ def resize(
         return img.resize(shape[::-1], _PILLOW_FILTERS.index(mode.removesuffix("-exact")))
     smooth = mode in ("bilinear", "bicubic")
     planes = img.reshape(1, -1, height, width)
-    planes = planes if img.dtype in (tt.float32, tt.float64) else planes.float()
+    planes = planes if img.dtype in (torch.float32, torch.float64) else planes.float()
     planes = F.interpolate(planes, shape, mode=mode, antialias=smooth and bool(antialias))
     if not img.is_floating_point():
-        planes = (planes.clamp(0, 255) if img.dtype == tt.uint8 else planes).round()
+        planes = (planes.clamp(0, 255) if img.dtype == torch.uint8 else planes).round()
     return planes.to(img.dtype).reshape(*img.shape[:-2], *shape)
 
 
@@ -168,12 +168,12 @@ def _margins(padding: Extent, fill: Fill, padding_mode: str) -> list[int]:
 
 def _sources(size: int, before: int, after: int, mode: str) -> Tensor:
     """For each place along a padded axis, the place that it copies."""
-    places = tt.arange(-before, size + after)
+    places = torch.arange(-before, size + after)
     if mode == "edge" or size == 1:
         return places.clamp(0, size - 1)
     period = 2 * size if mode == "symmetric" else 2 * size - 2
     places = places % period
-    return tt.minimum(places, period - places - int(mode == "symmetric"))
+    return torch.minimum(places, period - places - int(mode == "symmetric"))
 
 
 def _framed(img: Any, margins: list[int], fill: Fill) -> Any:

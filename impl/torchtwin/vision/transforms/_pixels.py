@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 
 from .._pillow import image_module, is_image
@@ -45,7 +45,7 @@ def pil_to_tensor(pic: Any) -> Tensor:
     if not is_image(pic):
         raise TypeError(f"pil_to_tensor: needs a Pillow image, but got a {type(pic).__name__}")
     # Pillow stores a set bit as the byte 255, which is no valid bool.
-    return _channels_first(tt.from_numpy(np.array(pic.convert("L")) != 0 if pic.mode == "1" else np.array(pic)))
+    return _channels_first(torch.from_numpy(np.array(pic.convert("L")) != 0 if pic.mode == "1" else np.array(pic)))
 
 
 def to_tensor(pic: Any) -> Tensor:
@@ -54,15 +54,15 @@ def to_tensor(pic: Any) -> Tensor:
 
     if is_image(pic):
         array = np.array(pic.convert("L") if pic.mode == "1" else pic)
-        pixels = tt.from_numpy(array.astype(np.int16) if pic.mode.startswith("I;16") else array)
+        pixels = torch.from_numpy(array.astype(np.int16) if pic.mode.startswith("I;16") else array)
     elif not isinstance(pic, np.ndarray):
         raise TypeError(f"to_tensor: needs a Pillow image or a NumPy array, but got a {type(pic).__name__}")
     elif pic.ndim in (2, 3):
-        pixels = tt.from_numpy(pic)
+        pixels = torch.from_numpy(pic)
     else:
         raise ValueError(f"to_tensor: an array must be (H, W) or (H, W, C), but has shape {pic.shape}")
     pixels = _channels_first(pixels).contiguous()
-    return pixels.to(tt.get_default_dtype()) / 255 if pixels.dtype == tt.uint8 else pixels
+    return pixels.to(torch.get_default_dtype()) / 255 if pixels.dtype == torch.uint8 else pixels
 
 
 def to_pil_image(pic: Any, mode: str | None = None) -> Any:
@@ -86,14 +86,18 @@ def to_pil_image(pic: Any, mode: str | None = None) -> Any:
     return image_module().frombytes(mode or modes[0], (pic.shape[1], pic.shape[0]), pic.tobytes())
 
 
-def convert_image_dtype(image: Tensor, dtype: tt.dtype = tt.float32) -> Tensor:
+def convert_image_dtype(image: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Changes dtype and keeps brightness: white is 1 in floats, and the largest value in integers."""
     if not isinstance(image, Tensor):
         raise TypeError(f"convert_image_dtype: needs a tensor, but got a {type(image).__name__}")
     if image.dtype == dtype or (image.is_floating_point() and dtype.is_floating_point):
         return image.to(dtype)
     if image.is_floating_point():
-        if (image.dtype, dtype) in ((tt.float32, tt.int32), (tt.float32, tt.int64), (tt.float64, tt.int64)):
+        if (image.dtype, dtype) in (
+            (torch.float32, torch.int32),
+            (torch.float32, torch.int64),
+            (torch.float64, torch.int64),
+        ):
             raise RuntimeError(f"convert_image_dtype: {image.dtype} has too few digits to hold white in {dtype}")
         # Just short of the number of levels, so that each gets an equal share of [0, 1].
         return (image * (_levels(dtype) - 1e-3)).to(dtype)
@@ -103,8 +107,8 @@ def convert_image_dtype(image: Tensor, dtype: tt.dtype = tt.float32) -> Tensor:
     return (image // (before // after)).to(dtype) if before > after else image.to(dtype) * (after // before)
 
 
-def _levels(dtype: tt.dtype) -> int:
-    return 2 if dtype == tt.bool else tt.iinfo(dtype).max + 1
+def _levels(dtype: torch.dtype) -> int:
+    return 2 if dtype == torch.bool else torch.iinfo(dtype).max + 1
 
 
 def normalize(
@@ -115,7 +119,7 @@ def normalize(
         raise TypeError(f"normalize: needs a floating-point tensor, but got {getattr(tensor, 'dtype', type(tensor))}")
     if tensor.dim() < 3:
         raise ValueError(f"normalize: needs the shape (..., C, H, W), but got {tuple(tensor.shape)}")
-    centre, spread = (tt.as_tensor(value, dtype=tensor.dtype) for value in (mean, std))
+    centre, spread = (torch.as_tensor(value, dtype=tensor.dtype) for value in (mean, std))
     if not spread.all():
         raise ValueError(f"normalize: std {std} holds a zero in {tensor.dtype}")
     centre, spread = (value.view(-1, 1, 1) if value.dim() == 1 else value for value in (centre, spread))

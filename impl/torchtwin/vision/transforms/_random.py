@@ -7,7 +7,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 
 from . import functional
 from ._fixed import Compose, Step, _Crop, _Layer
@@ -17,12 +17,12 @@ _Window = tuple[int, int, int, int]
 
 
 def _placed(height: int, width: int, rows: int, columns: int) -> _Window:
-    top, left = (int(tt.randint(spare + 1, (1,))) for spare in (rows - height, columns - width))
+    top, left = (int(torch.randint(spare + 1, (1,))) for spare in (rows - height, columns - width))
     return top, left, height, width
 
 
-def _between(low: float, high: float) -> tt.Tensor:
-    return tt.empty(1).uniform_(low, high)
+def _between(low: float, high: float) -> torch.Tensor:
+    return torch.empty(1).uniform_(low, high)
 
 
 class _Chance(_Layer):
@@ -35,14 +35,14 @@ class RandomHorizontalFlip(_Chance):
     """Swaps left and right with probability `p`."""
 
     def forward(self, img: Any) -> Any:
-        return functional.hflip(img) if tt.rand(1) < self.p else img
+        return functional.hflip(img) if torch.rand(1) < self.p else img
 
 
 class RandomVerticalFlip(_Chance):
     """Swaps top and bottom with probability `p`."""
 
     def forward(self, img: Any) -> Any:
-        return functional.vflip(img) if tt.rand(1) < self.p else img
+        return functional.vflip(img) if torch.rand(1) < self.p else img
 
 
 class RandomApply(_Chance):
@@ -53,7 +53,7 @@ class RandomApply(_Chance):
         self.transforms = transforms
 
     def forward(self, img: Any) -> Any:
-        return Compose(self.transforms)(img) if tt.rand(1) <= self.p else img
+        return Compose(self.transforms)(img) if torch.rand(1) <= self.p else img
 
 
 class RandomChoice(Compose):
@@ -129,7 +129,7 @@ class RandomResizedCrop(_Crop):
     def get_params(img: Any, scale: Sequence[float], ratio: Sequence[float]) -> _Window:
         """Draws (top, left, height, width). After ten misfits, takes the largest allowed central window."""
         _, rows, columns = functional.get_dimensions(img)
-        log_ratios = tt.tensor(ratio).log().tolist()
+        log_ratios = torch.tensor(ratio).log().tolist()
         for _ in range(10):
             area, aspect = rows * columns * float(_between(*scale)), float(_between(*log_ratios).exp())
             height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))

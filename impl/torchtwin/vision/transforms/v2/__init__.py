@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor, nn
 from torchtwin._gaps import gap
 from torchtwin._lazy import namespace
@@ -51,7 +51,7 @@ class ToImage(nn.Module):
 class ToDtype(nn.Module):
     """`functional.to_dtype`. A Pillow image passes unchanged."""
 
-    def __init__(self, dtype: tt.dtype, scale: bool = False) -> None:
+    def __init__(self, dtype: torch.dtype, scale: bool = False) -> None:
         super().__init__()
         if isinstance(dtype, dict):
             raise gap("v2.ToDtype with a dtype for each kind of input")

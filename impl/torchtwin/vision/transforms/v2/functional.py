@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import torchtwin as tt
+import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._lazy import namespace
 
@@ -19,10 +19,10 @@ def to_image(inpt: Any) -> Tensor:
     if isinstance(inpt, Tensor):
         return inpt[None] if inpt.ndim == 2 else inpt
     if hasattr(inpt, "ndim"):
-        return tt.atleast_3d(tt.from_numpy(inpt)).permute(2, 0, 1).contiguous()
+        return torch.atleast_3d(torch.from_numpy(inpt)).permute(2, 0, 1).contiguous()
     return pil_to_tensor(inpt)
 
 
-def to_dtype(inpt: Tensor, dtype: tt.dtype = tt.float32, scale: bool = False) -> Tensor:
+def to_dtype(inpt: Tensor, dtype: torch.dtype = torch.float32, scale: bool = False) -> Tensor:
     """The image in another dtype; with `scale`, in that dtype's range too."""
     return convert_image_dtype(inpt, dtype) if scale else inpt.to(dtype)
