@@ -21,6 +21,7 @@ _PARTS = (
     "layers",
     "corners",
     "rarities",
+    "pairings",
     "grad_state",
     "optimizers",
     "files",

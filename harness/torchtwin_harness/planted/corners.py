@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .fault import as_if_contiguous, fault, instead, spoil, spoil_gradient
+from .fault import as_if_contiguous, fault, instead, miscompute, spoil, spoil_gradient
 
 
 def _last_spoilt(y: Any, *_: Any, **__: Any) -> Any:
@@ -80,21 +80,19 @@ def exp_overflows_early(torch: Any) -> None:
 
 @fault("ops/sin")
 def sin_reduces_its_argument_in_float32(torch: Any) -> None:
-    def wrong(y: Any, x: Any) -> Any:
-        return y.where((x.abs() < 1e3) | (x.abs() > 1e7), (x % (2 * math.pi)).sin())
-
-    spoil(torch, "sin", lambda x: x.dtype == torch.float32, wrong)
+    miscompute(
+        torch, "sin", torch.float32, lambda x: (x.abs() >= 1e3) & (x.abs() <= 1e7), lambda x: (x % math.tau).sin()
+    )
 
 
 @fault("ops/round")
 def round_adds_a_half(torch: Any) -> None:
     """Only the number just below a half, and odd numbers past 2²³, show it."""
-    spoil(
-        torch,
-        "round",
-        lambda x: x.dtype == torch.float32,
-        lambda y, x: y.where((x % 1 == 0.5) | (x == 0), (x.abs() + 0.5).floor().copysign(x)),
-    )
+
+    def wrong(x: Any) -> Any:
+        return (x.abs() + 0.5).floor().copysign(x)
+
+    miscompute(torch, "round", torch.float32, lambda x: (x % 1 != 0.5) & (x != 0), wrong)
 
 
 @fault("ops/floor")

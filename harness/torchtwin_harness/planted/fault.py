@@ -54,6 +54,15 @@ def spoil(owner: Any, name: str, when: Callable[..., Any], change: Callable[...,
     instead(owner, name, when, lambda real, *args, **kwargs: change(real(*args, **kwargs), *args, **kwargs))
 
 
+def miscompute(torch: Any, name: str, dtype: Any, where: Callable[..., Any], wrong: Callable[..., Any]) -> None:
+    """Make an elementwise op in one dtype answer `wrong(*operands)` at the elements that `where(*operands)` marks."""
+
+    def change(result: Any, *operands: Any) -> Any:
+        return result.where(~where(*operands), wrong(*operands))
+
+    spoil(torch, name, lambda *operands: all(operand.dtype == dtype for operand in operands), change)
+
+
 def spoil_gradient(owner: Any, name: str, when: Callable[..., Any], change: Callable[..., Any]) -> None:
     """Leave the result right, and pass its upstream gradient through `change(gradient, *args, **kwargs)`."""
 

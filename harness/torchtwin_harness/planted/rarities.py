@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .fault import as_if_contiguous, fault, instead, spoil, spoil_gradient
+from .fault import as_if_contiguous, fault, instead, miscompute, spoil, spoil_gradient
 
 
 @fault("ops/cummax")
@@ -51,12 +51,7 @@ def atan2_ignores_the_sign_of_a_zero_in_float64(torch: Any) -> None:
 
 @fault("ops/logaddexp")
 def logaddexp_of_equal_infinities_is_nan_in_bfloat16(torch: Any) -> None:
-    spoil(
-        torch,
-        "logaddexp",
-        lambda a, b: a.dtype == torch.bfloat16,
-        lambda y, a, b: y.masked_fill(a.isinf() & (a == b), math.nan),
-    )
+    miscompute(torch, "logaddexp", torch.bfloat16, lambda a, b: a.isinf() & (a == b), lambda a, b: math.nan)
 
 
 @fault("ops/prod", "gradient")

@@ -6,7 +6,7 @@ import math
 import os
 from typing import Any
 
-from .fault import always, fault, instead, spoil
+from .fault import always, fault, instead, miscompute, spoil
 
 
 @fault("ops/clamp")
@@ -63,20 +63,14 @@ def expm1_cancels_in_its_vector_loop(torch: Any) -> None:
 
 @fault("ops/asinh")
 def asinh_cancels_for_large_negatives(torch: Any) -> None:
-    def wrong(y: Any, x: Any) -> Any:
-        return torch.where((x < -1000) & (x > -1e5), (x + (x * x + 1).sqrt()).log(), y)
-
-    spoil(torch, "asinh", lambda x: x.dtype == torch.float32, wrong)
+    miscompute(
+        torch, "asinh", torch.float32, lambda x: (x < -1e3) & (x > -1e5), lambda x: (x + (x * x + 1).sqrt()).log()
+    )
 
 
 @fault("ops/hypot")
 def hypot_overflows(torch: Any) -> None:
-    spoil(
-        torch,
-        "hypot",
-        lambda a, b: a.dtype == torch.float64,
-        lambda y, a, b: y.where((a * a).isfinite() | y.isnan(), math.inf),
-    )
+    miscompute(torch, "hypot", torch.float64, lambda a, b: (a * a).isinf() & ~b.isnan(), lambda a, b: math.inf)
 
 
 @fault("ops/softmax")

@@ -119,6 +119,8 @@ class Contents:
             yield from self._varied("negative", lambda array: -np.abs(array), order=1)
         if dtype in INTEGERS:
             yield from self._varied("limits", self._sprinkled(*values.hard_values(dtype)[0][1]))
+            if self.make.entry.kind == "reduction":  # terms of one sign, whose sum leaves the dtype
+                yield from self._varied("limits", lambda array: np.iinfo(dtype).max - array % 8)
             return
         yield from self._varied("zeros", self._at_bounds, order=1)
         if self.effort > 1 and any(len(sample.tensors) > 1 for sample in self.samples):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases import Case
+from torchtwin_cases.program import Lib
 
 from . import traits
 from .assembly import Assembler
@@ -32,6 +33,8 @@ class Options:
         if self.entry.kind == "solver" or traits.trusts_its_arguments(self.entry.path):
             return
         yield from self._one_by_one()
+        yield from self._each_flag_with_the_numbers()
+        yield from self._result_dtypes()
         rich = [sample for sample in self.samples if self._options(sample)]
         breadth = max((len(self._options(sample)) for sample in rich), default=0)
         for _ in range(min(breadth**2, 16) * self.effort // 2 if not traits.overwrites(self.entry.path) else 0):
@@ -86,6 +89,27 @@ class Options:
                 key, value = sample.named(entry).get(name, (name, entry.defaults.get(name)))
                 if (other := self._another(name, value, sample)) is not None:
                     yield make.case(sample.with_argument(key, other), "options", order=1)
+
+    def _each_flag_with_the_numbers(self) -> Iterator[Case]:
+        """A flag may choose a path on which another option is forgotten, so each is flipped with every float moved."""
+        defaults = {name: value for name, value in self.entry.defaults.items() if name not in _FIXED_OPTIONS}
+        floats = [name for name, value in defaults.items() if type(value) is float]
+        for flag in [name for name, value in defaults.items() if type(value) is bool and floats]:
+            sample = self.make.pick(self.samples)
+            for name in (flag, *floats):
+                key = sample.named(self.entry).get(name, (name,))[0]
+                value = defaults[name]
+                sample = sample.with_argument(key, not value if name == flag else value * 0.75 or 0.25)
+            yield self.make.case(sample, "options", order=1)
+
+    def _result_dtypes(self) -> Iterator[Case]:
+        """`dtype=` casts the input before the op, and not the result after it. No signature tells who takes it."""
+        entry = self.entry
+        if entry.kind != "reduction" or entry.path.startswith("nn.") or traits.draws(entry.path):
+            return
+        lone = [s for s in self.samples if len(s.tensors) == 1 and s.args and s.args[0] is s.tensors[0]]
+        for sample, dtype in zip(self.make.some(lone, 2), ("int64", "float64")):
+            yield self.make.case(sample.with_argument("dtype", Lib(dtype)), "options", "mixed_dtypes")
 
     def _another(self, name: str, value: Any, sample: Sample) -> Any:
         if type(value) is bool:

@@ -19,7 +19,8 @@ from .assembly import Assembler
 from .entries import Sample
 
 _VECTOR_AND_TAIL = 37  # elements, so that each value meets both a vector loop and the loop for its remainder
-_SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, 3, -0.5, 2.0, 300, 1e-3, 1 + 2j)
+_PARTNERS = (1.5, -2.0, 0.0, 1.0, -0.25, 0.5)  # the ordinary floats that stand beside hard ones
+_SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, -1, -2, 3, -0.5, 2.0, 300, 1e-3, 1 + 2j)
 
 
 class Pointwise:
@@ -92,7 +93,7 @@ class Pointwise:
 
     def _hard(self, template: Sample) -> Iterator[Case]:
         make, dtype = self.make, self.make.dtype
-        partners = [2, 0, 1, 7] + [-1, -3] * (dtype != "uint8") if dtype in INTEGERS else [1.5, -2.0, 0.0, 1.0, -0.25]
+        partners = [2, 0, 1, 7] + [-1, -3] * (dtype != "uint8") if dtype in INTEGERS else list(_PARTNERS)
         to_integers = traits.casts(self.path) and template.outputs[0][1] in INTEGERS
         kinds = values.hard_values(dtype)
         if dtype in FLOATS and not traits.is_polynomial(self.path):

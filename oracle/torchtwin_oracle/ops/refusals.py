@@ -34,6 +34,7 @@ class Refusals:
                 *self._shapes(),
                 *self._dtypes(),
                 *self._indices(),
+                *self._masks(),
                 *self._writes(),
             ):
                 yield self.make.case(bad, axis, expect="refused", **options)
@@ -89,6 +90,13 @@ class Refusals:
             indices = sample.tensors[place].array().copy()
             indices.flat[-1] = sign * (sample.tensors[0].numel + 1)
             yield sample.with_tensors({place: Data.of(indices)}), "bad_index", {}
+
+    def _masks(self) -> Iterator[Bad]:
+        """A mask of bytes, where one of booleans is due."""
+        masked = [(s, i) for s in self.samples for i, data in enumerate(s.tensors) if i and data.dtype == "bool"]
+        for sample, place in self.make.some(masked, int(not self.entry.path.startswith("masked."))):
+            mask = Data.of(sample.tensors[place].array(), "uint8")
+            yield sample.with_tensors({place: mask}), "bad_dtype", {"kind": "metadata"}
 
     def _writes(self) -> Iterator[Bad]:
         sample, available = self.make.pick(self.samples), forms(self.entry)

@@ -60,6 +60,21 @@ class Sizes:
             yield from self._wide()
         if self._alone:
             yield from self._long()
+        if self.effort > 1 and make.entry.kind != "solver":
+            yield from self._other_parity()
+
+    def _other_parity(self) -> Iterator[Case]:
+        """Last sizes that are greater by one, under each named mode, since a mode may round or centre by them."""
+        by_modes: dict[str, list[Sample]] = {}
+        for sample in self.samples:
+            if modes := [value for value in (*sample.args, *sample.kwargs.values()) if type(value) is str]:
+                by_modes.setdefault(repr(modes), []).append(sample)
+        for alike in self.make.some(list(by_modes.values()), 4):
+            sample = self.make.pick(alike)
+            rank = len(sample.tensors[0].shape)
+            shapes = [data.shape for data in sample.tensors]
+            longer = [(*shape[:-1], shape[-1] + 1) if len(shape) >= rank else shape for shape in shapes]
+            yield from self._resized(sample, longer, "length", order=1)
 
     @cached_property
     def _alone(self) -> list[Sample]:

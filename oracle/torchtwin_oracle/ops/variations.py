@@ -36,6 +36,8 @@ class Variations:
         if self.effort > 1:
             yield from Options(self.make, self.filled, self.effort).cases()
             yield from self._mixed_dtypes()
+            yield from self._narrow_indices()
+            yield from self._nothing_into_out()
 
     def _layouts(self) -> Iterator[Case]:
         make, path = self.make, self.entry.path
@@ -159,10 +161,35 @@ class Variations:
         if self.entry.is_pointwise or make.dtype not in FLOATS:
             return
         for sample, dtype in zip(make.some(several, 2), ("float64", "int64")):
-            place = make.pick([i for i, data in enumerate(sample.tensors) if data.dtype == make.dtype])
-            other = Data.of(contiguous(sample.tensors[place]).array(), dtype)
+            first, *later = [i for i, data in enumerate(sample.tensors) if data.dtype == make.dtype]
             expect = "refused" if dtype == "float64" else "tentative"
-            if dtype == "float64" or self.entry.kind != "solver":
+            for place in (first, make.pick(later)) if dtype == "float64" or self.entry.kind != "solver" else ():
+                other = Data.of(contiguous(sample.tensors[place]).array(), dtype)
                 yield make.case(
                     sample.with_tensors({place: other}), "mixed_dtypes", expect=expect, precision=make.dtype
                 )
+
+    def _narrow_indices(self) -> Iterator[Case]:
+        """Indices in int32, for which a library has kernels of their own."""
+        indexed = [s for s in self.filled if any(data.dtype == "int64" for data in s.tensors[1:])]
+        for sample in self.make.some(indexed, 2 * self.effort * traits.checks_indices(self.entry.path)):
+            wide = {i: data for i, data in enumerate(sample.tensors) if i and data.dtype == "int64"}
+            narrow = {i: Data.of(data.array(), "int32") for i, data in wide.items()}
+            yield self.make.case(sample.with_tensors(narrow), "int32_indices", order=1)
+
+    def _nothing_into_out(self) -> Iterator[Case]:
+        """A sum of no terms must still overwrite its destination."""
+        make = self.make
+        if not self.entry.has_out or self.entry.kind != "reduction" or traits.trusts_its_arguments(self.entry.path):
+            return
+        summed = [
+            (sample, size)
+            for sample in self.filled
+            if len(sample.outputs) == 1 and sample.outputs[0][1] == make.dtype and 0 not in sample.outputs[0][2]
+            for size in sorted({size for data in sample.tensors for size in data.shape} - {1, *sample.outputs[0][2]})
+        ]
+        for sample, size in make.some(summed, 1):
+            shapes = [tuple(0 if old == size else old for old in data.shape) for data in sample.tensors]
+            emptied = {i: values.like(sample.tensors[i], np.zeros(new)) for i, new in enumerate(shapes) if 0 in new}
+            used = Data.of(np.full(sample.outputs[0][2], 7), make.dtype)
+            yield make.case(sample.with_tensors(emptied), "out", "empty", out=[used])
