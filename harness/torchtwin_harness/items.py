@@ -74,5 +74,5 @@ def test_id(item: tuple[int, str], run: tuple[Checker, _Pace], request: pytest.F
         request.node.user_properties.append((PROBLEM, str(error)))
         pytest.fail(str(error), pytrace=False)
     request.node.user_properties.append((PROPERTY, json.dumps(to_json(checked))))
-    if checked.result.unexpected:
+    if checked.result.is_unexpected:
         pytest.fail(f"{checked.result.status}: {checked.result.message}", pytrace=False)

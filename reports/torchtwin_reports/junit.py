@@ -29,7 +29,7 @@ def _test_case(result: Result, findings: Sequence[Finding]) -> ElementTree.Eleme
         return case
     detail = result.message or (findings[0].message if findings else "")
     message = one_line(f"{result.status}: {detail}" if detail else result.status, 500)
-    if not result.unexpected:
+    if not result.is_unexpected:
         reasons = dict.fromkeys(f" (known, {f.excuse.kind}: {f.excuse.reason})" for f in findings if f.excuse)
         ElementTree.SubElement(case, "skipped", message=message + printable("".join(reasons)))
         return case

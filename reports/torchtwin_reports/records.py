@@ -61,7 +61,7 @@ class Result:
         return next((status for status in (*FAILURES, "pass") if self.counts.get(status)), "invalid")
 
     @property
-    def unexpected(self) -> bool:
+    def is_unexpected(self) -> bool:
         return self.status in FAILURES and not self.excused
 
 

@@ -104,7 +104,7 @@ def verdict(run: Run) -> Verdict:
     findings = ranked(run)
     if unexpected := sum(finding.excuse is None for finding in findings):
         return Verdict("fail", counted(unexpected, "unexpected finding"))
-    if failing := sum(result.unexpected for result in run.results):
+    if failing := sum(result.is_unexpected for result in run.results):
         return Verdict("fail", counted(failing, "id fails", "ids fail"))
     if any(result.status in FAILURES for result in run.results):
         known = counted(len(findings), "known finding") if findings else "known failures"
