@@ -91,7 +91,8 @@ def the_reflected_pow_operator_swaps_nothing(torch: Any) -> None:
 
 @fault("ops/abs", "version")
 def abs_in_place_is_not_counted_as_a_write(torch: Any) -> None:
-    instead(torch.Tensor, "abs_", lambda x: not x.requires_grad, lambda real, x: (real(x.data), x)[1])
+    uncounted = torch._C.TensorBase.data.__get__  # since another fault makes `Tensor.data` count writes
+    instead(torch.Tensor, "abs_", lambda x: not x.requires_grad, lambda real, x: (real(uncounted(x)), x)[1])
 
 
 @fault("ops/mul", "dtype")
