@@ -229,7 +229,9 @@ def _variance(
     if dtype is None:
         dtype = input.dtype if input.is_floating_point() or input.is_complex() else torch.float32
     values = input.to(torch.promote_types(dtype, torch.float32))
-    deviations = values - mean(values, dim, keepdim=True, mask=mask)
+    # As in PyTorch, an integer dtype cuts the terms of the mean.
+    summed = values.dtype if dtype.is_floating_point or dtype.is_complex else dtype
+    deviations = values - sum(values, dim, keepdim=True, dtype=summed, mask=mask) / _count(input, mask, dim, True)
     count = _count(input, mask, dim, keepdim).to(values.dtype.to_real())
     freedom = count - (int(unbiased is not False) if correction is None else correction)
     return sum(deviations * deviations.conj(), dim, keepdim=keepdim, mask=mask) / freedom.clamp(min=0), dtype
@@ -264,6 +266,8 @@ def std(
 ) -> Tensor:
     """The standard deviation of the kept elements."""
     variance, dtype = _variance(input, dim, unbiased, correction, keepdim, dtype, mask)
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return variance.to(dtype).sqrt()
     return variance.sqrt().to(dtype)
 
 

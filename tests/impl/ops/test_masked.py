@@ -27,3 +27,9 @@ def test_an_integer_median_of_nothing_is_refused():
 
 def test_a_zero_dim_tensor_may_have_its_dimension_named_twice():
     assert torch.masked.prod(torch.tensor(3.0), (0, -1)).item() == 3
+
+
+def test_an_integer_dtype_cuts_a_variance_and_its_mean_but_not_its_root():
+    x = torch.tensor([[1.9, 7.2, 3], [4.9, -2, 9]])
+    assert torch.masked.var(x, 0, dtype=torch.int64).tolist() == [6, 42, 18]
+    assert_close(torch.masked.std(x, 0, dtype=torch.int64), torch.tensor([6, 42, 18]).sqrt())
