@@ -1,4 +1,5 @@
 import gc
+import os
 import weakref
 
 import pytest
@@ -147,6 +148,7 @@ def test_trackers_nest():
     assert (outer.peak_bytes, inner.peak_bytes, len(outer), len(inner)) == (4000, kept.nbytes, 1, 1)
 
 
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="a sanitized build caches nothing")
 def test_freed_bytes_are_cached_until_the_cache_is_emptied():
     memory.empty_cache()
     before = memory.stats()

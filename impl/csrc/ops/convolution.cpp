@@ -109,7 +109,8 @@ struct Options {
   const Dims &stride, &padding, &dilation, &output_padding;
   int64_t groups;
   bool transposed;
-  bool same = false;  // pads so as to keep the size, with any odd element at the end
+  bool by_mode = false;  // the padding was given as a word
+  bool same = false;     // pads so as to keep the size, with any odd element at the end
 };
 
 // Whether PyTorch hands the call to oneDNN, which shows in the result's layout and in what is refused.
@@ -126,10 +127,10 @@ bool goes_to_onednn(const Tensor& input, const Tensor& weight, const Options& op
          input.numel() > 20480 * (rank == 3 ? input.size(4) : 1);
 }
 
-// PyTorch's own transposed kernels for lines and planes add the bias in a separate step, which casts it.
+// PyTorch's own kernels cast the bias: the transposed ones for lines and planes, and any after a padding mode.
 bool casts_bias(const Tensor& input, const Tensor& weight, const Tensor& bias, const Options& options) {
-  return options.transposed && input.dim() < 5 && !is_complex(input.dtype()) && can_cast(bias.dtype(), input.dtype()) &&
-         !goes_to_onednn(input, weight, options);
+  return (options.by_mode || (options.transposed && input.dim() < 5)) && !is_complex(input.dtype()) &&
+         can_cast(bias.dtype(), input.dtype()) && !goes_to_onednn(input, weight, options);
 }
 
 void plan_channels(std::string_view op, ConvolutionShape& shape, const Tensor& input, const Tensor& weight,
@@ -222,7 +223,8 @@ Tensor conv_by_mode(const Tensor& input, const Tensor& weight, const OptionalTen
   const char* op = kNames[kRank - 1][0];
   require(padding == "same" || padding == "valid", op, ": padding must be 'same', 'valid' or sizes, got '", padding,
           "'");
-  return convolve_any(op, kRank, input, weight, bias, {stride, {0}, dilation, {0}, groups, false, padding == "same"});
+  return convolve_any(op, kRank, input, weight, bias,
+                      {stride, {0}, dilation, {0}, groups, false, true, padding == "same"});
 }
 
 template <int kRank>

@@ -172,7 +172,9 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const OptionalTe
   if (reduction != Reduction::None) uniform = sum(uniform);
   if (reduction == Reduction::Mean) {
     const Tensor counted = ne(target, ignore_index);
-    uniform = uniform / sum(weight ? index(weight, {index(to(target, DType::Int64), {counted})}) : counted);
+    uniform =
+        uniform / sum(weight ? index(weight, {index(reshape(to(target, DType::Int64), {-1}), {reshape(counted, {-1})})})
+                             : counted);
   }
   return loss * (1 - smoothing) + uniform * (smoothing / input.size(class_dim(input)));
 }

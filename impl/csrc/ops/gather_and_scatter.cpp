@@ -258,8 +258,12 @@ Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
   const Tensor result = empty(sizes, input.dtype());
   if (!result.numel() || !gather_elements(result, resolved(input), dim, input.dim() ? places : view(places, {})))
     require_in_range(says_index_error ? IndexError : RuntimeError, "index_select", places, input.size(dim));
-  return recording.save(index).finish(
-      result, [dim](Backward& b) { b.give(0, index_add_(zeros_for(b, 0), dim, b.saved(0), b.grad(), 1)); });
+  return recording.save(index).finish(result, [dim](Backward& b) {
+    // Where indices must repeat, 16-bit floats are added up in float32.
+    const Tensor sums = zeros_for(b, 0);
+    const DType dtype = b.grad().numel() > sums.numel() ? compute_dtype(sums.dtype()) : sums.dtype();
+    b.give(0, index_add_(to(sums, dtype), dim, b.saved(0), to(b.grad(), dtype), 1));
+  });
 }
 
 TensorList picked(const char* node, const Tensor& input, int64_t dim, const Tensor& indices, bool keepdim) {

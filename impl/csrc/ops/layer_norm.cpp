@@ -122,10 +122,11 @@ Tensor rms_norm(const Tensor& input, const Dims& shape, const OptionalTensor& we
   const double eps = given_eps.value_or(real_dtype(working) == DType::Float64 ? 0x1p-52 : 0x1p-23);
   const Plan plan = plan_for("rms_norm", input, shape, Tensors(&weight, 1), eps, false);
   require_dtype("rms_norm", input.dtype(), kInexact);
-  if (!is_complex(working)) return normalize(plan, input, weight, {}).result;
+  const MemoryFormat format = suggested_format(input.sizes(), input.strides());
+  if (!is_complex(working)) return contiguous(normalize(plan, input, weight, {}).result, format);
   const Tensor result =
       reshape(Standardized(reshape(input, {plan.rows, plan.n}), {1}, eps, false).value, input.sizes());
-  return weight ? to(result * weight, input.dtype()) : clone(result);
+  return clone(weight ? to(result * weight, input.dtype()) : result, format);
 }
 
 const Family family([] {

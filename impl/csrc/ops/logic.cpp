@@ -60,10 +60,10 @@ Tensor invert(const Tensor& input) {
 const Family family([] {
   def(elementwise<kAll>("logical_not(input)", kCommonType, [](auto x) { return !holds(x); }), kAllForms);
   def(elementwise<kAll>("logical_and(input, other: Tensor)", kCommonType,
-                        [](auto a, auto b) -> bool { return holds(a) & holds(b); }),
+                        [](auto a, auto b) -> bool { return int{holds(a)} & int{holds(b)}; }),
       kAllForms);
   def(elementwise<kAll>("logical_or(input, other: Tensor)", kCommonType,
-                        [](auto a, auto b) -> bool { return holds(a) | holds(b); }),
+                        [](auto a, auto b) -> bool { return int{holds(a)} | int{holds(b)}; }),
       kAllForms);
   def(elementwise<kAll>("logical_xor(input, other: Tensor)", kCommonType,
                         [](auto a, auto b) { return holds(a) != holds(b); }),

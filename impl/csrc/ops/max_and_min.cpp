@@ -30,7 +30,7 @@ void find_extremes(const Lanes& lanes, T* out, const T* data) {
   using Limits = std::numeric_limits<T>;
   constexpr T high = Limits::has_infinity ? Limits::infinity() : Limits::max();
   constexpr T low = Limits::has_infinity ? -high : Limits::lowest();
-  const auto better = [](T a, T b) { return (largest ? b > a : b < a) | (b != b) ? b : a; };
+  const auto better = [](T a, T b) { return ((largest ? b > a : b < a) | (b != b)) ? b : a; };
   fold_pieces(
       lanes, out,
       [&](T* best, const Piece& piece) {
@@ -71,7 +71,7 @@ void find_rows(int64_t* rows, const T* data, const Piece piece) {
     for (int64_t j = 0; j < piece.columns; ++j) {
       const T x = data[j], old = best[j];
       const int32_t wins = -int32_t{beats<largest>(x, old)};
-      best[j] = (largest ? x > old : x < old) | (x != x) ? x : old;
+      best[j] = ((largest ? x > old : x < old) | (x != x)) ? x : old;
       found[j] = (i & wins) | (found[j] & ~wins);
     }
   }

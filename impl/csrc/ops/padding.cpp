@@ -86,7 +86,14 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::opt
   if (rank == 1 && std::min(pad[0], pad[1]) >= 0 && length >= 2048 && reach < length / 4 && input.numel() / length < 64)
     return pad_long_rows(input, pad[0], pad[1], reach, mode);
   std::vector<Taps> maps;
-  for (int64_t i = 0; i < rank; ++i) maps.push_back(border_taps(mode, input.size(-1 - i), pad[2 * i], pad[2 * i + 1]));
+  bool leaves_nothing = false;
+  for (int64_t i = 0; i < rank; ++i) leaves_nothing |= input.size(-1 - i) + pad[2 * i] + pad[2 * i + 1] == 0;
+  for (int64_t i = 0; i < rank; ++i) {
+    const int64_t size = input.size(-1 - i), before = pad[2 * i], after = pad[2 * i + 1];
+    // Where the result is empty, nothing need be left to wrap around.
+    const bool is_moot = wraps && leaves_nothing && size > 0 && std::max(before, after) <= size;
+    maps.push_back(border_taps(is_moot ? "replicate" : mode, size, before, after));
+  }
   require(wraps || std::any_of(maps.begin(), maps.end(), [](const Taps& taps) { return taps.outputs() > 0; }),
           "pad: ", pad, " leaves nothing of shape ", input.sizes());
   const MemoryFormat format = wraps ? MemoryFormat::Contiguous : suggested_format(input.sizes(), input.strides());

@@ -126,7 +126,7 @@ def _poisson(input: Tensor, target: Tensor, log_input: bool, full: bool, eps: fl
     losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:
         stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
-        losses = losses + stirling.masked_fill(target <= 1, 0)
+        losses += stirling.masked_fill(target <= 1, 0)
     return reduced(losses, reduction)
 
 

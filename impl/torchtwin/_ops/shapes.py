@@ -10,6 +10,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Size, Tensor
 from torchtwin._ops.dimensions import along
+from torchtwin._ops.promotion import compute_dtype
 from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import DType, Ints
 
@@ -154,4 +155,5 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         last = chosen[:, -1:]
         rows, following = (places >= last if with_replacement else places > last).nonzero(as_tuple=True)
         chosen = torch.cat([chosen[rows], following.unsqueeze(1)], 1)
-    return input[chosen]
+    # Each element's gradient is a long sum, for which 16 bits are too few.
+    return input.to(compute_dtype(input.dtype) if input.requires_grad else input.dtype)[chosen].to(input.dtype)

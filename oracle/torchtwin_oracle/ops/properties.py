@@ -90,6 +90,17 @@ def _deviation(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | Non
     return Properties({"values": y}, []) if is_noise else None
 
 
+def _correlation(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
+    """A variable of equal doubles has a correlation of 0 / 0 or of two rounding errors, by chance."""
+    data = sample.tensors[0]
+    if data.dtype not in ("float64", "complex128") or not data.numel or data.shape[-1:] < (2,):
+        return None
+    rows = np.atleast_2d(data.array())
+    varies = (rows != rows[:, :1]).any(-1)
+    sound = np.flatnonzero(np.outer(varies, varies)).tolist()
+    return None if varies.all() else Properties({"of those that vary": numpy.take(_values(y), sound)}, [])
+
+
 def _svd(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     if _option(entry, sample, "compute_uv", True) is False:
         return None
@@ -152,6 +163,7 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("msort", "masked.median", "quantile", "nanquantile"), _sorted),
     **dict.fromkeys(("native_layer_norm", "native_group_norm"), _normalized),
     **dict.fromkeys(("std", "std_mean"), _deviation),
+    "corrcoef": _correlation,
     "linalg.eigh": _eigh,
     "unique": _distinct,
 }

@@ -109,3 +109,10 @@ def test_writes_have_first_and_second_derivatives(name):
     inputs = tuple(torch.randn(3, 3, dtype=torch.float64, requires_grad=True) for _ in range(2))
     assert gradcheck(WRITES[name], inputs)
     assert gradgradcheck(WRITES[name], inputs)
+
+
+def test_gradients_of_many_repeats_do_not_stall_in_bfloat16():
+    x = torch.ones(2, 16, dtype=torch.bfloat16, requires_grad=True)
+    [selected] = torch.autograd.grad(x.index_select(1, torch.zeros(1024, dtype=torch.int64)).sum(), x)
+    [combined] = torch.autograd.grad(torch.combinations(x[0], 4).sum(), x)
+    assert (selected[0, 0].item(), combined[0, 0].item()) == (1024, 456)  # 455, rounded

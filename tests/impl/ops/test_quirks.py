@@ -18,6 +18,26 @@ CALLS = {
     "pixel_unshuffle of nothing": lambda t: t.nn.functional.pixel_unshuffle(t.empty(1, 0, 6, 6), 3),
     "addbmm of no batch": lambda t: t.addbmm(*(t.ones(s).long() for s in ((1, 1), (0, 1, 1), (0, 1, 1))), beta=0.5),
     "cross_entropy of no classes": lambda t: t.nn.functional.cross_entropy(t.empty(1, 0, 1), t.tensor([[0]])),
+    "smoothed and weighted cross_entropy without a batch": lambda t: t.nn.functional.cross_entropy(
+        t.tensor([0.0, 200.0]), t.tensor(0), t.tensor([1.0, 2.0]), label_smoothing=0.25
+    ),
+    "strides of rms_norm": lambda t: t.tensor(
+        [
+            t.rms_norm(x.to(dtype), x.shape[-1:]).stride()
+            for x in (t.ones(2, 4, 5, 3).permute(0, 3, 1, 2), t.ones(1, 1, 3, 2).mT)
+            for dtype in (t.float32, t.complex64)
+        ]
+    ),
+    "a wider bias after padding 'same'": lambda t: t.conv2d(
+        t.ones(1, 1, 2, 2), t.ones(1, 1, 1, 1), t.ones(1).double(), padding="same"
+    ),
+    "a wider bias after padding 'valid'": lambda t: t.conv1d(
+        t.ones(1, 1, 2), t.ones(1, 1, 1), t.ones(1).double(), padding="valid"
+    ),
+    "circular padding that leaves nothing": lambda t: t.nn.functional.pad(t.ones(1, 1, 1), (-1, 1, -2, 1), "circular"),
+    "Stirling's term of integer counts": lambda t: t.nn.functional.poisson_nll_loss(
+        t.zeros(1).half(), t.tensor([1]), full=True
+    ),
     "group norm statistics": lambda t: t.tensor(
         t.native_group_norm(t.ones(1, 2, 2), t.ones(2, requires_grad=True), None, 1, 2, 2, 1, 1e-5)[1].requires_grad
     ),

@@ -53,7 +53,7 @@ constexpr LoopTable::Entry kEntries[] = {
             // Floats of one sign are ordered as their bits, and a true comparison is −1.
             const V start = x == 0 ? times_sign_of(V{}, goal) : x;
             const V moved = bit_cast<V>(bits(start) + (((goal > start) ^ (bits(start) >= 0)) | 1));
-            return x == goal ? goal : (x != x) | (goal != goal) ? x + goal : moved;
+            return x == goal ? goal : ((x != x) | (goal != goal)) ? x + goal : moved;
           }),
     float_entry("_ldexp",
                 []<class V>(V x, V n) {

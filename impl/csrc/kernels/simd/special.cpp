@@ -49,7 +49,7 @@ TT_INLINE Wide erfc_of_size(Wide a) {
   const Wide wave = abs(sin((a - round(a)) * kPi));
   const Wide rest = log(x < 0 ? steps / a * kPi / wave : 1 / steps);
   const Wide result = x < 0 ? rest - stirling : rest + stirling;
-  return a == kInfinity<double> ? a : (x == 1) | (x == 2) ? Wide{} : x > 1e30 ? x * (log(x) - 1) : result;
+  return a == kInfinity<double> ? a : ((x == 1) | (x == 2)) ? Wide{} : x > 1e30 ? x * (log(x) - 1) : result;
 }
 
 // J or Y of order 0 or 1: up to 12 by the power series 10.2.2 and 10.8.1, and past it by Hankel's expansion 10.17.3.

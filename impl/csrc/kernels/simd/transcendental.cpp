@@ -45,7 +45,7 @@ TT_INLINE V atan2(V y, V x) {
   V angle = fma(series, t * z, t) + (is_turned ? constant<V>(kPi / 4) : V{});
   angle = up > across ? constant<V>(kPi / 2) - angle : angle;
   angle = bits(x) < 0 ? constant<V>(kPi) - angle : angle;
-  return (x != x) | (y != y) ? x + y : times_sign_of(angle, y);
+  return ((x != x) | (y != y)) ? x + y : times_sign_of(angle, y);
 }
 
 template <class V>
@@ -64,10 +64,10 @@ TT_INLINE Vec<float> power(Vec<float> base, Vec<float> exponent) {
   using V = Vec<float>;
   const V one = constant<V>(1), half = exponent * 0.5f;
   V size = in_double([](auto x, auto n) { return exp(n * log(x)); }, abs(base), exponent);
-  size = (abs(base) == 1) & (exponent == exponent) ? one : size;
+  size = ((abs(base) == 1) & (exponent == exponent)) ? one : size;
   const V signed_size = round(half) != half ? times_sign_of(size, base) : size;
-  const V fractional = (base < 0) & (base > -kInfinity<float>) ? not_a_number<V>() : size;
-  return (exponent == 0) | (base == 1) ? one : round(exponent) == exponent ? signed_size : fractional;
+  const V fractional = ((base < 0) & (base > -kInfinity<float>)) ? not_a_number<V>() : size;
+  return ((exponent == 0) | (base == 1)) ? one : round(exponent) == exponent ? signed_size : fractional;
 }
 
 constexpr LoopTable::Entry kEntries[] = {
@@ -81,8 +81,8 @@ constexpr LoopTable::Entry kEntries[] = {
           []<class V>(V a, V b) {
             return log_of_sum(a, b, [](V gap) { return log1p(exp2(gap)) * constant<V>(1 / kLn2); });
           }),
-    entry("xlogy", []<class V>(V x, V y) { return (x == 0) & (y == y) ? V{} : x * log(y); }),
-    entry("xlog1py", []<class V>(V x, V y) { return (x == 0) & (y == y) ? V{} : x * log1p(y); }),
+    entry("xlogy", []<class V>(V x, V y) { return ((x == 0) & (y == y)) ? V{} : x * log(y); }),
+    entry("xlog1py", []<class V>(V x, V y) { return ((x == 0) & (y == y)) ? V{} : x * log1p(y); }),
     entry("entr", []<class V>(V x) { return x == 0  ? V{}
                                             : x < 0 ? splat(-kInfinity<Lane<V>>)
                                                     : -x * log(x); }),
@@ -100,7 +100,8 @@ constexpr LoopTable::Entry kEntries[] = {
     float_entry("hypot",
                 []<class V>(V a, V b) {
                   const V length = in_double([](auto x, auto y) { return sqrt(x * x + y * y); }, a, b);
-                  return (abs(a) == kInfinity<float>) | (abs(b) == kInfinity<float>) ? splat(kInfinity<float>) : length;
+                  return ((abs(a) == kInfinity<float>) | (abs(b) == kInfinity<float>)) ? splat(kInfinity<float>)
+                                                                                       : length;
                 }),
 
     // Both go through half the argument, as the result is finite a little further than exp(x).

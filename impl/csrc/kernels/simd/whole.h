@@ -27,13 +27,13 @@ TT_INLINE V trunc(V x) {
 template <class Formula, class... V>
 TT_INLINE Vec<float> in_double(Formula formula, V... x) {
   return [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
-    constexpr int kHalf = sizeof...(I);
     const auto low = [](auto v) { return __builtin_convertvector(__builtin_shufflevector(v, v, I...), Vec<double>); };
     const auto high = [](auto v) {
-      return __builtin_convertvector(__builtin_shufflevector(v, v, (I + kHalf)...), Vec<double>);
+      return __builtin_convertvector(__builtin_shufflevector(v, v, (I + kLanes<double>)...), Vec<double>);
     };
-    const auto narrow = [](Vec<double> v) { return __builtin_convertvector(v, Vec<float, kHalf>); };
-    return __builtin_shufflevector(narrow(formula(low(x)...)), narrow(formula(high(x)...)), I..., (I + kHalf)...);
+    const auto narrow = [](Vec<double> v) { return __builtin_convertvector(v, Vec<float, kLanes<double>>); };
+    return __builtin_shufflevector(narrow(formula(low(x)...)), narrow(formula(high(x)...)), I...,
+                                   (I + kLanes<double>)...);
   }(std::make_integer_sequence<int, kLanes<double>>{});
 }
 
