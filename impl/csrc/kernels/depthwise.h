@@ -1,8 +1,9 @@
-// The inner loop of a depthwise convolution, on pixels that each hold one cache line of channels.
+// The inner loops of a depthwise convolution, which put the channels across the lanes.
 #pragma once
 
 #include <cstdint>
 
+#include "kernels/convolution.h"
 #include "kernels/isa.h"
 
 namespace tt {
@@ -14,10 +15,22 @@ template <class T>
 struct DepthwiseKernels {
   static constexpr int64_t kChannels = 64 / sizeof(T);
 
+  // On pixels that each hold one cache line of channels,
   // sums[i] = initial + Σ factors[j] × grid[starts[i] + offsets[j]], for i < count and j < terms. With positions as the
   // starts and taps as the offsets that is the convolution, and the other way round its weight's gradient.
   void (*correlate)(T* sums, const T* initial, const T* factors, const T* grid, const int64_t* starts, int64_t count,
                     const int64_t* offsets, int64_t terms);
+
+  // One row of a channels-last convolution, read and written where it lies. `factors` has a cache line of channels for
+  // each tap, then the next line's. `bias` is padded to whole lines.
+  struct Row {
+    T* output;
+    const T* const* inputs;  // a row for each row of the kernel
+    const T *factors, *bias;
+    int64_t channels, kernel_rows;
+    ConvolutionShape::Axis x;
+  };
+  void (*convolve_row)(const Row& row);
 
   template <Isa>
   static DepthwiseKernels build();

@@ -44,4 +44,9 @@ struct SpecialKernels : LoopTable {
   static SpecialKernels build();
 };
 
+struct PolynomialKernels : LoopTable {
+  template <Isa>
+  static PolynomialKernels build();
+};
+
 }  // namespace tt

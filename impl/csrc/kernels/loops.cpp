@@ -6,7 +6,8 @@ namespace tt {
 
 Loop tuned_loop(std::string_view name, bool is_double) {
   const LoopTable tables[] = {tuned<ElementwiseKernels>(),    tuned<ActivationKernels>(), tuned<PiecewiseKernels>(),
-                              tuned<TranscendentalKernels>(), tuned<SpecialKernels>(),    tuned<IntegerKernels>()};
+                              tuned<TranscendentalKernels>(), tuned<SpecialKernels>(),    tuned<IntegerKernels>(),
+                              tuned<PolynomialKernels>()};
   for (const LoopTable& table : tables) {
     for (auto* entry = table.begin; entry != table.end; ++entry) {
       if (name == entry->name) return is_double ? entry->for_double : entry->for_float;
@@ -16,9 +17,12 @@ Loop tuned_loop(std::string_view name, bool is_double) {
 }
 
 Loop holding_loop(Loop loop, int input) {
-  const LoopTable& table = tuned<ElementwiseKernels>();
-  for (auto* entry = table.begin; entry != table.end; ++entry) {
-    if (loop == entry->for_float || loop == entry->for_double) return entry->holding[loop == entry->for_double][input];
+  const LoopTable tables[] = {tuned<ElementwiseKernels>(), tuned<PiecewiseKernels>(), tuned<IntegerKernels>()};
+  for (const LoopTable& table : tables) {
+    for (auto* entry = table.begin; entry != table.end; ++entry) {
+      if (loop == entry->for_float || loop == entry->for_double)
+        return entry->holding[loop == entry->for_double][input];
+    }
   }
   return nullptr;
 }

@@ -104,6 +104,7 @@ const Family family([] {
                     x[1].dtype());
           }),
       kExactForms);
+  def(tuned_elementwise("_huber_curve(input, width: Scalar, scale: Scalar)", 3), kFunction);
   def(tuned_elementwise("_nan_to_num(input, nan: Scalar, posinf: Scalar, neginf: Scalar)", 4)
           .slope(kX0, [](const Point& p) { return p.grad * apply("isfinite", p.x[0]); })
           .node("NanToNumBackward0"),

@@ -1,8 +1,8 @@
 // Reading and writing the elements that index tensors and masks pick.
-#include "core/cast.h"
 #include "core/map.h"
 #include "core/parallel.h"
 #include "ops/basic.h"
+#include "ops/scattering.h"
 
 namespace tt {
 namespace {
@@ -174,16 +174,8 @@ Tensor index(const Tensor& input, const TensorList& indices) {
   const Tensor result = empty_strided(selection.sizes, strides, input.dtype(), input.is_meta());
   if (!input.is_meta()) {
     const StridedLoop walk = selection.loop(result, source, StridedLoop::kMemoryOrder);
-    const DType dtype = input.dtype();
     const Unlocked unlocked(walk.count(), {result, source});
-    parallel_for(walk.count(), kGrain / 4, [&](int64_t begin, int64_t end) {
-      walk.for_each_run(begin, end, [dtype](char* const* data, const int64_t* steps, int64_t n) {
-        if (steps[2] == 0)
-          return cast_run(data[0], dtype, steps[0], data[1] + *reinterpret_cast<int64_t*>(data[2]), dtype, steps[1], n);
-        dispatch_size(dtype,
-                      [&]<class T>() { visit_run<T>(data, steps, n, [](T& value, T& element) { value = element; }); });
-      });
-    });
+    gather_at_offsets(walk, input.dtype());
   }
   save_all(recording, indices);
   return recording.finish(result, [](Backward& b) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/cast.h"
 #include "core/map.h"
 #include "core/parallel.h"
 #include "ops/basic.h"
@@ -54,6 +55,40 @@ Axis axis_of(const Tensor& tensor, int64_t dim) {
 struct Read {
   void operator()(auto& value, const auto& element) const { value = element; }
 };
+
+// Reads `rows` whole rows of `bytes`, each by one index. Gives false at an index out of range.
+bool read_rows(char* const* data, const int64_t* row_steps, int64_t rows, int64_t bytes, Axis axis) {
+  constexpr int64_t kAhead = 8;
+  const auto index = [&](int64_t row) { return *reinterpret_cast<uint64_t*>(data[2] + row * row_steps[2]); };
+  const auto source = [&](int64_t row) { return data[1] + row * row_steps[1] + index(row) * axis.jump; };
+  for (int64_t row = 0; row < rows; ++row) {
+    if (index(row) >= axis.size) return false;
+    if (row + kAhead < rows && index(row + kAhead) < axis.size) __builtin_prefetch(source(row + kAhead));
+    move_bytes(data[0] + row * row_steps[0], source(row), bytes);
+  }
+  return true;
+}
+
+bool read_along(const StridedLoop& walk, DType dtype, Axis axis) {
+  std::atomic<bool> is_in_range = true;
+  const int64_t length = walk.run_length(), size = itemsize(dtype);
+  if (walk.step(0) == size && walk.step(1) == size && walk.step(2) == 0 && length < walk.count()) {
+    parallel_for(walk.count() / length, grain_for(2 * length), [&](int64_t begin, int64_t end) {
+      walk.for_each_panel(begin, end, [&](char* const* data, const int64_t*, const int64_t* row_steps, int64_t rows) {
+        if (!read_rows(data, row_steps, rows, length * size, axis)) is_in_range = false;
+      });
+    });
+    return is_in_range;
+  }
+  Run run;
+  dispatch_size(dtype, [&]<class T>() { run = visit_run<T, Read>; });
+  parallel_for(walk.count(), kGrain / 4, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](auto... part) {
+      if (!run(part..., axis)) is_in_range = false;
+    });
+  });
+  return is_in_range;
+}
 
 template <Combine combine>
 struct Write {
@@ -112,17 +147,12 @@ void require_in_range(ErrorType type, std::string_view op, const Tensor& index, 
 bool gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index) {
   if (values.numel() == 0) return true;
   const StridedLoop walk = walk_of(values, tensor, dim, index);
-  const Axis axis = axis_of(tensor, dim);
-  Run run;
-  dispatch_size(tensor.dtype(), [&]<class T>() { run = visit_run<T, Read>; });
   const Unlocked unlocked(walk.count(), {values, tensor, index});
-  std::atomic<bool> is_in_range = true;
-  parallel_for(walk.count(), kGrain / 2, [&](int64_t begin, int64_t end) {
-    walk.for_each_run(begin, end, [&](auto... part) {
-      if (!run(part..., axis)) is_in_range = false;
-    });
-  });
-  return is_in_range;
+  return read_along(walk, tensor.dtype(), axis_of(tensor, dim));
+}
+
+void gather_at_offsets(const StridedLoop& walk, DType dtype) {
+  if (walk.count()) read_along(walk, dtype, {UINT64_MAX, 1});
 }
 
 void scatter_elements(const Tensor& tensor, int64_t dim, const Tensor& index, const Tensor& values, Combine combine) {

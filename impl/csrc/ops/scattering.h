@@ -1,6 +1,7 @@
-// The two kernels behind the ops that read or write along one dimension at given indices. Nothing here is recorded.
+// The kernels behind the ops that read or write along one dimension at given indices. Nothing here is recorded.
 #pragma once
 
+#include "core/strided_loop.h"
 #include "core/tensor.h"
 
 namespace tt {
@@ -16,5 +17,8 @@ void require_in_range(ErrorType type, std::string_view op, const Tensor& index, 
 bool gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index);
 // tensor[index[i, j], j] = combine(tensor[index[i, j], j], values[i, j]), in the order of i. Check the range first.
 void scatter_elements(const Tensor& tensor, int64_t dim, const Tensor& index, const Tensor& values, Combine combine);
+
+// The walk is over values, a tensor and int64 offsets: each value is read that many bytes further into the tensor.
+void gather_at_offsets(const StridedLoop& walk, DType dtype);
 
 }  // namespace tt

@@ -36,8 +36,13 @@ void sum_rows(T* __restrict total, const In* data, int64_t rows, int64_t columns
     }
     add_rows(total, data, rows, columns, stride);
   } else {
-    for (int64_t i = 0; i < rows; ++i)
-      for (int64_t j = 0; j < columns; ++j) total[j] += data[i * stride + j];
+    // Four rows at a time, so that a total is loaded and stored less often.
+    int64_t i = 0;
+    for (; i + 4 <= rows; i += 4, data += 4 * stride)
+      for (int64_t j = 0; j < columns; ++j)
+        total[j] += T{data[j]} + data[stride + j] + data[2 * stride + j] + data[3 * stride + j];
+    for (; i < rows; ++i, data += stride)
+      for (int64_t j = 0; j < columns; ++j) total[j] += data[j];
   }
 }
 

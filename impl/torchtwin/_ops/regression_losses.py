@@ -76,8 +76,7 @@ def l1_loss(
 @op()
 def _huber(error: Tensor, width: float, slope: float) -> Tensor:
     """A parabola within ±width that continues in lines of the given slope."""
-    inner = error.clamp(-width, width)
-    return error.sub(inner, alpha=0.5).mul_(inner if slope == width else inner.mul_(slope / width))
+    return torch._huber_curve(error, width, 1.0 if slope == width else slope / width)
 
 
 @derivative("_huber")

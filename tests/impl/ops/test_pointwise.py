@@ -241,3 +241,20 @@ def test_a_column_broadcasts_on_either_side(apply, dtype, length):
     column, rows = matrix[:, :1], matrix[:, 1:]
     for a, b in [(rows, column), (column, rows), (column, rows[0])]:
         assert_equal(apply(torch.from_numpy(a), torch.from_numpy(b)).numpy(), apply(a, b))
+
+
+@pytest.mark.parametrize(
+    ("name", "exact", "dtypes"),
+    [
+        *((name, numpy.maximum, ["float32", "float64"]) for name in ("maximum", "clamp_min")),
+        *((name, numpy.minimum, ["float32", "float64"]) for name in ("minimum", "clamp_max")),
+        ("bitwise_xor", numpy.bitwise_xor, ["int32", "int64"]),
+        ("bitwise_left_shift", numpy.left_shift, ["int32", "int64"]),
+    ],
+)
+def test_a_column_bounds_or_masks_on_either_side(name, exact, dtypes):
+    for dtype in dtypes:
+        matrix = numpy.random.default_rng(0).integers(20, size=(5, 40)).astype(dtype)
+        column, rows = matrix[:, :1], matrix[:, 1:]
+        for a, b in [(rows, column), (column, rows)]:
+            assert_equal(getattr(torch, name)(torch.from_numpy(a), torch.from_numpy(b)).numpy(), exact(a, b))

@@ -77,7 +77,12 @@ def test_a_missing_derivative_is_an_error_only_when_it_is_needed():
 
 @pytest.mark.parametrize(
     ("name", "exact"),
-    [("gammaln", "gammaln"), ("erfc", "erfc"), *((f"bessel_{kind}", kind) for kind in ("j0", "j1", "y0", "y1"))],
+    [
+        *((name, name) for name in ("gammaln", "erfc", "digamma")),
+        *((f"bessel_{kind}", kind) for kind in ("j0", "j1", "y0", "y1")),
+        *((f"modified_bessel_{kind}", kind) for kind in ("k0", "k1")),
+        *((f"scaled_modified_bessel_{kind}", f"{kind}e") for kind in ("k0", "k1")),
+    ],
 )
 def test_vector_formulas_of_floats_round_the_true_value(name, exact):
     sizes = numpy.concatenate([numpy.linspace(0, 30, 6001), numpy.geomspace(1e-44, 1e6, 2001), [numpy.nan]])
@@ -86,3 +91,12 @@ def test_vector_formulas_of_floats_round_the_true_value(name, exact):
         wanted = getattr(sp, exact)(x.astype(numpy.float64)).astype(numpy.float32)
     got = getattr(torch.special, name)(torch.from_numpy(x)).numpy()
     numpy.testing.assert_allclose(got, wanted, rtol=2e-7, atol=1e-44 if name == "erfc" else 2e-10)
+
+
+@pytest.mark.parametrize("name", [name for name in special.__all__ if "_polynomial_" in name])
+def test_each_element_of_a_polynomial_has_its_own_degree(name):
+    x = torch.tensor([-1, -0.625, 0, 0.25, 1, 1.125]).unsqueeze(1)
+    degrees = torch.tensor([3, -2, 0, -0.5, 33, 1, 32, 2.9, 17, math.nan, 8, 1e30, 12, 5, 31, 4, 6])
+    function = getattr(special, name)
+    wanted = function(x.double(), degrees.double()).float()
+    numpy.testing.assert_allclose(function(x, degrees).numpy(), wanted.numpy(), rtol=2e-7, atol=1e-12)

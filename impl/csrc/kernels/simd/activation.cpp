@@ -60,6 +60,7 @@ constexpr LoopTable::Entry kEntries[] = {
           []<class V>(V grad, V x, V low, V high) { return x <= low    ? V{}
                                                            : x >= high ? V{}
                                                                        : grad; }),
+    entry("threshold", [](auto x, auto limit, auto value) { return x <= limit ? value : x; }),
     entry("hardshrink", []<class V>(V x, V width) { return abs(x) <= width ? V{} : x; }),
     entry("softshrink", [](auto x, auto width) { return x > width    ? x - width
                                                         : x < -width ? x + width

@@ -33,6 +33,49 @@ void correlate(T* sums, const T* initial, const T* factors, const T* grid, const
   }
 }
 
+template <class T>
+using Row = typename DepthwiseKernels<T>::Row;
+
+// The outputs from `first` on, in all channels. Only a single pixel may reach into the padding.
+template <int Pixels, class T>
+[[gnu::noinline]] void convolve_span(const Row<T>& shared, int64_t first) {
+  constexpr int64_t kLine = DepthwiseKernels<T>::kChannels;
+  const Row<T> row = shared;
+  const int64_t channels = row.channels, step = row.x.stride * channels, start = first * row.x.stride - row.x.padding;
+  for_each_vector<T>(channels, [&](int64_t c, int64_t count) {
+    const T* factor = row.factors + c / kLine * kLine * row.kernel_rows * row.x.kernel + c % kLine;
+    Vec<T> totals[Pixels];
+    TT_UNROLLED for (int p = 0; p < Pixels; ++p) totals[p] = load(row.bias + c);
+    for (int64_t i = 0; i < row.kernel_rows; ++i) {
+      for (int64_t j = 0, x = start; j < row.x.kernel; ++j, x += row.x.dilation, factor += kLine) {
+        const bool is_inside = Pixels > 1 || (x >= 0 && x < row.x.input);
+        TT_UNROLLED for (int p = 0; p < Pixels; ++p) {
+          const Vec<T> value = is_inside ? load(row.inputs[i] + x * channels + p * step + c, count) : Vec<T>{};
+          totals[p] = fma(load(factor), value, totals[p]);
+        }
+      }
+    }
+    TT_UNROLLED for (int p = 0; p < Pixels; ++p) store(row.output + (first + p) * channels + c, totals[p], count);
+  });
+}
+
+template <class T>
+void convolve_row(const Row<T>& row) {
+  const auto& x = row.x;
+  for (int64_t at = 0; at < x.output;) {
+    const int64_t start = at * x.stride - x.padding, room = x.input - start - (x.kernel - 1) * x.dilation;
+    const auto fits = [&](int64_t pixels) {
+      return start >= 0 && at + pixels <= x.output && (pixels - 1) * x.stride < room;
+    };
+    if (fits(8))
+      convolve_span<8, T>(row, at), at += 8;
+    else if (fits(4))
+      convolve_span<4, T>(row, at), at += 4;
+    else
+      convolve_span<1, T>(row, at), ++at;
+  }
+}
+
 }  // namespace
 }  // namespace tt::TT_ISA
 
@@ -41,7 +84,7 @@ namespace tt {
 template <class T>
 template <Isa>
 DepthwiseKernels<T> DepthwiseKernels<T>::build() {
-  return {.correlate = TT_ISA::correlate<T>};
+  return {.correlate = TT_ISA::correlate<T>, .convolve_row = TT_ISA::convolve_row<T>};
 }
 
 TT_INSTANTIATE(DepthwiseKernels);

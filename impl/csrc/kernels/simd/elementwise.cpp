@@ -49,8 +49,8 @@ constexpr LoopTable::Entry kEntries[] = {
             const auto near_start = abs(weight) < constant<V>(0.5);
             return fused(near_start ? weight : weight - 1, end - start, near_start ? start : end);
           }),
-    entry("maximum", [](auto a, auto b) { return a != a ? a : max(a, b); }),
-    entry("minimum", [](auto a, auto b) { return a != a ? a : min(a, b); }),
+    holding_entry("maximum", [](auto a, auto b) { return a != a ? a : max(a, b); }),
+    holding_entry("minimum", [](auto a, auto b) { return a != a ? a : min(a, b); }),
 
     entry("neg", [](auto x) { return -x; }),
     entry("abs", [](auto x) { return abs(x); }),

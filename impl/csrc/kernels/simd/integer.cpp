@@ -7,7 +7,7 @@ namespace {
 // The lanes pass through as floats of the same bits.
 template <class Formula>
 constexpr LoopTable::Entry on_bits(const char* name, Formula) {
-  return entry(name, []<class V>(V a, V b) { return bit_cast<V>(Formula{}(bits(a), bits(b))); });
+  return holding_entry(name, []<class V>(V a, V b) { return bit_cast<V>(Formula{}(bits(a), bits(b))); });
 }
 
 template <class I>

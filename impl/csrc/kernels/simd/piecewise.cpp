@@ -28,7 +28,17 @@ TT_INLINE Bits<V> passes_zero(V rest, V b) {
   return (rest != 0) & ((rest < 0) ^ (b < 0));
 }
 
+template <class V>
+TT_INLINE V sign(V x) {
+  return x > 0 ? constant<V>(1) : x < 0 ? constant<V>(-1) : V{};
+}
+
 constexpr LoopTable::Entry kEntries[] = {
+    entry("sign", [](auto x) { return sign(x); }),
+    entry("sgn", [](auto x) { return sign(x); }),
+    entry("_real_angle", []<class V>(V x) { return x != x  ? x
+                                                   : x < 0 ? constant<V>(3.141592653589793)
+                                                           : V{}; }),
     entry("round", [](auto x) { return round(x); }),
     entry("floor", [](auto x) { return floor(x); }),
     entry("ceil", [](auto x) { return -floor(-x); }),
@@ -60,9 +70,14 @@ constexpr LoopTable::Entry kEntries[] = {
                   const V bounded = max(constant<V>(-400), min(constant<V>(400), n));
                   return in_double([](auto wide, auto exponent) { return wide * power_of_two(exponent); }, x, bounded);
                 }),
-    entry("clamp_min", [](auto x, auto low) { return at_least(x, low); }),
-    entry("clamp_max", [](auto x, auto high) { return at_most(x, high); }),
+    holding_entry("clamp_min", [](auto x, auto low) { return at_least(x, low); }),
+    holding_entry("clamp_max", [](auto x, auto high) { return at_most(x, high); }),
     entry("clamp", [](auto x, auto low, auto high) { return at_most(at_least(x, low), high); }),
+    entry("_huber_curve",
+          []<class V>(V x, V width, V scale) {
+            const V inner = at_most(at_least(x, -width), width);
+            return (x - inner * constant<V>(0.5)) * (inner * scale);
+          }),
     entry("masked_fill", [](auto x, auto mask, auto value) { return mask != 0 ? value : x; }),
     entry("_nan_to_num",
           []<class V>(V x, V for_nan, V for_high, V for_low) {

@@ -52,6 +52,60 @@ TT_INLINE Wide erfc_of_size(Wide a) {
   return a == kInfinity<double> ? a : ((x == 1) | (x == 2)) ? Wide{} : x > 1e30 ? x * (log(x) - 1) : result;
 }
 
+// ψ and ψ′, likewise by their series (5.11.2, 5.15.8) and their reflections (5.5.4, 5.15.6).
+[[gnu::noinline]] Wide digamma(Wide x) {
+  const Wide a = x < 0 ? 1 - x : x, up = a + 8, inverse = 1 / up, z = inverse * inverse;
+  Wide above = {}, below = constant<Wide>(1);
+  TT_UNROLLED for (int k = 0; k < 8; ++k) above = fma(above, a + double(k), below), below *= a + double(k);
+  const Wide series =
+      z * polynomial(z, 1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132, -691.0 / 32760, 1.0 / 12);
+  const Wide result = log(up) - 0.5 * inverse - series - above / below, angle = (x - round(x)) * kPi;
+  return x < 0 ? result - kPi * cos(angle) / sin(angle) : result;
+}
+
+[[gnu::noinline]] Wide trigamma(Wide x, Wide angle) {
+  const Wide a = x < 0.5 ? 1 - x : x, inverse = 1 / (a + 8), z = inverse * inverse;
+  Wide above = {}, below = constant<Wide>(1);
+  TT_UNROLLED for (int k = 0; k < 8; ++k) {
+    const Wide square = (a + double(k)) * (a + double(k));
+    above = fma(above, square, below), below *= square;
+  }
+  const Wide series = z * polynomial(z, 1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730);
+  const Wide result = above / below + (1 + 0.5 * inverse + series) * inverse, sine = sin(x < 0.5 ? angle : Wide{});
+  return x < 0.5 ? kPi * kPi / (sine * sine) - result : result;
+}
+
+TT_INLINE V polygamma(V x, float order) {
+  const auto scalar = [order](float one) { return special::polygamma(one, order, true); };
+  if (order > 1) return mend_lanes(x, ~Bits<V>{}, scalar, x);
+  // The angle is rounded as PyTorch's is, which decides the result near a pole.
+  const V result = order ? in_double(trigamma, x, x * static_cast<float>(kPi)) : in_double(digamma, x);
+  return mend_lanes(result, ~(abs(x) < 1e15f) | ((x <= 0) & (x == round(x))), scalar, x);
+}
+
+// K of order 0 or 1: up to 2 by the series 10.31.1, and past it by the trapezoid rule on the integral 10.32.8.
+template <int Order, bool IsScaled>
+[[gnu::noinline]] Wide bessel_k(Wide x) {
+  const auto is_far = x > 2;
+  const Wide near = is_far ? constant<Wide>(1) : x, inverse = 1 / x;
+  Wide gap = log(near * 0.5) + (0.5772156649015329 - Order / 2.0), term = constant<Wide>(1), series = gap;
+  TT_UNROLLED for (int k = 1; k <= 8; ++k) {
+    gap -= (k + Order / 2.0) / (k * (k + Order)), term *= near * near * (0.25 / (k * (k + Order)));
+    series = fma(term, gap, series);
+  }
+  Wide integral = {};
+  if (any(is_far)) {
+    // exp(−s²) at s = k / 2 is the product of the first k odd powers of exp(−1/4).
+    constexpr double kRatio = 0.7788007830714049;
+    double weight = 1, odd_power = kRatio;
+    for (int k = 0; k < 10; ++k, weight *= odd_power, odd_power *= kRatio * kRatio)
+      integral += (k ? weight : 0.5) * (1 + Order * 0.25 * k * k * inverse) / sqrt(2 * x + 0.25 * k * k);
+  }
+  const Wide result = is_far ? integral : Order ? inverse + near * 0.5 * series : -series;
+  const Wide exponent = IsScaled ? (is_far ? Wide{} : x) : (is_far ? -x : Wide{});
+  return x == 0 ? splat(kInfinity<double>) : result * exp(exponent);
+}
+
 // J or Y of order 0 or 1: up to 12 by the power series 10.2.2 and 10.8.1, and past it by Hankel's expansion 10.17.3.
 template <int Order, bool IsSecond>
 [[gnu::noinline]] Wide bessel(Wide x) {
@@ -113,6 +167,17 @@ constexpr LoopTable::Entry kEntries[] = {
                   return x < 0 ? 2 - tail : tail;
                 }),
     float_entry("lgamma", [](V x) { return in_double([](Wide a) { return log_gamma(a); }, x); }),
+    float_entry("digamma", [](V x) { return polygamma(x, 0); }),
+    float_entry("_polygamma", [](V x, V order) { return polygamma(x, order[0]); }),
+    float_entry("modified_bessel_k0", [](V x) { return in_double(bessel_k<0, false>, x); }),
+    float_entry("modified_bessel_k1", [](V x) { return in_double(bessel_k<1, false>, x); }),
+    float_entry("scaled_modified_bessel_k0", [](V x) { return in_double(bessel_k<0, true>, x); }),
+    float_entry("scaled_modified_bessel_k1", [](V x) { return in_double(bessel_k<1, true>, x); }),
+    float_entry("spherical_bessel_j0",
+                [](V x) {
+                  const V ratio = in_double([](Wide a) { return sin(a) / a; }, x);
+                  return x == 0 ? constant<V>(1) : abs(x) == kInfinity<float> ? V{} : ratio;
+                }),
     float_entry("bessel_j0", [](V x) { return in_double([](Wide a) { return bessel<0, false>(a); }, x); }),
     float_entry("bessel_j1", [](V x) { return in_double([](Wide a) { return bessel<1, false>(a); }, x); }),
     float_entry("bessel_y0", [](V x) { return in_double([](Wide a) { return bessel<0, true>(a); }, x); }),
@@ -126,6 +191,7 @@ constexpr LoopTable::Entry kEntries[] = {
     float_entry("i0e", [](V x) { return scaled_i0(x); }),
     float_entry("i1e", [](V x) { return scaled_i1(x); }),
     float_entry("i1", [](V x) { return scaled_i1(x) * exp(abs(x)); }),
+    float_entry("modified_bessel_i1", [](V x) { return scaled_i1(x) * exp(abs(x)); }),
 };
 
 }  // namespace
