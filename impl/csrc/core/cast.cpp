@@ -78,6 +78,13 @@ void move_run(char* to, int64_t to_stride, const char* from, int64_t from_stride
     move_bytes(to, from, count * size);
   } else if (to_stride == size && from_stride == 0) {
     const T value = load<T>(from);
+    if constexpr (size <= 8) {
+      if (count * size >= 64) {
+        char pattern[8];
+        for (int64_t at = 0; at < 8; at += size) store(pattern + at, value);
+        return tuned<ConversionKernels>().fill(to, load<uint64_t>(pattern), count * size);
+      }
+    }
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) store(to + i * size, value);
   } else {

@@ -18,11 +18,7 @@ def _check_parts(name: str, first: Tensor, second: Tensor) -> None:
 def from_parts(real: Tensor, imag: Tensor) -> Tensor:
     """Complex numbers from their real and imaginary parts."""
     _check_parts("complex", real, imag)
-    # The comparison is only there for its shape and strides, which are those of any elementwise result.
-    result = torch.empty_like(real == imag, dtype=real.dtype.to_complex())
-    result.real.copy_(real)
-    result.imag.copy_(imag)
-    return result
+    return torch._pair(real, imag)
 
 
 @derivative("complex", "real", "imag")

@@ -32,7 +32,9 @@ def _transformed(
     # NumPy computes an unscaled transform in double precision, which takes four times as long. Scaling one back costs
     # a rounding, so small ones, whose results may be exact, are left as they are.
     if scaling == 0 and dtype.to_real() is torch.float32 and input.numel() > 4096:
-        return _transformed(routine, input, dims, 2, dtype, size).mul_(math.prod(sizes))
+        result = _transformed(routine, input, dims, 2, dtype, size)
+        (torch.view_as_real(result) if dtype.is_complex else result).mul_(math.prod(sizes))
+        return result
     norm = _NORMS[2 - scaling if routine.startswith("i") else scaling]
     signal = input if "r" in routine else input.to(dtype)  # NumPy would take real numbers to double precision
     with np.errstate(all="ignore"):

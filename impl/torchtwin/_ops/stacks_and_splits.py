@@ -105,7 +105,8 @@ _declare_split("dsplit", dim=2, fewest_dims=3)
 
 
 def _writable(input: Tensor, pieces: Tensors, dim: int) -> tuple[Tensor, ...]:
-    return _cut("split", input.resolve_conj(), list(accumulate(piece.shape[dim] for piece in pieces[:-1])), dim)
+    source, lengths = input.resolve_conj(), [piece.size(dim) for piece in pieces]
+    return tuple([source.narrow(dim, end - length, length) for end, length in zip(accumulate(lengths), lengths)])
 
 
 @op(method=True)

@@ -59,6 +59,13 @@ void convert(To* to, const From* from, int64_t n) {
   });
 }
 
+void fill(char* to, uint64_t pattern, int64_t bytes) {
+  const Vec<uint64_t> stroke = Vec<uint64_t>{} + pattern;
+  const int64_t last = bytes - sizeof stroke;
+  for (int64_t at = 0; at < last; at += sizeof stroke) __builtin_memcpy(to + at, &stroke, sizeof stroke);
+  __builtin_memcpy(to + last, &stroke, sizeof stroke);
+}
+
 }  // namespace
 }  // namespace tt::TT_ISA
 
@@ -68,5 +75,6 @@ tt::ConversionKernels tt::ConversionKernels::build<tt::TT_ISA::kIsa>() {
   return {.float16_to_float = convert<from_float16>,
           .float_to_float16 = convert<to_float16>,
           .bfloat16_to_float = convert<from_bfloat16>,
-          .float_to_bfloat16 = convert<to_bfloat16>};
+          .float_to_bfloat16 = convert<to_bfloat16>,
+          .fill = TT_ISA::fill};
 }
