@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
@@ -56,8 +58,22 @@ def _(grad: Tensor, dims: Ints, scaling: int, forward: bool) -> Tensor:
     return _fft_c2c(grad, dims, scaling, not forward)
 
 
+@cache
+def _waves(length: int, scaling: int) -> Any:
+    """The matrix that takes a real signal to its spectrum's real and imaginary parts, in turn."""
+    import numpy as np
+
+    return np.ascontiguousarray(np.fft.rfft(np.eye(length), norm=_NORMS[scaling])).view(np.float64)
+
+
 @op()
 def _fft_r2c(input: Tensor, dims: Ints, scaling: int) -> Tensor:
+    # Many short signals are sooner done as one product, but that would spread an infinity as NaN.
+    if list(dims) == [input.dim() - 1] and input.size(-1) <= 32 and input.numel() > 4096 and not input.is_meta:
+        parts = input.contiguous() @ torch.from_numpy(_waves(input.size(-1), scaling)).to(input.dtype)
+        if math.isfinite(parts.sum()):
+            spectra = torch.view_as_complex(parts.unflatten(-1, (-1, 2)))
+            return tensor_of(array_of(spectra), input, spectra.dtype, _layout(input, (), dims))
     return _transformed("rfftn", input, dims, scaling, input.dtype.to_complex())
 
 

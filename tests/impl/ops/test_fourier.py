@@ -24,6 +24,19 @@ def test_a_long_single_precision_transform_is_unscaled():
     assert_close(torch.fft.rfft2(x), torch.fft.rfft2(x.double()).cfloat(), rtol=0, atol=1e-3)
 
 
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+@pytest.mark.parametrize("length", [1, 2, 15, 32])
+def test_many_short_real_signals(length, norm):
+    x = -torch.rand(length, 70, 90).permute(2, 1, 0)
+    with torch.autocast("cpu"):
+        spectra = torch.fft.rfft(x, norm=norm)
+    np.testing.assert_allclose(spectra.numpy(), scipy.fft.rfft(x.double().numpy(), norm=norm), atol=1e-5)
+    assert spectra.transpose(0, 1).is_contiguous()
+    assert spectra[..., 0].angle().min() > 0
+    x[0, 0, 0] = torch.inf
+    assert torch.fft.rfft(x)[0, 0, 0] == torch.inf
+
+
 def test_the_transformed_dimension_is_innermost():
     assert torch.fft.rfft(torch.ones(4, 5, 6), dim=0).stride() == (1, 18, 3)
 
