@@ -178,7 +178,8 @@ void plan_axes(std::string_view op, Plan& plan, const Tensor& input, const Tenso
       require(extra[d] < std::max(stride[d], dilation[d]), op, ": output_padding ", extra,
               " must be smaller than the stride or the dilation");
       axis.input = count_elements({size, stride[d]}) - stride[d] - 2 * padding[d] + span + extra[d];
-      require(axis.input >= !is_empty, op, ": padding ", padding, " leaves no output for an input of shape ",
+      const bool may_be_empty = is_empty || (axis.input == 0 && goes_to_onednn(input, weight, options));
+      require(axis.input >= !may_be_empty, op, ": padding ", padding, " leaves no output for an input of shape ",
               input.sizes());
     } else {
       require(size + 2 * padding[d] >= span, op, ": a kernel of size ", kernel, " with dilation ", dilation,

@@ -50,15 +50,20 @@ void fused_backward(const Plan& plan, Backward& b) {
       for (int64_t i = first; i < end; ++i) centre[i] = mean[i / plan.members];
       channel_gradient_sums(sums + first, products + first, grads + at, xs + at, &centre[first], block);
       for (int64_t start = first, group = first / plan.members; start < end; start += plan.members, ++group) {
-        double sum = 0, product = 0;
+        double sum = 0, product = 0, residual = 0;
+        // A few values may lie so close together that the rounding of their mean shows.
+        for (int64_t i = 0; count <= 16 && i < count; ++i) residual += (xs[group * count + i] - mean[group]) / count;
+        if (!std::isfinite(residual)) residual = 0;
         for (int64_t i = start, c = start % channels; i < start + plan.members; ++i, ++c) {
+          if (residual) products[i] -= residual * sums[i];
           products[i] *= rstd[group];
           gain[i] = weight ? weight[c] * rstd[group] : rstd[group];
           if (count == 1) gain[i] *= 0;  // a lone value is its own mean
           sum += gain[i] * sums[i], product += gain[i] * products[i];
         }
-        std::fill_n(&scale[start], plan.members, -product * rstd[group] / count);
-        std::fill_n(&shift[start], plan.members, -sum / count);
+        const double slope = -product * rstd[group] / count;
+        std::fill_n(&scale[start], plan.members, slope);
+        std::fill_n(&shift[start], plan.members, -sum / count - (residual ? residual * slope : 0));
       }
       if (!slopes) return;
       channel_map<T>(slopes + at, {xs + at, &centre[first], &scale[first], &shift[first], grads + at, &gain[first]},

@@ -30,7 +30,8 @@ class Standardized {
  public:
   Standardized(const Tensor& x, const Dims& dims, double eps, bool centred = true) : dims_(dims), centred_(centred) {
     for (int64_t d : dims) count_ *= x.size(d);
-    const Tensor deviation = centred ? x - mean(x) : x;
+    // The second subtraction takes out the rounding error of the first mean.
+    const Tensor rough = centred ? x - mean(x) : x, deviation = centred ? rough - mean(rough) : x;
     rstd_ = call("rsqrt", mean(deviation * deviation) + eps);
     value = deviation * rstd_;
   }

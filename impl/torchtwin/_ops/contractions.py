@@ -128,7 +128,8 @@ def _paired_dims(dims: Any, a: Tensor, b: Tensor) -> tuple[list[int], list[int]]
     if isinstance(dims, int) and 0 <= dims <= min(a.dim(), b.dim()):
         dims = range(-dims, 0), range(dims)
     if not isinstance(dims, (tuple, list)) or len(dims) != 2:
-        raise RuntimeError(f"tensordot: dims must be two lists, or a count that both tensors have, got {dims!r}")
+        error = ValueError if isinstance(dims, (tuple, list)) else RuntimeError
+        raise error(f"tensordot: dims must be two lists, or a count that both tensors have, got {dims!r}")
     first, second = ([wrap_dim("tensordot", dim, tensor.dim()) for dim in own] for own, tensor in zip(dims, (a, b)))
     if not len(first) == len(second) == len(set(first)) == len(set(second)):
         raise RuntimeError(f"tensordot: needs as many different dimensions of each tensor, got {dims}")

@@ -22,8 +22,9 @@ def diff(
     """The differences of neighbours along `dim`, taken `n` times."""
     if input.dim() == 0 or n < 0:
         raise RuntimeError(f"diff: expected a dimension and an order from 0, got shape {tuple(input.shape)} and {n}")
-    dim = wrap_dim("diff", dim, input.dim())
     parts = [part for part in (prepend, input, append) if part is not None]
+    if n or len(parts) > 1:
+        dim = wrap_dim("diff", dim, input.dim())
     for part in parts:
         if part.dim() != input.dim() or any(d != dim and part.shape[d] != input.shape[d] for d in range(part.dim())):
             raise RuntimeError(f"diff: shapes {tuple(part.shape)} and {tuple(input.shape)} differ outside {dim}")

@@ -68,7 +68,7 @@ def prod(
     result = _filled(input, mask, 1)
     dtype = dtype or (input.dtype if input.is_floating_point() or input.is_complex() else torch.int64)
     # As in PyTorch, a dimension that is named again from the end is reduced again.
-    may_repeat = input.dim() and dim and len(dim) > 1 and min(dim) < 0
+    may_repeat = input.dim() and dim and len(set(dim)) == len(dim) > 1 and min(dim) < 0
     for one in sorted(reduced_dims("masked.prod", dim, input.dim()) if may_repeat else _dims(input, dim))[::-1]:
         result = result.prod(one, keepdim, dtype=compute_dtype(dtype))
     return result.to(dtype)
@@ -228,13 +228,15 @@ def _variance(
         raise RuntimeError("masked: a variance is not defined for torch.bool")
     if dtype is None:
         dtype = input.dtype if input.is_floating_point() or input.is_complex() else torch.float32
-    values = input.to(torch.promote_types(dtype, torch.float32))
-    # As in PyTorch, an integer dtype cuts the terms of the mean.
-    summed = values.dtype if dtype.is_floating_point or dtype.is_complex else dtype
+    working = torch.promote_types(dtype, torch.float32)
+    # As in PyTorch, an integer or real dtype cuts the terms of the mean, but not the deviations from it.
+    values = input.to(working.to_complex() if input.is_complex() else working)
+    summed = working if dtype.is_floating_point or dtype.is_complex else dtype
     deviations = values - sum(values, dim, keepdim=True, dtype=summed, mask=mask) / _count(input, mask, dim, True)
     count = _count(input, mask, dim, keepdim).to(values.dtype.to_real())
     freedom = count - (int(unbiased is not False) if correction is None else correction)
-    return sum(deviations * deviations.conj(), dim, keepdim=keepdim, mask=mask) / freedom.clamp(min=0), dtype
+    squares = sum(deviations * deviations.conj(), dim, keepdim=keepdim, dtype=working, mask=mask)
+    return squares / freedom.clamp(min=0), dtype
 
 
 @op("masked.")

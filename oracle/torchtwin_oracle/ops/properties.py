@@ -162,7 +162,7 @@ _BY_PATH: dict[str, Callable[[Entry, Sample, Any, Any], Properties | None]] = {
     **dict.fromkeys(("resize_", "resize_as_"), _resized),
     **dict.fromkeys(("msort", "masked.median", "quantile", "nanquantile"), _sorted),
     **dict.fromkeys(("native_layer_norm", "native_group_norm"), _normalized),
-    **dict.fromkeys(("std", "std_mean"), _deviation),
+    **dict.fromkeys(("std", "std_mean", "masked.std"), _deviation),
     "corrcoef": _correlation,
     "linalg.eigh": _eigh,
     "unique": _distinct,

@@ -78,3 +78,14 @@ def test_group_norm_of_channels_last_images_is_that_of_others(shape, groups, nor
     assert F.group_norm(turned, groups).is_contiguous(memory_format=layout)
     for actual, expected in zip(on_any_threads(lambda: run(turned)), run(x.double().float())):
         np.testing.assert_allclose(actual, expected.detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("normalize", [lambda x: F.group_norm(x, 1), lambda x: F.layer_norm(x, (2,))])
+def test_the_gradient_for_two_close_values_does_not_show_their_means_rounding(normalize, create_graph):
+    def gradient(dtype):
+        x = torch.tensor([[4.933784, 4.684929], [-6.778, -6.942]]).to(dtype).requires_grad_()
+        pull = torch.tensor([[-0.4375, -1.1875], [2.25, 2.0]], dtype=dtype)
+        return torch.autograd.grad(normalize(x), x, pull, create_graph=create_graph)[0].detach().numpy()
+
+    np.testing.assert_allclose(gradient(torch.float32), gradient(torch.float64), rtol=0, atol=3e-6)

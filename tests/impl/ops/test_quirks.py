@@ -21,6 +21,25 @@ CALLS = {
     "smoothed and weighted cross_entropy without a batch": lambda t: t.nn.functional.cross_entropy(
         t.tensor([0.0, 200.0]), t.tensor(0), t.tensor([1.0, 2.0]), label_smoothing=0.25
     ),
+    "diff of order 0 along no dimension": lambda t: t.diff(t.ones(2), 0, 3),
+    "masked.prod of a dimension that is named twice": lambda t: t.masked.prod(t.ones(1), (0, -1, 0)),
+    "tensordot with three lists": lambda t: t.tensordot(t.ones(1), t.ones(1), ([0], [0], [0])),
+    **{
+        f"masked.var of complex numbers as {dtype}": lambda t, dtype=dtype: t.masked.var(
+            t.tensor([5 - 7j, -1 + 3j]), dtype=getattr(t, dtype)
+        )
+        for dtype in ("int64", "float64")
+    },
+    **{
+        f"conv_transpose1d of {batch} that leaves nothing": lambda t, batch=batch: t.conv_transpose1d(
+            t.ones(batch, 1, 1), t.ones(1, 1, 2), padding=1
+        )
+        for batch in (1, 2)
+    },
+    **{
+        f"lstsq by gels of {rows}": lambda t, rows=rows: t.linalg.lstsq(t.tensor(rows), t.ones(2, 1), driver="gels")[0]
+        for rows in ([[1.0, 0.0], [2.0, 0.0]], [[1.0, 2.0, 3.0], [0.0, 0.0, 0.0]], [[0.0], [0.0]])
+    },
     "strides of rms_norm": lambda t: t.tensor(
         [
             t.rms_norm(x.to(dtype), x.shape[-1:]).stride()
@@ -53,8 +72,8 @@ CALLS = {
 def outcome(call, library):
     try:
         return call(library).numpy()
-    except (RuntimeError, IndexError) as error:
-        return np.array(type(error).__name__)
+    except (RuntimeError, IndexError, ValueError) as error:
+        return np.array(type(error).__name__.lstrip("_"))
 
 
 @pytest.mark.parametrize("name", CALLS)

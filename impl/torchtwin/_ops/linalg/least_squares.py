@@ -8,7 +8,14 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.linalg.eigen import eigh, eigvalsh
 from torchtwin._ops.linalg.qr import qr
-from torchtwin._ops.linalg.stacks import are_vectors, common_batch, needs_history, require_factorable, with_batch
+from torchtwin._ops.linalg.stacks import (
+    LinAlgError,
+    are_vectors,
+    common_batch,
+    needs_history,
+    require_factorable,
+    with_batch,
+)
 from torchtwin._ops.linalg.svd import svd, svdvals
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.row_major_out import written
@@ -90,6 +97,14 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rtol=rcond)
 
 
+def _require_full_rank(matrices: Tensor) -> None:
+    """As in LAPACK, only an exact zero on the diagonal of R counts, and a matrix of zeros passes."""
+    tall = matrices if matrices.size(-2) >= matrices.size(-1) else matrices.mH
+    lacking = (torch.geqrf(tall)[0].diagonal(0, -2, -1) == 0).any(-1)
+    if (lacking & matrices.flatten(-2).any(-1)).any():
+        raise LinAlgError("linalg.lstsq: the driver 'gels' needs matrices of full rank; the others do not")
+
+
 @op("linalg.", returns="solution residuals rank singular_values")
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None
@@ -104,6 +119,8 @@ def lstsq(
     rows, columns = input.shape[-2:]
     if input.dim() - b.dim() not in (0, 1) or sides.dim() < 2 or sides.size(-2) != rows:
         raise RuntimeError(f"linalg.lstsq: shapes {tuple(input.shape)} and {tuple(b.shape)} do not fit AX = B")
+    if driver == "gels" and not input.is_meta:
+        _require_full_rank(input.detach())
     real = input.dtype.to_real()
     eps = torch.finfo(real).eps
     rcond = 0.0 if driver == "gels" else eps * max(rows, columns) if rcond is None else eps if rcond < 0 else rcond
