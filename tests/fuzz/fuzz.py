@@ -6,9 +6,11 @@ next run, and removed once they pass.
 
 import argparse
 import contextlib
+import gc
 import multiprocessing
 import os
 import random
+import re
 import resource
 import signal
 import sys
@@ -16,11 +18,12 @@ import tempfile
 import traceback
 import warnings
 from pathlib import Path
+from types import FunctionType
 
 import mutation
 
 SECONDS_PER_FILE, MEMORY = 3, 3 << 30
-GUIDED_BY = ["torchtwin", "torchtwin_cases", "torchtwin_harness", "torchtwin_reports", "zipfile", "tomllib"]
+GUIDED_BY = re.compile("torchtwin|zipfile|tomllib")
 
 
 class OutOfTime(BaseException):
@@ -66,14 +69,8 @@ def sow(name, folder):
 
 
 def fuzz(name, folder, seconds, mutations):
-    with contextlib.ExitStack() as instrumented:
-        if seconds:
-            import atheris
+    from readers import READERS
 
-            instrumented.enter_context(atheris.instrument_imports(include=GUIDED_BY))
-        from readers import READERS
-
-        import torchtwin.jit  # noqa: F401
     reader, faults = READERS[name], folder / "faults"
 
     def attempt(data):
@@ -100,6 +97,12 @@ def fuzz(name, folder, seconds, mutations):
     for _ in range(mutations):
         attempt(mutated(reader, rng.choice(seeds), rng, scramble))
     if seconds:
+        import atheris
+
+        # The hook of atheris for imports does not get past the loader of an editable install.
+        for found in gc.get_objects():
+            if type(found) is FunctionType and GUIDED_BY.match(found.__module__ or ""):
+                atheris.instrument_func(found)
 
         def mutate(data, most, seed):
             return mutated(reader, data, random.Random(seed), lambda part: atheris.Mutate(part, most))[:most]
