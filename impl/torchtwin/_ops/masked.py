@@ -68,8 +68,9 @@ def prod(
     result = _filled(input, mask, 1)
     dtype = dtype or (input.dtype if input.is_floating_point() or input.is_complex() else torch.int64)
     # As in PyTorch, a dimension that is named again from the end is reduced again.
-    may_repeat = input.dim() and dim and len(set(dim)) == len(dim) > 1 and min(dim) < 0
-    for one in sorted(reduced_dims("masked.prod", dim, input.dim()) if may_repeat else _dims(input, dim))[::-1]:
+    dims = reduced_dims("masked.prod", dim, input.dim())
+    may_repeat = input.dim() and all(one < 0 or one not in dims[:i] for i, one in enumerate(dim or ()))
+    for one in sorted(dims if may_repeat else _dims(input, dim))[::-1]:
         result = result.prod(one, keepdim, dtype=compute_dtype(dtype))
     return result.to(dtype)
 

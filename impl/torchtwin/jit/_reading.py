@@ -68,7 +68,8 @@ class _Unpickler(GuardedUnpickler):
             declared = self._program.definitions.get(dotted(annotation))
             named = declared.tuple_type if isinstance(declared, Class) else None
             if not isinstance(state, dict) or name not in state or (named and not isinstance(state[name], tuple)):
-                raise pickle.UnpicklingError(f"load: the archive's data has no fit value for {obj._class.name}.{name}")
+                field = f"{obj._class.name:.200}.{name:.200}"
+                raise pickle.UnpicklingError(f"load: the archive's data has no fit value for {field}")
             obj._write(name, state[name] if named is None else named(*state[name]))
 
 
