@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Final
 
 import torchtwin as torch
 from torchtwin import Tensor
@@ -16,7 +16,7 @@ from torchtwin._ops.signatures import DType, Ints
 from torchtwin._ops.through_numpy import array_of, tensor_of
 
 # A `scaling` is a place in this: a transform of n points is divided by 1, √n or n.
-_NORMS = ("backward", "ortho", "forward")
+_NORMS: Final = ("backward", "ortho", "forward")
 
 
 def _layout(input: Tensor, dims: Ints, fixed: Ints = ()) -> list[int]:

@@ -6,12 +6,31 @@
 
 namespace tt::TT_ISA {
 
+// A run too long for the core's own caches asks for its memory ahead of time, since the CPU's prefetcher stops at each
+// page's end. In a shorter one the hints would cost more than they save.
+template <class T>
+TT_INLINE bool streams(int64_t n) {
+  return n * sizeof(T) >= 1 << 20;
+}
+
+template <class... T>
+TT_INLINE void fetch_ahead(const T*... places) {
+  (__builtin_prefetch(places + 2048 / sizeof(T)), ...);
+}
+
 template <class T, class Formula, int... Input>
-[[gnu::flatten]] void run(void* const* data, int64_t n) {
+[[gnu::flatten]] void run_part(void* const* data, int64_t n, bool streaming) {
   T* const output = static_cast<T*>(data[0]);
   const T* const inputs[] = {static_cast<const T*>(data[Input + 1])...};
-  for_each_vector<T>(
-      n, [&](int64_t i, int64_t count) { store(output + i, Formula{}(load(inputs[Input] + i, count)...), count); });
+  for_each_vector<T>(n, [&](int64_t i, int64_t count) {
+    if (streaming) fetch_ahead(output + i, inputs[Input] + i...);
+    store(output + i, Formula{}(load(inputs[Input] + i, count)...), count);
+  });
+}
+
+template <class T, class Formula, int... Input>
+void run(void* const* data, int64_t n) {
+  run_part<T, Formula, Input...>(data, n, streams<T>(n));
 }
 
 // A formula whose steps all wait on each other is cut in two, and each half runs over a block, so that the CPU can
@@ -23,8 +42,8 @@ void run_in_halves(void* const* data, int64_t n) {
   for (int64_t at = 0; at < n; at += kBlock) {
     void* const first[] = {between, static_cast<T*>(data[Input + 1]) + at...};
     void* const second[] = {static_cast<T*>(data[0]) + at, between, first[Input + 1]...};
-    run<T, First, Input...>(first, min(kBlock, n - at));
-    run<T, Second, 0, (Input + 1)...>(second, min(kBlock, n - at));
+    run_part<T, First, Input...>(first, min(kBlock, n - at), streams<T>(n));
+    run_part<T, Second, 0, (Input + 1)...>(second, min(kBlock, n - at), streams<T>(n));
   }
 }
 
@@ -49,6 +68,7 @@ template <class T, class Formula, int Held>
   const T* const input = static_cast<const T*>(data[2 - Held]);
   const Vec<T> held = splat(*static_cast<const T*>(data[1 + Held]));
   for_each_vector<T>(n, [&](int64_t i, int64_t count) {
+    if (streams<T>(n)) fetch_ahead(output + i, input + i);
     const Vec<T> x = load(input + i, count);
     store(output + i, Held ? Formula{}(x, held) : Formula{}(held, x), count);
   });
