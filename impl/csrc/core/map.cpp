@@ -176,7 +176,7 @@ bool copy_transposing(const Tensor& to, const Tensor& from) {
   Dims sizes = to.sizes();
   StridedLoop::Operand target = loop_operand(to, sizes), source = loop_operand(from, sizes);
   const auto down = long_unit_dim(sizes, target.strides), across = long_unit_dim(sizes, source.strides);
-  if (!down || !across || down == across) return false;
+  if (!down || !across || down == across || source.strides[*down] == 0) return false;
   constexpr int64_t kBand = 64;
   const int64_t rows = std::exchange(sizes[*down], 1), columns = std::exchange(sizes[*across], 1);
   const int64_t to_stride = target.strides[*across], from_stride = source.strides[*down];

@@ -51,7 +51,7 @@ def test_functions_of_two_operands_are_accurate(name, dtype):
 def test_powers_of_the_base_have_whole_logarithms():
     exponents = torch.arange(-149.0, 128.0)
     assert exponents.exp2().log2().tolist() == exponents.tolist()
-    assert tensor([1e-3, 10.0, 1e3, 1e10]).log10().tolist() == [-3, 1, 3, 10]
+    assert tensor([10.0**n for n in range(-37, 39)]).log10().tolist() == list(range(-37, 39))
 
 
 SMOOTH_ON_COMPLEX = [

@@ -40,6 +40,13 @@ CALLS = {
         f"lstsq by gels of {rows}": lambda t, rows=rows: t.linalg.lstsq(t.tensor(rows), t.ones(2, 1), driver="gels")[0]
         for rows in ([[1.0, 0.0], [2.0, 0.0]], [[1.0, 2.0, 3.0], [0.0, 0.0, 0.0]], [[0.0], [0.0]])
     },
+    **{
+        f"large lstsq by gels, times {scale}, part {part}": lambda t, scale=scale, part=part: t.linalg.lstsq(
+            scale * t.eye(24, 20).flip(0), t.arange(48.0).view(24, 2), driver="gels"
+        )[part]
+        for scale in (0, 2)
+        for part in (0, 1)
+    },
     "strides of rms_norm": lambda t: t.tensor(
         [
             t.rms_norm(x.to(dtype), x.shape[-1:]).stride()

@@ -18,12 +18,25 @@ TT_INLINE V exp2(V x) {
   return scale(exp_in_range((bounded - n) * constant<V>(kLn2)), n);
 }
 
-// The exponent is taken out first, so that a power of two gives a whole number.
+// The exponent of the nearest power of two. It is taken out first, so that a power of the base gives a whole number.
+template <class V>
+TT_INLINE V nearest_exponent(V x) {
+  const auto exponent = (bits(abs(x)) - bits(constant<V>(0.7071067811865476))) >> kFractionBits<V>;
+  return bit_cast<V>(exponent + bits(constant<V>(kRounder<V>))) - constant<V>(kRounder<V>);
+}
+
 template <class V>
 TT_INLINE V log2(V x) {
-  const auto exponent = (bits(abs(x)) - bits(constant<V>(0.7071067811865476))) >> kFractionBits<V>;
-  const V n = bit_cast<V>(exponent + bits(constant<V>(kRounder<V>))) - constant<V>(kRounder<V>);
+  const V n = nearest_exponent(x);
   return fma(log(scale(x, -n)), constant<V>(1 / kLn2), n);
+}
+
+template <class V>
+TT_INLINE V log10(V x) {
+  // The first part of log₁₀ 2 is so short that its product with an exponent is exact.
+  constexpr double kHigh = 0x1.344p-2, kLow = kLn2 / kLn10 - kHigh;
+  const V n = nearest_exponent(x);
+  return fma(n, constant<V>(kHigh), fma(log(scale(x, -n)), constant<V>(1 / kLn10), n * constant<V>(kLow)));
 }
 
 // Symmetric in a and b, and exact where they are the same infinity.
@@ -73,8 +86,7 @@ TT_INLINE Vec<float> power(Vec<float> base, Vec<float> exponent) {
 constexpr LoopTable::Entry kEntries[] = {
     entry("exp2", [](auto x) { return exp2(x); }),
     entry("log2", [](auto x) { return log2(x); }),
-    // In double, so that a power of ten gives a whole number.
-    float_entry("log10", [](auto x) { return in_double([](auto wide) { return log(wide) * (1 / kLn10); }, x); }),
+    float_entry("log10", [](auto x) { return log10(x); }),
     float_entry("pow", [](auto base, auto exponent) { return power(base, exponent); }),
     entry("logaddexp", []<class V>(V a, V b) { return log_of_sum(a, b, [](V gap) { return log1p(exp(gap)); }); }),
     entry("logaddexp2",

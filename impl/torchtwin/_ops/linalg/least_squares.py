@@ -7,7 +7,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.linalg.eigen import eigh, eigvalsh
-from torchtwin._ops.linalg.qr import qr
+from torchtwin._ops.linalg.qr import geqrf, ormqr
 from torchtwin._ops.linalg.stacks import (
     LinAlgError,
     are_vectors,
@@ -97,12 +97,13 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rtol=rcond)
 
 
-def _require_full_rank(matrices: Tensor) -> None:
-    """As in LAPACK, only an exact zero on the diagonal of R counts, and a matrix of zeros passes."""
-    tall = matrices if matrices.size(-2) >= matrices.size(-1) else matrices.mH
-    lacking = (torch.geqrf(tall)[0].diagonal(0, -2, -1) == 0).any(-1)
+def _full_rank_reflectors(matrices: Tensor) -> tuple[Tensor, Tensor] | None:
+    """As in LAPACK, only an exact zero on the diagonal of R is refused. A matrix of zeros passes, and gives None."""
+    packed, scales = geqrf(matrices if matrices.size(-2) >= matrices.size(-1) else matrices.mH)
+    lacking = (packed.diagonal(0, -2, -1) == 0).any(-1)
     if (lacking & matrices.flatten(-2).any(-1)).any():
         raise LinAlgError("linalg.lstsq: the driver 'gels' needs matrices of full rank; the others do not")
+    return None if lacking.any() else (packed, scales)
 
 
 @op("linalg.", returns="solution residuals rank singular_values")
@@ -119,26 +120,27 @@ def lstsq(
     rows, columns = input.shape[-2:]
     if input.dim() - b.dim() not in (0, 1) or sides.dim() < 2 or sides.size(-2) != rows:
         raise RuntimeError(f"linalg.lstsq: shapes {tuple(input.shape)} and {tuple(b.shape)} do not fit AX = B")
-    if driver == "gels" and not input.is_meta:
-        _require_full_rank(input.detach())
+    reflectors = _full_rank_reflectors(input.detach()) if driver == "gels" and not input.is_meta else None
     real = input.dtype.to_real()
     eps = torch.finfo(real).eps
     rcond = 0.0 if driver == "gels" else eps * max(rows, columns) if rcond is None else eps if rcond < 0 else rcond
-    # A product with the pseudoinverse loses more digits than a solver does, which double precision makes up for.
-    wide = torch.promote_types(input.dtype, torch.float64)
-    matrices, sides = input.to(wide), sides.to(wide)
-    if driver == "gels" and rows >= columns > 16 and not needs_history(input):
-        q, r = qr(matrices)
-        found = torch.linalg.solve_triangular(r, q.mH @ sides, upper=True)
-        rank, values = input.new_empty(0, dtype=torch.int64), r[..., 0, :0].real
+    batch = common_batch(input, sides)[0].shape[:-2]
+    if reflectors and rows >= columns > 16 and batch == input.shape[:-2] and not needs_history(input):
+        matrices, turned = input, ormqr(*reflectors, with_batch(sides, batch), transpose=True)
+        found = torch.linalg.solve_triangular(reflectors[0][..., :columns, :], turned[..., :columns, :], upper=True)
+        rank, values = input.new_empty(0, dtype=torch.int64), input[..., 0, :0].real
     else:
+        # A product with the pseudoinverse loses more digits than a solver does, which double precision makes up for.
+        wide = torch.promote_types(input.dtype, torch.float64)
+        matrices, sides = input.to(wide), sides.to(wide)
         inverse, rank, values = _pseudoinverse(matrices, None, rcond, False)
         found = inverse @ sides
-    batch = common_batch(input, sides)[0].shape[:-2]
     residuals = found.real.flatten()[:0].to(real, copy=True)
     if rows > columns and (driver == "gels" or (driver != "gelsy" and (rank.is_meta or (rank == columns).all()))):
         misses = matrices @ found - sides
         residuals = (misses * misses.conj()).real.sum(-2).to(real)
+        if driver == "gels" and columns:  # LAPACK clears the right-hand sides of a matrix of zeros
+            residuals = residuals.masked_fill(~input.flatten(-2).any(-1, True), 0)
     # LAPACK writes the solution over the right-hand sides, whose strides it keeps.
     room = input.new_zeros(*batch, sides.size(-1), max(rows, columns)).mT
     solution = room[..., :columns, :].detach().copy_(with_batch(found, batch))
