@@ -23,6 +23,10 @@ include_directories(${csrc})
 
 # Rounding is part of a result, so the compiler may not fuse a product with a sum; kernels that want that say `fma`.
 add_compile_options(-Wall -Wextra -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=off -ffunction-sections)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Conditions are joined with & on purpose, since a branch would keep a loop from being vectorised.
+  add_compile_options(-Wno-unknown-warning-option -Wno-bitwise-instead-of-logical)
+endif()
 if(TORCHTWIN_WERROR)
   add_compile_options(-Werror)
 endif()

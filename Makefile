@@ -16,7 +16,7 @@ report: build
 	$(BIN)/torchtwin check $(ARGS)
 
 test: build
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
 
 build: .venv/built
 
@@ -27,7 +27,7 @@ sanitize: SANITIZED := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so 2>
 sanitize: build
 	rm .venv/built
 	SKBUILD_CMAKE_DEFINE=TORCHTWIN_SANITIZE=ON SKBUILD_BUILD_DIR=build/sanitize $(INSTALL)
-	$(SANITIZED) $(BIN)/python -m pytest -n auto tests/impl
+	$(SANITIZED) $(BIN)/python -m pytest -n auto --dist worksteal tests/impl
 	$(SANITIZED) $(BIN)/torchtwin check --depth quick -k '^(?!lifetimes/)' $(ARGS)
 
 fuzz: build
