@@ -93,7 +93,7 @@ def groups(benchmark: Benchmark) -> list[Group]:
     timings = {(timing.id, timing.threads): timing for timing in benchmark.timings}
     for timing in benchmark.timings:
         pairs = zip(timing.reference, timing.target) if timing.status == "ok" else ()
-        ratios = tuple(sorted(theirs / ours for theirs, ours in pairs if theirs > 0 and ours > 0))
+        ratios = tuple(sorted(theirs / ours for theirs, ours in pairs if ours > 0 and 0 < theirs / ours < math.inf))
         ceiling, smaller = ceilings.get(timing.threads, Ceiling(0)), timings.get((timing.smaller, timing.threads))
         row = Row(timing, ratios, _rates(timing, ceiling, smaller) if ratios else "")
         rows.setdefault(timing.group, {}).setdefault(timing.threads, []).append(row)

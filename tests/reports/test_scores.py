@@ -87,3 +87,10 @@ def test_a_class_is_judged_by_its_geometric_mean_and_misses_if_a_workload_is_mis
     assert (small.mean, small.worst, small.met, small.rows[0].spread) == ("4×", "2×", True, "4–9")
     assert (dense.mean, dense.met, dense.rows[1].outcome) == ("0.5×", False, "missing")
     assert dense.rows[0].rates == "100 GFLOPS, 50% of peak, 1.5× NumPy"
+
+
+@pytest.mark.parametrize(("target", "reference"), [(np.inf, 1.0), (1e300, 1e-300), (1.0, np.inf), (0.0, 1.0)])
+def test_times_with_no_finite_ratio_miss_the_goal(benchmark_run, target, reference):
+    timing = replace(benchmark_run.timings[0], target=(target,), reference=(reference,))
+    [small] = speed.groups(replace(benchmark_run, timings=(timing,)))
+    assert (small.mean, small.met) == ("–", False)
