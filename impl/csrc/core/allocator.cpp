@@ -28,7 +28,7 @@ constexpr size_t kHugePage = 2 * kMiB;
 constexpr size_t kLargestCachedBlock = 256 * kMiB;
 constexpr size_t kMostCachedBytes = 512 * kMiB;
 // The cache may raise the process's peak by this much, plus an eighth.
-constexpr size_t kPeakAllowance = 32 * kMiB;
+constexpr size_t kPeakAllowance = 16 * kMiB;
 
 void* from_heap(size_t bytes) {
   void* block;

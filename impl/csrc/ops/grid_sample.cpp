@@ -79,9 +79,9 @@ template <Mode kMode, class T>
   }
 }
 
-// Fills the offsets and weights of one point's taps.
+// Fills the offsets and weights of one point's taps. It may stop, and return false, where all lie outside a volume.
 template <int kRank, Mode kMode, class T>
-void point_taps(const Sampling& how, const T* point, int64_t* offsets, T* weights) {
+bool point_taps(const Sampling& how, const T* point, int64_t* offsets, T* weights) {
   int count = 1;
   int64_t stride = 1;
   offsets[0] = 0, weights[0] = 1;
@@ -91,6 +91,7 @@ void point_taps(const Sampling& how, const T* point, int64_t* offsets, T* weight
     int64_t indices[4];
     T factors[4];
     axis_taps<kMode>(how, axis, point[axis], indices, factors);
+    if (kRank == 3 && indices[0] < 0 && indices[kSpan<kMode> - 1] < 0) return false;
     for (int k = kSpan<kMode> - 1; k >= 0; --k) {
       for (int t = 0; t < count; ++t) {
         offsets[k * count + t] = offsets[t] < 0 || indices[k] < 0 ? -1 : offsets[t] + indices[k] * stride;
@@ -99,6 +100,7 @@ void point_taps(const Sampling& how, const T* point, int64_t* offsets, T* weight
     }
     count *= kSpan<kMode>, stride *= how.shape[how.shape.size() - 1 - axis];
   }
+  return true;
 }
 
 // Reads `samples` from `image`, or as the adjoint adds them into it.
@@ -126,8 +128,9 @@ void transfer(const Sampling& how, bool adjoint, const T* grid, T* image, T* sam
                    for (int32_t p = 0; p < size; ++p) {
                      int64_t offsets[kTaps];
                      T weights[kTaps];
-                     point_taps<kRank, kMode>(how, grid + (n * points + first + p) * kRank, offsets, weights);
                      outside[p] = 0;
+                     const T* point = grid + (n * points + first + p) * kRank;
+                     if (!point_taps<kRank, kMode>(how, point, offsets, weights)) continue;
                      for (int t = 0; t < kTaps; ++t) {
                        taps[count] = {offsets[t], p, weights[t]}, count += offsets[t] >= 0;
                        // In an image, as in PyTorch, a point that is not finite gives NaN.
