@@ -25,7 +25,8 @@ def test_product_is_right_at_any_strides(m, n, k, dtype, normal, on_any_threads)
         plain, biased, added = on_any_threads(
             lambda a=a, b=b: (a @ b, torch.addmm(bias, a, b), torch.addmm(addend, a, b, beta=2, alpha=-0.5))
         )
-        exact = a.numpy().astype(np.float64) @ b.numpy()
+        # Before version 2.3, NumPy sums strided operands in one running total, which is the less accurate side.
+        exact = np.ascontiguousarray(a.numpy(), np.float64) @ np.ascontiguousarray(b.numpy(), np.float64)
         np.testing.assert_allclose(plain, exact, rtol=0, atol=tolerance)
         np.testing.assert_allclose(biased, exact + bias.numpy(), rtol=0, atol=tolerance)
         np.testing.assert_allclose(added, 2 * addend.numpy() - exact / 2, rtol=0, atol=tolerance)
