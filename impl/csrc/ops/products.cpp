@@ -132,20 +132,21 @@ Tensor product(const Terms& terms, const Tensor& a, const Tensor& b, const Tenso
   const bool b_by_columns = terms.transposes_b != (b_rank > 1 && b.stride(-2) == 1 && b.stride(-1) != 1);
   return recording.save_for(first, b).save_for(second, a).finish(result, [=](Backward& back) {
     if (first && back.needs(0)) back.give(0, scaled(back.grad(), terms.beta));
-    Tensor grad = scaled(back.grad(), terms.alpha);
+    // Alpha comes last, since rounding each term by it would spoil a sum that cancels.
+    Tensor grad = back.grad();
     if (b_rank == 1) grad = unsqueeze(grad, -1);
     if (a_rank == 1) grad = unsqueeze(grad, -2);
     if (back.needs(first)) {
       const Tensor right = conj(back.saved(0));
       const Tensor slope = product({"matmul", "MmBackward0", b_rank > 1 && !terms.transposes_b}, grad,
                                    b_rank == 1 ? unsqueeze(right, 0) : right);
-      back.give(first, a_rank == 1 ? squeeze(slope, -2) : slope);
+      back.give(first, scaled(a_rank == 1 ? squeeze(slope, -2) : slope, terms.alpha));
     }
     if (back.needs(second)) {
       Tensor left = conj(back.saved(1));
       if (a_rank == 1) left = unsqueeze(left, 0);
       if (b_rank <= 2) left = as_one_matrix(left), grad = as_one_matrix(grad);
-      const Tensor slope = b_by_columns ? matmul(flip(grad), left) : matmul(flip(left), grad);
+      const Tensor slope = scaled(b_by_columns ? matmul(flip(grad), left) : matmul(flip(left), grad), terms.alpha);
       back.give(second, b_rank == 1 ? squeeze(slope, -1) : b_by_columns == terms.transposes_b ? slope : flip(slope));
     }
   });

@@ -87,8 +87,11 @@ def _histogram(
     is_inside = torch.ones_like(places, dtype=torch.bool)
     for column, edge, count, given in zip(columns, edges, shape, bins):
         is_inside &= (column >= edge[0]) & (column <= edge[-1])
-        is_even = not isinstance(given, Tensor)
-        found = torch._even_bins(edge, column) if is_even else torch._sorted_places(edge[1:-1], column, True)
+        if isinstance(given, Tensor):
+            # All the edges are searched, so that those out of order lead to PyTorch's bins.
+            found = torch._sorted_places(edge, column, True).clamp_(1, count).sub_(1)
+        else:
+            found = torch._even_bins(edge, column)
         places = found.add_(places, alpha=count)
     totals = _tally(places.masked_fill_(~is_inside, cells), cells + 1, None if weight is None else weight.reshape(-1))
     hist = totals[:cells].view(shape).to(points.dtype, copy=True)

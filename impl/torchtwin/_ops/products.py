@@ -118,6 +118,8 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         )
     if bias is not None and bias.shape[:1] != (outputs,):
         raise RuntimeError(f"bilinear: the bias needs shape ({outputs},), got {tuple(bias.shape)}")
+    if bias is not None and bias.dtype != weight.dtype:
+        raise RuntimeError(f"bilinear: the bias needs the weight's dtype, {weight.dtype}, got {bias.dtype}")
     halfway = input1 @ weight.transpose(0, 1).reshape(first, outputs * second)
     result = (halfway.view(*input1.shape[:-1], outputs, second) @ input2.unsqueeze(-1)).squeeze(-1)
     return result if bias is None else result + bias

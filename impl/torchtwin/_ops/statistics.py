@@ -172,7 +172,11 @@ def cov(
     if weights is not None and total == 0:
         raise RuntimeError("cov: the weights add up to zero")
 
-    mean = (rows if weights is None else rows * weights).sum(1, keepdim=True) / total
+    if weights is None and rows.dtype.to_real() is torch.float32:
+        # In double precision the mean of equal values is exact, so a constant has no variance from rounding.
+        mean = rows.mean(1, keepdim=True, dtype=torch.promote_types(rows.dtype, torch.float64)).to(rows.dtype)
+    else:
+        mean = (rows if weights is None else rows * weights).sum(1, keepdim=True) / total
     if weights is not None and aweights is not None and correction:
         freedom = total - correction * (weights * aweights).sum() / total
     else:

@@ -73,6 +73,11 @@ CALLS = {
     "causal attention with a hidden infinity": lambda t: t.nn.functional.scaled_dot_product_attention(
         t.tensor([[-INF], [2.0]]), t.tensor([[7.0], [-4.0]]), t.ones(2, 1), is_causal=True
     ),
+    "histogram with edges out of order": lambda t: t.histogram(t.zeros(1), t.tensor([-8.0, -3, -3, 3, 0])).hist,
+    "bilinear with a wider bias": lambda t: t.bilinear(t.ones(1), t.ones(1), t.ones(1, 1, 1), t.ones(1).double()),
+    "a gradient of addmv that cancels before alpha": lambda t: t.func.grad(
+        lambda x: (t.addmv(x, t.ones(3, 1).bfloat16(), x, beta=0, alpha=0.6) * t.tensor([0.8, 1.2, -2.0])).sum()
+    )(t.ones(1).bfloat16()).float(),
 }
 
 
@@ -86,6 +91,13 @@ def outcome(call, library):
 @pytest.mark.parametrize("name", CALLS)
 def test_the_answer_is_pytorchs(name):
     np.testing.assert_array_equal(outcome(CALLS[name], torchtwin), outcome(CALLS[name], pytorch), strict=True)
+
+
+@pytest.mark.parametrize("count", [7, 9, 1001])
+def test_a_constant_has_no_variance_from_rounding(count):
+    rows = torchtwin.tensor([[-6.7196956], [0.1]]).expand(2, count)
+    assert not torchtwin.cov(rows).any()
+    assert torchtwin.corrcoef(rows).isnan().all()
 
 
 def test_eigenvalues_of_a_matrix_that_is_not_finite_are_nan():
