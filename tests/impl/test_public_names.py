@@ -21,8 +21,7 @@ ADDITIONS = {
 # Only the Python parts of the two domain libraries are needed, and their compiled parts may not load.
 MISSING_FROM_THEIRS = """
 import importlib, json, sys, unittest.mock, torch
-for op in ("nms", "qnms"):
-    torch.library.define(f"torchvision::{op}", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
+sys.modules["torchvision._meta_registrations"] = unittest.mock.MagicMock()
 sys.modules["torchaudio._extension"] = unittest.mock.MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
 wanted = json.load(sys.stdin)
 modules = {name: importlib.import_module(name) for name in wanted}
