@@ -209,15 +209,17 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
         output_grad.read(rows(grad, first), grad.row_stride, n, a.value_size);
         tiles.pack_rows(query_panels.data(), rows(a.query, first), a.query.row_stride, n, a.key_size);
         tiles.pack_rows(grad_panels.data(), rows(grad, first), grad.row_stride, n, a.value_size);
-        // A query's baseline is the mean gradient of its weights, under those weights.
         alignas(64) T peaks[kColumns] = {}, scales[kColumns] = {}, baselines[kColumns] = {};
         std::copy_n(a.statistics + 2 * number * a.queries + first, n, peaks);
         std::copy_n(a.statistics + (2 * number + 1) * a.queries + first, n, scales);
-        for (int64_t j = 0; j < n; ++j) {
+        const int64_t visible = head.visible_keys(first + n), step = even_block(visible, kKeys);
+        // A query's baseline is the mean gradient of its weights, under those weights. One block of keys sums it
+        // itself, which cancels exactly where one weight is all. For more, it follows from the output.
+        const bool is_split = visible > step;
+        for (int64_t j = 0; is_split && j < n; ++j) {
           tiles.dot_rows(baselines + j, rows(grad, first + j), 0, 1, rows(a.output, first + j), 0, 1, a.value_size,
                          nullptr);
         }
-        const int64_t visible = head.visible_keys(first + n), step = even_block(visible, kKeys);
         for (int64_t key = 0; key < visible; key += step) {
           const int64_t keys = std::min(step, visible - key);
           const auto add_product = [&](T* sums, int64_t size, const Block<T>& left, const T* panels, T alpha) {
@@ -229,7 +231,8 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
           grads.multiply(head.value.from(key, 0), output_grad, keys, a.value_size, n, 1, 0);
           dropout.select(key, keys);
           dropout.apply(grads);
-          tuned<AttentionKernels<T>>().differentiate(weights.data(), grads.data(), keys, n, peaks, scales, baselines);
+          tuned<AttentionKernels<T>>().differentiate(weights.data(), grads.data(), keys, n, peaks, scales,
+                                                     is_split ? baselines : nullptr);
           dropout.apply(weights);
           add_product(value_sums.data(), a.value_size, weights, grad_panels.data(), 1);
           add_product(key_sums.data(), a.key_size, grads, query_panels.data(), a.scale);

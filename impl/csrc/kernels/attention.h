@@ -54,6 +54,7 @@ struct AttentionKernels {
   // and the scale of the `size` rows of output so far.
   void (*advance)(T* scores, int64_t keys, int64_t queries, T* peaks, T* sums, T* output, int64_t size);
   // Turns scores into weights, and the gradients of the weights into those of the scores.
+  // Without `baselines`, the block must hold every key that its queries see.
   void (*differentiate)(T* scores, T* grads, int64_t keys, int64_t queries, const T* peaks, const T* scales,
                         const T* baselines);
 

@@ -63,3 +63,10 @@ def test_dropout_needs_no_matrix_of_weights(normal):
     with torch.memory.track() as tracked:
         F.scaled_dot_product_attention(query, query, query, dropout_p=0.1).sum().backward()
     assert tracked.peak_bytes < 2048**2 / 4
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.3])
+def test_a_weight_that_is_all_leaves_no_gradient_from_rounding(dropout, normal):
+    query = (200 * torch.eye(8)).requires_grad_()
+    F.scaled_dot_product_attention(query, 2 * torch.eye(8), normal(8, 37), dropout_p=dropout).backward(normal(8, 37))
+    assert not query.grad.any()

@@ -36,11 +36,18 @@ template <class T>
 void differentiate(T* scores, T* grads, int64_t keys, int64_t queries, const T* peaks, const T* scales,
                    const T* baselines) {
   for (int64_t j = 0; j < queries; j += kLanes<T>) {
-    const Vec<T> peak = load(peaks + j), scale = load(scales + j), baseline = load(baselines + j);
+    const Vec<T> peak = load(peaks + j), scale = load(scales + j);
+    Vec<T> baseline = baselines ? load(baselines + j) : Vec<T>{};
     for (int64_t at = j; at < keys * kStride; at += kStride) {
       const Vec<T> weight = exp(load(scores + at) - peak) * scale;
       store(scores + at, weight);
-      store(grads + at, weight * (load(grads + at) - baseline));
+      if (baselines)
+        store(grads + at, weight * (load(grads + at) - baseline));
+      else
+        baseline = fma(weight, load(grads + at), baseline);
+    }
+    for (int64_t at = j; !baselines && at < keys * kStride; at += kStride) {
+      store(grads + at, load(scores + at) * (load(grads + at) - baseline));
     }
   }
 }
