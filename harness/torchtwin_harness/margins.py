@@ -97,7 +97,9 @@ class Margins:
     def precise(self, spot: Spot) -> np.ndarray | None:
         """The reference's answer in higher precision, if there is one."""
         dtypes = [self.case.rule.precision or spot.tensor.dtype, *(data.dtype for data in self._inputs)]
-        if _is_double(spot.tensor) and all(real_dtype(dtype) in ("float64", None) for dtype in dtypes):
+        # An integer among mixed operands may pass through the default dtype, which is narrower too.
+        wide = ("float64",) if "mixed_dtypes" in self.case.axes else ("float64", None)
+        if _is_double(spot.tensor) and all(real_dtype(dtype) in wide for dtype in dtypes):
             return None
         found = next(map(spot.within, self.rerun("widened")), None)
         if found is None or found.shape != spot.tensor.shape or real_dtype(found.dtype) != "float64":

@@ -159,6 +159,14 @@ def test_a_float64_result_may_carry_only_the_rounding_that_pytorchs_does(narrow,
     assert judged_live(b.program(), tensor([2 + 1e-7], "float64"), rule=Rule("reduction")) == status
 
 
+@pytest.mark.parametrize(("error", "status"), [(-1.2e-7, "pass"), (1e-5, "diverge")])
+def test_an_integer_operand_may_bring_float32_rounding_into_a_float64_result(error, status):
+    b = Builder()
+    b.observe("y", b.let("x", Data.of(np.ones(1))) * (b.let("n", Data.of([7], "int64")) + 0.00054744).log())
+    actual = tensor([(pytorch.tensor(7) + 0.00054744).log().item() + error], "float64")
+    assert judged_live(b.program(), actual, rule=Rule("reduction"), axes=("mixed_dtypes",)) == status
+
+
 def test_endless_recursion_in_the_reference_is_its_own_failure():
     assert judged(Raised.of(RecursionError()), None) == "crash"
     assert judged(Raised.of(RuntimeError()), None) == "accepted"
