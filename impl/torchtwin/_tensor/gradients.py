@@ -52,7 +52,10 @@ class Gradients:
                 raise
             node = None
         if node is not None:
-            return add_hook(_hooks.of(node).on_output.setdefault(self.output_nr, OrderedDict()), hook)
+            hooks = _hooks.of(node).on_output.setdefault(self.output_nr, OrderedDict())
+            if self._base is not None:
+                self._backward_hooks = hooks  # where later hooks go, once the node is out of reach
+            return add_hook(hooks, hook)
         if self._backward_hooks is None:
             self._backward_hooks = OrderedDict()
         return add_hook(self._backward_hooks, hook)

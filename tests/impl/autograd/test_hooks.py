@@ -79,3 +79,16 @@ def test_a_stale_view_is_refused_only_its_first_hook():
     with pytest.raises(RuntimeError, match="no_grad"):
         view.register_hook(print)
     view.register_hook(print).remove()
+
+
+def test_a_view_hooked_before_it_went_stale_takes_more_hooks():
+    leaf, seen = torch.ones(2, requires_grad=True), []
+    base = leaf * 1
+    view = base.unbind()[0]
+    view.register_hook(lambda grad: seen.append("early"))
+    loss = view * 2
+    with torch.no_grad():
+        base.add_(1)
+    view.register_hook(lambda grad: grad * 5)
+    loss.backward()
+    assert (seen, leaf.grad.tolist()) == (["early"], [10, 0])
