@@ -32,10 +32,10 @@ void for_each_piece(SoftmaxShape shape, Rows rows, Columns columns) {
 }  // namespace
 
 template <class T>
-void softmax_forward(T* result, const T* input, SoftmaxShape shape, bool log) {
+void softmax_forward(T* result, const T* input, SoftmaxShape shape, bool log, LogOfSum<T> log_of_sum) {
   const auto& kernels = tuned<SoftmaxKernels<T>>();
   for_each_piece(
-      shape, [&](int64_t at, int64_t count) { kernels.rows(result + at, input + at, count, shape.n, log); },
+      shape, [&](int64_t at, int64_t count) { kernels.rows(result + at, input + at, count, shape.n, log, log_of_sum); },
       [&](int64_t at, int64_t count) { kernels.columns(result + at, input + at, count, shape.n, shape.inner, log); });
 }
 
@@ -52,8 +52,8 @@ void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShap
       });
 }
 
-template void softmax_forward(float*, const float*, SoftmaxShape, bool);
-template void softmax_forward(double*, const double*, SoftmaxShape, bool);
+template void softmax_forward(float*, const float*, SoftmaxShape, bool, LogOfSum<float>);
+template void softmax_forward(double*, const double*, SoftmaxShape, bool, LogOfSum<double>);
 template void softmax_backward(float*, const float*, const float*, SoftmaxShape, bool);
 template void softmax_backward(double*, const double*, const double*, SoftmaxShape, bool);
 

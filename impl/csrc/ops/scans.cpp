@@ -37,6 +37,10 @@ Tensor scanned(const char* op, const Tensor& input, int64_t dim, DType dtype, St
     T* out = result.data<T>();
     const T* data = block.data<T>();
     const Unlocked unlocked(block.numel(), {result, block});
+    // As in PyTorch, the running value is one step wider than the dtype: float for the 16-bit ones.
+    if constexpr (std::is_same_v<T, float>) {
+      if (dtype != DType::Float32) return scan<float>(lanes, out, data, step);
+    }
     scan<Wide>(lanes, out, data, step);
   });
   return to(result, dtype);

@@ -26,6 +26,20 @@ void clear_masked_rows(T* result, const T* input, SoftmaxShape shape) {
   }
 }
 
+// Along the last dimension, PyTorch rounds a row's sum and its logarithm to a 16-bit input's dtype. A sum beyond that
+// dtype's range is kept, since it would turn the whole row to −∞.
+template <class Narrow, class T>
+T rounded_log(T sum) {
+  const float rounded = float(Narrow(float(sum)));
+  return float(Narrow(std::log(std::isinf(rounded) ? float(sum) : rounded)));
+}
+
+template <class T>
+LogOfSum<T> log_of_sum_for(DType dtype) {
+  if (dtype == DType::Float16) return rounded_log<Half, T>;
+  return dtype == DType::BFloat16 ? rounded_log<BFloat16, T> : nullptr;
+}
+
 Tensor gradient(const Tensor& grad, const Tensor& result, int64_t dim, bool log) {
   const DType working = compute_dtype(result.dtype());
   if (grad_enabled()) {
@@ -59,7 +73,7 @@ Tensor normalize(const Tensor& original, int64_t dim, std::optional<DType> dtype
       T* to = result.data<T>();
       const T* from = source.data<T>();
       const Unlocked unlocked(source.numel(), {source, result});
-      softmax_forward(to, from, shape, log);
+      softmax_forward(to, from, shape, log, log && dim >= input.dim() - 1 ? log_of_sum_for<T>(input.dtype()) : nullptr);
       if (variant == kSafe) clear_masked_rows(to, from, shape);
     });
   }

@@ -102,3 +102,29 @@ def test_the_curvature_of_sinc_is_accurate_near_zero():
     x = torchtwin.tensor(1e-4, requires_grad=True)
     (slope,) = torchtwin.autograd.grad(x.sinc(), x, create_graph=True)
     assert torchtwin.autograd.grad(slope, x)[0].item() == pytest.approx(-(math.pi**2) / 3, rel=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("name", "shape", "dim"),
+    [
+        ("log_softmax", (500, 4), 1),
+        ("log_softmax", (500, 4, 1), 1),
+        ("log_softmax", (4, 500), 0),
+        ("cumsum", (2, 50_000), 1),
+        ("cumprod", (50, 8), 1),
+        ("logcumsumexp", (20, 5000), 1),
+    ],
+)
+def test_16_bit_results_are_rounded_where_pytorch_rounds_them(name, shape, dim, dtype):
+    values = np.random.default_rng(0).normal(100 if name == "logcumsumexp" else 0.3, 1, shape).astype("float32")
+    actual, expected = (
+        getattr(t, name)(t.tensor(values).to(getattr(t, dtype)), dim).float().numpy() for t in (torchtwin, pytorch)
+    )
+    # The last bit of a float32 exp may still tip a rounding.
+    assert (actual != expected).sum() <= 4
+
+
+def test_log_softmax_of_a_long_float16_row_is_finite():
+    scores = torchtwin.zeros(70_000, dtype=torchtwin.float16).log_softmax(0)
+    assert scores[0].item() == pytest.approx(-math.log(70_000), rel=1e-3)

@@ -20,7 +20,7 @@ TT_INLINE T largest(const T* row, int64_t n) {
 
 // Each step is done for several rows before the next, so that short rows overlap their latencies.
 template <class T>
-void rows(T* result, const T* input, int64_t rows, int64_t n, bool log) {
+void rows(T* result, const T* input, int64_t rows, int64_t n, bool log, LogOfSum<T> log_of_sum) {
   const int64_t batch = n <= 256 ? kLanes<T> : 1;
   for (; rows > 0; rows -= batch, result += batch * n, input += batch * n) {
     const int64_t size = min(batch, rows);
@@ -38,7 +38,11 @@ void rows(T* result, const T* input, int64_t rows, int64_t n, bool log) {
         return power;
       });
     }
-    store(sums, log ? TT_ISA::log(load(sums)) : 1 / load(sums));
+    if (log_of_sum) {
+      for (int64_t r = 0; r < size; ++r) sums[r] = log_of_sum(sums[r]);
+    } else {
+      store(sums, log ? TT_ISA::log(load(sums)) : 1 / load(sums));
+    }
 #pragma GCC unroll 1
     for (int64_t r = 0; r < size; ++r) {
       for_each_vector<T>(
