@@ -36,7 +36,8 @@ Tensor binomial(const Tensor& count, const Tensor& prob, const Object& generator
   const Dims sizes = broadcast_sizes("binomial", count.sizes(), prob.sizes());
   const Tensor room = room_holding(expand(count, sizes)), chances = room_holding(expand(prob, sizes));
   double *const data = room.data<double>(), *const p = chances.data<double>();
-  for (int64_t i = 0; i < room.numel(); ++i) data[i] = binomial_variate(engine, data[i], p[i]);
+  const bool is_float32 = count.dtype() == DType::Float32;
+  for (int64_t i = 0; i < room.numel(); ++i) data[i] = binomial_variate(engine, data[i], p[i], is_float32);
   return to(room, count.dtype());
 }
 

@@ -27,21 +27,24 @@ struct Hat {
   double density(const Candidate& candidate) const { return a / (candidate.margin * candidate.margin) + b; }
 };
 
+double rounded(double x, bool is_float32) { return is_float32 ? static_cast<float>(x) : x; }
+
 // Hörmann, "The generation of binomial random variates" (1993), algorithm BTRS.
-double binomial_by_rejection(RandomEngine& engine, double n, double p) {
+double binomial_by_rejection(RandomEngine& engine, double n, double p, bool is_float32) {
+  const auto held = [=](double x) { return rounded(x, is_float32); };
   const double deviation = std::sqrt(n * p * (1 - p)), b = 1.15 + 2.53 * deviation;
-  const Hat hat{-0.0873 + 0.0248 * b + 0.01 * p, b, n * p + 0.5};
+  const Hat hat{-0.0873 + 0.0248 * b + 0.01 * p, b, held(n * p) + 0.5};
   const double odds = p / (1 - p), scale = (2.83 + 5.1 / b) * deviation, mode = std::floor((n + 1) * p);
   while (true) {
     const Hat::Candidate candidate = hat.propose(engine);
-    const double k = candidate.k;
+    const double k = held(candidate.k);
     if (k < 0 || k > n) continue;
     if (candidate.margin >= 0.07 && candidate.height <= 0.92 - 4.2 / b) return k;
-    const double past_mode = n - mode + 1, past_k = n - k + 1;
+    const double past_mode = n - mode + 1, past_k = held(held(n - k) + 1);
     const double log_ratio = (mode + 0.5) * std::log((mode + 1) / (odds * past_mode)) +
-                             (n + 1) * std::log(past_mode / past_k) + (k + 0.5) * std::log(odds * past_k / (k + 1)) +
-                             stirling_error(mode) + stirling_error(n - mode) - stirling_error(k) -
-                             stirling_error(n - k);
+                             (n + 1) * std::log(past_mode / past_k) +
+                             (k + 0.5) * std::log(odds * past_k / held(k + 1)) + stirling_error(mode) +
+                             stirling_error(n - mode) - stirling_error(k) - stirling_error(n - k);
     if (std::log(candidate.height * scale / hat.density(candidate)) <= log_ratio) return k;
   }
 }
@@ -92,12 +95,13 @@ double poisson_variate(RandomEngine& engine, double rate) {
   }
 }
 
-double binomial_variate(RandomEngine& engine, double count, double p) {
+double binomial_variate(RandomEngine& engine, double count, double p, bool is_float32) {
   if (count <= 0 || p <= 0) return 0;
   if (p >= 1) return count;
   if (!std::isfinite(count + p)) return count + p;
-  if (p > 0.5) return count - binomial_variate(engine, count, 1 - p);
-  return count * p >= 10 ? binomial_by_rejection(engine, count, p) : binomial_by_waiting(engine, count, p);
+  if (p > 0.5) return count - binomial_variate(engine, count, 1 - p, is_float32);
+  if (rounded(count * p, is_float32) < 10) return binomial_by_waiting(engine, count, p);
+  return binomial_by_rejection(engine, count, p, is_float32);
 }
 
 }  // namespace tt

@@ -8,6 +8,7 @@ namespace tt {
 // Of unit scale.
 double gamma_variate(RandomEngine& engine, double shape);
 double poisson_variate(RandomEngine& engine, double rate);
-double binomial_variate(RandomEngine& engine, double count, double p);
+// The mean and the counts have the precision of the operands, as in PyTorch.
+double binomial_variate(RandomEngine& engine, double count, double p, bool is_float32);
 
 }  // namespace tt

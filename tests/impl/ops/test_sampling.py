@@ -60,6 +60,13 @@ def test_a_sampler_follows_pytorchs_stream(draw, values, following):
     assert torch.randint(1000, ()).item() == following
 
 
+@pytest.mark.parametrize(("count", "total", "following"), [(7e6, 1050050827, 94), (5e9, 750000812800, 577)])
+def test_a_float32_binomial_rounds_large_counts_as_pytorch_does(count, total, following):
+    torch.manual_seed(1)
+    assert torch.binomial(torch.full((500,), count), torch.full((500,), 0.3)).double().sum().item() == total
+    assert torch.randint(1000, ()).item() == following
+
+
 def test_a_narrow_uniform_never_reaches_its_end():
     torch.manual_seed(0)
     assert torch.rand(20_000, dtype=torch.bfloat16).max().item() < 1
