@@ -20,9 +20,10 @@ struct Plan {
   ConvolutionShape shape;
   int64_t rank;
   MemoryFormat format;
+  int64_t filters;  // the weight's first size, which the result lacks if the input has no channels
 
   Dims sizes(Role role) const {
-    Dims sizes{role == kWeight ? shape.groups * shape.outputs : shape.batch,
+    Dims sizes{role == kWeight ? filters : shape.batch,
                role == kWeight ? shape.inputs : shape.groups * (role == kInput ? shape.inputs : shape.outputs)};
     for (const auto& axis : Span(shape.axes + 3 - rank, rank)) {
       sizes.push_back(role == kInput ? axis.input : role == kWeight ? axis.kernel : axis.output);
@@ -100,7 +101,7 @@ Tensor contract(const Plan& plan, Role missing, const Operands& operands, const 
     if (b.needs(3)) {
       Dims dims{0};
       for (int64_t d = 0; d < plan.rank; ++d) dims.push_back(d + 2);
-      b.give(3, sum(b.grad(), dims));
+      b.give(3, plan.shape.outputs ? sum(b.grad(), dims) : zeros({plan.filters}, b.grad().dtype()));
     }
   });
 }
@@ -163,9 +164,11 @@ void plan_axes(std::string_view op, Plan& plan, const Tensor& input, const Tenso
   const Dims padding = per_dimension(op, "padding", options.padding, rank, 0);
   const Dims dilation = per_dimension(op, "dilation", options.dilation, rank, 1);
   const Dims extra = per_dimension(op, "output_padding", options.output_padding, rank, 0);
-  const Dims kernel =
-      per_dimension(op, "the kernel's size", Dims(weight.sizes().begin() + 2, weight.sizes().end()), rank, 1);
-  const bool is_empty = input.size(0) == 0 || input.size(1) == 0;
+  const bool has_channels = input.size(1) > 0, is_empty = input.size(0) == 0 || !has_channels;
+  const Dims kernel(weight.sizes().begin() + 2, weight.sizes().end());
+  if (has_channels && is_empty)
+    require<IndexError>(count_elements(kernel) > 0, op, ": the kernel is empty, of size ", kernel);
+  per_dimension(op, "the kernel's size", kernel, rank, has_channels ? 1 : 0);
   for (int64_t d = 0; d < rank; ++d) {
     auto& axis = plan.shape.axes[3 - rank + d];
     const int64_t size = input.size(d + 2), span = (kernel[d] - 1) * dilation[d] + 1;
@@ -201,7 +204,7 @@ Tensor convolve_any(std::string_view op, int64_t rank, const Tensor& input, cons
   if (input.dim() == rank + 1) return squeeze(convolve_any(op, rank, unsqueeze(input, 0), weight, bias, options), 0);
   require(input.dim() == rank + 2, op, ": the input needs ", rank + 1, " dimensions, or ", rank + 2,
           " with a batch, got shape ", input.sizes());
-  Plan plan{{}, rank, result_format(input, weight, options)};
+  Plan plan{{}, rank, result_format(input, weight, options), weight.size(0)};
   plan_channels(op, plan.shape, input, weight, bias, options);
   plan_axes(op, plan, input, weight, options);
   return options.transposed ? contract(plan, kInput, {Tensor(), weight, input}, bias)

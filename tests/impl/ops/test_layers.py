@@ -40,6 +40,15 @@ def test_same_padding_puts_the_odd_element_last():
     assert F.conv1d(tensor([[1.0, 2.0, 3.0]]), ones(1, 1, 2), padding="same").tolist() == [[3, 5, 3]]
 
 
+@pytest.mark.parametrize("kernel", [0, 3])
+def test_a_convolution_over_no_channels_gives_none_and_zero_gradients(kernel):
+    x, weight, bias = (ones(shape, requires_grad=True) for shape in [(1, 0, 4), (2, 0, kernel), (2,)])
+    y = F.conv1d(x, weight, bias)
+    y.sum().backward()
+    assert y.shape == (1, 0, 5 - kernel)
+    assert (x.grad.shape, weight.grad.shape, bias.grad.tolist()) == (x.shape, weight.shape, [0, 0])
+
+
 def test_channels_last_survives_a_convolutional_block():
     x = ones(2, 3, 6, 6).contiguous(memory_format=torch.channels_last)
     result = F.max_pool2d(F.batch_norm(F.conv2d(x, ones(4, 3, 3, 3)), None, None, training=True), 2)
@@ -99,6 +108,8 @@ def test_attention_saves_nothing_of_the_length_squared():
         (lambda: F.nll_loss(ones(2, 3), tensor([0])), ValueError, "batch of 2"),
         (lambda: F.conv2d(ones(1, 2, 5, 5), ones(3, 4, 3, 3)), RuntimeError, "takes 4 channels"),
         (lambda: F.conv1d(ones(1, 2), ones(1, 1, 3)), RuntimeError, "larger than the input"),
+        (lambda: F.conv2d(ones(1, 2, 4, 4), ones(2, 2, 0, 2)), RuntimeError, "kernel's size"),
+        (lambda: F.conv2d(ones(0, 2, 4, 4), ones(2, 2, 0, 2)), IndexError, "kernel is empty"),
         (lambda: F.conv1d(ones(1, 2), ones(1, 1, 1), padding=2**62), RuntimeError, "padding must be"),
         (lambda: F.max_pool2d(ones(1, 4, 4), 2, padding=2), RuntimeError, "at most half"),
         (lambda: F.max_unpool1d(ones(1, 1), tensor([[2]]), 2), RuntimeError, "index 2 is outside"),
