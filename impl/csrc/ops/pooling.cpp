@@ -167,6 +167,9 @@ TensorList maxima(const Tensor& input, const Windows& windows, bool wants_indice
     int64_t* places = indices ? indices.data<int64_t>() : nullptr;
     const Unlocked unlocked(source.numel(), {source, result}, indices);
     pool(to, places, from, windows.shape(layout.channels));
+    // A window of padding alone gives int64's lowest number, which a narrower dtype would wrap to 0.
+    if (is_in(input.dtype(), set_of(DType::Int8) | set_of(DType::Int16) | set_of(DType::Int32)))
+      std::replace(to, to + result.numel(), T(INT64_MIN), T(INT64_MIN >> (64 - 8 * itemsize(input.dtype()))));
   });
   if (wants_indices) indices = contiguous(indices, windows.format);
   const Tensor values = recording.save(indices).finish(

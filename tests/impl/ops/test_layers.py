@@ -49,6 +49,12 @@ def test_a_convolution_over_no_channels_gives_none_and_zero_gradients(kernel):
     assert (x.grad.shape, weight.grad.shape, bias.grad.tolist()) == (x.shape, weight.shape, [0, 0])
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64])
+@pytest.mark.parametrize("pool", [F.max_pool2d, F.max_pool3d])
+def test_the_maximum_of_padding_alone_is_the_lowest_integer(pool, dtype):
+    assert pool(ones(1, 1, 1, 1, dtype=dtype), 2, padding=1, dilation=2).item() == torch.iinfo(dtype).min
+
+
 def test_channels_last_survives_a_convolutional_block():
     x = ones(2, 3, 6, 6).contiguous(memory_format=torch.channels_last)
     result = F.max_pool2d(F.batch_norm(F.conv2d(x, ones(4, 3, 3, 3)), None, None, training=True), 2)
