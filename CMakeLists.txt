@@ -48,7 +48,7 @@ else()
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${csrc}/*.cpp)
-file(GLOB_RECURSE loop_sources CONFIGURE_DEPENDS ${csrc}/core/*.cpp ${csrc}/kernels/*.cpp)
+file(GLOB_RECURSE loop_sources CONFIGURE_DEPENDS ${csrc}/base/*.cpp ${csrc}/core/*.cpp ${csrc}/kernels/*.cpp)
 file(GLOB simd_sources CONFIGURE_DEPENDS ${csrc}/kernels/simd/*.cpp)
 list(REMOVE_ITEM sources ${simd_sources})
 set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS "${optimise_loops}")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from torchtwin_harness import corpus, expectations
+from torchtwin_harness.findings import expectations
+from torchtwin_harness.sources import corpus
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,11 +13,13 @@ import typing
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from . import observations, program, tensors, validation
+import msgspec
+
+from . import migrations, observations, program, tensors, validation
 from .observations import Outcome
 from .suite import Case
 
-VERSION = 1
+VERSION = 2
 
 # What one document may ask of a reader. Both are far above real files, and docs/formats.md states them.
 _DEPTH = 150
@@ -77,6 +79,8 @@ def loads(format: str, content: str | bytes) -> dict[str, Any]:
         fields = _Decoder().fields(document, "the file", hints, hints)
     except _Misfit as misfit:
         raise FormatError(f"{_position(text, document, misfit)}: {misfit}") from None
+    if fields["version"] < 2 and "case" in fields:
+        fields["case"] = migrations.case_from_version_1(fields["case"])
     return {name: fields[name].strip() if hint is str else fields[name] for name, hint in _FORMATS[format].items()}
 
 
@@ -189,17 +193,24 @@ class _Decoder:
         for key, item in holder.items():
             if (name := key.strip()) not in hints:
                 raise _Misfit(holder, key, f"{owner} has the {unknown('key', name, hints)}")
-            value, hint = self.decode(item), hints[name]
-            if type(value) is list and str(hint).startswith("tuple"):
-                value = tuple(value)
-            if not validation.fits(value, hint):
-                wanted = re.sub(r"<class '|'>|\w+\.", "", str(hint))
-                raise _Misfit(holder, key, f"{name!r} of {owner} must be {wanted}")
-            fields[name] = value
+            try:
+                fields[name] = _checked(self.decode(item), hints[name])
+            except (msgspec.ValidationError, UnicodeError) as error:
+                raise _Misfit(holder, key, f"{name!r} of {owner}: {error!s:.200}") from None
         for name in needed:
             if name not in fields:
                 raise _Misfit(holder, name, f"{owner} lacks the key {name!r}")
         return fields
+
+
+def _checked(value: Any, hint: Any) -> Any:
+    """A decoded value, once it is known to be of an annotation's type. A list may stand for a tuple."""
+    value = tuple(value) if type(value) is list and str(hint).startswith("tuple") else value
+    converted = msgspec.convert(value, hint)
+    # msgspec would also make a record of a dict, or bytes of a text, and so pass over the checks of those.
+    if converted is not value and converted != value:
+        raise msgspec.ValidationError(f"a {type(value).__name__} is not of the type that it needs")
+    return value
 
 
 @functools.cache

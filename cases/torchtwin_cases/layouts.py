@@ -43,7 +43,7 @@ def relaid(data: Data, layout: str) -> Data:
     elements = data.array()
     # Gaps hold real elements in another order, so that reading one gives a wrong answer and no index error.
     storage = np.resize(elements.reshape(-1)[::-1], count)
-    # One element is repeated before the start, or a read from there would give the right ones to a sum.
+    # One element is repeated before the start, so that a sum which ignores the offset is wrong.
     storage[:offset] = elements.flat[elements.size // 2]
     places = np.lib.stride_tricks.as_strided(storage[offset:], shape, [s * storage.itemsize for s in strides])
     first = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in strides)

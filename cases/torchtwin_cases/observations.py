@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from .program import Rule
+
+End = Literal["done", "raised", "unsupported", "crash", "timeout"]
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,9 @@ class Observation:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`end` is `done`, `raised`, `unsupported`, `crash` or `timeout`; `error` and `step` tell of the last four."""
+    """What one side gave for one program. Unless it ran to its end, `error` and `step` say why and where it stopped."""
 
     observations: tuple[Observation, ...] = ()
-    end: str = "done"
+    end: End = "done"
     error: Raised | None = None
     step: int | None = None

@@ -7,23 +7,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+from .symptoms import Symptom
 from .tensors import Data
 
 Expr = Any
 
+#: A row of the table of tolerances; or `metadata`, for which values are not read; or `growth`, for which the two sides
+#: must agree on whether a number exceeds the rule's `bound`.
+Kind = Literal["exact", "elementwise", "special", "tail", "reduction", "solver", "trajectory", "metadata", "growth"]
+
 
 @dataclass(frozen=True)
 class Rule:
-    """How an observation is judged; docs/judging.md has the table.
+    """How an observation is judged; docs/judging.md has the table."""
 
-    `kind` is `exact`, `elementwise`, `special`, `tail`, `reduction`, `solver`, `trajectory`, `metadata` (values are not
-    read) or `growth` (the two sides must agree on whether a number exceeds `bound`).
-    """
-
-    kind: str = "elementwise"
-    symptom: str = "value"  # what a difference in values is called
+    kind: Kind = "elementwise"
+    symptom: Symptom = "value"  # what a difference in values is called
     terms: int | None = None  # the length of the reduction; by default, from the program's largest input
     scale: float | None = None  # the size of its terms; by default, from the program's inputs
     precision: str | None = None  # judge as if results had this dtype, where the op computes in it
@@ -81,6 +82,10 @@ class Probe:
     args: tuple[Expr, ...] = ()
 
 
+class Step:
+    """One statement of a program."""
+
+
 @dataclass(frozen=True)
 class Function:
     """A nested program, for hooks and closures. It sees outer variables; those that it binds are its own."""
@@ -91,7 +96,7 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Let:
+class Let(Step):
     """Evaluate an expression, and bind it unless `name` is None."""
 
     name: str | None
@@ -99,7 +104,7 @@ class Let:
 
 
 @dataclass(frozen=True)
-class Assign:
+class Assign(Step):
     """Set `place`, which is an `Attr` or a `getitem` operator."""
 
     place: Expr
@@ -107,14 +112,14 @@ class Assign:
 
 
 @dataclass(frozen=True)
-class Delete:
+class Delete(Step):
     """Delete a variable, an attribute or an item."""
 
     place: Expr
 
 
 @dataclass(frozen=True)
-class Observe:
+class Observe(Step):
     """Record a snapshot of a value. Without a rule of its own it is judged by the case's."""
 
     label: str
@@ -123,12 +128,12 @@ class Observe:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Observe every tensor in scope and its gradient; see `survey.py`. It names no variable, so any may be dropped."""
+class Survey(Step):
+    """Observe every tensor in scope and its gradient. It names no variable, so shrinking may drop any."""
 
 
 @dataclass(frozen=True)
-class Try:
+class Try(Step):
     """Run steps that may be refused, observe the exception or None, and go on."""
 
     label: str
@@ -137,19 +142,16 @@ class Try:
 
 
 @dataclass(frozen=True)
-class With:
+class With(Step):
     context: Expr
     body: tuple[Step, ...]
 
 
 @dataclass(frozen=True)
-class For:
+class For(Step):
     name: str
     iterable: Expr
     body: tuple[Step, ...]
-
-
-Step = Let | Assign | Delete | Observe | Survey | Try | With | For
 
 
 @dataclass(frozen=True)

@@ -1,55 +1,32 @@
-"""What a record that comes from a file must satisfy before the harness relies on it."""
+"""What a record from a file must satisfy beyond the types of its fields, which `codec` checks."""
 
 from __future__ import annotations
 
 import inspect
 import math
-import types
-import typing
 from typing import Any
 
 import numpy as np
 
 from .observations import Fields, Outcome, Raised
-from .probes import PROBES
 from .program import Assign, Attr, Delete, Operator, Probe, Rule, Var
+from .runtime.probes import PROBES
 from .suite import Case
 from .tensors import Data, Recipe, TensorValue, carrier, dense_strides
 
-_RULES = ("exact", "elementwise", "special", "tail", "reduction", "solver", "trajectory", "metadata", "growth")
-_EXPECTATIONS = ("runs", "refused", "tentative")
-_ENDS = ("done", "raised", "unsupported", "crash", "timeout")
 _CARRIERS = {np.dtype(code).name: np.dtype(code).itemsize for code in "?bhiqBHIQefdFD"}
 _MAX_RANK, _MAX_EXTENT = 64, 2**56  # NumPy's, with room for the size of an element
-
-
-def fits(value: Any, hint: Any) -> bool:
-    """Whether a value is of an annotation's type."""
-    if type(value) is hint or hint is Any:
-        return True
-    kind, inner = typing.get_origin(hint), typing.get_args(hint)
-    if kind in (types.UnionType, typing.Union):
-        return any(fits(value, option) for option in inner)
-    if kind is dict:
-        return type(value) is dict and all(fits(key, inner[0]) and fits(item, inner[1]) for key, item in value.items())
-    if kind in (list, tuple):
-        return type(value) is kind and all(fits(item, inner[0]) for item in value)
-    return hint is float and type(value) is int and abs(value) < 2**1023
 
 
 def problem(record: Any) -> tuple[str, str] | None:
     """The field at fault and what it needs, for a record whose fields have the right types."""
     match record:
-        case Rule(kind) if kind not in _RULES:
-            return "kind", f"one of {', '.join(_RULES)}"
         case Rule(terms=int(terms)) if not 0 <= terms < _MAX_EXTENT:
             return "terms", "a count"
-        case Case(expect=expect) if expect not in _EXPECTATIONS:
-            return "expect", f"one of {', '.join(_EXPECTATIONS)}"
         case Case(timeout=seconds) if seconds is not None and not 0 < seconds < 1e6:
             return "timeout", "a positive number of seconds, below a million"
-        case Outcome(end=end, error=error) if end not in _ENDS or (end != "done" and error is None):
-            return "end", f"one of {', '.join(_ENDS)}, with an error for all but the first"
+        case Outcome(end=end, error=None) if end != "done":
+            return "end", "an error beside it, unless it is done"
         case Raised(()):
             return "types", "the name of a class"
         case Fields(names, values) if len(names) != len(values):

@@ -27,7 +27,6 @@ COMMANDS = {
 
 _CHECK_EXTRA = {
     "execnet",
-    "hypothesis",
     "jinja2",
     "markupsafe",
     "msgspec",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass
 
-from .targets import TargetSpec
+from .workers.targets import TargetSpec
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Settings:
     shrink_time: float = 2.0
     reference_python: str | None = None
     use_cache: bool = True
-    recorded: str | None = None  # the folder that `torchtwin export` wrote
+    export: str | None = None  # the folder that `torchtwin export` wrote
     script_cases: str | None = None  # the folder in which `--script` left the script's calls
     corpus: tuple[str, ...] = ()
     expectations: str | None = None

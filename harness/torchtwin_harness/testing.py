@@ -20,10 +20,10 @@ import pytest
 
 from torchtwin_reports import Finding
 
-from .checker import Checker
-from .expectations import bundled
+from .findings.expectations import bundled
+from .run.checker import Checker
 from .settings import Settings
-from .targets import TargetSpec
+from .workers.targets import TargetSpec
 
 __all__ = ["compare", "conformance_tests"]
 
@@ -89,7 +89,9 @@ def compare(
     in_package = module is not None and module.__package__ and not module.__name__.rpartition(".")[2].startswith("test")
     place = function.__module__ if in_package else inspect.getfile(inspect.unwrap(function))
     variants = "|".join(map(re.escape, dtypes)) if dtypes else "[^/]+"
-    other_forms = "method|inplace|operator|alias" + "|out" * ("out" not in inspect.signature(function).parameters)
+    other_forms = "method|inplace|operator|alias" + (
+        "|out" if "out" not in inspect.signature(function).parameters else ""
+    )
     settings = Settings(
         TargetSpec("torch", replace=(name, f"{place}:{function.__qualname__}")),
         select=rf"^ops/{re.escape(name)}(\.[^/]+)?/({variants})$",

@@ -4,9 +4,9 @@ from typing import Any
 
 from typing_extensions import Self
 
-from torchtwin import _dtypes, _override_levels
 from torchtwin._api.methods import OpMethods
-from torchtwin._size import Size
+from torchtwin._core import dtypes, override_levels
+from torchtwin._core.size import Size
 from torchtwin._storage import StorageMethods
 from torchtwin._tensor.attributes import Attributes
 from torchtwin._tensor.gradients import Gradients
@@ -17,7 +17,7 @@ from torchtwin.autograd._hooks import NodeMethods
 class Tensor(OpMethods, Attributes, Gradients, Legacy, Protocols):
     shape: Size
     ndim: builtins.int
-    dtype: _dtypes.dtype
+    dtype: dtypes.dtype
     itemsize: builtins.int
     nbytes: builtins.int
     is_meta: builtins.bool
@@ -25,7 +25,7 @@ class Tensor(OpMethods, Attributes, Gradients, Legacy, Protocols):
     data: Tensor
     requires_grad: builtins.bool
     grad: Tensor | None
-    grad_dtype: _dtypes.dtype | None
+    grad_dtype: dtypes.dtype | None
     grad_fn: Node | None
     is_leaf: builtins.bool
     output_nr: builtins.int
@@ -57,7 +57,7 @@ class UntypedStorage(StorageMethods):
 
 class Node(NodeMethods):
     next_functions: tuple[tuple[Node | None, int], ...]
-    _outputs: tuple[tuple[Size, _dtypes.dtype, bool], ...]
+    _outputs: tuple[tuple[Size, dtypes.dtype, bool], ...]
     _leaf: Tensor | None
     _hooks: Any
     def name(self) -> str: ...
@@ -87,11 +87,11 @@ class Method:
     __qualname__: str
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-DisableTorchFunction: type[_override_levels.DisableTorchFunction]
-DisableTorchFunctionSubclass: type[_override_levels.DisableTorchFunctionSubclass]
+DisableTorchFunction: type[override_levels.DisableTorchFunction]
+DisableTorchFunctionSubclass: type[override_levels.DisableTorchFunctionSubclass]
 
-def get_default_dtype() -> _dtypes.dtype: ...
-def set_default_dtype(d: _dtypes.dtype, /) -> None: ...
+def get_default_dtype() -> dtypes.dtype: ...
+def set_default_dtype(d: dtypes.dtype, /) -> None: ...
 def get_num_threads() -> int: ...
 def set_num_threads(count: int, /) -> None: ...
 def is_grad_enabled() -> bool: ...

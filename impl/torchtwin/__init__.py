@@ -6,22 +6,23 @@ import sys as _sys
 import typing as _typing
 from math import e, inf, nan, pi
 
-from torchtwin._dtypes import (
+from torchtwin._core.dtypes import (
     bfloat16, bool, cdouble, cfloat, chalf, complex32, complex64, complex128, double, dtype, finfo, float,
     float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz, float8_e8m0fnu, float16, float32, float64, half,
     iinfo, int, int8, int16, int32, int64, long, short, uint8, uint16, uint32, uint64,
 )  # fmt: skip
-from torchtwin._layouts import (
+from torchtwin._core.layouts import (
     channels_last, channels_last_3d, contiguous_format, layout, memory_format, preserve_format, sparse_bsc, sparse_bsr,
     sparse_coo, sparse_csc, sparse_csr, strided,
 )  # fmt: skip
-from torchtwin._size import Size
+from torchtwin._core.size import Size
 from torchtwin._C import (
     Tensor, UntypedStorage, get_default_dtype, get_num_threads, is_anomaly_check_nan_enabled, is_anomaly_enabled,
     is_grad_enabled, is_inference_mode_enabled, set_default_dtype, set_num_threads,
 )  # fmt: skip
-from torchtwin._devices import device, get_default_device, set_default_device
-from torchtwin import _C, _lazy, _storage, autograd, overrides
+from torchtwin._core.devices import device, get_default_device, set_default_device
+from torchtwin import _C, _storage, autograd, overrides
+from torchtwin._names import lazy as _lazy, stored_paths as _stored_paths
 from torchtwin._tensor import attributes as _attributes, gradients as _gradients, protocols as _protocols
 from torchtwin._tensor.legacy import (
     BFloat16Tensor, BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor, IntTensor, LongTensor,
@@ -30,7 +31,7 @@ from torchtwin._tensor.legacy import (
 from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from torchtwin._C import Generator, default_generator
 from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state, thread_safe_generator
-from torchtwin._override_levels import DisableTorchFunction, DisableTorchFunctionSubclass
+from torchtwin._core.override_levels import DisableTorchFunction, DisableTorchFunctionSubclass
 from torchtwin import _ops
 from torchtwin._api.top import *
 
@@ -51,7 +52,7 @@ if _typing.TYPE_CHECKING:
         testing,
         utils,
     )
-    from torchtwin._settings import *
+    from torchtwin._core.settings import *
     from torchtwin.serialization import load, save
 
 newaxis = None
@@ -66,20 +67,22 @@ has_mkl = has_openmp = False
 __getattr__, __dir__ = _lazy.namespace(
     __name__,
     {
-        "_accelerators": "AcceleratorError Event OutOfMemoryError Stream get_device_module is_vulkan_available",
-        "_eager": """
+        "_stand_ins.accelerators": """
+            AcceleratorError Event OutOfMemoryError Stream get_device_module is_vulkan_available
+        """,
+        "_stand_ins.compilers": """
             PyTorchFileReader SymBool SymFloat SymInt _assert _assert_async _check _check_tensor_all
             _check_tensor_all_with _check_with cond sym_constrain_range sym_constrain_range_for_size sym_float sym_int
             sym_ite sym_max sym_min sym_not sym_sqrt sym_sum while_loop
         """,
-        "_foreach": "_foreach_*",
+        "_ops.tensor.foreach": "_foreach_*",
         "_scripts.import_hook": "install",
-        "_settings": """
+        "_core.settings": """
             are_deterministic_algorithms_enabled get_deterministic_debug_mode get_num_interop_threads
             is_deterministic_algorithms_warn_only_enabled is_warn_always_enabled set_deterministic_debug_mode
             set_anomaly_enabled set_flush_denormal set_num_interop_threads set_warn_always use_deterministic_algorithms
         """,
-        "_storage_classes": """
+        "_tensor.storage_classes": """
             BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage ComplexFloatStorage DoubleStorage
             FloatStorage HalfStorage IntStorage LongStorage ShortStorage Storage TypedStorage is_storage
         """,

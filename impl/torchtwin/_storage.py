@@ -7,7 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor, UntypedStorage
-from torchtwin._devices import CPU, META, device, names_meta
+from torchtwin._core.devices import CPU, META, device, names_meta
 from torchtwin._tensor.extending import extends
 
 
@@ -55,7 +55,7 @@ class StorageMethods:
 
     def share_memory_(self: Any) -> Any:
         """Moves the bytes to where other processes can write them too."""
-        from torchtwin._sharing import share
+        from torchtwin._tensor.shared_memory import share
 
         share(self)
         return self

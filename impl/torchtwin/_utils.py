@@ -9,7 +9,7 @@ from typing import Any
 import torchtwin
 from torchtwin import Tensor
 
-from ._gaps import gap
+from ._names.gaps import gap
 from .storage import TypedStorage
 
 # An expanded tensor can claim any number of elements, and checking sparse indices reads them all.

@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = [
     "current_accelerator",

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ._gaps import gap
-from ._lazy import namespace
+from ._names.gaps import gap
+from ._names.lazy import namespace
 from .nn import Module
 
 __all__ = [

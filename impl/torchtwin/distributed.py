@@ -2,8 +2,8 @@
 
 import enum
 
-from ._gaps import absent_class, refusing
-from ._lazy import namespace
+from ._names.gaps import absent_class, refusing
+from ._names.lazy import namespace
 
 __all__ = [
     "ProcessGroup",

@@ -1,6 +1,6 @@
 """Discrete Fourier transforms."""
 
-from torchtwin import _lazy
 from torchtwin._api.fft import *  # noqa: F403
+from torchtwin._names import lazy as _lazy
 
 __getattr__, __dir__ = _lazy.namespace(__name__)

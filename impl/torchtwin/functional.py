@@ -25,7 +25,7 @@ from torchtwin import (
     unique_consecutive,
     unravel_index,
 )
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.nn import functional as F
 
 __all__ = [

@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
-from ._gaps import absent_class, refusing
-from ._lazy import namespace
+from ._names.gaps import absent_class, refusing
+from ._names.lazy import namespace
 
 __all__ = ["Graph", "GraphModule", "Node", "Proxy", "Tracer", "symbolic_trace", "wrap"]
 __getattr__, __dir__ = namespace(__name__)

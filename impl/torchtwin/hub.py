@@ -15,9 +15,9 @@ from typing import Any
 from urllib.parse import urlparse
 
 import torchtwin as torch
-from torchtwin._downloads import PathLike, fetch
-from torchtwin._gaps import gap
-from torchtwin._lazy import namespace
+from torchtwin._names.gaps import gap
+from torchtwin._names.lazy import namespace
+from torchtwin.utils._downloads import PathLike, fetch
 
 __all__ = ["HASH_REGEX", "download_url_to_file", "get_dir", "load", "load_state_dict_from_url", "set_dir"]
 __getattr__, __dir__ = namespace(__name__)

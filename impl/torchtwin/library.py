@@ -10,8 +10,8 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor, ops
-from torchtwin._gaps import gap
-from torchtwin._lazy import namespace
+from torchtwin._names.gaps import gap
+from torchtwin._names.lazy import namespace
 from torchtwin.utils._pytree import tree_leaves
 
 __all__ = ["CustomOpDef", "custom_op", "register_autograd", "register_fake", "register_kernel"]

@@ -9,10 +9,10 @@ from traceback import StackSummary
 
 from torchtwin import _C
 from torchtwin._C import Tensor, UntypedStorage
-from torchtwin._dtypes import dtype
-from torchtwin._lazy import namespace
-from torchtwin._override_levels import DisableTorchFunction
-from torchtwin._stacks import user_stack
+from torchtwin._core.dtypes import dtype
+from torchtwin._core.override_levels import DisableTorchFunction
+from torchtwin._core.stacks import user_stack
+from torchtwin._names.lazy import namespace
 
 __all__ = ["LiveTensor", "Stats", "Tracker", "empty_cache", "stats", "track"]
 __getattr__, __dir__ = namespace(__name__)

@@ -1,6 +1,6 @@
 """There is no Apple GPU."""
 
-from ._lazy import namespace
+from ._names.lazy import namespace
 from .cuda import device_count, empty_cache, is_available, manual_seed
 
 __all__ = ["device_count", "empty_cache", "is_available", "manual_seed"]

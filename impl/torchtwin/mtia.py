@@ -1,6 +1,6 @@
 """There is no MTIA accelerator."""
 
-from ._lazy import namespace
+from ._names.lazy import namespace
 from .cuda import device_count, empty_cache, is_available
 
 __all__ = ["device_count", "empty_cache", "is_available"]

@@ -11,7 +11,7 @@ from multiprocessing import *  # noqa: F403
 from multiprocessing import connection
 from typing import Any
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = [
     "ProcessContext",

@@ -1,7 +1,7 @@
 """ONNX export is not available; scripts import the module whether or not they export."""
 
-from ._gaps import refusing
-from ._lazy import namespace
+from ._names.gaps import refusing
+from ._names.lazy import namespace
 
 __all__ = ["export", "is_in_onnx_export"]
 __getattr__, __dir__ = namespace(__name__)

@@ -9,8 +9,8 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Tensor
-from torchtwin._lazy import namespace
-from torchtwin._override_levels import _OFF, _ON
+from torchtwin._core.override_levels import _OFF, _ON
+from torchtwin._names.lazy import namespace
 
 __all__ = [
     "BaseTorchFunctionMode",

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import enum
 
-from torchtwin._gaps import absent_class, refusing
-from torchtwin._lazy import namespace
+from torchtwin._names.gaps import absent_class, refusing
+from torchtwin._names.lazy import namespace
 
 __all__ = [
     "ProfilerAction",

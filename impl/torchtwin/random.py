@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import SupportsInt
 
 from torchtwin._C import Generator, Tensor, default_generator
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state", "thread_safe_generator"]
 __getattr__, __dir__ = namespace(__name__)

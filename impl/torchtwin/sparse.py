@@ -6,8 +6,8 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor
-from torchtwin._lazy import namespace
-from torchtwin._ops.sparse import _flat
+from torchtwin._names.lazy import namespace
+from torchtwin._ops.sparse.coo import _flat
 
 __all__ = ["DoubleTensor", "FloatTensor", "LongTensor", "addmm", "log_softmax", "mm", "softmax", "sum"]
 __getattr__, __dir__ = namespace(__name__)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["TorchVersion"]
 __getattr__, __dir__ = namespace(__name__)

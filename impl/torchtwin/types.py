@@ -5,7 +5,7 @@ from typing import TypeAlias
 from torchtwin import Size, Tensor
 from torchtwin import device as _device
 from torchtwin import dtype as _dtype  # noqa: F401 (other packages import it)
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["Device", "Number", "Size", "Tensor"]
 __getattr__, __dir__ = namespace(__name__)

@@ -1,6 +1,6 @@
 """What this build is: PyTorch's API at one version, with no GPU toolkit."""
 
-from ._lazy import namespace
+from ._names.lazy import namespace
 from .torch_version import __version__ as _version
 
 __all__ = ["cuda", "debug", "hip", "xpu"]

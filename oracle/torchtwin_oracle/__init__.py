@@ -1,1 +1,4 @@
-"""All that needs PyTorch itself: its test databases, and the suites made from them. None of it is public."""
+"""The code that imports PyTorch, to read its test databases and files or to record a script. None of it is public.
+
+It runs in a process of its own, which a suite reaches through `Context.oracle`.
+"""

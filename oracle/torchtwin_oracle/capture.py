@@ -1,4 +1,4 @@
-"""PyTorch's values as expressions. It imports PyTorch, so it is for exporters, not for suites."""
+"""PyTorch's values as expressions."""
 
 from __future__ import annotations
 

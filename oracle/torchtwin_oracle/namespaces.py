@@ -1,4 +1,4 @@
-"""PyTorch's public names. This is exported from the reference's process."""
+"""PyTorch's public names."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .records import HARMS, Finding, Run
-from .scores import caveats, op_coverage, ranked, score, script_verdict, suite_scores, verdict
+from .scores import caveats, conclusion, op_coverage, ranked, score, script_conclusion, suite_scores
 from .text import HARM_TITLES, counted, one_line, printable, shortened, title
 
 # With these, a comment stays far under GitHub's 65,536 characters.
@@ -18,12 +18,12 @@ _MARKS = {"pass": "✅", "known": "☑️", "fail": "❌"}
 
 
 def render_markdown(run: Run) -> str:
-    result, total = verdict(run), score(run.results)
+    result, total = conclusion(run), score(run.results)
     scores = list(suite_scores(run).items())[:_ROWS_SHOWN]
     blocks = [
         f"## {_MARKS[result.tone]} {result.headline}",
         f"{code(title(run.target))} against {code(title(run.reference))}: {total.of_ids} ids pass ({total.share}).",
-        *(f"> {code(note)}" for note in [*script_verdict(run), *caveats(run)][:_ROWS_SHOWN]),
+        *(f"> {code(note)}" for note in [*script_conclusion(run), *caveats(run)][:_ROWS_SHOWN]),
         table(
             ["Suite", "Score", "Ids that pass", "Valid cases that pass", "Invalid cases"],
             ([cell(name), s.share, s.of_ids, s.of_cases, f"{s.cases['invalid']:,}"] for name, s in scores),
@@ -66,7 +66,7 @@ def _findings(findings: Sequence[Finding]) -> Iterable[str]:
     for rank, finding in enumerate(findings[:_FINDINGS_SHOWN], 1):
         place = f" at {code(finding.location)}" if finding.location else ""
         heading = f"**{rank}. {HARM_TITLES[finding.harm].capitalize()}** in {code(finding.id)}{place}"
-        doubt = ", but not alone in a fresh process" * (finding.confirmed is False)
+        doubt = ", but not alone in a fresh process" if finding.confirmed is False else ""
         yield f"{heading}, {counted(finding.cases, 'case')}{doubt}: {code(finding.message)}"
         if finding.examples:
             yield "\n".join(f"- {code(f'{example.kind}: {example.message}')}" for example in finding.examples)

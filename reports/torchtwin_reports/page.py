@@ -1,6 +1,6 @@
 """report.html and bench.html: single files that work offline.
 
-The verdict and the scores are plain HTML. What can run to thousands of rows travels as JSON, and `report.js` draws
+The conclusion and the scores are plain HTML. What can run to thousands of rows travels as JSON, and `report.js` draws
 the part that is asked for.
 """
 
@@ -18,7 +18,7 @@ from markupsafe import Markup
 
 from . import scores, speed
 from .records import FAILURES, HARMS, Benchmark, Result, Run
-from .scores import Outcome
+from .scores import Grade
 from .storage import to_json
 from .templating import asset, render
 from .text import HARM_TITLES, printable, script_or_pointer
@@ -35,19 +35,17 @@ _LEAST_RATIO, _GREATEST_RATIO = 1 / 16, 64
 
 
 def render_page(run: Run, benchmark: Benchmark | None = None) -> str:
-    outcomes = scores.outcomes(run)
+    grades = scores.grades(run)
     script = Markup("\n").join(map(asset, _SCRIPTS))
     findings = scores.ranked(run)
     return render(
         "report.html",
         run=run,
-        verdict=scores.verdict(run),
+        conclusion=scores.conclusion(run),
         total=scores.score(run.results),
         notes=scores.caveats(run),
-        script_verdict=scores.script_verdict(run),
-        suites=[
-            (name, scores.score(results), bar(results, outcomes)) for name, results in scores.by_suite(run).items()
-        ],
+        script_conclusion=scores.script_conclusion(run),
+        suites=[(name, scores.score(results), bar(results, grades)) for name, results in scores.by_suite(run).items()],
         harms=Counter(finding.harm for finding in findings),
         known=sum(finding.excuse is not None for finding in findings),
         about_reference=len(scores.about_reference(run)),
@@ -56,7 +54,7 @@ def render_page(run: Run, benchmark: Benchmark | None = None) -> str:
         has_plots=any(finding.trajectories for finding in findings),
         has_accuracy=any(result.accuracy for result in run.results),
         close_enough=sum(result.close_enough for result in run.results),
-        data=_embedded(_data(run, outcomes)),
+        data=_embedded(_data(run, grades)),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         **_speed(benchmark),
@@ -67,11 +65,11 @@ def render_benchmark_page(benchmark: Benchmark) -> str:
     return render("bench.html", **_speed(benchmark))
 
 
-def bar(results: Iterable[Result], outcomes: Mapping[str, Outcome]) -> list[tuple[Outcome, int]]:
-    """How many ids had each outcome, in the order in which a bar stacks them."""
-    counts = Counter(outcomes[result.id] for result in results)
-    order: tuple[Outcome, ...] = ("pass", *HARMS)
-    return [(outcome, counts[outcome]) for outcome in order if counts[outcome]]
+def bar(results: Iterable[Result], grades: Mapping[str, Grade]) -> list[tuple[Grade, int]]:
+    """How many ids had each grade, in the order in which a bar stacks them."""
+    counts = Counter(grades[result.id] for result in results)
+    order: tuple[Grade, ...] = ("pass", *HARMS)
+    return [(grade, counts[grade]) for grade in order if counts[grade]]
 
 
 def _speed(benchmark: Benchmark | None) -> dict[str, Any]:
@@ -83,7 +81,7 @@ def _position(ratio: float) -> float:
     return round(100 * math.log(clamped / _LEAST_RATIO) / math.log(_GREATEST_RATIO / _LEAST_RATIO), 2)
 
 
-def _data(run: Run, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+def _data(run: Run, grades: Mapping[str, Grade]) -> dict[str, Any]:
     findings = [*scores.ranked(run), *scores.about_reference(run)]
     return {
         "target": run.target.name,
@@ -95,13 +93,13 @@ def _data(run: Run, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
             )
             for f in findings
         ],
-        "map": _heat_map([result for result in run.results if result.suite == "ops"], outcomes),
+        "map": _heat_map([result for result in run.results if result.suite == "ops"], grades),
         "accuracy": [(r.id, r.accuracy.target, r.accuracy.reference) for r in run.results if r.accuracy],
     }
 
 
-def _heat_map(results: Iterable[Result], outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
-    """Rows of [op, cells], the worst first. A cell is [id, outcome, failing cases, valid cases], or null."""
+def _heat_map(results: Iterable[Result], grades: Mapping[str, Grade]) -> dict[str, Any]:
+    """Rows of [op, cells], the worst first. A cell is [id, grade, failing cases, valid cases], or null."""
     order = (*HARMS[:-1], "pass", "reference")
     rows: dict[str, dict[str, list[Result]]] = {}
     for result in results:
@@ -113,12 +111,12 @@ def _heat_map(results: Iterable[Result], outcomes: Mapping[str, Outcome]) -> dic
     columns = [column for column in (*_DTYPES, "errors", "other") if any(column in row for row in rows.values())]
 
     def severity(result: Result) -> int:
-        return order.index(outcomes[result.id])
+        return order.index(grades[result.id])
 
-    def cell(members: list[Result]) -> tuple[str, Outcome, int, int]:
+    def cell(members: list[Result]) -> tuple[str, Grade, int, int]:
         worst, cases = min(members, key=severity), scores.score(members).cases
         failing = sum(cases[status] for status in FAILURES)
-        return worst.id, outcomes[worst.id], failing, failing + cases["pass"]
+        return worst.id, grades[worst.id], failing, failing + cases["pass"]
 
     names = sorted(rows, key=lambda name: (min(severity(r) for members in rows[name].values() for r in members), name))
     cells = [(name, [cell(rows[name][c]) if c in rows[name] else None for c in columns]) for name in names]

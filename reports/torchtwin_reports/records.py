@@ -7,6 +7,8 @@ in `storage`.
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from torchtwin_cases.symptoms import Symptom
+
 Status = Literal["crash", "timeout", "diverge", "unsupported", "invalid", "pass"]
 Harm = Literal["crash", "value", "gradient", "metadata", "missing", "reference"]
 
@@ -120,7 +122,7 @@ class Finding:
     id: str
     status: Status
     harm: Harm
-    symptom: str
+    symptom: Symptom
     message: str
     cases: int = 1
     # The other ids that have it.
@@ -142,7 +144,7 @@ class Finding:
     program: dict[str, Any] | None = None
     # The commonest axes among its cases.
     axes: tuple[str, ...] = ()
-    # The distinct ways in which its cases fail, the gravest first, if there are several.
+    # The distinct ways in which its cases fail, the worst first, if there are several.
     examples: tuple[Example, ...] = ()
 
     @property

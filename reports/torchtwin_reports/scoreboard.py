@@ -9,7 +9,7 @@ from . import scores
 from .markdown import cell, code, fenced, table
 from .page import bar
 from .records import HARMS, Harm, Run
-from .scores import Outcome, Score
+from .scores import Grade, Score
 from .templating import render
 from .text import HARM_TITLES, title
 
@@ -19,7 +19,7 @@ _ALL = "all suites"
 @dataclass(frozen=True)
 class _Column:
     run: Run
-    suites: dict[str, tuple[Score, list[tuple[Outcome, int]]]]
+    suites: dict[str, tuple[Score, list[tuple[Grade, int]]]]
     harms: Counter[Harm]
     notes: list[str]
 
@@ -51,9 +51,9 @@ def render_scoreboard_markdown(runs: Sequence[Run]) -> str:
 
 
 def _column(run: Run) -> _Column:
-    outcomes = scores.outcomes(run)
+    grades = scores.grades(run)
     members = {_ALL: list(run.results), **scores.by_suite(run)}
-    suites = {name: (scores.score(results), bar(results, outcomes)) for name, results in members.items()}
+    suites = {name: (scores.score(results), bar(results, grades)) for name, results in members.items()}
     return _Column(run, suites, Counter(finding.harm for finding in scores.ranked(run)), scores.caveats(run))
 
 

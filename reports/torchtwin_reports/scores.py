@@ -1,4 +1,4 @@
-"""Scores, the ranking of findings and the verdict: what every format says, worked out once."""
+"""Scores, the ranking of findings and the conclusion: what every format says, worked out once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -8,10 +8,10 @@ from typing import Literal
 from .records import FAILURES, HARMS, Finding, Harm, Result, Run, Status
 from .text import counted, percent
 
-Outcome = Harm | Literal["pass"]
+Grade = Harm | Literal["pass"]
 
 _MAIN_DTYPES = ("float32", "int64", "complex64")
-_HARM_OF_STATUS: dict[Status, Outcome] = {
+_HARM_OF_STATUS: dict[Status, Grade] = {
     "crash": "crash",
     "timeout": "crash",
     "diverge": "value",
@@ -43,7 +43,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conclusion:
     tone: Literal["pass", "known", "fail"]
     headline: str
 
@@ -87,31 +87,31 @@ def findings_by_id(run: Run) -> dict[str, list[Finding]]:
     return dict(found)
 
 
-def outcomes(run: Run) -> dict[str, Outcome]:
+def grades(run: Run) -> dict[str, Grade]:
     """Each id's worst harm, or `pass`."""
     found = findings_by_id(run)
 
-    def outcome(result: Result) -> Outcome:
+    def grade(result: Result) -> Grade:
         harms = [finding.harm for finding in found.get(result.id, ())]
         if harms and result.status in FAILURES:
             return min(harms, key=HARMS.index)
         return _HARM_OF_STATUS[result.status]
 
-    return {result.id: outcome(result) for result in run.results}
+    return {result.id: grade(result) for result in run.results}
 
 
-def verdict(run: Run) -> Verdict:
+def conclusion(run: Run) -> Conclusion:
     findings = ranked(run)
     if unexpected := sum(finding.excuse is None for finding in findings):
-        return Verdict("fail", counted(unexpected, "unexpected finding"))
+        return Conclusion("fail", counted(unexpected, "unexpected finding"))
     if failing := sum(result.is_unexpected for result in run.results):
-        return Verdict("fail", counted(failing, "id fails", "ids fail"))
+        return Conclusion("fail", counted(failing, "id fails", "ids fail"))
     if any(result.status in FAILURES for result in run.results):
         known = counted(len(findings), "known finding") if findings else "known failures"
-        return Verdict("known", f"Nothing unexpected, {known}")
+        return Conclusion("known", f"Nothing unexpected, {known}")
     if not any(result.status == "pass" for result in run.results):
-        return Verdict("known", "No valid case ran")
-    return Verdict("known", "No divergence so far") if run.partial else Verdict("pass", "No divergence")
+        return Conclusion("known", "No valid case ran")
+    return Conclusion("known", "No divergence so far") if run.partial else Conclusion("pass", "No divergence")
 
 
 def caveats(run: Run) -> list[str]:
@@ -149,7 +149,7 @@ def op_coverage(run: Run) -> str:
     )
 
 
-def script_verdict(run: Run) -> list[str]:
+def script_conclusion(run: Run) -> list[str]:
     """Whether the user's script would run on the target, what it lacks, and where it first goes wrong."""
     if run.script is None:
         return []

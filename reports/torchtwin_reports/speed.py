@@ -26,7 +26,7 @@ class Row:
         return statistics.median(self.ratios)
 
     @property
-    def outcome(self) -> str:
+    def grade(self) -> str:
         return times(self.ratio) if self.ratios else self.timing.status
 
     @property

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from .changes import Change, Changes
 from .records import Benchmark, Run, Status
-from .scores import caveats, op_coverage, ranked, score, script_verdict, suite_scores, verdict
+from .scores import caveats, conclusion, op_coverage, ranked, score, script_conclusion, suite_scores
 from .speed import groups
 from .text import HARM_TITLES, counted, one_line, title
 
@@ -18,7 +18,7 @@ _COLUMNS: tuple[Status, ...] = ("pass", "diverge", "unsupported", "crash", "time
 
 
 def print_summary(run: Run, console: Console, findings_shown: int = 10, details: Sequence[str] = ()) -> None:
-    """The scores, the worst unexpected findings or else `details` of them, and the verdict."""
+    """The scores, the worst unexpected findings or else `details` of them, and the conclusion."""
     console.width = max(console.width, 110)  # rather let a narrow terminal wrap the table than squeeze its names
     scores = {**suite_scores(run), "all": score(run.results)}
     statuses = [status for status in _COLUMNS if scores["all"].cases[status]]
@@ -33,9 +33,9 @@ def print_summary(run: Run, console: Console, findings_shown: int = 10, details:
         console.print(Text(line, "" if line.startswith(" ") else "red"), soft_wrap=True)
     if 0 < findings_shown < len(findings):
         _say(console, (f"and {len(findings) - findings_shown:,} more", "dim"))
-    for note in (*caveats(run), *script_verdict(run)):
+    for note in (*caveats(run), *script_conclusion(run)):
         console.print(Text(one_line(note, 2000), "yellow"), soft_wrap=True)
-    result = verdict(run)
+    result = conclusion(run)
     _say(console, (result.headline, _TONES[result.tone]), (f"({title(run.target)} against {title(run.reference)})", ""))
 
 
@@ -61,7 +61,7 @@ def print_benchmark(benchmark: Benchmark, console: Console) -> None:
     names = [benchmark.target.name, benchmark.reference.name]
     for group in classes:
         _say(console, (f"{group.goal.title}, {counted(group.threads, 'thread')}", "bold"))
-        rows = ([r.name, *r.amounts, r.outcome, r.spread, r.rates or r.timing.message] for r in group.rows)
+        rows = ([r.name, *r.amounts, r.grade, r.spread, r.rates or r.timing.message] for r in group.rows)
         console.print(_table(["workload", *names, "ratio", "spread", ""], rows, last_left=True))
     words = {True: "met", False: "missed", None: ""}
     totals = (

@@ -3,10 +3,8 @@ import math
 import numpy as np
 import pytest
 import torch as pytorch
-from hypothesis import strategies as st
 
 from torchtwin_cases import Adapter, Builder, Case, Data, Recipe, Rule, codec, host, probe, run, same, torch
-from torchtwin_cases.draws import examples
 from torchtwin_cases.layouts import LAYOUTS, relaid
 from torchtwin_cases.tensors import DTYPES, rounded
 
@@ -82,10 +80,3 @@ def test_a_case_survives_json():
 def test_a_later_version_is_refused():
     with pytest.raises(codec.FormatError, match="later torchtwin"):
         codec.loads("case", '{"format": "torchtwin-case", "version": 99}')
-
-
-def test_examples_follow_from_the_generator():
-    strategy = st.lists(st.integers(0, 10**6), min_size=3, max_size=9)
-    first, again, other = (examples(strategy, np.random.default_rng(seed), 20) for seed in (1, 1, 2))
-    assert len(first) == 20
-    assert first == again != other

@@ -1,8 +1,9 @@
 import torch as reference
 
-from torchtwin_cases import Adapter, Builder, Data, Verdict, host, run
+from torchtwin_cases import Adapter, Builder, Data, host, run
 from torchtwin_cases.program import Survey
-from torchtwin_cases.survey import focused
+from torchtwin_harness.findings.focus import focused
+from torchtwin_harness.judging.verdict import Verdict
 
 
 def assigned_then_accumulated():

@@ -17,12 +17,14 @@ import torchtwin as torch
 import torchtwin_reports as reports
 from torchtwin.vision.datasets import MNIST
 from torchtwin_cases import Data, TensorValue
+from torchtwin_cases.printing import Printer
 from torchtwin_cases.program import walk
-from torchtwin_cases.source import Printer
-from torchtwin_harness import corpus, expectations, recordings, wire
 from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.findings import expectations
 from torchtwin_harness.settings import Settings
-from torchtwin_harness.targets import TargetSpec
+from torchtwin_harness.sources import corpus, exports
+from torchtwin_harness.workers import wire
+from torchtwin_harness.workers.targets import TargetSpec
 from torchtwin_reports.terminal import print_changes, print_summary
 
 SMALL = 10_000  # elements; a file may rightly describe a tensor that is too large to read out
@@ -101,7 +103,7 @@ def read_export(data):
     index, recording = whole_export()
     written("index.json", index if data.startswith(recording[:2]) else data)
     written("add.gz", data if data.startswith(recording[:2]) else recording)
-    source = recordings.RecordedSource(Settings(TargetSpec("torchtwin"), recorded="."))
+    source = exports.ExportSource(Settings(TargetSpec("torchtwin"), export="."))
     for id in source.selected():
         with source.open(id) as cases:
             for case in cases:

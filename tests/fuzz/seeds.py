@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torchtwin as torch
 from torchtwin_cases import Adapter, Builder, Case, Data, Recipe, Rule, codec, host, probe, run
 from torchtwin_cases import torch as library
-from torchtwin_harness import corpus
+from torchtwin_harness.sources import corpus
 from torchtwin_reports import records, storage
 
 
@@ -49,7 +49,7 @@ class Pair(NamedTuple):
 def torchscript():
     import torch
 
-    from torchtwin_oracle.files.export import archive
+    from torchtwin_oracle.saved_files import archive
 
     class Attributes(torch.nn.Module):
         pair: Pair

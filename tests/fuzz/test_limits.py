@@ -16,10 +16,11 @@ import pytest
 
 import torchtwin as torch
 from torchtwin.vision.datasets import MNIST
-from torchtwin_harness import corpus, expectations, recordings
 from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.findings import expectations
 from torchtwin_harness.settings import Settings
-from torchtwin_harness.targets import TargetSpec
+from torchtwin_harness.sources import corpus, exports
+from torchtwin_harness.workers.targets import TargetSpec
 from torchtwin_reports import ReportError, load_run
 
 pytestmark = [
@@ -180,7 +181,7 @@ def test_an_export(tmp_path):
     index |= {"files": {"$": "dict", "value": [["a/b/c", "a.gz"]]}, "not_run": nothing, "names": nothing}
     (tmp_path / "index.json").write_text(json.dumps(index))
     (tmp_path / "a.gz").write_bytes(gzip.compress(bytes(2**20)) * 4000)
-    source = recordings.RecordedSource(Settings(TargetSpec("torchtwin"), recorded=str(tmp_path)))
+    source = exports.ExportSource(Settings(TargetSpec("torchtwin"), export=str(tmp_path)))
     assert_refused(lambda: source.open("a/b/c").__enter__(), CannotRun, "expands")
 
 

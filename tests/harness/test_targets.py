@@ -7,8 +7,8 @@ import pytest
 from torchtwin_cases import Builder, Data, torch
 from torchtwin_harness.cli import main
 from torchtwin_harness.errors import CannotRun
-from torchtwin_harness.targets import TargetSpec
-from torchtwin_harness.worker import Worker
+from torchtwin_harness.workers.targets import TargetSpec
+from torchtwin_harness.workers.worker import Worker
 from torchtwin_reports import load_run
 
 ADAPTER = """

@@ -3,8 +3,8 @@ import shutil
 import subprocess
 import sys
 
-from torchtwin_harness.expectations import bundled
-from torchtwin_harness.worker import python_command
+from torchtwin_harness.findings.expectations import bundled
+from torchtwin_harness.workers.worker import python_command
 from torchtwin_reports import load_run
 
 SCRIPT = """\

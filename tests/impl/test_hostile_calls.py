@@ -20,7 +20,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 import torchtwin as torch
 from torchtwin._ops.signatures import KINDS
 
-DTYPES = [str(dtype) for dtype in torch._dtypes.ALL] + ["torch.float32", "torch.int64"] * 12
+DTYPES = [str(dtype) for dtype in torch._core.dtypes.ALL] + ["torch.float32", "torch.int64"] * 12
 SIZES = [3, 2, 1, 0, 2, 3, 3, 5]
 RANKS = [2, 1, 0, 1, 2, 3, 4, 5]
 SMALL = ["0", "1", "1", "2", "2", "3", "-1", "-2", "4", "7"]
@@ -100,7 +100,7 @@ class Call:
             "bool": [lambda: rng.choice(["True", "False"])],
             "str": [lambda: repr(rng.choice(WORDS.split()))],
             "DType": [lambda: rng.choice(DTYPES)],
-            "memory_format": [lambda: str(rng.choice(torch._layouts.MEMORY_FORMATS))],
+            "memory_format": [lambda: str(rng.choice(torch._core.layouts.MEMORY_FORMATS))],
             "Ints": [self.integer, lambda: self.several(self.integer)],
             "Floats": [lambda: self.several(self.real)],
             "Tensors": [lambda: self.several(self.tensor)],

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 import torchtwin
-from torchtwin._module_names import to_pytorch
+from torchtwin._names.module_names import to_pytorch
 
 ADDITIONS = {
     "torchtwin": {"audio", "install", "memory", "vision"},

@@ -86,7 +86,7 @@ def hostile_run(run):
         Result(HOSTILE, {"pass": 1}),
     )
     finding = Finding(
-        results[-2].id, "crash", "crash", HOSTILE, HOSTILE, cases=9, script=HOSTILE, location=HOSTILE,
+        results[-2].id, "crash", "crash", "crash", HOSTILE, cases=9, script=HOSTILE, location=HOSTILE,
         comparisons=(compare_arrays(HOSTILE, ["a"], [HOSTILE], [True]),),
         trajectories=(Trajectory(HOSTILE, (1.0, 2.0), (1.0, math.nan)),),
     )  # fmt: skip

@@ -27,14 +27,14 @@ def test_findings_rank_by_harm_with_known_ones_last(run):
 
 
 def test_the_verdict_tells_unexpected_from_known_from_clean(run):
-    assert scores.verdict(run) == scores.Verdict("fail", "5 unexpected findings")
+    assert scores.conclusion(run) == scores.Conclusion("fail", "5 unexpected findings")
     known = replace(run, results=run.results[8:9], findings=run.findings[1:2])
-    assert scores.verdict(known) == scores.Verdict("known", "Nothing unexpected, 1 known finding")
+    assert scores.conclusion(known) == scores.Conclusion("known", "Nothing unexpected, 1 known finding")
     clean = replace(run, results=run.results[:2], findings=())
-    assert scores.verdict(clean).tone == "pass"
-    assert scores.verdict(replace(clean, partial=True)).tone == "known"
-    assert scores.verdict(replace(clean, results=())).headline == "No valid case ran"
-    assert scores.verdict(replace(run, findings=())).tone == "fail"
+    assert scores.conclusion(clean).tone == "pass"
+    assert scores.conclusion(replace(clean, partial=True)).tone == "known"
+    assert scores.conclusion(replace(clean, results=())).headline == "No valid case ran"
+    assert scores.conclusion(replace(run, findings=())).tone == "fail"
 
 
 def test_a_sampled_run_says_how_much_ran(run):
@@ -45,9 +45,9 @@ def test_a_sampled_run_says_how_much_ran(run):
 
 def test_a_script_is_not_vouched_for_past_what_was_checked(run):
     clean = replace(run, results=run.results[:2], findings=(), script=ScriptCheck("a.py", 9, 2))
-    assert "every call that was checked agrees" in scores.script_verdict(clean)[0]
-    assert "as far as it was checked" in scores.script_verdict(replace(clean, sampled=True))[0]
-    assert "would not run" in scores.script_verdict(replace(clean, script=ScriptCheck("a.py", 9, 2, ("lu",))))[0]
+    assert "every call that was checked agrees" in scores.script_conclusion(clean)[0]
+    assert "as far as it was checked" in scores.script_conclusion(replace(clean, sampled=True))[0]
+    assert "would not run" in scores.script_conclusion(replace(clean, script=ScriptCheck("a.py", 9, 2, ("lu",))))[0]
 
 
 def test_an_excerpt_holds_the_differences_and_their_neighbours():
@@ -85,7 +85,7 @@ def test_runs_that_overlap_or_differ_do_not_merge(run):
 def test_a_class_is_judged_by_its_geometric_mean_and_misses_if_a_workload_is_missing(benchmark_run):
     small, dense = speed.groups(benchmark_run)
     assert (small.mean, small.worst, small.met, small.rows[0].spread) == ("4×", "2×", True, "4–9")
-    assert (dense.mean, dense.met, dense.rows[1].outcome) == ("0.5×", False, "missing")
+    assert (dense.mean, dense.met, dense.rows[1].grade) == ("0.5×", False, "missing")
     assert dense.rows[0].rates == "100 GFLOPS, 50% of peak, 1.5× NumPy"
 
 

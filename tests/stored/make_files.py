@@ -104,6 +104,8 @@ def write(folder):
         axes = "out|nan|mixed_dtypes|bad_shape"
         run("export", "export", "-k", "^ops/(neg/float32|dot/(float32|errors))$", "--axis", axes)
         run("bench", "-k", "^small/add", "--rounds", "1", "--out", "bench")
+        for script in Path(scratch, "report/findings").glob("*.py"):  # the report holds each too
+            script.unlink()
         for name in ("known.toml", "export", "report/report.json", "report/findings", "bench/bench.json"):
             subprocess.run(["cp", "-r", Path(scratch, name), folder], check=True)
 

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from ..builder import Builder, host, probe, torch
-from ..companions import is_installed
 from ..program import Rule
+from ..runtime.companions import is_installed
 from ..suite import Case, Context
 from ..tensors import Data
 from .domains import audio, distributions, vision
 from .domains.uses import Draw, Use
-from .optimizer_table import KINDS
+from .optimizers.table import KINDS
 
 #: Adds its set-up to the builder, and returns what adds the repeated step.
 Subject = Callable[[Builder], Callable[[], None]]

@@ -1,6 +1,6 @@
-"""`programs/THEME/DTYPE`: Hypothesis composes ops, views and writes in place, and then backward runs.
+"""`programs/THEME/DTYPE`: drawn sequences of ops, views and writes in place, followed by a backward pass.
 
-Hypothesis draws which moves to make. Each move finds operands that fit by their shapes, which a NumPy array follows.
+Each move finds operands that fit by their shapes, which a NumPy array follows.
 """
 
 from __future__ import annotations
@@ -195,13 +195,10 @@ def ids(context: Context) -> list[str]:
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
-    from hypothesis import strategies
-
-    from ..draws import examples
-
     _, theme, dtype = id.split("/")
-    plans = strategies.lists(strategies.sampled_from(_THEMES[theme].split()), min_size=3, max_size=14)
-    for number, plan in enumerate(examples(plans, context.rng(id), context.by_depth(20, 120, 1000))):
+    plans = context.rng(id)
+    for number in range(context.by_depth(20, 120, 1000)):
+        plan = plans.choice(_THEMES[theme].split(), plans.integers(3, 15))
         w = _Writer(context.rng(id, number), dtype)
         for move in plan:
             if value := w.take(operator.attrgetter("shape")):

@@ -10,7 +10,7 @@ import numpy as np
 from ..builder import Builder, Sym, host, torch
 from ..program import Rule
 from ..suite import Case, Context
-from .optimizer_table import pick
+from .optimizers.table import pick
 
 _EPOCHS = 30
 _RULE = Rule("elementwise", "state", bound=1e-12)

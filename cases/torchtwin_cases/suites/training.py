@@ -63,7 +63,7 @@ def ids(context: Context) -> list[str]:
     return [f"training/{model}/{dtype}" for model in _MODELS for dtype in ("float32", "float64")]
 
 
-def _examples(rng: np.random.Generator, prototypes: np.ndarray, count: int, dtype: str) -> tuple[Data, Data]:
+def _labelled_inputs(rng: np.random.Generator, prototypes: np.ndarray, count: int, dtype: str) -> tuple[Data, Data]:
     """Noisy copies of each class's prototype, and their classes."""
     classes = rng.integers(_CLASSES, size=count)
     return Data.of(prototypes[classes] + rng.normal(size=(count, _SIDE, _SIDE)), dtype), Data.of(classes, "int64")
@@ -77,8 +77,8 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     b.do(torch.manual_seed(int(rng.integers(2**31))))
     model, logits, make_optimizer = _MODELS[name](b)
     optimizer, losses, data = b.let("optimizer", make_optimizer), b.let("losses", []), torch.utils.data
-    examples = data.TensorDataset(*_examples(rng, prototypes, _BATCH * _BATCHES, dtype))
-    loader = b.let("loader", data.DataLoader(examples, batch_size=_BATCH, shuffle=True))
+    dataset = data.TensorDataset(*_labelled_inputs(rng, prototypes, _BATCH * _BATCHES, dtype))
+    loader = b.let("loader", data.DataLoader(dataset, batch_size=_BATCH, shuffle=True))
     with b.loop("epoch", _EPOCHS), b.loop("batch", loader) as batch:
         b.do(optimizer.zero_grad())
         loss = b.let("loss", nn.functional.cross_entropy(logits(batch[0]), batch[1]))
@@ -88,7 +88,7 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         b.do(losses.append(loss.detach()))
     exact = dtype == "float64"
     b.observe("losses", torch.stack(losses if exact else losses[:10]), Rule("exact", bound=1e-9 if exact else 1e-3))
-    inputs, classes = _examples(rng, prototypes, _HELD_OUT, dtype)
+    inputs, classes = _labelled_inputs(rng, prototypes, _HELD_OUT, dtype)
     held_out = b.let("held_out", inputs)
     b.do(model.eval())
     with b.within(torch.no_grad()):

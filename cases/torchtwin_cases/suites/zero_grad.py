@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..suite import Case, Context
+from .files import archives
 from .sequences import Theme, sequences
 from .sequences import gradients as g
 from .sequences import owners as o
 from .sequences import passes as p
 from .sequences import tensors as t
+
+_SCRIPTED = "zero_grad/ScriptModule/"
 
 # How the gradients that get cleared come about.
 _SOURCES = {
@@ -56,8 +59,10 @@ THEMES = {
 
 
 def ids(context: Context) -> Iterable[str]:
-    return [f"zero_grad/{name}" for name in THEMES]
+    return [f"zero_grad/{name}" for name in THEMES] + [_SCRIPTED + variant for variant in archives.TRAINABLE]
 
 
 def cases(id: str, context: Context) -> Iterable[Case]:
+    if id.startswith(_SCRIPTED):
+        return archives.clears(id.removeprefix(_SCRIPTED), context.rng(id), context)
     return sequences(THEMES[id.removeprefix("zero_grad/")], context.rng(id), context.by_depth(4, 25, 250))

@@ -9,10 +9,10 @@ import torch
 
 from torchtwin_cases import Adapter, Program, Unsupported
 from torchtwin_cases.observations import Outcome
+from torchtwin_cases.outlines import outline
+from torchtwin_cases.printing import Printer
 from torchtwin_cases.program import Attr, Call, Function, Let, Var, rewrite
-from torchtwin_cases.source import Printer
 
-from ..families import form
 from . import compiling
 
 _BOTH_WAYS = """\
@@ -35,7 +35,7 @@ class Inductor(Adapter):
         super().__init__(torch, device)
         torch._inductor.config.compile_threads = 1  # a pool of compilers would outlive the cases
         self._mode = compiling.compile_everything()
-        self._form = ""
+        self._outline = ""
         # The first graph of a process takes seconds more. Here it is compiled once for all the forks.
         compiling.compiled(torch.neg)(torch.ones(2))
 
@@ -65,10 +65,10 @@ class Inductor(Adapter):
         )
 
     def run(self, program: Program, interpret: Callable[[Program], Outcome]) -> Outcome:
-        # What a case of another form compiled would decide which shapes are dynamic. A family shares its graphs.
-        if (own := form(program)) != self._form or self._mode.optimizing:
+        # What a case of another outline compiled would decide which shapes are dynamic.
+        if (own := outline(program)) != self._outline or self._mode.optimizing:
             torch.compiler.reset()
-        self._form, self._mode.optimizing = own, False
+        self._outline, self._mode.optimizing = own, False
         return super().run(program, interpret)
 
     def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -54,7 +54,7 @@ class Side:
                 process.kill()
 
     def ask(self, request: str, *arguments: Any) -> Any:
-        """Call a method of the worker's `Bench`."""
+        """Call a method of the worker's `Stopwatch`."""
         self.open()
         process = self._process
         assert process and process.stdin and process.stdout

@@ -5,10 +5,10 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from torchtwin_oracle.ops import traits
-from torchtwin_oracle.ops.suite import entries
+from torchtwin_cases.suites.ops import traits
+from torchtwin_cases.suites.ops.suite import entries
 
-from ..reference import Reference
+from ..reference.answers import Reference
 from .workload import Workload, made
 
 # Below this an op could not be grown, and its time would be the call's alone.
@@ -20,10 +20,10 @@ def workloads(is_selected: Callable[[str], Any]) -> list[Workload]:
     """The first time, this takes some minutes to find inputs of the right size. They are cached."""
     found = []
     with closing(Reference(None, 10, "sweep")) as reference:
-        for name, entry in sorted(entries(reference.exported).items()):
+        for name, entry in sorted(entries(reference.oracle).items()):
             if not is_selected(f"sweep/{name}"):
                 continue
-            source, tensors, elements = reference.exported("torchtwin_oracle.ops.sweep:enlarged", name)
+            source, tensors, elements = reference.oracle("torchtwin_oracle.sweep:enlarged", name)
             if not source:
                 continue
             # Several results are right for these, so it is left to `torchtwin check` to judge them.

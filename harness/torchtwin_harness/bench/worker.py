@@ -21,7 +21,7 @@ from .workload import Workload
 from .workloads import WORKLOADS
 
 
-class Bench:
+class Stopwatch:
     """Its methods are the requests."""
 
     def load(self, name: str, threads: int) -> str:
@@ -78,12 +78,12 @@ def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     warnings.simplefilter("ignore")
-    bench = Bench()
+    stopwatch = Stopwatch()
     with suppress(EOFError):
         while True:
             request, *arguments = pickle.load(sys.stdin.buffer)
             try:
-                reply = "ok", getattr(bench, request)(*arguments)
+                reply = "ok", getattr(stopwatch, request)(*arguments)
             except Exception as error:
                 lacking = isinstance(error, AttributeError | ImportError | NotImplementedError | Unsupported)
                 reply = "missing" if lacking else "failed", f"{type(error).__name__}: {error}"

@@ -15,13 +15,15 @@ from pathlib import Path
 
 from torchtwin_reports import Library, Run
 
-from .. import expectations, tally, user_script
-from ..checker import Checked, Checker
 from ..errors import CannotRun
-from ..findings import publish, unexpected
+from ..findings import expectations
+from ..findings.output import publish, unexpected
 from ..machine import describe_cpu, usable_cores
-from ..progress import progress_bar
-from ..scheduling import run_ids
+from ..run import tally
+from ..run.checker import Checked, Checker
+from ..run.progress import progress_bar
+from ..run.scheduling import run_ids
+from ..sources import user_script
 from . import options
 
 _IDS_PER_JOB = 150  # fewer do not pay for a worker's start
@@ -32,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_target(parser)
     options.add_reference(parser)
     add = parser.add_argument_group("running").add_argument
-    add("--from", dest="recorded", metavar="DIR", help="run what `torchtwin export` wrote; PyTorch is not needed")
+    add("--from", dest="export", metavar="DIR", help="run what `torchtwin export` wrote; PyTorch is not needed")
     add("--script", metavar="FILE", help="check the calls that this PyTorch script makes; its arguments follow --")
     add("script_arguments", nargs="*", metavar="ARGS", help=argparse.SUPPRESS)
     add("-j", dest="jobs", type=options.count, metavar="N", help="processes (default: up to one a core)")
@@ -54,11 +56,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise CannotRun("--update-expectations needs a file to write; name it with --expectations")
     if arguments.jobs and arguments.tx:
         raise CannotRun("-j and --tx both say where to run; for local workers beside others, add --tx popen")
-    if arguments.recorded and (arguments.seed is not None or arguments.depth or arguments.corpus):
+    if arguments.export and (arguments.seed is not None or arguments.depth or arguments.corpus):
         raise CannotRun("an export has its seed, depth and corpus already; give those flags to `torchtwin export`")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    recording = user_script.recorded(settings, arguments.script, arguments.script_arguments)
-    with recording as settings, closing(Checker(settings)) as checker:
+    tracing = user_script.traced(settings, arguments.script, arguments.script_arguments)
+    with tracing as settings, closing(Checker(settings)) as checker:
         if arguments.list:
             print(*checker.source.selected(), sep="\n")
             return 0

@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 from ..errors import CannotRun
-from ..progress import progress_bar
-from ..recordings import record
-from ..sources import Source
+from ..run.progress import progress_bar
+from ..sources.exports import record
+from ..sources.suites import SuiteSource
 from . import options
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with closing(Source(options.settings(arguments))) as source, progress_bar(len(source.selected())) as advance:
+    with closing(SuiteSource(options.settings(arguments))) as source, progress_bar(len(source.selected())) as advance:
         try:
             count = record(source, arguments.folder, advance)
         except OSError as error:

@@ -12,12 +12,12 @@ from torchtwin_cases.suite import Case
 from torchtwin_reports import Finding
 from torchtwin_reports.text import one_line, percent
 
-from ..checker import Checker
 from ..errors import CannotRun
+from ..judging.trials import Sides
 from ..planted import Fault, catalogue, runs
-from ..sources import Source
-from ..trials import Bench
-from ..worker import Worker
+from ..run.checker import Checker
+from ..sources.suites import SuiteSource
+from ..workers.worker import Worker
 from . import options
 
 _GOAL = 0.98
@@ -80,7 +80,7 @@ def hunt(fault: Fault, checker: Checker, together: Worker | None = None) -> Find
     return None
 
 
-def _failing(id: str, source: Source, target: Worker) -> list[Case]:
+def _failing(id: str, source: SuiteSource, target: Worker) -> list[Case]:
     with source.open(id) as cases:
-        trials = Bench(source.answers, target).run(cases)
+        trials = Sides(source.answers, target).run(cases)
     return [trial.case for trial in trials if trial.verdict.status not in ("pass", "discarded")]

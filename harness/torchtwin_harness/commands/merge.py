@@ -7,7 +7,7 @@ import argparse
 from torchtwin_reports import ReportError, load_run, merge_runs
 
 from ..errors import CannotRun
-from ..findings import publish, unexpected
+from ..findings.output import publish, unexpected
 from . import options
 
 

@@ -13,9 +13,9 @@ from typing import TypeVar
 
 from torchtwin_cases.suite import DEPTHS
 
-from ..expectations import bundled
+from ..findings.expectations import bundled
 from ..settings import Settings
-from ..targets import TargetSpec
+from ..workers.targets import TargetSpec
 
 _Number = TypeVar("_Number", int, float)
 
@@ -104,8 +104,8 @@ def settings(arguments: argparse.Namespace) -> Settings:
     name = os.path.abspath(name) if name.endswith(".py") and "target_command" not in given else name
     target = TargetSpec(name, given.get("target_python"), given.get("device"), given.get("target_command"))
     given["corpus"] = tuple(map(os.path.abspath, given.get("corpus", ())))
-    if "recorded" in given:
-        given["recorded"] = os.path.abspath(given["recorded"])
+    if "export" in given:
+        given["export"] = os.path.abspath(given["export"])
     expectations = given.pop("expectations", None) or bundled(name)
     if expectations and not given.get("no_expectations") and (Path(expectations).exists() or not given.get("update")):
         given["expectations"] = os.path.abspath(expectations)

@@ -9,10 +9,10 @@ from pathlib import Path
 from torchtwin_cases.suite import DEPTHS
 from torchtwin_reports.text import one_line, printable
 
-from ..checker import Checker
-from ..corpus import read_case
 from ..errors import CannotRun
-from ..scripts import script
+from ..findings.scripts import script
+from ..run.checker import Checker
+from ..sources.corpus import read_case
 from . import options
 
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     with closing(Checker(options.settings(arguments))) as checker:
         if path.suffix in (".json", ".py") or path.is_file():
             id, case = read_case(path.with_suffix(".json") if path.suffix == ".py" else path)
-            [trial] = checker.bench.run([case])
+            [trial] = checker.sides.run([case])
             status, verdict = trial.verdict.status, trial.verdict
             binding = checker.target.info["script_import"]
             scripts = [script(id, case, verdict, trial.expected, binding)] if verdict.symptom else []

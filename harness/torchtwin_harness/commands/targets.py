@@ -6,8 +6,8 @@ from importlib.metadata import entry_points
 from torchtwin_reports.text import one_line
 
 from ..errors import CannotRun
-from ..targets import ADAPTERS, ENTRY_POINTS, TargetSpec
-from ..worker import Worker
+from ..workers.targets import ADAPTERS, ENTRY_POINTS, TargetSpec
+from ..workers.worker import Worker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

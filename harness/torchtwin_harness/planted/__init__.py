@@ -12,17 +12,19 @@ from typing import Any
 
 from .fault import FAULTS, Fault
 
-#: The modules of the catalogue.
+#: The modules of the catalogue, by what their faults break.
 _PARTS = (
-    "values",
-    "forms",
+    "special_values",
+    "precision",
+    "sizes",
+    "layouts",
+    "formulas",
+    "metadata",
+    "refusals",
     "gradients",
+    "grad_state",
     "streams",
     "layers",
-    "corners",
-    "rarities",
-    "pairings",
-    "grad_state",
     "optimizers",
     "files",
 )

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from torchtwin_cases.symptoms import Symptom
+
 Planter = Callable[[Any], None]
 
 
@@ -13,14 +15,14 @@ Planter = Callable[[Any], None]
 class Fault:
     name: str
     where: str  # matches the SUITE/NAME, or the whole id, under which it has to be found
-    symptoms: tuple[str, ...]  # it counts as found only with one of these
+    symptoms: tuple[Symptom, ...]  # it counts as found only with one of these
     plant: Planter  # patches the `torch` that it is given
 
 
 FAULTS: dict[str, Fault] = {}
 
 
-def fault(where: str, *symptoms: str) -> Callable[[Planter], Planter]:
+def fault(where: str, *symptoms: Symptom) -> Callable[[Planter], Planter]:
     """Add a function to the catalogue under its own name. The symptom is `value` unless others are given."""
 
     def add(plant: Planter) -> Planter:
@@ -81,3 +83,13 @@ def always(*args: Any, **kwargs: Any) -> bool:
 def as_if_contiguous(tensor: Any) -> Any:
     """What a kernel reads that ignores strides."""
     return tensor.as_strided(tensor.shape, tensor.new_empty(tensor.shape).stride())
+
+
+def copied(tensor: Any) -> Any:
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
+def last_spoilt(y: Any, *_: Any, **__: Any) -> Any:
+    y = y.detach().clone() + (y - y.detach()) if y.requires_grad else y.clone()
+    y[(-1,) * y.dim()] += 1
+    return y

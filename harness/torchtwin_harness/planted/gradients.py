@@ -100,3 +100,92 @@ def a_write_through_a_view_is_not_in_the_graph(torch: Any) -> None:
             return real(x, factor)
 
     instead(torch.Tensor, "mul_", lambda x, factor: x._is_view() and x._base.grad_fn is not None, wrong)
+
+
+@fault("ops/nn.functional.conv2d", "gradient")
+def conv2d_backward_forgets_dilation_under_a_stride(torch: Any) -> None:
+    def both(x: Any, w: Any, b: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, **k: Any) -> bool:
+        return stride not in (1, (1, 1)) and dilation not in (1, (1, 1))
+
+    spoil_gradient(torch.nn.functional, "conv2d", both, lambda g, *_, **k: g * 2)
+
+
+@fault("ops/nn.functional.gelu", "gradient")
+def gelu_backward_is_wrong_on_many_threads(torch: Any) -> None:
+    spoil_gradient(torch.nn.functional, "gelu", lambda x, **k: x.numel() > 32768, lambda g, *_, **k: g * 1.01)
+
+
+@fault("ops/nn.functional.softplus", "gradient")
+def softplus_backward_overflows(torch: Any) -> None:
+    spoil_gradient(
+        torch.nn.functional,
+        "softplus",
+        lambda x, **k: x.dtype == torch.float32,
+        lambda g, x, **k: g.masked_fill(x > 89, math.nan),
+    )
+
+
+@fault("ops/sqrt", "gradient")
+def sqrt_backward_is_zero_at_zero(torch: Any) -> None:
+    instead(
+        torch,
+        "sqrt",
+        lambda x: x.requires_grad and x.is_floating_point(),
+        lambda real, x: real(x.where(x != 0, x.detach())),
+    )
+
+
+@fault("ops/nn.functional.layer_norm", "gradient")
+def layer_norm_backward_is_wrong_in_bfloat16_when_wide(torch: Any) -> None:
+    spoil_gradient(
+        torch.nn.functional,
+        "layer_norm",
+        lambda x, shape, *_, **k: x.dtype == torch.bfloat16 and math.prod(shape) > 64,
+        lambda g, *_, **k: g * 2,
+    )
+
+
+@fault("ops/nn.functional.elu", "gradient")
+def elu_in_place_backward_forgets_alpha(torch: Any) -> None:
+    spoil_gradient(
+        torch.nn.functional,
+        "elu",
+        lambda x, alpha, inplace: inplace and alpha != 1,
+        lambda g, x, alpha, inplace: g.where(x > 0, g / alpha),
+    )
+
+
+@fault("ops/lerp", "gradient")
+def lerp_backward_is_wrong_in_float16_under_a_broadcast(torch: Any) -> None:
+    spoil_gradient(
+        torch, "lerp", lambda a, b, w: a.dtype == torch.float16 and a.shape != b.shape, lambda g, *_: g * 1.1
+    )
+
+
+@fault("ops/prod", "gradient")
+def prod_backward_divides_by_a_zero_in_float64(torch: Any) -> None:
+    spoil_gradient(
+        torch, "prod", lambda x, *_, **k: x.dtype == torch.float64 and (x == 0).any(), lambda g, *_, **k: g * math.nan
+    )
+
+
+@fault("ops/nn.functional.max_pool2d", "gradient")
+def max_pool_backward_is_wrong_for_channels_last(torch: Any) -> None:
+    def pooled(real: Any, x: Any, *args: Any, **k: Any) -> Any:
+        x = x.view_as(x)
+        x.register_hook(lambda gradient: gradient.flip(1))
+        return real(x, *args, **k)
+
+    instead(
+        torch.nn.functional,
+        "max_pool2d",
+        lambda x, *_, **k: x.requires_grad and x.dim() == 4 and x.size(1) > 1 and x.stride(1) == 1,
+        pooled,
+    )
+
+
+@fault("ops/nn.functional.embedding", "gradient")
+def embedding_backward_is_wrong_for_many_indices(torch: Any) -> None:
+    spoil_gradient(
+        torch.nn.functional, "embedding", lambda indices, *_, **k: indices.numel() > 3072, lambda g, *_, **k: g / 2
+    )

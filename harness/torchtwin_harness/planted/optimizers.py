@@ -6,9 +6,11 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from torchtwin_cases.symptoms import Symptom
+
 from .fault import always, fault, instead, spoil
 
-_ASTRAY = ("value", "state")
+_ASTRAY: tuple[Symptom, ...] = ("value", "state")
 
 
 def _around_step(optimizer: Any, when: Callable[..., Any], wrong: Callable[..., Any]) -> None:

@@ -38,3 +38,8 @@ def uniform_fills_a_transposed_tensor_in_logical_order(torch: Any) -> None:
 @fault("random/manual_seed", "value", "generator")
 def manual_seed_does_not_restart_the_same_seed(torch: Any) -> None:
     instead(torch, "manual_seed", lambda seed: seed == torch.initial_seed(), lambda *_: torch.default_generator)
+
+
+@fault("distributions/Categorical", "value", "generator")
+def categorical_draws_one_number_too_many(torch: Any) -> None:
+    spoil(torch.distributions.Categorical, "sample", lambda *_: True, lambda y, *_: (torch.rand(1), y)[1])

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "autograd/in_use.h"
+#include "autograd/required_ops.h"
 #include "core/map.h"
-#include "ops/basic.h"
 
 namespace tt {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "autograd/accumulate.h"
 #include "autograd/in_use.h"
+#include "autograd/required_ops.h"
 #include "autograd/saved.h"
 #include "autograd/views.h"
-#include "ops/basic.h"
 
 namespace tt {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "python/convert.h"
+#include "core/convert.h"
 
 namespace tt {
 namespace {

@@ -3,8 +3,8 @@
 #include <unordered_map>
 
 #include "autograd/accumulate.h"
+#include "autograd/required_ops.h"
 #include "autograd/views.h"
-#include "ops/basic.h"
 
 namespace tt {
 

@@ -2,8 +2,8 @@
 #include "autograd/saved.h"
 
 #include "autograd/in_use.h"
-#include "ops/basic.h"
-#include "python/convert.h"
+#include "autograd/required_ops.h"
+#include "core/convert.h"
 
 namespace tt {
 namespace {

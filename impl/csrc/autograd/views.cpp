@@ -1,8 +1,8 @@
 #include "autograd/views.h"
 
 #include "autograd/engine.h"
+#include "autograd/required_ops.h"
 #include "core/map.h"
-#include "ops/basic.h"
 
 namespace tt {
 namespace {

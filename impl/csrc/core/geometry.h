@@ -3,11 +3,11 @@
 
 #include <optional>
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace tt {
 
-// In the order of torchtwin._layouts.MEMORY_FORMATS.
+// In the order of torchtwin._core.layouts.MEMORY_FORMATS.
 enum class MemoryFormat : uint8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
 
 // In elements.

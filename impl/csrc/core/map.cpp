@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "core/cast.h"
-#include "core/parallel.h"
+#include "base/parallel.h"
+#include "kernels/cast.h"
 #include "kernels/transpose.h"
 
 namespace tt {

@@ -4,7 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace tt {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/cast.h"
+#include "kernels/cast.h"
 
 namespace tt {
 namespace {

@@ -1,7 +1,7 @@
 // A Python number.
 #pragma once
 
-#include "core/dtype.h"
+#include "base/dtype.h"
 
 namespace tt {
 

@@ -1,6 +1,6 @@
 #include "core/strided_loop.h"
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace tt {
 

@@ -1,7 +1,7 @@
 // Walks several strided operands of one shape together, a run at a time.
 #pragma once
 
-#include "core/small_vector.h"
+#include "base/small_vector.h"
 
 namespace tt {
 

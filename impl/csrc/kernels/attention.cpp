@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/box_copy.h"
 #include "kernels/gemm.h"
 #include "kernels/loops.h"
+#include "kernels/random_engine.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
 #include "kernels/transpose.h"
-#include "random/engine.h"
 
 namespace tt {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/convolution_methods.h"
 #include "kernels/gemm.h"
 #include "kernels/runs.h"

@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/convolution_methods.h"
 #include "kernels/transpose.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <complex>
 
-#include "core/parallel.h"
+#include "base/parallel.h"
 
 namespace tt {
 namespace {

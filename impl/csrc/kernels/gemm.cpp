@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
 #include "kernels/transpose.h"

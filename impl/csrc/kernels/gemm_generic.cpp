@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <complex>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/gemm.h"
 
 namespace tt {

@@ -14,9 +14,9 @@ struct LoopTable {
   const Entry *begin, *end;
 };
 
-struct ElementwiseKernels : LoopTable {
+struct PointwiseKernels : LoopTable {
   template <Isa>
-  static ElementwiseKernels build();
+  static PointwiseKernels build();
 };
 
 struct IntegerKernels : LoopTable {

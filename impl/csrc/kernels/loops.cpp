@@ -5,7 +5,7 @@
 namespace tt {
 
 Loop tuned_loop(std::string_view name, bool is_double) {
-  const LoopTable tables[] = {tuned<ElementwiseKernels>(),    tuned<ActivationKernels>(), tuned<PiecewiseKernels>(),
+  const LoopTable tables[] = {tuned<PointwiseKernels>(),      tuned<ActivationKernels>(), tuned<PiecewiseKernels>(),
                               tuned<TranscendentalKernels>(), tuned<SpecialKernels>(),    tuned<IntegerKernels>(),
                               tuned<PolynomialKernels>()};
   for (const LoopTable& table : tables) {
@@ -17,7 +17,7 @@ Loop tuned_loop(std::string_view name, bool is_double) {
 }
 
 Loop holding_loop(Loop loop, int input) {
-  const LoopTable tables[] = {tuned<ElementwiseKernels>(), tuned<PiecewiseKernels>(), tuned<IntegerKernels>()};
+  const LoopTable tables[] = {tuned<PointwiseKernels>(), tuned<PiecewiseKernels>(), tuned<IntegerKernels>()};
   for (const LoopTable& table : tables) {
     for (auto* entry = table.begin; entry != table.end; ++entry) {
       if (loop == entry->for_float || loop == entry->for_double)

@@ -1,4 +1,4 @@
-// Tuned elementwise loops for float and double, found by the op's name.
+// Tuned pointwise loops for float and double, found by the op's name.
 #pragma once
 
 #include <cstdint>

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/rounding.h"
 #include "kernels/runs.h"
 

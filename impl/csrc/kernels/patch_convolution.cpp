@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/convolution_methods.h"
 #include "kernels/patches.h"
 #include "kernels/rounding.h"

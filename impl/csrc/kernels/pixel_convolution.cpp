@@ -1,7 +1,7 @@
 // Convolution as a product with a row for each pixel and the output channels across the lanes. No lane is idle at the
 // margins and a stride costs nothing, but the weight must be packed and the images turned channels-last.
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/convolution_methods.h"
 #include "kernels/tiles.h"
 

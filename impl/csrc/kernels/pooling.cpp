@@ -4,8 +4,8 @@
 #include <iterator>
 #include <type_traits>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/rounding.h"
 #include "kernels/runs.h"
 #include "kernels/tiles.h"

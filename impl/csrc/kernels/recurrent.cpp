@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/gemm.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"

@@ -20,7 +20,7 @@ enum class Cell { Tanh, Relu, Gru, Lstm };
   return cell == Cell::Lstm ? 6 : cell == Cell::Gru ? 5 : 2;
 }
 
-// The elementwise part of a step, for one row.
+// The pointwise part of a step, for one row.
 template <class T>
 struct CellKernels {
   // Updates the state from the input's (`driven`) and the state's (`mixed`) shares of the gates.

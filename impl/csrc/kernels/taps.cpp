@@ -4,8 +4,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/cast.h"
-#include "core/parallel.h"
+#include "base/parallel.h"
+#include "kernels/cast.h"
 
 namespace tt {
 namespace {

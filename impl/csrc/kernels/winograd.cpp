@@ -1,8 +1,8 @@
 // 3 × 3 convolution as 16 matrix products, one for each point of the domain that kernels/winograd.h describes.
 #include "kernels/winograd.h"
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/convolution_methods.h"
 #include "kernels/tiles.h"
 #include "kernels/transpose.h"

@@ -1,7 +1,7 @@
 // What torchtwin.autograd needs from the engine and the thread's modes.
 #include "autograd/engine.h"
 #include "autograd/views.h"
-#include "ops/basic.h"
+#include "ops/framework/basic.h"
 #include "python/types.h"
 
 namespace tt {

@@ -1,7 +1,7 @@
 // From a Python call to an overload and its arguments. This is the one place that looks for __torch_function__.
+#include "python/binder.h"
 #include "autograd/in_use.h"
-#include "ops/basic.h"
-#include "python/overload.h"
+#include "ops/framework/basic.h"
 
 namespace tt {
 namespace {
@@ -22,7 +22,7 @@ struct Call {
   }
 };
 
-struct Survey {
+struct ArgumentSummary {
   uint8_t traits = 0;
   bool has_handler = false;
 
@@ -153,9 +153,9 @@ Object hand_to_python(const char* module, PyObject* subject, const Call& call) {
 }
 
 Object invoke(Callable& callable, const Call& call) {
-  Survey survey;
-  for (PyObject* value : call.all()) survey.look_at(value);
-  if (const ThreadState& state = thread_state(); (survey.has_handler || state.function_modes) && !call.is_internal) {
+  ArgumentSummary summary;
+  for (PyObject* value : call.all()) summary.look_at(value);
+  if (const ThreadState& state = thread_state(); (summary.has_handler || state.function_modes) && !call.is_internal) {
     if (state.overrides == Overrides::On || (state.overrides == Overrides::ModesOnly && state.function_modes)) {
       const Callable& face = callable.is_operator ? static_cast<const Callable&>(*callable.original) : callable;
       if (!callable.is_operator || face.key[0] == '_') return hand_to_python("overrides", &callable.head, call);
@@ -169,14 +169,14 @@ Object invoke(Callable& callable, const Call& call) {
     }
   }
   const auto& entries = callable.original->entries;
-  if (survey.traits & kSparse && !entries[0].overload->has(kAnyLayout)) {
-    Object result = hand_to_python("_sparse", to_python(callable.original->key).ptr(), call);
+  if (summary.traits & kSparse && !entries[0].overload->has(kAnyLayout)) {
+    Object result = hand_to_python("_ops.sparse.dense_ops", to_python(callable.original->key).ptr(), call);
     if (result.ptr() != Py_NotImplemented) return result;
   }
   for (size_t i = 0; i < entries.size(); ++i) {
     const CallableFields::Entry entry = entries[i];
     Bound bound;
-    bound.traits = survey.traits;
+    bound.traits = summary.traits;
     if (!bind(callable, entry, call, bound)) continue;
     std::optional<InUse> in_use;
     if (!call.is_internal) in_use.emplace(entry.overload->thunk ? InUse::kNative : InUse::kPython, call.all());

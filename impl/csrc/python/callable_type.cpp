@@ -1,5 +1,5 @@
 // The Python types of ops: functions, and methods, which bind to a tensor.
-#include "python/overload.h"
+#include "python/binder.h"
 #include "python/types.h"
 
 namespace tt {

@@ -2,9 +2,9 @@
 #include "autograd/in_use.h"
 #include "autograd/views.h"
 #include "core/map.h"
-#include "ops/basic.h"
-#include "ops/devices.h"
-#include "python/overload.h"
+#include "ops/framework/basic.h"
+#include "ops/framework/devices.h"
+#include "python/binder.h"
 
 namespace tt {
 namespace {
@@ -177,7 +177,7 @@ Object run_factory(const Overload& overload, Bound& bound) {
   if (has_model) bound.traits &= kSparse;
   Object result = bound.out ? run_out(overload, bound) : compute(overload, bound);
   if (on_meta && !bound.out) result = map_tensors(result.ptr(), to_meta);
-  if (bound.layout) result = call_object(python_attribute("_layouts", "in_layout"), {result.ptr(), bound.layout});
+  if (bound.layout) result = call_object(python_attribute("_core.layouts", "in_layout"), {result.ptr(), bound.layout});
   if (bound.requires_grad == Py_True) call("Tensor.requires_grad_", result);
   return result;
 }

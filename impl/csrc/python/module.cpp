@@ -1,11 +1,11 @@
 // The module torchtwin._C.
 #include <cstring>
 
-#include "core/allocator.h"
-#include "core/parallel.h"
+#include "base/allocator.h"
+#include "base/parallel.h"
 #include "kernels/isa.h"
-#include "ops/basic.h"
-#include "python/overload.h"
+#include "ops/framework/basic.h"
+#include "python/binder.h"
 #include "python/types.h"
 
 namespace tt {

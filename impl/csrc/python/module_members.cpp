@@ -1,6 +1,6 @@
 // A shortcut for nn.Module.__getattr__. Python reaches that method only by raising and catching an AttributeError,
 // which costs more than a small op, and a layer reads its parameters on every call.
-#include "ops/registry.h"
+#include "ops/framework/registry.h"
 
 namespace tt {
 namespace {

@@ -1,5 +1,5 @@
 // tensor[...]: ints, slices, None and `...` make views; what is left goes to index and index_put_.
-#include "ops/basic.h"
+#include "ops/framework/basic.h"
 
 namespace tt {
 namespace {

@@ -1,8 +1,8 @@
 // A tensor's attributes, and the rules for assigning them.
 #include "autograd/in_use.h"
 #include "autograd/views.h"
-#include "ops/basic.h"
-#include "ops/history.h"
+#include "ops/framework/basic.h"
+#include "ops/tensor/history.h"
 #include "python/types.h"
 
 namespace tt {

@@ -1,7 +1,7 @@
 // Classical orthogonal polynomials, by their three-term recurrences (DLMF 18.9).
 #include <cmath>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "special/functions.h"
 
 namespace tt::special {

@@ -6,9 +6,9 @@ from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from typing import Any, overload
 from torchtwin._C import Tensor
-from torchtwin._devices import device as _device
-from torchtwin._dtypes import dtype as _dtype
-from torchtwin._layouts import layout as _layout, memory_format as _memory_format
+from torchtwin._core.devices import device as _device
+from torchtwin._core.dtypes import dtype as _dtype
+from torchtwin._core.layouts import layout as _layout, memory_format as _memory_format
 
 __all__ = ['fft', 'fft2', 'fftfreq', 'fftn', 'fftshift', 'hfft', 'hfft2', 'hfftn', 'ifft', 'ifft2', 'ifftn', 'ifftshift', 'ihfft', 'ihfft2', 'ihfftn', 'irfft', 'irfft2', 'irfftn', 'rfft', 'rfft2', 'rfftfreq', 'rfftn']
 

@@ -6,9 +6,9 @@ from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from typing import Any, overload
 from torchtwin._C import Tensor
-from torchtwin._devices import device as _device
-from torchtwin._dtypes import dtype as _dtype
-from torchtwin._layouts import layout as _layout, memory_format as _memory_format
+from torchtwin._core.devices import device as _device
+from torchtwin._core.dtypes import dtype as _dtype
+from torchtwin._core.layouts import layout as _layout, memory_format as _memory_format
 
 __all__ = ['cholesky', 'cholesky_ex', 'cond', 'cross', 'det', 'diagonal', 'eig', 'eigh', 'eigvals', 'eigvalsh', 'householder_product', 'inv', 'inv_ex', 'ldl_factor', 'ldl_factor_ex', 'ldl_solve', 'lstsq', 'lu', 'lu_factor', 'lu_factor_ex', 'lu_solve', 'matmul', 'matrix_exp', 'matrix_norm', 'matrix_power', 'matrix_rank', 'multi_dot', 'norm', 'pinv', 'qr', 'slogdet', 'solve', 'solve_ex', 'solve_triangular', 'svd', 'svdvals', 'tensorinv', 'tensorsolve', 'vander', 'vecdot', 'vector_norm']
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torchtwin._gaps import missing_attribute
+from torchtwin._names.gaps import missing_attribute
 from torchtwin.compiler import allow_in_graph, assume_constant_result, disable, is_compiling, reset
 
 from . import config, eval_frame

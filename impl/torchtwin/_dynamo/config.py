@@ -1,6 +1,6 @@
 """The capture's settings. Any may be assigned, and those that scripts read have PyTorch's defaults."""
 
-from torchtwin._gaps import missing_attribute
+from torchtwin._names.gaps import missing_attribute
 
 __getattr__ = missing_attribute(__name__)
 

@@ -1,6 +1,6 @@
 """PyTorch's code generator is missing. Scripts can still assign its settings."""
 
-from torchtwin._gaps import missing_attribute
+from torchtwin._names.gaps import missing_attribute
 
 from . import config as config
 

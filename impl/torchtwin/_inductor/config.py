@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from torchtwin._gaps import missing_attribute
+from torchtwin._names.gaps import missing_attribute
 
 __getattr__ = missing_attribute(__name__)
 

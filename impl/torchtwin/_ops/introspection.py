@@ -17,16 +17,16 @@ _FACTORY_KEYWORDS = (("layout", "layout | None", None), ("device", "str | int | 
 _FACTORY_FLAGS = (("requires_grad", "bool", False), ("pin_memory", "bool", False))
 
 
-class Source(str):
+class Verbatim(str):
     """An annotation that prints without quotes."""
 
     def __repr__(self) -> str:
         return str(self)
 
 
-def _annotation(kind: int, optional: bool) -> Source:
+def _annotation(kind: int, optional: bool) -> Verbatim:
     name = KINDS[kind]
-    return Source(_SHOWN.get(name, name) + (" | None" if optional and kind else ""))
+    return Verbatim(_SHOWN.get(name, name) + (" | None" if optional and kind else ""))
 
 
 def signatures(function: Any) -> Iterator[inspect.Signature]:
@@ -44,16 +44,16 @@ def signatures(function: Any) -> Iterator[inspect.Signature]:
             for place, (name, kind, default) in enumerate(described)
         ]
         if body is not None and not described:
-            found = [p.replace(annotation=Source("Any")) for p in inspect.signature(body).parameters.values()]
+            found = [p.replace(annotation=Verbatim("Any")) for p in inspect.signature(body).parameters.values()]
         if is_method and found[0].kind is not parameter.VAR_POSITIONAL:
             found[0] = parameter("self", found[0].kind)
         added: list[tuple[str, str, Any]] = [*_FACTORY_KEYWORDS, *_FACTORY_FLAGS] if forms & FACTORY else []
         if forms & OUT and not inplace and not is_method:
             added.append(("out", "Tensor | Sequence[Tensor] | None", None))
-        found += [parameter(n, parameter.KEYWORD_ONLY, default=d, annotation=Source(a)) for n, a, d in added]
+        found += [parameter(n, parameter.KEYWORD_ONLY, default=d, annotation=Verbatim(a)) for n, a, d in added]
         found.sort(key=lambda p: p.kind is parameter.VAR_KEYWORD)
-        returned = _annotation(*result) if body is None else Source(body.__annotations__.get("return", "Any"))
-        yield inspect.Signature(found, return_annotation=Source("Any") if fields else returned)
+        returned = _annotation(*result) if body is None else Verbatim(body.__annotations__.get("return", "Any"))
+        yield inspect.Signature(found, return_annotation=Verbatim("Any") if fields else returned)
 
 
 def signature(function: Any) -> inspect.Signature:

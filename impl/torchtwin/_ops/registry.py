@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from torchtwin import _C
-from torchtwin._ops.derivatives import derivative
-from torchtwin._ops.promotion import COMMON, INT_TO_FLOAT, Promotion, promoting
+from torchtwin._ops.framework.derivatives import derivative
+from torchtwin._ops.framework.promotion import COMMON, INT_TO_FLOAT, Promotion, promoting
 
 __all__ = ["COMMON", "INT_TO_FLOAT", "alias", "derivative", "exported", "op"]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-# In step with `Form` in ops/registry.h.
+# In step with `Form` in ops/framework/registry.h.
 FUNCTION, METHOD, INPLACE, INPLACE_FUNCTION, OUT, OUT_CASTS, FACTORY = 1, 2, 4, 8, 16, 48, 64
 
 

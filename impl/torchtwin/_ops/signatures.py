@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from torchtwin._C import Tensor
-from torchtwin._dtypes import dtype
+from torchtwin._core.dtypes import dtype
 
 Number: TypeAlias = Any
 """A Python number. Typed loosely, since which operations suit it depends on the tensor beside it."""
@@ -17,7 +17,7 @@ Ints: TypeAlias = Sequence[int]
 Floats: TypeAlias = Sequence[float]
 Tensors: TypeAlias = Sequence[Tensor]
 
-# In the order of `Kind` in python/convert.h.
+# In the order of `Kind` in core/convert.h.
 KINDS = (
     "Any", "Tensor", "Operand", "Number", "int", "float", "bool", "str", "DType", "memory_format", "Ints", "Floats",
     "Tensors", "None",

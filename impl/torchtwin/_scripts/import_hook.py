@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from .. import _C
-from .._gaps import missing_attribute, not_found
-from .._module_names import to_ours, to_pytorch
+from .._names.gaps import missing_attribute, not_found
+from .._names.module_names import to_ours, to_pytorch
 from .native_names import NATIVE_NAMES
 
 

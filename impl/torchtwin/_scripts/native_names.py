@@ -4,8 +4,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from torchtwin import _C
-from torchtwin._devices import CPU, device
-from torchtwin._ops.casting import parse_to
+from torchtwin._core.devices import CPU, device
+from torchtwin._ops.tensor.casting import parse_to
 
 
 def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, ...]:

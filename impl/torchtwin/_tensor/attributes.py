@@ -8,9 +8,9 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor
-from torchtwin._devices import CPU, META, device
-from torchtwin._gaps import MissingMember
-from torchtwin._layouts import layout, sparse_coo, strided
+from torchtwin._core.devices import CPU, META, device
+from torchtwin._core.layouts import layout, sparse_coo, strided
+from torchtwin._names.gaps import MissingMember
 from torchtwin._tensor.extending import extends
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchtwin._C import Tensor, _has_history
-from torchtwin._hook_tables import add_hook
+from torchtwin._core.hook_tables import add_hook
 from torchtwin._tensor.extending import extends
 from torchtwin.autograd import _hooks
 from torchtwin.autograd._backward import backward

@@ -6,10 +6,10 @@ import warnings
 from typing import Any
 
 import torchtwin as torch
-from torchtwin import _dtypes
 from torchtwin._C import Tensor
-from torchtwin._dtypes import dtype
-from torchtwin._size import Size
+from torchtwin._core import dtypes
+from torchtwin._core.dtypes import dtype
+from torchtwin._core.size import Size
 from torchtwin._tensor.extending import extends
 
 
@@ -42,7 +42,7 @@ class _TensorType(type):
     """A class such as `FloatTensor`: it makes tensors of one dtype, and they count as its instances."""
 
     dtype: dtype
-    layout = torch._layouts.strided
+    layout = torch.strided
     is_cuda = is_sparse = False
 
     def __call__(cls, *args: Any, size: Any = None, device: Any = None) -> Any:
@@ -58,18 +58,18 @@ def _tensor_type(word: str, dtype: dtype) -> Any:
 
 
 _BY_DTYPE: dict[dtype, _TensorType] = {}
-BoolTensor = _tensor_type("Bool", _dtypes.bool)
-ByteTensor = _tensor_type("Byte", _dtypes.uint8)
-CharTensor = _tensor_type("Char", _dtypes.int8)
-ShortTensor = _tensor_type("Short", _dtypes.int16)
-IntTensor = _tensor_type("Int", _dtypes.int32)
-LongTensor = _tensor_type("Long", _dtypes.int64)
-HalfTensor = _tensor_type("Half", _dtypes.float16)
-BFloat16Tensor = _tensor_type("BFloat16", _dtypes.bfloat16)
-FloatTensor = _tensor_type("Float", _dtypes.float32)
-DoubleTensor = _tensor_type("Double", _dtypes.float64)
-_tensor_type("ComplexFloat", _dtypes.complex64)
-_tensor_type("ComplexDouble", _dtypes.complex128)
+BoolTensor = _tensor_type("Bool", dtypes.bool)
+ByteTensor = _tensor_type("Byte", dtypes.uint8)
+CharTensor = _tensor_type("Char", dtypes.int8)
+ShortTensor = _tensor_type("Short", dtypes.int16)
+IntTensor = _tensor_type("Int", dtypes.int32)
+LongTensor = _tensor_type("Long", dtypes.int64)
+HalfTensor = _tensor_type("Half", dtypes.float16)
+BFloat16Tensor = _tensor_type("BFloat16", dtypes.bfloat16)
+FloatTensor = _tensor_type("Float", dtypes.float32)
+DoubleTensor = _tensor_type("Double", dtypes.float64)
+_tensor_type("ComplexFloat", dtypes.complex64)
+_tensor_type("ComplexDouble", dtypes.complex128)
 
 
 def _dtype_of(kind: Any) -> dtype:
@@ -110,7 +110,7 @@ class Legacy:
 
     def storage_type(self: Any) -> Any:
         """The class such as `FloatStorage` that holds this dtype."""
-        from torchtwin._storage_classes import _CLASS_OF_DTYPE
+        from torchtwin._tensor.storage_classes import _CLASS_OF_DTYPE
 
         return _CLASS_OF_DTYPE[self.dtype]
 

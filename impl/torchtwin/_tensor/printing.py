@@ -8,7 +8,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor
-from torchtwin._override_levels import DisableTorchFunction
+from torchtwin._core.override_levels import DisableTorchFunction
 
 
 @dataclass(frozen=True)

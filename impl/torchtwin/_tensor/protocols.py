@@ -9,7 +9,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Tensor
-from torchtwin._override_levels import DisableTorchFunctionSubclass
+from torchtwin._core.override_levels import DisableTorchFunctionSubclass
 from torchtwin._tensor.extending import extends
 
 

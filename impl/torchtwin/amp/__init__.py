@@ -1,6 +1,6 @@
 """Mixed precision on the CPU."""
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from .autocast_mode import autocast, custom_bwd, custom_fwd, is_autocast_available
 from .grad_scaler import GradScaler
 

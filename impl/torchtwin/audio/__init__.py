@@ -1,6 +1,6 @@
 """Spectrograms, mel features and resampling, under torchaudio's names."""
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from . import functional, transforms
 
 __all__ = ["functional", "transforms"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.autograd._backward import backward, grad
 from torchtwin.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from torchtwin.autograd.function import Function

@@ -10,7 +10,7 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
-from torchtwin._hook_tables import add_hook
+from torchtwin._core.hook_tables import add_hook
 from torchtwin._tensor.extending import extends
 from torchtwin.utils.hooks import RemovableHandle
 

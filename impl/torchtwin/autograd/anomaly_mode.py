@@ -7,7 +7,7 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
-from torchtwin._stacks import user_stack
+from torchtwin._core.stacks import user_stack
 
 __all__ = ["detect_anomaly", "set_detect_anomaly"]
 

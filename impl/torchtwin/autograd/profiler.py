@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torchtwin._gaps import absent_class, gap
+from torchtwin._names.gaps import absent_class, gap
 from torchtwin.profiler import record_function
 
 __all__ = ["EventList", "emit_nvtx", "profile", "record_function"]

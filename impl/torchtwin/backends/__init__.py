@@ -1,6 +1,6 @@
 """Libraries that PyTorch may be built with. torchtwin uses none, so their settings are kept and change nothing."""
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from . import cuda, cudnn, mha, mkl, mkldnn, mps, openmp, opt_einsum
 
 __all__ = ["cuda", "cudnn", "fp32_precision", "mha", "mkl", "mkldnn", "mps", "openmp", "opt_einsum"]

@@ -1,7 +1,7 @@
 """The CPU's vector instructions."""
 
 from .. import _C
-from .._lazy import namespace
+from .._names.lazy import namespace
 
 __all__ = ["get_cpu_capability"]
 __getattr__, __dir__ = namespace(__name__)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.nn.attention import SDPBackend, sdpa_kernel
 
 __all__ = [

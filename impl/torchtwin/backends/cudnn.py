@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from types import SimpleNamespace
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = [
     "allow_tf32",

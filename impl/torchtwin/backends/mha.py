@@ -1,6 +1,6 @@
 """Attention layers have one path here, so the switch is kept and changes nothing."""
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 
 __all__ = ["get_fastpath_enabled", "set_fastpath_enabled"]
 __getattr__, __dir__ = namespace(__name__)

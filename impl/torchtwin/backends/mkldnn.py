@@ -1,6 +1,6 @@
 """oneDNN is not used."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["deterministic", "enabled", "is_available"]
 __getattr__, __dir__ = namespace(__name__)

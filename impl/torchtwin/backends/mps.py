@@ -1,6 +1,6 @@
 """Metal is not used."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["is_available", "is_built"]
 __getattr__, __dir__ = namespace(__name__)

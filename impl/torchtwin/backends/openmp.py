@@ -1,6 +1,6 @@
 """OpenMP is not used."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["is_available"]
 __getattr__, __dir__ = namespace(__name__)

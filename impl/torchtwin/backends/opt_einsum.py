@@ -1,6 +1,6 @@
 """opt_einsum is not used."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["enabled", "is_available", "strategy"]
 __getattr__, __dir__ = namespace(__name__)

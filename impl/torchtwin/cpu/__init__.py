@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from . import amp
 
 __all__ = ["amp", "current_device", "device_count", "is_available", "synchronize"]

@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from .._accelerators import AcceleratorError, OutOfMemoryError
-from .._lazy import namespace
+from .._names.lazy import namespace
+from .._stand_ins.accelerators import AcceleratorError, OutOfMemoryError
 from . import amp
 
 __all__ = [

@@ -1,6 +1,6 @@
 """Probability distributions, with their constraints, transforms and divergences."""
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from . import _kl_across, _kl_within, _paths, constraint_registry, constraints, kl, transforms, utils  # noqa: F401 (importing them fills their tables)
 from ._categorical import Categorical, Multinomial, OneHotCategorical, OneHotCategoricalStraightThrough
 from ._compound import Independent, MixtureSameFamily, TransformedDistribution

@@ -1,6 +1,6 @@
 """Transforms of functions, built on reverse-mode autograd. They compose; `vmap` is a loop."""
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from ._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp
 from ._modules import functional_call, stack_module_state
 from ._vmap import vmap

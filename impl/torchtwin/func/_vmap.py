@@ -8,7 +8,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._gaps import gap
+from torchtwin._names.gaps import gap
 from torchtwin.utils._pytree import tree_flatten, tree_leaves, tree_map
 
 

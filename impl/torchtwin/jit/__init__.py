@@ -1,7 +1,7 @@
 """TorchScript: archives load, run, train and save. There is no compiler, so `script` and `trace` run Python eagerly."""
 
-from .._gaps import refusing
-from .._lazy import namespace
+from .._names.gaps import refusing
+from .._names.lazy import namespace
 from ._eager import (
     Attribute,
     Final,

@@ -4,7 +4,7 @@ from typing import Any
 
 import torchtwin
 
-from .._gaps import gap
+from .._names.gaps import gap
 
 _FIRST_DTYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
 _DTYPES = dict(enumerate(_FIRST_DTYPES.split())) | {15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64"}

@@ -8,7 +8,7 @@ from typing import Any, Final, NoReturn, TypeVar
 
 from torchtwin.nn import Module
 
-from .._gaps import gap
+from .._names.gaps import gap
 
 __all__ = ["Final"]
 

@@ -8,7 +8,7 @@ import torchtwin
 from torchtwin import Tensor
 from torchtwin.nn import functional as F
 
-from .._gaps import gap
+from .._names.gaps import gap
 from ..amp import _casting
 from ._codes import REDUCTIONS, decode
 

@@ -12,7 +12,7 @@ import torchtwin
 from torchtwin import Tensor
 from torchtwin.nn import Module
 
-from .._gaps import gap
+from .._names.gaps import gap
 from ..serialization._files import File
 from ._codes import dtype_code
 from ._interpreter import Instance, has_type

@@ -9,7 +9,7 @@ import torchtwin
 from torchtwin import Tensor
 from torchtwin.nn import functional
 
-from .._gaps import refusing
+from .._names.gaps import refusing
 from ._codes import decode
 from ._inner_ops import INNER_OPS
 from ._primitives import ON_ANY_VALUE, ON_PLAIN_VALUES

@@ -9,7 +9,7 @@ from typing import Any
 import torchtwin
 
 from .. import _utils
-from .._gaps import gap
+from .._names.gaps import gap
 from ..serialization import _limits
 from ..serialization._allowed import STANDARD
 from ..serialization._archive import ArchiveReader

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._gaps import gap
+from .._names.gaps import gap
 from ..serialization import _limits
 
 _CONSTRUCTS = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.nn import functional, init, modules, parameter
 from torchtwin.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = [
     "calculate_gain",

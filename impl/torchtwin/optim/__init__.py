@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from ._adafactor import Adafactor
 from ._muon import Muon
 from .adadelta import Adadelta

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchtwin import Tensor, set_grad_enabled
-from torchtwin._hook_tables import Hook, Table, add_hook
+from torchtwin._core.hook_tables import Hook, Table, add_hook
 from torchtwin._tensor.gradients import clear_gradients
 from torchtwin.utils.hooks import RemovableHandle
 

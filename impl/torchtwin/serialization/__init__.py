@@ -5,7 +5,7 @@ import pickle
 import warnings
 from typing import Any
 
-from .._lazy import namespace
+from .._names.lazy import namespace
 from . import _legacy, _zip_format
 from ._allowed import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from ._archive import ArchiveReader, ArchiveWriter

@@ -10,7 +10,7 @@ import torchtwin
 from torchtwin import Tensor
 
 from .. import _utils
-from .._storage_classes import _CLASS_OF_DTYPE, TypedStorage
+from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage
 from ._names import FORMAT_NAMES, Name, pytorch_name
 
 _BUILT_INS = (set, complex, bytes, bytearray)

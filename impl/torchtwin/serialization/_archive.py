@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 
 from torchtwin import UntypedStorage
 
-from .._gaps import gap
+from .._names.gaps import gap
 from . import _limits
 
 _ALIGNMENT = 64

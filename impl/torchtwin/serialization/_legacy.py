@@ -42,7 +42,7 @@ def write(obj: object, stream: IO[bytes], pickle_module: Any, protocol: int) -> 
         stream.write(bytes_of(storage.untyped()))
 
 
-class _Survey(GuardedUnpickler):
+class _Skimmer(GuardedUnpickler):
     """Walks through a pickle without calling anything, to find its end and its storages."""
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -71,21 +71,21 @@ class _Survey(GuardedUnpickler):
 
 
 def read(stream: IO[bytes], unpickle: Unpickle, map_location: MapLocation) -> Any:
-    _, version, _ = (_Survey(stream).load() for _ in range(3))
+    _, version, _ = (_Skimmer(stream).load() for _ in range(3))
     if version != _VERSION:
         raise RuntimeError(f"load: the file is damaged: its legacy format should have version {_VERSION}")
     # The data comes last, yet rebuilding an object may read it. So the object is unpickled in a second pass.
     body = stream.tell()
-    survey = _Survey(stream)
-    survey.load()
-    keys = _Survey(stream).load()
+    skimmer = _Skimmer(stream)
+    skimmer.load()
+    keys = _Skimmer(stream).load()
     if (
         not isinstance(keys, list)
         or not all(isinstance(key, str) for key in keys)
-        or sorted(keys) != sorted(survey.references)
+        or sorted(keys) != sorted(skimmer.references)
     ):
         raise RuntimeError("load: the file is damaged: its list of storages does not match its tensors")
-    contents = _read_storages(stream, [survey.references[key] for key in keys])
+    contents = _read_storages(stream, [skimmer.references[key] for key in keys])
     end = stream.tell()
     storages = LoadedStorages(lambda reference: contents[reference.key], map_location)
 

@@ -10,9 +10,9 @@ from typing import Any
 import torchtwin
 
 from .. import _utils
-from .._gaps import not_found
-from .._module_names import to_ours, to_pytorch
-from .._storage_classes import _CLASS_OF_DTYPE, TypedStorage
+from .._names.gaps import not_found
+from .._names.module_names import to_ours, to_pytorch
+from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage
 from ..torch_version import TorchVersion
 
 Name = tuple[str, str]

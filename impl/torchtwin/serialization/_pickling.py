@@ -12,8 +12,8 @@ from torchtwin import Tensor
 from torchtwin.nn import Parameter
 
 from .. import _utils
-from .._gaps import gap
-from .._storage_classes import _CLASS_OF_DTYPE, TypedStorage, is_storage
+from .._names.gaps import gap
+from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage, is_storage
 from ._names import pytorch_name
 
 Reduction = tuple[Callable[..., Any], tuple[Any, ...]]

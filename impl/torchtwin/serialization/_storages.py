@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import torchtwin
 from torchtwin import UntypedStorage
 
-from .._storage_classes import _CLASS_OF_DTYPE, TypedStorage
+from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage
 from ._archive import bytes_of
 
 MapLocation: TypeAlias = Callable[[Any, str], Any] | torchtwin.device | str | dict[str, str] | None

@@ -7,8 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import IO, Any, ClassVar, TypeAlias
 
-from .._gaps import gap
-from .._module_names import to_ours
+from .._names.gaps import gap
+from .._names.module_names import to_ours
 from ..torch_version import TorchVersion
 from . import _limits
 from ._allowed import STANDARD, added_by_name, is_usual_call

@@ -1,6 +1,6 @@
 """Signal processing."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.signal import windows
 
 __all__ = ["windows"]

@@ -1,6 +1,6 @@
 """Helpers for users' own tests."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.testing._comparison import assert_allclose, assert_close
 from torchtwin.testing._creation import make_tensor
 

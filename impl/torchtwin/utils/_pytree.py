@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-from torchtwin._gaps import missing_attribute
-from torchtwin._size import Size
+from torchtwin._core.size import Size
+from torchtwin._names.gaps import missing_attribute
 from torchtwin.return_types import _Result
 
 __getattr__ = missing_attribute(__name__)

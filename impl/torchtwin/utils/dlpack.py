@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchtwin._C import Tensor
-from torchtwin._ops.interop import from_dlpack
+from torchtwin._ops.tensor.interop import from_dlpack
 
 __all__ = ["from_dlpack", "to_dlpack"]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torchtwin._gaps import refusing
+from torchtwin._names.gaps import refusing
 
 __all__ = ["FlopCounterMode"]
 

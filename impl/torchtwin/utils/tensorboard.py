@@ -7,7 +7,7 @@ from typing import Any
 
 import torchtwin
 
-from .._gaps import refusing
+from .._names.gaps import refusing
 
 try:
     import tensorboardX

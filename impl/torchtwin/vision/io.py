@@ -7,7 +7,7 @@ import io
 import os
 
 from torchtwin import Tensor
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 from ._pillow import image_module
 from .transforms.functional import pil_to_tensor

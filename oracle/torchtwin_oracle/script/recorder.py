@@ -19,9 +19,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.overrides import TorchFunctionMode, resolve_name
 
 from torchtwin_cases import Case, Rule
+from torchtwin_cases.suites.ops import traits
 
 from ..capture import Uncapturable
-from ..ops import traits
 from . import INDEX, names
 from .replays import Replay, name_case, step_case
 from .sampling import Sampler, Site

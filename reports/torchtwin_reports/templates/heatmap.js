@@ -2,10 +2,10 @@
 
 const BLOCK_ROWS = 20;
 
-function describeCell([id, outcome, failing, valid]) {
-  if (outcome === "reference") return `${id}: no valid case`;
-  if (outcome === "pass") return `${id}: all ${counted(valid, "case")} pass`;
-  return `${id}: ${data.harms[outcome]}, ${number(failing)} of ${counted(valid, "case")} fail`;
+function describeCell([id, grade, failing, valid]) {
+  if (grade === "reference") return `${id}: no valid case`;
+  if (grade === "pass") return `${id}: all ${counted(valid, "case")} pass`;
+  return `${id}: ${data.harms[grade]}, ${number(failing)} of ${counted(valid, "case")} fail`;
 }
 
 function drawMap(showFindings) {

@@ -11,8 +11,8 @@ import pytest
 
 from torchtwin_cases import Builder, Data, host, torch
 from torchtwin_cases.layouts import relaid
-from torchtwin_harness.targets import TargetSpec
-from torchtwin_harness.worker import Worker
+from torchtwin_harness.workers.targets import TargetSpec
+from torchtwin_harness.workers.worker import Worker
 
 
 @pytest.fixture(scope="module", params=["mlx", "tinygrad"])
@@ -107,7 +107,7 @@ def test_the_native_script_needs_only_the_library(worker):
     x = b.let("x", Data.of([3.0, -math.inf], requires_grad=True))
     b.do((x * 5).sum().backward())
     b.observe("gradient", x.grad)
-    address = "torchtwin_harness.targets:native_script"
+    address = "torchtwin_harness.workers.targets:native_script"
     script = pickle.loads(worker.call(address, b.program(), with_adapter=True))
     assert "torch" not in script
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "array([5., 5.], dtype=float32)\n"

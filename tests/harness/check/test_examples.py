@@ -1,5 +1,5 @@
 from torchtwin_cases import Builder, Case, Data, torch
-from torchtwin_harness.families import families
+from torchtwin_cases.outlines import by_outline
 from torchtwin_reports import load_run
 
 THREE_FAULTS = """
@@ -42,7 +42,7 @@ def test_cases_that_differ_only_in_values_are_one_family():
         return Case(b.program())
 
     cases = [case([1.0]), case([1.0, 2.0]), case([1.0, 2.0], "float64"), case([3.0, 4.0]), case([1.0], op=torch.sin)]
-    assert [[cases.index(each) for each in family] for family in families(cases)] == [[1, 3], [0], [2], [4]]
+    assert [[cases.index(each) for each in family] for family in by_outline(cases)] == [[1, 3], [0], [2], [4]]
 
 
 def test_a_library_that_compiles_gets_the_largest_family_whole_however_short_the_budget(project):

@@ -2,8 +2,8 @@ import codecs
 
 import pytest
 
-from torchtwin_harness import expectations
 from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.findings import expectations
 from torchtwin_reports import Finding
 
 ENTRY = 'version = 1\n[[expect]]\nid = "ops/add/*"\nsymptom = "value"\naxis = "nan"\nkind = "bug"\nreason = "Why."\n'

@@ -5,14 +5,14 @@ from contextlib import closing
 import pytest
 
 from torchtwin_cases import Builder, torch
-from torchtwin_harness import reruns
-from torchtwin_harness.checker import Checker
 from torchtwin_harness.commands.faults import hunt
 from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.judging import reruns
 from torchtwin_harness.planted import Fault, catalogue, runs
+from torchtwin_harness.run.checker import Checker
 from torchtwin_harness.settings import Settings
-from torchtwin_harness.targets import TargetSpec
-from torchtwin_harness.worker import Worker
+from torchtwin_harness.workers.targets import TargetSpec
+from torchtwin_harness.workers.worker import Worker
 
 # One for each way in which a script asks its question. `torchtwin faults` runs them all.
 SAMPLE = [
@@ -89,5 +89,5 @@ def test_a_disturbed_rerun_decides_what_unwritten_memory_holds(checker):
     b = Builder()
     b.observe("bytes", torch.empty(4, dtype=torch.uint8).tolist())
     with checker.source.open("ops/empty/uint8"):
-        outcomes = map(checker.bench.ask, reruns.repeated(b.program()))
+        outcomes = map(checker.sides.ask, reruns.repeated(b.program()))
         assert [outcome.observations[0].value for outcome in outcomes] == [[0x4A] * 4, [0] * 4]

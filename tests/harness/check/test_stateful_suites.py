@@ -6,11 +6,11 @@ from torchtwin_cases import Context, codec
 from torchtwin_cases.program import Survey
 from torchtwin_cases.suites import grad, lifetimes, schedulers, zero_grad
 from torchtwin_cases.suites.sequences import MAX_MOVES
-from torchtwin_harness.checker import Checker
 from torchtwin_harness.commands.faults import hunt
 from torchtwin_harness.planted import catalogue
+from torchtwin_harness.run.checker import Checker
 from torchtwin_harness.settings import Settings
-from torchtwin_harness.targets import TargetSpec
+from torchtwin_harness.workers.targets import TargetSpec
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_a_native_leak_is_seen_in_bytes_alone_and_a_tensor_leak_in_all_three_cou
 @pytest.mark.parametrize("suite", [grad, zero_grad, lifetimes, schedulers])
 def test_cases_follow_from_the_seed_and_survive_storage(suite):
     context = Context(3, "quick", None)
-    id = list(suite.ids(context))[-1]
+    id = [id for id in suite.ids(context) if "ScriptModule" not in id][-1]  # those need the oracle
     cases = list(suite.cases(id, context))
     assert cases == list(suite.cases(id, context)) == codec.decode(codec.encode(cases))
 

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from torchtwin_cases import Builder, host
-from torchtwin_harness.targets import TargetSpec
-from torchtwin_harness.worker import Worker
+from torchtwin_harness.workers.targets import TargetSpec
+from torchtwin_harness.workers.worker import Worker
 
 
 def observing(value):
@@ -67,7 +67,7 @@ def test_children_that_a_target_leaves_are_ended(worker):
 def test_a_harness_that_is_killed_leaves_no_process(worker):
     harness = f"""
 from torchtwin_cases import Builder, host
-from torchtwin_harness.worker import TargetSpec, Worker
+from torchtwin_harness.workers.worker import TargetSpec, Worker
 worker, asking, killing = Worker({worker.spec!r}), Builder(), Builder()
 asking.observe("pids", [host.os.getpid(), host.subprocess.Popen(["sleep", "99"]).pid])
 print(*worker.run([asking.program()])[0].observations[0].value, flush=True)
@@ -92,7 +92,7 @@ worker.run([killing.program()])
 )
 def test_a_target_that_eats_memory_is_stopped(worker, monkeypatch, hoard):
     machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    monkeypatch.setattr("torchtwin_harness.worker._MEMORY_SHARE", 150e6 / machine)
+    monkeypatch.setattr("torchtwin_harness.workers.worker._MEMORY_SHARE", 150e6 / machine)
     worker.timeout = 5
     [outcome] = worker.run([observing(hoard)])
     assert outcome.end == "crash"

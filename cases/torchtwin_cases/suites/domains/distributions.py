@@ -9,7 +9,7 @@ from typing import Any
 from ...builder import Builder, torch
 from ...program import Rule
 from ...suite import Case, Context
-from .families import DIVERGES_FROM, FAMILIES, TRANSFORMS, D, Family, unit
+from .laws import DIVERGES_FROM, LAWS, TRANSFORMS, D, Law, unit
 from .uses import Draw, Use, case
 
 _DTYPES = ("float32", "float64")
@@ -17,29 +17,29 @@ _BATCHES = ((5,), (2, 3), (17,))
 # Which operand's layout a formula's result inherits depends on how the formula is written.
 _RULE = Rule("solver", ignore=("strides",))
 
-Question = Callable[[Any, Draw, Family], Any]
+Question = Callable[[Any, Draw, Law], Any]
 
 _SMOOTH: dict[str, Question] = {
-    "log_prob": lambda p, d, family: p.log_prob(family.value(d)),
-    "cdf": lambda p, d, family: p.cdf(family.value(d)),
-    "icdf": lambda p, d, family: p.icdf(unit(d)),
-    "entropy": lambda p, d, family: p.entropy(),
-    "mean": lambda p, d, family: p.mean,
-    "variance": lambda p, d, family: p.variance,
-    "expand": lambda p, d, family: p.expand((2, *d.batch)).log_prob(family.value(d)),
+    "log_prob": lambda p, d, law: p.log_prob(law.value(d)),
+    "cdf": lambda p, d, law: p.cdf(law.value(d)),
+    "icdf": lambda p, d, law: p.icdf(unit(d)),
+    "entropy": lambda p, d, law: p.entropy(),
+    "mean": lambda p, d, law: p.mean,
+    "variance": lambda p, d, law: p.variance,
+    "expand": lambda p, d, law: p.expand((2, *d.batch)).log_prob(law.value(d)),
 }
 _OTHER: dict[str, Question] = {
-    "mode": lambda p, d, family: p.mode.detach(),
-    "stddev": lambda p, d, family: p.stddev,
-    "odds": lambda p, d, family: [p.probs, p.logits],
-    "matrices": lambda p, d, family: [p.covariance_matrix, p.precision_matrix, p.scale_tril],
-    "shapes": lambda p, d, family: [p.batch_shape, p.event_shape, p.has_rsample, p.has_enumerate_support],
-    "support": lambda p, d, family: p.support.check(family.value(d) * d.pick(1, -1, 1.5)),
-    "enumerate_support": lambda p, d, family: p.enumerate_support(d.pick(True, False)),
+    "mode": lambda p, d, law: p.mode.detach(),
+    "stddev": lambda p, d, law: p.stddev,
+    "odds": lambda p, d, law: [p.probs, p.logits],
+    "matrices": lambda p, d, law: [p.covariance_matrix, p.precision_matrix, p.scale_tril],
+    "shapes": lambda p, d, law: [p.batch_shape, p.event_shape, p.has_rsample, p.has_enumerate_support],
+    "support": lambda p, d, law: p.support.check(law.value(d) * d.pick(1, -1, 1.5)),
+    "enumerate_support": lambda p, d, law: p.enumerate_support(d.pick(True, False)),
 }
 _DRAWING: dict[str, Question] = {
-    "sample": lambda p, d, family: p.sample(d.pick((), (3,), (5, 4))),
-    "rsample": lambda p, d, family: p.rsample(d.pick((), (3,), (5, 4))),
+    "sample": lambda p, d, law: p.sample(d.pick((), (3,), (5, 4))),
+    "rsample": lambda p, d, law: p.rsample(d.pick((), (3,), (5, 4))),
 }
 _OF_TRANSFORMS: dict[str, Callable[[Any, Any], Any]] = {
     "forward": lambda t, x: t(x),
@@ -50,12 +50,12 @@ _OF_TRANSFORMS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def ids(context: Context) -> Iterable[str]:
-    names = [f"{name}/{dtype}" for name in (*FAMILIES, *TRANSFORMS) for dtype in _DTYPES]
+    names = [f"{name}/{dtype}" for name in (*LAWS, *TRANSFORMS) for dtype in _DTYPES]
     return [f"distributions/{name}" for name in (*names, *(f"kl_divergence/{first}" for first in DIVERGES_FROM))]
 
 
-def _asked(family: Family, question: Question, d: Draw) -> Any:
-    return question(family.make(d), d, family)
+def _asked(law: Law, question: Question, d: Draw) -> Any:
+    return question(law.make(d), d, law)
 
 
 def _transformed(name: str, question: Callable[[Any, Any], Any], d: Draw) -> Any:
@@ -63,7 +63,7 @@ def _transformed(name: str, question: Callable[[Any, Any], Any], d: Draw) -> Any
 
 
 def _divergence(first: str, second: str, d: Draw) -> Any:
-    return D.kl_divergence(FAMILIES[first].make(d), FAMILIES[second].make(d))
+    return D.kl_divergence(LAWS[first].make(d), LAWS[second].make(d))
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
@@ -88,23 +88,23 @@ def cases(id: str, context: Context) -> Iterator[Case]:
             for axis, asked in _OF_TRANSFORMS.items():
                 yield from made(turn, partial(_transformed, name, asked), axis, differentiated=axis != "shapes")
         else:
-            family = FAMILIES[name]
+            law = LAWS[name]
             for axis, question in (_SMOOTH | _OTHER | _DRAWING).items():
                 smooth = axis in _SMOOTH or axis == "rsample"
                 yield from made(
-                    turn, partial(_asked, family, question), axis, differentiated=smooth, seeded=axis in _DRAWING
+                    turn, partial(_asked, law, question), axis, differentiated=smooth, seeded=axis in _DRAWING
                 )
-            outside = partial(_asked, family, lambda p, d, family: p.log_prob(family.value(d) * torch.nan))
+            outside = partial(_asked, law, lambda p, d, law: p.log_prob(law.value(d) * torch.nan))
             yield from made(turn, outside, "bad_value", expect="refused")
 
 
-def _scored(family: Family, d: Draw) -> Any:
-    return [family.make(d).sample(), family.make(d).log_prob(family.value(d))]
+def _scored(law: Law, d: Draw) -> Any:
+    return [law.make(d).sample(), law.make(d).log_prob(law.value(d))]
 
 
 #: For `lifetimes`.
 USES: dict[str, Use] = {
-    **{name: partial(_scored, family) for name, family in FAMILIES.items()},
+    **{name: partial(_scored, law) for name, law in LAWS.items()},
     **{name: lambda d, make=make: make(d)(unit(d, 3, 3)) for name, make in TRANSFORMS.items()},
     "kl_divergence": partial(_divergence, "Normal", "Normal"),
 }

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...builder import Builder, probe, torch
-from ...companions import is_installed
 from ...program import Rule
-from ...suite import Case, SuiteUnavailable
+from ...runtime.companions import is_installed
+from ...suite import Case, Expect, SuiteUnavailable
 from ...tensors import Data, is_inexact
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ def case(
     rule: Rule,
     seeded: bool = False,
     differentiated: bool = False,
-    expect: str = "tentative",
+    expect: Expect = "tentative",
 ) -> Case:
     """Observes the result, then what is left of the random stream, and the gradient of each input."""
     b = draw.b

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from hypothesis import strategies as st
 
-from ...draws import examples
 from ...program import Rule
 from ...suite import Case
 from .world import Move, NotNow, World
@@ -18,7 +17,7 @@ MAX_MOVES = 50
 
 @dataclass(frozen=True)
 class Theme:
-    """What a family of sequences is made of."""
+    """What the sequences of one id are made of."""
 
     opening: tuple[Move, ...]  # made first, in this order
     core: tuple[Move, ...]  # in every sequence; a move listed twice is twice as likely
@@ -30,11 +29,10 @@ class Theme:
 
 
 def sequences(theme: Theme, rng: np.random.Generator, count: int) -> Iterator[Case]:
-    """`count` cases on a theme. Hypothesis draws their structure, and `rng` their values."""
-
-    @st.composite
-    def sequence(draw: st.DrawFn) -> Case:
-        world = World(draw, rng, theme.optimizer, theme.sparse)
+    """`count` cases on a theme. Their moves and their values come from separate streams."""
+    choices = random.Random(int(rng.integers(2**63)))
+    for _ in range(count):
+        world = World(choices, rng, theme.optimizer, theme.sparse)
         share = world.pick((0.15, 0.3, 0.6))
         moves = [*theme.core, *(move for move in theme.extras if world.chance(share))]
         length, opening = world.pick((8, 12, 20, 30, MAX_MOVES)), iter(theme.opening)
@@ -50,6 +48,4 @@ def sequences(theme: Theme, rng: np.random.Generator, count: int) -> Iterator[Ca
             made.append(move.__name__)
             if len(made) == length:
                 break
-        return Case(world.b.program(), tuple(sorted(set(made))), Rule("trajectory", scale=1.0))
-
-    yield from examples(sequence(), rng, count)
+        yield Case(world.b.program(), tuple(sorted(set(made))), Rule("trajectory", scale=1.0))

@@ -7,15 +7,14 @@ be refused is an attempt, whose outcome is compared like everything else.
 from __future__ import annotations
 
 import math
+import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from hypothesis import strategies as st
 
 from ...builder import Builder, Sym
 from ...layouts import relaid
@@ -72,14 +71,9 @@ class Owner:
         return Sym(Var(self.name))
 
 
-@cache
-def _below(count: int) -> st.SearchStrategy[int]:
-    return st.integers(0, count - 1)
-
-
 class World:
-    def __init__(self, draw: st.DrawFn, rng: np.random.Generator, optimizer: str | None, sparse: bool) -> None:
-        self._draw, self._rng = draw, rng
+    def __init__(self, choices: random.Random, rng: np.random.Generator, optimizer: str | None, sparse: bool) -> None:
+        self._choices, self._rng = choices, rng
         self._counts: Counter[str] = Counter()
         self.b = Builder()
         self.optimizer, self.sparse = optimizer, sparse
@@ -95,10 +89,10 @@ class World:
     def pick(self, options: Sequence[T]) -> T:
         if not options:
             raise NotNow
-        return options[self._draw(_below(len(options)))] if len(options) > 1 else options[0]
+        return self._choices.choice(options) if len(options) > 1 else options[0]
 
     def chance(self, probability: float) -> bool:
-        return self._draw(_below(100)) < 100 * probability
+        return self._choices.randrange(100) < 100 * probability
 
     def tensor(
         self, need: Callable[[Known], Any] = lambda t: True, wish: Callable[[Known], Any] | None = None

@@ -46,7 +46,7 @@ def _index(item: Any) -> str:
 
 def subscript(index: Any) -> str:
     if isinstance(index, tuple) and index:
-        return ", ".join(map(_index, index)) + "," * (len(index) == 1)
+        return ", ".join(map(_index, index)) + ("," if len(index) == 1 else "")
     return _index(index)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from torchtwin_cases import Unsupported
 
 from ..facade import BINARY_OPERATORS, Readable
-from .transcript import Source
+from .transcript import Code
 
 if TYPE_CHECKING:
     from .translator import Translator
@@ -21,7 +21,7 @@ class Tensor(Readable):
 
     _adapter: Translator
 
-    def __init__(self, adapter: Translator, variable: Source, requires_grad: bool = False) -> None:
+    def __init__(self, adapter: Translator, variable: Code, requires_grad: bool = False) -> None:
         self._adapter, self.variable, self._requires_grad = adapter, variable, requires_grad
         #: In PyTorch it might share memory with another, which a write would have to reach.
         self.shared = False

@@ -11,7 +11,7 @@ _VARIABLE = re.compile(r"\bv\d+\b")
 _LONGEST_LITERAL = 300
 
 
-class Source(str):
+class Code(str):
     """Source text, which stays as it is inside a list or a tuple that is printed."""
 
     def __repr__(self) -> str:
@@ -34,10 +34,10 @@ class Transcript:
         self._count = 0
         self._printable = True
 
-    def bind(self, source: str, tracked: bool = False) -> Source:
+    def bind(self, source: str, tracked: bool = False) -> Code:
         """Run an expression and name its value. A gradient flows only through what is tracked."""
         self._count += 1
-        name = Source(f"v{self._count}")
+        name = Code(f"v{self._count}")
         self.do(f"{name} = {source}")
         if tracked:
             self._tracked[name] = source
@@ -53,7 +53,7 @@ class Transcript:
         return eval(source, self.values)
 
     def constant(self, array: np.ndarray) -> str:
-        """Source for a NumPy array."""
+        """Code for a NumPy array."""
         if not array.size:
             return f"np.zeros({array.shape}, {array.dtype.name!r})"
         if array.size <= _LONGEST_LITERAL:

@@ -18,7 +18,7 @@ from .gradients import Gradients
 from .optimizer import Optimizer
 from .spellings import ALIASES, OPERATORS, Named, Spellings
 from .tensor import Tensor
-from .transcript import Source, Transcript, number
+from .transcript import Code, Transcript, number
 
 # In PyTorch these may give a view of their input.
 _VIEWS = """__getitem__ T mT t real imag conj atleast_1d atleast_2d atleast_3d broadcast_tensors broadcast_to chunk
@@ -27,7 +27,7 @@ _VIEWS = """__getitem__ T mT t real imag conj atleast_1d atleast_2d atleast_3d b
     einsum"""
 
 
-class Operand(Source):
+class Operand(Code):
     """A tensor as a spelling sees it: its variable's name, with its shape and dtype."""
 
     shape: tuple[int, ...]
@@ -59,11 +59,11 @@ class Translator(Facade):
         self._namespaces = {name[:end] for name in self.table for end, mark in enumerate(name) if mark == "."}
 
     def constant(self, data: Data) -> str:
-        """Source for a new tensor."""
+        """Code for a new tensor."""
         raise NotImplementedError
 
     def to_numpy(self, variable: str, dtype: str) -> str:
-        """Source for a tensor's values, in the carrier of `dtype`."""
+        """Code for a tensor's values, in the carrier of `dtype`."""
         raise NotImplementedError
 
     def dtype_name(self, dtype: Any) -> str:
@@ -71,15 +71,15 @@ class Translator(Facade):
         raise NotImplementedError
 
     def stopped(self, source: str) -> str:
-        """Source for the same tensor, with no gradient through it."""
+        """Code for the same tensor, with no gradient through it."""
         raise NotImplementedError
 
     def product(self, body: str, input: str, upstream: str) -> str:
-        """Source for the gradient of `lambda input: body`."""
+        """Code for the gradient of `lambda input: body`."""
         raise NotImplementedError
 
     def holding(self, parameters: Sequence[str]) -> str:
-        """Source for the parameters as an optimizer takes them."""
+        """Code for the parameters as an optimizer takes them."""
         raise NotImplementedError
 
     def step(self, optimizer: str, held: str, gradients: Sequence[str]) -> list[str]:
@@ -139,7 +139,7 @@ class Translator(Facade):
             data = np.asarray(self.transcript.show(self.to_numpy(tensor.variable, dtype)), carrier(dtype)).tobytes()
         return TensorValue(dtype, tuple(native.shape), data)
 
-    def detached(self, variable: str) -> Source:
+    def detached(self, variable: str) -> Code:
         return self.transcript.bind(self.stopped(variable))
 
     def apply(self, name: str, /, *args: Any, out: Any = None, requires_grad: bool = False, **kwargs: Any) -> Any:
@@ -187,16 +187,16 @@ class Translator(Facade):
         if isinstance(value, DType):
             if value.name not in self.dtypes:
                 raise Unsupported(f"the dtype {value.name} is missing")
-            return Source(self.dtypes[value.name])
+            return Code(self.dtypes[value.name])
         if isinstance(value, list | tuple):
             return (list if isinstance(value, list) else tuple)(map(self._convert, value))
         if isinstance(value, complex) or (isinstance(value, float) and value != value):
-            return Source(number(value))
+            return Code(number(value))
         if value is None or value is ... or isinstance(value, int | float | str | slice):
             return value
         raise Unsupported(f"a {type(value).__name__} has no spelling")
 
-    def _wrap(self, variable: Source, tracked: bool, stop: bool) -> Any:
+    def _wrap(self, variable: Code, tracked: bool, stop: bool) -> Any:
         value = self.transcript.values[variable]
         if isinstance(value, list | tuple):
             items = (self.transcript.bind(f"{variable}[{index}]", tracked) for index in range(len(value)))

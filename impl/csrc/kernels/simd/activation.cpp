@@ -1,4 +1,4 @@
-// The less common activations and their gradients; elementwise.cpp has those of most networks.
+// The less common activations and their gradients; pointwise.cpp has those of most networks.
 #include "kernels/simd/formulas.h"
 
 namespace tt::TT_ISA {

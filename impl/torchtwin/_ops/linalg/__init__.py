@@ -1,9 +1,10 @@
-"""`torchtwin.linalg` and its older top-level forms. docs/linear-algebra.md says what runs where."""
+"""Products, and `torchtwin.linalg` with its older top-level forms. docs/linear-algebra.md says what runs where."""
 
 # ruff: noqa: F401
 
 from torchtwin._ops.linalg import (
     cholesky,
+    contractions,
     determinants,
     eigen,
     functions,
@@ -13,8 +14,10 @@ from torchtwin._ops.linalg import (
     low_rank,
     lu,
     norms,
+    products,
     qr,
     solving,
     svd,
     triangular,
-)  # fmt: skip
+    vectors,
+)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.row_major_out import written
 from torchtwin._ops.linalg.stacks import (
     LinAlgError,
     column_major,
@@ -15,7 +16,6 @@ from torchtwin._ops.linalg.stacks import (
 )  # fmt: skip
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.row_major_out import written
 
 
 @op("linalg.", out=True, returns="L info")

@@ -7,11 +7,11 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.through_numpy import array_of, tensor_of
 from torchtwin._ops.linalg.solving import solve
 from torchtwin._ops.linalg.spectra import converged, over_gaps, require_no_phase
 from torchtwin._ops.linalg.stacks import diagonal_of, matrices_of, needs_history, require_factorable
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.through_numpy import array_of, tensor_of
 
 
 def _hermitian(name: str, matrices: Tensor, triangle: str) -> tuple[Any, str]:

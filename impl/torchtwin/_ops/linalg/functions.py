@@ -6,10 +6,10 @@ import math
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.row_major_out import written_exactly
 from torchtwin._ops.linalg.solving import inv
 from torchtwin._ops.linalg.stacks import identity, require_inexact, require_matrices
 from torchtwin._ops.registry import alias, derivative, op
-from torchtwin._ops.row_major_out import written_exactly
 
 
 @op(method=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.through_numpy import array_of, tensor_of
+from torchtwin._ops.framework.underivable import refuse_derivative
 from torchtwin._ops.linalg.stacks import common_batch, matrices_of, require_factorable, require_success, require_system
 from torchtwin._ops.registry import op
-from torchtwin._ops.through_numpy import array_of, tensor_of
-from torchtwin._ops.underivable import refuse_derivative
 
 
 def _routine(name: str, step: str, array: Any, hermitian: bool) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.row_major_out import written
 from torchtwin._ops.linalg.eigen import eigh, eigvalsh
 from torchtwin._ops.linalg.qr import geqrf, ormqr
 from torchtwin._ops.linalg.stacks import (
@@ -18,7 +19,6 @@ from torchtwin._ops.linalg.stacks import (
 )
 from torchtwin._ops.linalg.svd import svd, svdvals
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.row_major_out import written
 from torchtwin._ops.signatures import Operand
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.row_major_out import written
 from torchtwin._ops.linalg.stacks import (
     column_major,
     common_batch,
@@ -18,7 +19,6 @@ from torchtwin._ops.linalg.stacks import (
 )  # fmt: skip
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.row_major_out import written
 
 SINGULAR = "is singular: pivot {} of its LU factorization is zero"
 

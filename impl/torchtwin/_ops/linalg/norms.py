@@ -6,12 +6,12 @@ import math
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.dimensions import reduced_dims
+from torchtwin._ops.framework.dimensions import reduced_dims
+from torchtwin._ops.framework.row_major_out import written_exactly
 from torchtwin._ops.linalg.solving import inv_ex
 from torchtwin._ops.linalg.stacks import require_factorable, require_inexact, require_matrices
 from torchtwin._ops.linalg.svd import svdvals
 from torchtwin._ops.registry import op
-from torchtwin._ops.row_major_out import written_exactly
 from torchtwin._ops.signatures import DType, Ints
 
 _ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)

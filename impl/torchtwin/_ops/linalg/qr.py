@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.through_numpy import array_of, tensor_of
+from torchtwin._ops.framework.underivable import refuse_derivative
 from torchtwin._ops.linalg.stacks import column_major, diagonal_of, identity, matrices_of, require_factorable
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.through_numpy import array_of, tensor_of
-from torchtwin._ops.underivable import refuse_derivative
 
 
 @op("linalg.", out=True, returns="Q R")

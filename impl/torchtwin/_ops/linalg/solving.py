@@ -6,6 +6,7 @@ import math
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.row_major_out import written
 from torchtwin._ops.linalg.lu import SINGULAR, solve_factored
 from torchtwin._ops.linalg.stacks import (
     are_vectors,
@@ -15,7 +16,6 @@ from torchtwin._ops.linalg.stacks import (
     require_system,
 )
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.row_major_out import written
 from torchtwin._ops.signatures import Ints
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.through_numpy import tensor_of
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import DType
-from torchtwin._ops.through_numpy import tensor_of
 
 
 class LinAlgError(RuntimeError):

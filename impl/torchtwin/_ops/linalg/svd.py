@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.framework.through_numpy import array_of, tensor_of
 from torchtwin._ops.linalg.spectra import converged, over_gaps, require_no_phase
 from torchtwin._ops.linalg.stacks import (
     LinAlgError,
@@ -14,7 +15,6 @@ from torchtwin._ops.linalg.stacks import (
     require_factorable,
 )  # fmt: skip
 from torchtwin._ops.registry import derivative, op
-from torchtwin._ops.through_numpy import array_of, tensor_of
 
 
 def _require_decomposable(name: str, matrices: Tensor, driver: str | None) -> None:

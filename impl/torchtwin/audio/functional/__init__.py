@@ -1,6 +1,6 @@
 """Audio processing as functions. Time is the last dimension, and any before it are a batch."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from ._filter_banks import create_dct, linear_fbanks, melscale_fbanks
 from ._levels import DB_to_amplitude, amplitude_to_DB, mu_law_decoding, mu_law_encoding
 from ._resample import resample

@@ -1,6 +1,6 @@
 """The older spelling of `amp` for CUDA. Both classes disable themselves."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from .autocast_mode import autocast, custom_bwd, custom_fwd
 from .grad_scaler import GradScaler
 

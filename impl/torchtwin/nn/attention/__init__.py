@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 __getattr__, __dir__ = namespace(__name__)

@@ -1,6 +1,6 @@
 """Attention with compiled score functions is missing. Model libraries import its names whether or not they use it."""
 
-from torchtwin._gaps import absent_class, refusing
+from torchtwin._names.gaps import absent_class, refusing
 
 __all__ = ["AuxRequest", "BlockMask", "create_block_mask", "flex_attention"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 _FAMILIES = {
     "activation": (

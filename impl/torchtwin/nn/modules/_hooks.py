@@ -6,7 +6,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 import torchtwin as torch
-from torchtwin._hook_tables import Hook, Table, add_hook
+from torchtwin._core.hook_tables import Hook, Table, add_hook
 from torchtwin.utils.hooks import RemovableHandle
 
 if TYPE_CHECKING:

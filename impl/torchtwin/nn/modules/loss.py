@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from torchtwin import Tensor
-from torchtwin._ops.loss_reduction import chosen_reduction
+from torchtwin._ops.nn.loss_reduction import chosen_reduction
 from torchtwin.nn import functional as F
 from torchtwin.nn._types import Device, DType
 from torchtwin.nn.modules.distance import PairwiseDistance

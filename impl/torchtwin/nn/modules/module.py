@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._hook_tables import Hook, add_hook
-from torchtwin._ops.casting import parse_to
+from torchtwin._core.hook_tables import Hook, add_hook
+from torchtwin._ops.tensor.casting import parse_to
 from torchtwin._tensor.gradients import clear_gradients
 from torchtwin.nn._types import Device, StateDict
 from torchtwin.nn.modules import _hooks

@@ -1,6 +1,6 @@
 """Wrappers that spread a model over devices or processes, of which torchtwin has one each."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.nn.parallel.data_parallel import DataParallel
 from torchtwin.nn.parallel.distributed import DistributedDataParallel
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torchtwin._gaps import gap
+from torchtwin._names.gaps import gap
 from torchtwin.nn.modules.module import Module
 
 __all__ = ["DistributedDataParallel"]

@@ -1,6 +1,6 @@
 """Tools that work on modules and their parameters."""
 
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 from torchtwin.nn.utils.clip_grad import _clip_grads_with_norm_ as clip_grads_with_norm_
 from torchtwin.nn.utils.clip_grad import _get_total_norm as get_total_norm
 from torchtwin.nn.utils.clip_grad import clip_grad_norm, clip_grad_norm_, clip_grad_value_

@@ -1,6 +1,6 @@
 """Learning-rate schedulers."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from ..optimizer import Optimizer
 from ._base import LRScheduler
 from ._base import _LRScheduler as _LRScheduler

@@ -1,6 +1,6 @@
 """Datasets, samplers and the loader that batches them."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from ._utils.collate import default_collate, default_convert
 from ._utils.worker import get_worker_info
 from .dataloader import DataLoader

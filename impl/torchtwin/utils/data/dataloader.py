@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from torchtwin import Generator
 
 from ._utils.collate import default_collate, default_convert
-from ._utils.fetch import Source
+from ._utils.fetch import Fetcher
 from ._utils.worker import get_worker_info
 from .dataset import Dataset, IterableDataset
 from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _batch_count, _draw_seed
@@ -137,20 +137,22 @@ class DataLoader(Generic[_T_co]):
     def __iter__(self) -> _BaseDataLoaderIter:
         if self.pin_memory:
             warnings.warn("DataLoader: pin_memory has no effect, since there is no accelerator", stacklevel=2)
-        source = Source(self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last)
+        fetcher = Fetcher(
+            self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last
+        )
         if self.num_workers:
-            return _MultiProcessingDataLoaderIter(self, self._in_workers(source))
-        return _SingleProcessDataLoaderIter(self, self._here(source))
+            return _MultiProcessingDataLoaderIter(self, self._in_workers(fetcher))
+        return _SingleProcessDataLoaderIter(self, self._here(fetcher))
 
-    def _here(self, source: Source) -> Callable[[], Any]:
+    def _here(self, fetcher: Fetcher) -> Callable[[], Any]:
         if self.timeout:
             raise AssertionError("DataLoader: a timeout needs num_workers above 0")
         keys = iter(self._keys)
         _draw_seed(self.generator)  # unused without workers, but PyTorch draws it, and the stream has to stay in step
-        fetch = source.open()
+        fetch = fetcher.open()
         return lambda: fetch(next(keys))
 
-    def _in_workers(self, source: Source) -> Callable[[], Any]:
+    def _in_workers(self, fetcher: Fetcher) -> Callable[[], Any]:
         from ._utils.pool import Pool
 
         if self.prefetch_factor == 0:
@@ -159,7 +161,7 @@ class DataLoader(Generic[_T_co]):
         if pool is None or not pool.close.alive:
             iter(self._keys)  # a sampler that draws here does so twice in PyTorch, once on each side of the seed
             seed = _draw_seed(self.generator)
-            pool = Pool(source, self.num_workers, seed, self.worker_init_fn, self.multiprocessing_context)
+            pool = Pool(fetcher, self.num_workers, seed, self.worker_init_fn, self.multiprocessing_context)
             self._pool = pool if self.persistent_workers else None
         pool.begin(iter(self._keys), self.prefetch_factor or 2, self.timeout)
 

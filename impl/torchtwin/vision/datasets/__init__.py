@@ -1,6 +1,6 @@
 """Image data sets. They read and write the same folders as torchvision's."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from . import utils
 from .cifar import CIFAR10, CIFAR100
 from .fakedata import FakeData

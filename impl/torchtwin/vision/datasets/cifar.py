@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from torchtwin._downloads import check_integrity, replacing
+from torchtwin.utils._downloads import check_integrity, replacing
 
 from .._pillow import image_module
 from .vision import _Published

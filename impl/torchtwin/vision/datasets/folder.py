@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from torchtwin._downloads import PathLike
+from torchtwin.utils._downloads import PathLike
 
 from .._pillow import image_module
 from .vision import VisionDataset, _Transform

@@ -11,7 +11,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._downloads import replacing
+from torchtwin.utils._downloads import replacing
 
 from .._pillow import image_module
 from .vision import _Published

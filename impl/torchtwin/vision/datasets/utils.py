@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from torchtwin._downloads import PathLike, check_integrity, download_from_mirrors
+from torchtwin.utils._downloads import PathLike, check_integrity, download_from_mirrors
 
 __all__ = ["check_integrity", "download_from_mirrors", "download_url"]
 

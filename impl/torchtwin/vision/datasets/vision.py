@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchtwin._downloads import PathLike, download_from_mirrors
+from torchtwin.utils._downloads import PathLike, download_from_mirrors
 from torchtwin.utils.data import Dataset
 
 __all__ = ["StandardTransform", "VisionDataset"]

@@ -1,6 +1,6 @@
 """Image classifiers: ResNet and VGG."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from .resnet import (
     ResNet,
     ResNet18_Weights,

@@ -1,6 +1,6 @@
 """Layers for image models."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from .misc import FrozenBatchNorm2d
 from .stochastic_depth import StochasticDepth, stochastic_depth
 

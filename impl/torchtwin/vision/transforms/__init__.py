@@ -1,6 +1,6 @@
 """Image transforms as objects that hold their arguments."""
 
-from ..._lazy import namespace
+from ..._names.lazy import namespace
 from . import functional
 from ._fixed import (
     CenterCrop,

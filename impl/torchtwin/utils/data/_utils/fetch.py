@@ -17,7 +17,7 @@ _STACK = default_collate_fn_map[Tensor]
 
 
 @dataclass(frozen=True)
-class Source:
+class Fetcher:
     """A dataset and how to batch it."""
 
     dataset: Any

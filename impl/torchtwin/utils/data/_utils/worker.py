@@ -10,7 +10,7 @@ from typing import Any
 
 import torchtwin
 
-from .fetch import Source
+from .fetch import Fetcher
 
 _PARENT_CHECK_SECONDS = 1.0
 
@@ -81,7 +81,7 @@ def _seed_generators(base_seed: int, worker: int) -> None:
 
 
 def serve(
-    connection: Any, source: Source, worker: int, count: int, base_seed: int, init: Callable[[int], Any] | None
+    connection: Any, fetcher: Fetcher, worker: int, count: int, base_seed: int, init: Callable[[int], Any] | None
 ) -> None:
     """Answer each `(fresh, key)` with a batch, `Ended` or a `Failure`, until told None or orphaned."""
     import pickle
@@ -90,7 +90,7 @@ def serve(
     import threading
 
     global _info
-    _info = WorkerInfo(worker, count, base_seed + worker, source.dataset)
+    _info = WorkerInfo(worker, count, base_seed + worker, fetcher.dataset)
     # Ctrl-C is the caller's to handle, and a handler of the caller's must not run here.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -111,7 +111,7 @@ def serve(
     for fresh, key in iter(requests.get, None):
         try:
             if fresh and not failed_start:
-                fetch = source.open()
+                fetch = fetcher.open()
             answer = pickle.dumps(failed_start or fetch(key), pickle.HIGHEST_PROTOCOL)
         except StopIteration:
             answer = pickle.dumps(Ended())

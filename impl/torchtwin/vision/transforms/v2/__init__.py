@@ -6,8 +6,8 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor, nn
-from torchtwin._gaps import gap
-from torchtwin._lazy import namespace
+from torchtwin._names.gaps import gap
+from torchtwin._names.lazy import namespace
 
 from .. import (
     CenterCrop,

@@ -6,7 +6,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._lazy import namespace
+from torchtwin._names.lazy import namespace
 
 from ..functional import InterpolationMode, center_crop, convert_image_dtype, normalize, pil_to_tensor, to_pil_image
 

@@ -1,0 +1,161 @@
+"""How the interpreter speaks to a library. The base class serves any module with PyTorch's API."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..observations import Opaque, Outcome
+from ..program import Program
+from ..tensors import Data, TensorValue, carrier
+
+
+class Unsupported(Exception):
+    """The library lacks a name, a dtype or a feature that the program needs."""
+
+
+class Adapter:
+    """Override what your library spells differently. Translate spelling; never repair behaviour.
+
+    The base class needs `Tensor`, `from_numpy`, and a tensor's `clone`, `numpy`, `dtype` and `shape`; for strided
+    inputs `as_strided`, for bfloat16 `to`, and for gradients `requires_grad_` and `detach`.
+    """
+
+    #: What the library cannot tell: `strides`, `requires_grad`, `exception_type`, or a symptom or a probe by name.
+    unobservable: frozenset[str] = frozenset()
+    #: The least time that one case is given, in seconds, for a library that compiles.
+    timeout: float = 0.0
+
+    def __init__(self, module: Any, device: str | None = None) -> None:
+        self.module = module
+        self.device = device
+
+    @property
+    def version(self) -> str:
+        """The installed distribution's, since a port may give PyTorch's as its `__version__`."""
+        try:
+            return importlib.metadata.version(getattr(self.module, "__name__", "unknown"))
+        except importlib.metadata.PackageNotFoundError:
+            return str(getattr(self.module, "__version__", "unknown"))
+
+    @property
+    def script_import(self) -> str:
+        """The lines with which a script binds the name `target` to something with PyTorch's API."""
+        placing = f"\ntarget.set_default_device({self.device!r})" if self.device else ""
+        return f"import {self.module.__name__} as target{placing}"
+
+    def run(self, program: Program, interpret: Callable[[Program], Outcome]) -> Outcome:
+        """Run one program, from the library's default state."""
+        self.reset()
+        return interpret(program)
+
+    def reset(self) -> None:
+        """Undo what an earlier program may have left in global settings."""
+        library = self.module
+        with suppress(AttributeError):
+            library.set_grad_enabled(True)
+        with suppress(AttributeError):
+            library.set_default_dtype(library.float32)
+        with suppress(AttributeError):
+            library.default_generator.manual_seed(0)
+        if self.device:
+            library.set_default_device(self.device)
+
+    def package(self, name: str) -> Any:
+        """The library's counterpart of `torch`, or of a companion: `torchvision` is its submodule `vision`."""
+        if name == "torch":
+            return self.module
+        own = self.module.__name__
+        try:
+            return importlib.import_module(name if own == "torch" else f"{own}.{name.removeprefix('torch')}")
+        except ImportError as error:
+            raise Unsupported(f"{name} is missing: {error}") from None
+
+    def lookup(self, path: str, package: str = "torch") -> Any:
+        """The object that PyTorch calls `path`."""
+        found = self.package(package)
+        for name in filter(None, path.split(".")):
+            try:
+                found = getattr(found, name)
+            except AttributeError:
+                try:
+                    found = importlib.import_module(f"{found.__name__}.{name}")
+                except (ImportError, AttributeError):
+                    raise Unsupported(f"{package}.{path} is missing") from None
+        return found
+
+    def get_attribute(self, owner: Any, name: str) -> Any:
+        try:
+            return getattr(owner, name)
+        except AttributeError:
+            if self.is_tensor(owner) and not hasattr(type(owner), name):
+                raise Unsupported(f"Tensor.{name} is missing") from None
+            raise
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        setattr(owner, name, value)
+
+    def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return function(*args, **kwargs)
+
+    def operate(self, name: str, operands: list[Any]) -> Any:
+        """Apply the function of the `operator` module that is called `name`, `setitem` included."""
+        return getattr(operator, name)(*operands)
+
+    def is_tensor(self, value: Any) -> bool:
+        return isinstance(value, self.module.Tensor)
+
+    def make(self, data: Data) -> Any:
+        """A new leaf tensor that owns its memory."""
+        flat = data.flat().copy()
+        tensor = self.module.from_numpy(flat if data.strides is not None else flat.reshape(data.shape))
+        # Either call leaves NumPy's memory behind, which could not be resized.
+        tensor = tensor.clone() if carrier(data.dtype) == data.dtype else tensor.to(self.lookup(data.dtype))
+        if self.device:
+            tensor = tensor.to(self.device)
+        if data.strides is not None:
+            tensor = tensor.as_strided(data.shape, data.strides, data.offset).detach()
+        elif not flat.size:
+            tensor = self.lookup("empty")(data.shape, dtype=tensor.dtype)  # NumPy gives empty arrays other strides
+        return tensor.requires_grad_() if data.requires_grad else tensor
+
+    def read(self, tensor: Any, values: bool = True) -> TensorValue:
+        """A snapshot of a tensor, which must leave the tensor as it is."""
+        dtype = str(tensor.dtype).rpartition(".")[2]
+        layout = str(getattr(tensor, "layout", "strided")).rpartition(".")[2]
+        requires_grad = None if "requires_grad" in self.unobservable else bool(tensor.requires_grad)
+        strides = tuple(tensor.stride()) if layout == "strided" and "strides" not in self.unobservable else None
+        shape, data = tuple(tensor.shape), None
+        if values and not getattr(tensor, "is_meta", False):
+            plain = tensor.detach() if requires_grad else tensor
+            plain = plain if layout == "strided" else plain.to_dense()
+            plain = plain.cpu() if self.device else plain
+            # PyTorch pins the size of a storage that NumPy has seen, so NumPy sees a copy.
+            plain = plain.clone() if carrier(dtype) == dtype else plain.to(self.lookup(carrier(dtype)))
+            data = np.asarray(plain.numpy()).tobytes()
+        return TensorValue(dtype, shape, data, strides, requires_grad, layout)
+
+    def describe(self, value: Any) -> Any:
+        """A snapshot of an object that is neither a tensor, a literal nor a container."""
+        kind = type(value).__name__
+        if kind in ("dtype", "layout", "memory_format", "device"):
+            return Opaque(str(value).rpartition(".")[2])
+        return Opaque(value.__name__ if isinstance(value, type) else f"<{kind}>")
+
+    def memory(self, tensor: Any) -> int | None:
+        """What tensors that share memory have in common, or None for a tensor that has no memory."""
+        if 0 in tensor.shape or getattr(tensor, "is_sparse", False):
+            return None
+        address = int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
+        # On a device without addresses, such as `meta`, every storage starts at 0.
+        return address if address or not self.device else int(tensor.untyped_storage()._cdata)
+
+    def version_of(self, tensor: Any) -> int:
+        """The count of writes in place."""
+        return int(self.get_attribute(tensor, "_version"))

@@ -1,0 +1,101 @@
+"""The questions that a `Probe` can ask, by name."""
+
+from __future__ import annotations
+
+import gc
+import math
+import os
+import weakref
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..layouts import relaid
+from ..tensors import Data
+from . import allocator
+from .adapter import Adapter, Unsupported
+
+
+def identities(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
+    """The groups of names that are one object. None is in no group."""
+    return _groups({name: id(value) for name, value in values.items() if value is not None})
+
+
+def aliases(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
+    """The groups of names whose tensors share a storage. A list stands for each of its items."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, list | tuple):
+            flat.update({f"{name}[{index}]": item for index, item in enumerate(value)})
+        else:
+            flat[name] = value
+    return _groups({name: adapter.memory(value) for name, value in flat.items() if adapter.is_tensor(value)})
+
+
+def version(adapter: Adapter, tensor: Any) -> int | None:
+    """The tensor's count of writes in place, or None for None."""
+    return None if tensor is None else adapter.version_of(tensor)
+
+
+def attribute(adapter: Adapter, owner: Any, name: str) -> Any:
+    """The attribute, or None for an owner that is None, such as an undefined gradient."""
+    return None if owner is None else adapter.get_attribute(owner, name)
+
+
+def upstream(adapter: Adapter, like: Any, seed: int, layout: str | None = None) -> Any:
+    """A random gradient for a tensor, of small multiples of 1/16, which every floating dtype holds exactly."""
+    form = adapter.read(like, values=False)
+    count = math.prod(form.shape)
+    pool = _sixteenths(seed)
+    values = np.resize(pool if "complex" in form.dtype else pool.real, count).reshape(form.shape)
+    data = Data.of(values, form.dtype)
+    return adapter.make(relaid(data, layout) if layout else data)
+
+
+@cache
+def _sixteenths(seed: int) -> np.ndarray:
+    stream = np.random.RandomState(seed)
+    size = 2 * 1021  # a prime number of pairs, so that the pool's repeats line up with no dimension
+    return (stream.randint(4, 33, size) * stream.choice([-1, 1], size) / 16).view(np.complex128)
+
+
+def numpy(adapter: Adapter, tensor: Any) -> np.ndarray:
+    """The tensor's values as an array, so that a program can check a property with no help from the library."""
+    return adapter.read(tensor).array()
+
+
+def live_tensors(adapter: Adapter) -> int:
+    """How many tensors the cycle collector knows of. Only differences mean anything."""
+    # Judging by class spares a call for each object, and leaves dead weak proxies alone.
+    counts: dict[type, list[Any]] = {}
+    for value in gc.get_objects():
+        counts.setdefault(type(value), [value, 0])[1] += 1
+    return sum(n for kind, (value, n) in counts.items() if kind not in weakref.ProxyTypes and adapter.is_tensor(value))
+
+
+def native_bytes(adapter: Adapter) -> int:
+    """The bytes that malloc has handed out, or else those resident. Only differences mean anything."""
+    if (mallinfo := allocator.mallinfo()) is not None:
+        info = mallinfo()
+        return int(info.fields[4] + info.fields[7])  # in mapped blocks, and in use in the heaps
+    try:
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:
+        raise Unsupported("this system does not tell how much memory is in use") from None
+
+
+def _groups(keys: dict[str, int | None]) -> list[list[str]]:
+    groups: dict[int, list[str]] = {}
+    for name, key in keys.items():
+        if key is not None:
+            groups.setdefault(key, []).append(name)
+    return [names for names in groups.values() if len(names) > 1]
+
+
+PROBES: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (identities, aliases, version, attribute, upstream, numpy, live_tensors, native_bytes)
+}

@@ -1,0 +1,18 @@
+"""The suites, by name. `torchtwin_cases.suite` says what a suite's module holds."""
+
+SUITES = {
+    "ops": "torchtwin_cases.suites.ops.suite",
+    "programs": "torchtwin_cases.suites.programs",
+    "random": "torchtwin_cases.suites.random",
+    "grad": "torchtwin_cases.suites.grad",
+    "zero_grad": "torchtwin_cases.suites.zero_grad",
+    "lifetimes": "torchtwin_cases.suites.lifetimes",
+    "optimizers": "torchtwin_cases.suites.optimizers.suite",
+    "schedulers": "torchtwin_cases.suites.schedulers",
+    "files": "torchtwin_cases.suites.files.suite",
+    "modules": "torchtwin_cases.suites.modules.suite",
+    "training": "torchtwin_cases.suites.training",
+    "distributions": "torchtwin_cases.suites.domains.distributions",
+    "vision": "torchtwin_cases.suites.domains.vision",
+    "audio": "torchtwin_cases.suites.domains.audio",
+}

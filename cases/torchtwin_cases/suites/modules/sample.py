@@ -1,0 +1,102 @@
+"""A layer with its arguments, and the programs that exercise it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from ...builder import Builder, host, torch
+from ...program import Rule
+from ...tensors import Data, Recipe
+
+EXACT = Rule("exact")
+DRAWN = Rule("trajectory", "random")
+#: A layer is a chain of sums whose terms are about 1. Strides are the `ops` suite's business.
+COMPUTED = Rule("solver", scale=1.0, ignore=("strides",))
+
+Path = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`layer(*args, **kwargs)`. Each path in `outputs` leads to a result that has a gradient."""
+
+    layer: Any
+    args: Sequence[Any]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    outputs: Sequence[Path] = ((),)
+    generated: bool = False
+
+
+def values(*shape: int, low: float = -2, high: float = 2, grad: bool = True) -> Data:
+    """A float tensor, to which the suite gives the case's dtype and fresh values."""
+    return Data("float32", shape, Recipe(0, math.prod(shape), low, high), requires_grad=grad)
+
+
+def indices(*shape: int, below: int) -> Data:
+    return Data("int64", shape, Recipe(0, math.prod(shape), 0, below))
+
+
+def pattern(like: Any, phase: Any) -> Any:
+    """Irregular values in [−1, 1] for each element of `like`, made without a random generator."""
+    return (torch.arange(like.numel(), dtype=torch.float64) * 1.7 + phase).sin().reshape(like.shape).to(like.dtype)
+
+
+def _inputs(b: Builder, sample: Sample) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+    """Arguments and keyword arguments, with each tensor as a variable, and those variables that need a gradient."""
+    leaves: dict[str, Any] = {}
+
+    def bound(name: str, value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(bound(f"{name}_{place}", item) for place, item in enumerate(value))
+        if type(value) is Data and value.requires_grad:
+            return leaves.setdefault(name, b.let(name, value))
+        return value
+
+    args = [bound(f"x{place}", value) for place, value in enumerate(sample.args)]
+    return args, {name: bound(name, value) for name, value in sample.kwargs.items()}, leaves
+
+
+def seeded_start(b: Builder, sample: Sample, seed: int) -> None:
+    """What a layer is like when it is new: its text, its weights under a seed, and how many draws they took."""
+    b.do(torch.manual_seed(seed))
+    layer = b.let("layer", sample.layer)
+    b.observe("repr(layer)", host.repr(layer), EXACT)
+    # A lazy layer draws its weights in its first call.
+    b.do(layer.eval()(*sample.args, **sample.kwargs))
+    b.observe("parameter names", host.list(host.dict(layer.named_parameters())), EXACT)
+    b.observe("state dict keys", host.list(layer.state_dict()), EXACT)
+    b.observe("state dict", layer.state_dict(), DRAWN)
+    b.observe("next draw", torch.rand(2), DRAWN)
+
+
+def several_calls(b: Builder, sample: Sample, seed: int) -> None:
+    """Forward and backward in both modes. The weights are set here, so that they owe nothing to the generator."""
+    layer = b.let("layer", sample.layer)
+    args, kwargs, leaves = _inputs(b, sample)
+    with b.within(torch.no_grad()):
+        b.do(layer.eval()(*args, **kwargs))
+        with b.loop("entry", host.enumerate(layer.parameters())) as entry:
+            b.do(entry[1].copy_(pattern(entry[1], entry[0]) * 0.5))
+    b.do(torch.manual_seed(seed))
+    with b.loop("training", [True, True, False, True, False]) as training:
+        output = b.let("output", layer.train(training)(*args, **kwargs))
+        b.observe("output", output)
+        b.observe("buffers", host.dict(layer.named_buffers()))
+        results = [reduce(getitem, path, output) for path in sample.outputs]
+        if results:
+            b.do(torch.autograd.backward(results, [pattern(result, place + 1) for place, result in enumerate(results)]))
+            # Gradients are left to add up over the calls.
+            b.observe("input gradients", {name: leaf.grad for name, leaf in leaves.items()})
+            with b.loop("parameter", layer.parameters()) as parameter:
+                b.observe("parameter.grad", parameter.grad)
+    twin = b.let("twin", sample.layer)
+    b.observe("load_state_dict", twin.load_state_dict(layer.state_dict()), EXACT)
+    with b.within(torch.no_grad()):
+        for name, copy in (("loaded", twin.eval()), ("copied", host.copy.deepcopy(twin))):
+            b.do(torch.manual_seed(seed))
+            b.observe(f"{name} layer's output", copy(*args, **kwargs))

@@ -1,0 +1,78 @@
+"""Ids are `modules/nn.LAYER/{seeded,float32,float64,errors}`, and one for each script in `system` and `tools`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...builder import Builder, Sym, torch
+from ...program import Program, rewrite
+from ...suite import Case, Context
+from ...tensors import Data, Recipe
+from . import layers, system, tools
+from .sample import COMPUTED, Sample, seeded_start, several_calls
+
+_SCRIPTS = system.SCRIPTS | tools.SCRIPTS
+_VARIANTS = ("seeded", "float32", "float64")
+
+
+def _database(context: Context) -> dict[str, dict[str, list[Any]]]:
+    return context.oracle("torchtwin_oracle.module_db:database")
+
+
+def ids(context: Context) -> list[str]:
+    database = _database(context)
+    names = sorted({*database, *(f"nn.{name}" for name, _ in layers.FIXED)})
+    found = [f"{name}/{variant}" for name in names for variant in _VARIANTS]
+    found += [f"{name}/errors" for name, variants in database.items() if variants.get("errors")]
+    return [f"modules/{id}" for id in (*found, *_SCRIPTS)]
+
+
+def _filled(program: Program, dtype: str, rng: np.random.Generator) -> Program:
+    """The program with a seed and the dtype for each tensor that `values` or `indices` made."""
+    made: dict[int, Data] = {}
+
+    def fill(node: Any) -> Any:
+        if type(node) is not Data or type(node.storage) is not Recipe:
+            return node
+        fresh = replace(node, storage=replace(node.storage, seed=int(rng.integers(2**31))))
+        return made.setdefault(id(node), fresh if node.dtype == "int64" else replace(fresh, dtype=dtype))
+
+    return rewrite(program, fill)
+
+
+def _samples(name: str, variant: str, context: Context, rng: np.random.Generator) -> Iterator[Sample]:
+    stored = _database(context).get(name, {}).get("float32" if variant == "seeded" else variant, [])
+    # Some layers have hundreds of samples, so a run takes a share that follows from its seed.
+    for place in sorted(rng.permutation(len(stored))[: context.by_depth(4, 24, len(stored))]):
+        yield Sample(Sym(stored[place][0]), *stored[place][1:])
+    if variant != "errors":
+        short = name.removeprefix("nn.")
+        yield from (sample for owner, sample in layers.FIXED if owner == short)
+        for _ in range(context.by_depth(3, 12, 100) if short in layers.DRAWN else 0):
+            yield layers.DRAWN[short](short, rng)
+
+
+def cases(id: str, context: Context) -> Iterator[Case]:
+    _, name, variant = id.split("/")
+    rng = context.rng(id)
+    if script := _SCRIPTS.get(f"{name}/{variant}"):
+        b = Builder()
+        b.do(torch.manual_seed(int(rng.integers(2**31))))
+        script(b)
+        yield Case(_filled(b.program(), "float32", rng), rule=COMPUTED, generated=False)
+        return
+    dtype = "float64" if variant == "float64" else "float32"
+    for sample in _samples(name, variant, context, rng):
+        b, seed = Builder(), int(rng.integers(2**31))
+        if variant == "errors":
+            b.observe("output", sample.layer(*sample.args, **sample.kwargs))
+            yield Case(b.program(), rule=COMPUTED, expect="refused", generated=False)
+            continue
+        if dtype != "float32":
+            b.do(torch.set_default_dtype(getattr(torch, dtype)))
+        (seeded_start if variant == "seeded" else several_calls)(b, sample, seed)
+        yield Case(_filled(b.program(), dtype, rng), rule=COMPUTED, generated=sample.generated)

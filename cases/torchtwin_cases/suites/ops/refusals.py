@@ -1,0 +1,110 @@
+"""Generated calls that should be refused. Where the reference accepts one, the results are compared as usual."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ... import Case, Data
+from ...layouts import applies, relaid
+from ...tensors import COMPLEXES, FLOATS, INTEGERS
+from . import traits, values
+from .assembly import Assembler
+from .calls import forms
+from .entries import Sample
+
+Bad = tuple[Sample, str, dict[str, Any]]  # a sample, its axis, and options for the case
+
+# A gap in one dtype, such as float16, is a kernel that PyTorch lacks. A gap in a whole category is a rule.
+_CATEGORIES = {"bool": ("bool",), "int64": INTEGERS, "float32": FLOATS, "complex64": COMPLEXES}
+
+
+class Refusals:
+    def __init__(self, make: Assembler, samples: list[Sample], effort: int) -> None:
+        self.make, self.effort, self.entry = make, effort, make.entry
+        self.samples = [s for s in samples if s.tensors and 1 < s.tensors[0].numel <= 5000 and s.outputs]
+
+    def cases(self) -> Iterator[Case]:
+        if self.samples:
+            for bad, axis, options in (
+                *self._dims(),
+                *self._shapes(),
+                *self._dtypes(),
+                *self._indices(),
+                *self._masks(),
+                *self._writes(),
+            ):
+                yield self.make.case(bad, axis, expect="refused", **options)
+
+    def _dims(self) -> Iterator[Bad]:
+        with_dims = [
+            (sample, key, value)
+            for sample in self.samples
+            for name, (key, value) in sample.named(self.entry).items()
+            if name in ("dim", "dims", "dim0", "dim1", "dim2", "axis")
+            and type(value) in (int, tuple, list)
+            and value != ()
+        ]
+        for (sample, key, value), side in zip(self.make.some(with_dims, 2) * 2, (0, 1)):
+            rank = len(sample.tensors[0].shape) + (self.entry.path in ("stack", "unsqueeze", "unsqueeze_copy"))
+            beyond = (rank, -rank - 1)[side]
+            yield sample.with_argument(key, beyond if type(value) is int else (*value[:-1], beyond)), "bad_dim", {}
+            if type(value) is not int and value and side:
+                yield sample.with_argument(key, (*value, value[0])), "bad_dim", {}
+
+    def _shapes(self) -> Iterator[Bad]:
+        make, path = self.make, self.entry.path
+        # These ops take any shapes, or leave the check to the caller and read past the end.
+        if traits.overwrites(path) or traits.reads_storage(path) or traits.trusts_its_arguments(path):
+            return
+        for sample in make.some([sample for sample in self.samples if len(sample.tensors) > 1], self.effort):
+            place = make.pick([i for i, data in enumerate(sample.tensors) if data.numel > 1])
+            data = sample.tensors[place]
+            dim = make.pick([dim for dim, size in enumerate(data.shape) if size > 1])
+            longer = np.concatenate([data.array(), data.array().take([-1], dim)], dim)
+            # Should the reference accept it, the repeated slice may have made a matrix singular.
+            options = {"kind": "metadata"} if self.entry.kind == "solver" else {}
+            yield sample.with_tensors({place: values.like(data, longer)}), "bad_shape", options
+
+    def _dtypes(self) -> Iterator[Bad]:
+        for dtype, category in _CATEGORIES.items():
+            sample = self.make.pick(self.samples)
+            if (
+                not any(member in self.entry.dtypes for member in category)
+                and sample.tensors[0].dtype == self.make.dtype
+            ):
+                own = [i for i, data in enumerate(sample.tensors) if data.dtype == self.make.dtype]
+                cast = {i: Data.of(np.real(sample.tensors[i].array()), dtype) for i in own}
+                yield sample.with_tensors(cast), "bad_dtype", {"kind": "metadata"}
+
+    def _indices(self) -> Iterator[Bad]:
+        if not traits.checks_indices(self.entry.path):
+            return
+        indexed = [
+            (s, i) for s in self.samples for i, data in enumerate(s.tensors) if data.dtype == "int64" and data.numel
+        ]
+        for (sample, place), sign in zip(self.make.some(indexed, 2) * 2, (1, -1)):
+            indices = sample.tensors[place].array().copy()
+            indices.flat[-1] = sign * (sample.tensors[0].numel + 1)
+            yield sample.with_tensors({place: Data.of(indices)}), "bad_index", {}
+
+    def _masks(self) -> Iterator[Bad]:
+        """A mask of bytes, where one of booleans is due."""
+        masked = [(s, i) for s in self.samples for i, data in enumerate(s.tensors) if i and data.dtype == "bool"]
+        for sample, place in self.make.some(masked, int(not self.entry.path.startswith("masked."))):
+            mask = Data.of(sample.tensors[place].array(), "uint8")
+            yield sample.with_tensors({place: mask}), "bad_dtype", {"kind": "metadata"}
+
+    def _writes(self) -> Iterator[Bad]:
+        sample, available = self.make.pick(self.samples), forms(self.entry)
+        first = sample.tensors[0]
+        if "out" in available and len(sample.outputs) == 1 and sample.outputs[0][1] in FLOATS:
+            yield sample, "bad_dtype", {"out": [Data.of(np.zeros(0), "int64")], "kind": "metadata"}
+        if "inplace" in available and self.entry.is_pointwise and applies("expanded", first.shape):
+            yield sample.with_tensors({0: relaid(first, "expanded")}), "bad_destination", {"form": "inplace"}
+            if len(sample.tensors) > 1:
+                wider = values.drawn(sample.tensors[-1], (2, *first.shape), (1, 2), self.make.rng)
+                narrow = sample.with_tensors({len(sample.tensors) - 1: wider})
+                yield narrow, "bad_destination", {"form": "inplace"}

@@ -1,0 +1,1 @@
+"""Do two answers agree, and whose fault is it if not?"""

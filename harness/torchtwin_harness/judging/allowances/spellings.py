@@ -1,0 +1,54 @@
+"""Allowances for two answers that say the same thing in different ways."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from torchtwin_cases.observations import Raised
+from torchtwin_cases.tensors import TensorValue
+
+from .registry import allowance
+
+
+@allowance
+def same_kind_of_error(expected: Raised, actual: Raised) -> bool:
+    """A handler for PyTorch's exception catches a subclass too. PyTorch itself refuses a dtype now with
+    NotImplementedError and now with its base class, RuntimeError.
+
+    Bound: no other base class will do.
+    """
+    return ("RuntimeError" if expected.types[0] == "NotImplementedError" else expected.types[0]) in actual.types
+
+
+@allowance
+def unused_strides(expected: TensorValue, actual: TensorValue) -> bool:
+    """The stride of a dimension of one element addresses nothing, and nor does any stride of an empty tensor.
+
+    Bound: every other stride must be equal.
+    """
+    steps = zip(expected.shape, expected.strides or (), actual.strides or ())
+    return 0 in expected.shape or all(size == 1 or ours == theirs for size, ours, theirs in steps)
+
+
+@allowance
+def none_for_zeros(value: Any, other: Any) -> Any:
+    """Whether a second derivative that is zero throughout is None depends on how the first one was written. This
+    gives zeros like `other` in place of None.
+
+    Bound: only under a rule that ignores `undefined`, and the other side must hold zeros within its tolerance.
+    """
+    if value is None and isinstance(other, TensorValue) and other.data is not None:
+        return replace(other, data=bytes(len(other.data)))
+    return value
+
+
+@allowance
+def complex_not_finite(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """No standard that libraries follow settles which parts of a complex result are NaN and which are infinite.
+
+    Bound: both elements must be other than finite, and results that are judged exactly must match in each part.
+    """
+    return np.asarray(~np.isfinite(expected) & ~np.isfinite(actual))

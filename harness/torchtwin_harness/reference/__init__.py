@@ -1,0 +1,1 @@
+"""What does PyTorch answer?"""

@@ -1,0 +1,138 @@
+"""PyTorch's answers, from the cache where they can be. PyTorch is imported only on a miss, and never here."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import os
+import pickle
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache as memoized
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..errors import CannotRun
+from ..workers import wire
+from ..workers.targets import TargetSpec
+from ..workers.worker import Worker
+from . import cache
+
+# One thread, so that the order of its sums does not depend on the machine's cores.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# The GNU C library's checking allocator ends a process that wrote past a block. Such a case is then invalid, where it
+# would otherwise pass by luck and spoil a later one. Other systems ignore this.
+_CHECKED_HEAP = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
+_INTERPRETER = (
+    *(f"torchtwin_cases.{name}" for name in ("observations", "program", "tensors")),
+    *(f"torchtwin_cases.runtime.{name}" for name in ("adapter", "allocator", "interpreter", "probes", "survey")),
+)
+_KEPT_ORACLES = 24  # versions of the oracle's modules, of which a release has about ten
+_KEPT_RUNS = 6  # combinations of seed, depth and PyTorch whose results stay cached
+
+
+class Reference:
+    def __init__(self, python: str | None, timeout: float, run_key: str, use_cache: bool = True) -> None:
+        spec = TargetSpec("torch", python)
+        self._worker = Worker(spec, timeout, _ONE_THREAD | _CHECKED_HEAP)
+        # Importing the test databases changes PyTorch's global settings, so the oracle has a process of its own.
+        self._oracle = Worker(spec, timeout, _ONE_THREAD)
+        self._run_key, self._use_cache = run_key, use_cache
+        self._known: dict[str, bytes] = {}
+        self._used: dict[str, bytes] = {}
+        self._missed = False
+        self._fresh = True
+        self._tables: dict[str, Any] = {}
+
+    def close(self) -> None:
+        self._worker.close()
+        self._oracle.close()
+
+    @cached_property
+    def version(self) -> str:
+        if self._worker.spec.python:
+            return str(self._worker.info["version"])
+        try:
+            return importlib.metadata.version("torch")
+        except importlib.metadata.PackageNotFoundError:
+            raise CannotRun("PyTorch is not installed; run: pip install 'torchtwin[check]'") from None
+
+    @property
+    def python(self) -> str:
+        return str(self._worker.info["python"]) if self._worker.spec.python else platform.python_version()
+
+    def oracle(self, address: str, *args: Any) -> Any:
+        """See `Context.oracle`. A call without arguments gives a table that many ids read, so it stays in memory."""
+        if args:
+            return self._ask_oracle(address, args)
+        if address not in self._tables:
+            self._tables[address] = self._ask_oracle(address, ())
+        return self._tables[address]
+
+    def _ask_oracle(self, address: str, args: tuple[Any, ...]) -> Any:
+        module = address.partition(":")[0]
+        source = _source_digest(module, "torchtwin_oracle.capture")
+        path = cache.folder() / "oracle" / self.version / f"{module}-{source}" / cache.digest(address, repr(args))
+        if (payload := cache.read(path)) is None:
+            payload = self._oracle.call(address, *args)
+            cache.write(path, payload)
+            cache.keep_recent(path.parent, _KEPT_ORACLES)
+        return pickle.loads(payload)
+
+    @contextmanager
+    def remembering(self, id: str) -> Iterator[None]:
+        """Answer from the cached results of one id, and add to them."""
+        path = self._results / cache.digest(id)
+        stored = cache.read(path) if self._use_cache else None
+        self._known, self._used, self._missed = pickle.loads(stored) if stored else {}, {}, False
+        self._fresh = False
+        yield
+        if self._missed and self._use_cache:
+            # What this run did not ask for may serve the next, such as the steps of shrinking another finding.
+            spare = [item for item in self._known.items() if item[0] not in self._used and len(item[1]) < 20_000]
+            cache.write(path, pickle.dumps(dict(spare[-1000:]) | self._used, 5))
+
+    def restart(self) -> None:
+        if not self._fresh:
+            self._worker.refresh()
+        self._fresh = True
+
+    def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
+        keys = [cache.digest(program) for program in programs]
+        new = [index for index, key in enumerate(keys) if key not in self._known]
+        if new:
+            self._missed = True
+            limits = [timeouts[index] for index in new] if timeouts else None
+            answers = self._worker.run_packed([programs[index] for index in new], limits)
+            for position, (index, answer) in enumerate(zip(new, answers)):
+                if not wire.is_done(answer) and wire.unpack_outcome(answer).end == "crash":
+                    # An earlier program may have spoilt the heap. This one gets a process of its own.
+                    self._worker.refresh()
+                    [answer] = self._worker.run_packed([programs[index]], limits and [limits[position]])
+                self._known[keys[index]] = answer
+        self._used.update((key, self._known[key]) for key in keys)
+        return [self._known[key] for key in keys]
+
+    @cached_property
+    def _results(self) -> Path:
+        key = cache.digest(self.version, self._run_key, _processor(), _source_digest(*_INTERPRETER, wire.__name__))
+        path = cache.folder() / "results" / key
+        if self._use_cache:
+            cache.keep_recent(path, _KEPT_RUNS)
+        return path
+
+
+@memoized
+def _source_digest(*modules: str) -> str:
+    specs = [importlib.util.find_spec(module) for module in modules]
+    return cache.digest(*(Path(spec.origin).read_bytes() for spec in specs if spec and spec.origin))
+
+
+def _processor() -> str:
+    """What decides which of PyTorch's kernels run."""
+    features = ""
+    with suppress(OSError), open("/proc/cpuinfo") as file:
+        features = next((line for line in file if line.startswith(("flags", "Features"))), "")
+    return f"{platform.machine()} {os.environ.get('ATEN_CPU_CAPABILITY')} {features}"

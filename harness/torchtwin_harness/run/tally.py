@@ -1,0 +1,76 @@
+"""From the checked ids of a run to its record."""
+
+from __future__ import annotations
+
+import pickle
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchtwin_reports import Finding, Namespace
+
+from ..findings.examples import distinct
+from ..findings.expectations import Expectation
+from ..settings import Settings
+from .checker import Checked, Checker
+
+
+def grouped(checked: Sequence[Checked]) -> tuple[Finding, ...]:
+    """One finding for all variants of a name with one symptom. `checked` is in the order of the run's ids."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in (finding for each in checked for finding in each.findings):
+        key = (finding.id.rpartition("/")[0], finding.status, finding.symptom, finding.excuse)
+        groups.setdefault(key, []).append(finding)
+    return tuple(_joined(group) for group in groups.values())
+
+
+def _joined(group: list[Finding]) -> Finding:
+    shown = next((finding for finding in group if finding.confirmed), group[0])
+    also = tuple(sorted({finding.id for finding in group} - {shown.id}))
+    axes = tuple(dict.fromkeys(axis for finding in (shown, *group) for axis in finding.axes))
+    ways = distinct(example for finding in (shown, *group) for example in finding.examples)
+    cases = sum(finding.cases for finding in group)
+    return replace(shown, cases=cases, also=also, axes=axes, examples=ways if len(ways) > 1 else ())
+
+
+def is_reported(checked: Checked, settings: Settings) -> bool:
+    """An id without a case counts against the score, unless a filter emptied it or its op has nothing to refuse."""
+    filtered = settings.axes or settings.without_axes or settings.generated_only or checked.skipped
+    return bool(checked.result.counts) or not (filtered or checked.result.id.endswith("/errors"))
+
+
+def axes(checked: Sequence[Checked]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for each in checked:
+        counts.update(each.axes)
+    return dict(counts.most_common())
+
+
+def stale(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:
+    """The expectations that excused nothing, though every case that they cover was run."""
+    settings = checker.settings
+    if settings.depth == "quick" or settings.axes or settings.without_axes or settings.generated_only:
+        return []
+    if settings.script_cases or settings.export:  # a script's calls, or an export, may be any part of the suites
+        return []
+    used = {position for each in checked for position in each.excused_by}
+    complete = {each.result.id for each in checked if not each.skipped}
+    by_suite: dict[str, list[str]] = {}
+    for id in checker.source.listed:
+        by_suite.setdefault(id.partition("/")[0], []).append(id)
+    whole_run = complete.issuperset(checker.source.listed) and not settings.select and not checker.source.not_run
+
+    def is_stale(known: Expectation) -> bool:
+        if not whole_run and not any(map(known.covers, complete)):
+            return False
+        return complete.issuperset(id for id in by_suite.get(known.pattern.partition("/")[0], []) if known.covers(id))
+
+    return [known for position, known in enumerate(checker.expectations) if position not in used and is_stale(known)]
+
+
+def namespaces(checker: Checker) -> tuple[Namespace, ...]:
+    names = checker.source.oracle("torchtwin_oracle.namespaces:public_names")
+    missing = pickle.loads(
+        checker.target.call("torchtwin_harness.workers.public_names:missing_names", names, with_adapter=True)
+    )
+    return tuple(Namespace(label, len(own), tuple(missing[label])) for label, own in names.items())

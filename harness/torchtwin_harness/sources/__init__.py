@@ -1,0 +1,1 @@
+"""Where do cases come from?"""

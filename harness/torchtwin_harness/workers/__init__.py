@@ -1,0 +1,1 @@
+"""How is a program run on a library?"""

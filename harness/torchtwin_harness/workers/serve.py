@@ -1,0 +1,152 @@
+"""The worker's side: import a library once, then fork a fresh process whenever the harness asks for one.
+
+A crash then costs only a new fork. A library that has started threads cannot be forked, and is served directly.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import importlib
+import os
+import pickle
+import platform
+import resource
+import select
+import signal
+import socket
+import sys
+import threading
+import traceback
+import warnings
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from torchtwin_cases.runtime.adapter import Adapter
+from torchtwin_cases.runtime.interpreter import run
+
+from . import wire
+from .targets import TargetSpec, load_adapter, load_object
+
+
+def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
+    control = socket.socket(fileno=descriptor)
+    control.set_inheritable(False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    try:
+        adapter = load_adapter(TargetSpec(**spec))
+        hello = {
+            "version": adapter.version,
+            "python": platform.python_version(),
+            "script_import": adapter.script_import,
+            "unobservable": frozenset(adapter.unobservable),
+            "timeout": adapter.timeout,
+            "translates": hasattr(adapter, "native_script"),
+        }
+    except Exception as error:
+        _send(control, {"error": f"{type(error).__name__}: {error}"})
+        os._exit(1)
+    _send(control, hello)
+    # PyTorch imports this at its first backward pass, which would cost every fresh process most of a second.
+    if getattr(sys.modules.get("torch"), "__name__", "") == "torch":
+        with suppress(ImportError):
+            importlib.import_module("torch.fx.experimental.symbolic_shapes")
+    gc.freeze()  # collections, and counts of live tensors, need not look at what the import made
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        line = socket.socket(fileno=descriptors[0])
+        line.set_inheritable(False)
+        if not _can_fork():
+            threading.Thread(target=_follow_harness, args=[control], daemon=True).start()
+            _serve(line, adapter)
+        if (child := os.fork()) == 0:
+            control.close()
+            os.setpgid(0, 0)
+            _serve(line, adapter)
+        line.close()
+        _send(control, _supervise(child, control))
+    _end_group()
+
+
+def _can_fork() -> bool:
+    try:
+        return len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
+
+
+def _follow_harness(control: socket.socket) -> None:
+    select.select([control], [], [])  # the harness says no more on it, until it closes
+    _end_group()
+
+
+def _end_group() -> NoReturn:
+    """End this process and those that the library has started, since a harness that was killed cannot."""
+    os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def _supervise(child: int, control: socket.socket) -> int:
+    """Wait for the child's exit code. If the harness goes first, take the child along."""
+    wake, alarm = socket.socketpair()
+    with wake, alarm:
+        alarm.setblocking(False)
+        signal.set_wakeup_fd(alarm.fileno())
+        handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        orphaned = False
+        while not orphaned and not (ended := os.waitpid(child, os.WNOHANG))[0]:
+            orphaned = control in select.select([wake, control], [], [])[0]
+            if not orphaned:
+                wake.recv(64)
+        signal.signal(signal.SIGCHLD, handler)
+        signal.set_wakeup_fd(-1)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child, signal.SIGKILL)
+    if orphaned:
+        _end_group()
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+def _serve(line: socket.socket, adapter: Adapter) -> NoReturn:
+    code = 0
+    try:
+        _send(line, os.getpid())
+        with line.makefile("rb") as requests:
+            while header := requests.read(wire.HEADER.size):
+                kind, *request = pickle.loads(requests.read(wire.HEADER.unpack(header)[0]))
+                if kind == "run":
+                    _run(line, adapter, *request)
+                else:
+                    _call(line, adapter, *request)
+    except SystemExit as request_to_exit:
+        code = request_to_exit.code if isinstance(request_to_exit.code, int) else 0
+    except BaseException:
+        traceback.print_exc()
+        code = 1
+    sys.stderr.flush()
+    os._exit(code)
+
+
+def _run(line: socket.socket, adapter: Adapter, programs: list[bytes], limits: list[float]) -> None:
+    for program, limit in zip(programs, limits):
+        # The timer counts CPU time, so a busy machine makes no timeouts. Its signal ends the process.
+        signal.setitimer(signal.ITIMER_PROF, limit)
+        modules = len(sys.modules)
+        outcome = run(wire.unpack(program), adapter)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        if len(sys.modules) > modules:  # the program imported modules; the collector need not look at those either
+            gc.freeze()
+        line.sendall(wire.frame(wire.pack_outcome(outcome)))
+
+
+def _call(line: socket.socket, adapter: Adapter, address: str, args: tuple[Any, ...], with_adapter: bool) -> None:
+    try:
+        reply = True, pickle.dumps(load_object(address)(*((adapter, *args) if with_adapter else args)), 5)
+    except Exception:
+        reply = False, traceback.format_exc().encode()
+    _send(line, reply)
+
+
+def _send(connection: socket.socket, value: Any) -> None:
+    connection.sendall(wire.frame(pickle.dumps(value, 5)))

@@ -1,0 +1,139 @@
+"""Which library a worker runs, and how its adapter is found."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torchtwin_cases.program import Program
+from torchtwin_cases.runtime.adapter import Adapter
+from torchtwin_cases.runtime.companions import SILENCED, import_companion, is_installed
+from torchtwin_cases.tensors import Data
+
+#: The adapters that come with the harness, as `module:class`.
+ADAPTERS = {
+    "inductor": "torchtwin_harness.adapters.inductor:Inductor",
+    "mlx": "torchtwin_harness.adapters.mlx:MLX",
+    "tinygrad": "torchtwin_harness.adapters.tinygrad:Tinygrad",
+}
+
+ENTRY_POINTS = "torchtwin.adapters"
+
+
+class DeviceError(Exception):
+    """The target loads, but can make no tensor on the device that was asked for."""
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    """`name` is an adapter's name, an importable module, or a Python file."""
+
+    name: str
+    python: str | None = None
+    device: str | None = None
+    command: str | None = None
+    #: A public name, and the function (`module:name` or `file.py:name`) that stands in for it.
+    replace: tuple[str, str] | None = None
+
+    @property
+    def label(self) -> str:
+        return Path(self.name).stem if self.name.endswith(".py") else self.name
+
+
+def load_adapter(spec: TargetSpec) -> Adapter:
+    """Import the target. A module that defines a subclass of `Adapter` is an adapter, and any other a library."""
+    adapter = _adapter(spec)
+    if spec.device and not spec.command:  # so that a device which is not there ends the run, and not each case
+        try:
+            adapter.reset()
+            adapter.make(Data.of([0.0]))
+        except Exception as error:
+            raise DeviceError(error) from error
+    return adapter
+
+
+def _adapter(spec: TargetSpec) -> Adapter:
+    if spec.command:
+        command: Adapter = load_object("torchtwin_harness.adapters.command:Command")(spec.command, spec.device)
+        return command
+    found = load_object(ADAPTERS.get(spec.name) or _entry_point(spec.name) or spec.name)
+    if isinstance(found, ModuleType):
+        own = [kind for kind in vars(found).values() if _is_adapter(kind) and kind.__module__ == found.__name__]
+        found = own[-1] if own else found
+    if _is_adapter(found):
+        return found(device=spec.device)
+    if not hasattr(found, "Tensor"):
+        raise ImportError(f"{spec.name} has no Tensor class, and defines no adapter")
+    if spec.replace:
+        return _Replacing(found, spec.device, *spec.replace)
+    return (_PyTorch if found.__name__ == "torch" else Adapter)(found, spec.device)
+
+
+def load_object(address: str) -> Any:
+    """What `module`, `file.py`, `module:name` or `file.py:name` stands for."""
+    place, _, name = address.partition(":")
+    found: Any = _load_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+    for part in filter(None, name.split(".")):
+        found = getattr(found, part)
+    return found
+
+
+def native_script(adapter: Any, program: Program) -> str:
+    """A program as a script that needs the library alone, from an adapter that can write one."""
+    return str(adapter.native_script(program))
+
+
+def _load_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if spec is None or spec.loader is None or not path.is_file():
+        raise ImportError(f"there is no file {path}")
+    sys.path.append(str(path.resolve().parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _entry_point(name: str) -> str | None:
+    if name in ("torch", "torchtwin"):  # reading every installed package's metadata is slow
+        return None
+    from importlib.metadata import entry_points
+
+    return next((entry.value for entry in entry_points(group=ENTRY_POINTS, name=name)), None)
+
+
+def _is_adapter(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Adapter)
+
+
+class _PyTorch(Adapter):
+    def reset(self) -> None:
+        sys.tracebacklimit = 0  # or each `manual_seed` formats the call stack, once for each kind of GPU
+        super().reset()
+
+    def package(self, name: str) -> Any:
+        if name in SILENCED and name not in sys.modules and is_installed(name):
+            import_companion(name)
+        return super().package(name)
+
+
+class _Replacing(_PyTorch):
+    """A library with one function of the user's in place of its own."""
+
+    def __init__(self, module: Any, device: str | None, path: str, address: str) -> None:
+        super().__init__(module, device)
+        self.path, self.address, self.function = path, address, load_object(address)
+
+    def lookup(self, path: str, package: str = "torch") -> Any:
+        return self.function if path == self.path else super().lookup(path, package)
+
+    @property
+    def script_import(self) -> str:
+        place, _, name = self.address.partition(":")
+        source = f"runpy.run_path({place!r})[{name!r}]" if place.endswith(".py") else f"{place}.{name}"
+        imports = "runpy" if place.endswith(".py") else place
+        return f"import {imports}, {self.module.__name__} as target\ntarget.{self.path} = {source}"

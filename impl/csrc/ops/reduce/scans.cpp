@@ -1,0 +1,133 @@
+// Running sums, products and extremes.
+#include <cmath>
+
+#include "ops/framework/lanes.h"
+
+namespace tt {
+namespace {
+
+// out[i] = step(out[i - 1], data[i]) down each lane, with the running value kept as an A.
+template <class A, class T, class Step>
+void scan(const Lanes& lanes, T* out, const T* data, Step step) {
+  if (lanes.length == 0) return;
+  lanes.for_each_piece(1, [&](const Piece piece) {
+    const T* __restrict from = data + piece.start;
+    T* __restrict to = out + piece.start;
+    if (piece.stride == 1) {
+      A running = A(to[0] = from[0]);
+      for (int64_t i = 1; i < piece.rows; ++i) to[i] = T(running = step(running, A(from[i])));
+      return;
+    }
+    const Scratch<A> scratch(piece.columns);
+    A* __restrict running = scratch.data();
+    for (int64_t j = 0; j < piece.columns; ++j) running[j] = A(to[j] = from[j]);
+    for (int64_t i = 1; i < piece.rows; ++i) {
+      from += piece.stride, to += piece.stride;
+      for (int64_t j = 0; j < piece.columns; ++j) to[j] = T(running[j] = step(running[j], A(from[j])));
+    }
+  });
+}
+
+template <DTypeSet dtypes, class Step>
+Tensor scanned(const char* op, const Tensor& input, int64_t dim, DType dtype, Step step) {
+  const Tensor block = dense(to(input, dtype), arithmetic_dtype(dtype)), result = empty(input.sizes(), block.dtype());
+  const Lanes lanes(input.sizes(), dim);
+  dispatch<dtypes>(op, block.dtype(), [&]<class T>() {
+    using Wide = std::conditional_t<is_complex_v<T>, Complex128, std::conditional_t<std::is_integral_v<T>, T, double>>;
+    T* out = result.data<T>();
+    const T* data = block.data<T>();
+    const Unlocked unlocked(block.numel(), {result, block});
+    // As in PyTorch, the running value is one step wider than the dtype: float for the 16-bit ones.
+    if constexpr (std::is_same_v<T, float>) {
+      if (dtype != DType::Float32) return scan<float>(lanes, out, data, step);
+    }
+    scan<Wide>(lanes, out, data, step);
+  });
+  return to(result, dtype);
+}
+
+DType total_dtype(const char* op, const Tensor& input, MaybeDType wanted) {
+  const DType dtype = wanted.value_or(is_inexact(input.dtype()) ? input.dtype() : DType::Int64);
+  require_dtype(op, dtype, kNumbers);
+  return dtype;
+}
+
+Tensor cumsum(const Tensor& input, int64_t dim, MaybeDType dtype) {
+  dim = wrap_dim("cumsum", dim, input.dim());
+  Recording recording("CumsumBackward0", {input});
+  const Tensor result = scanned<kArithmetic>("cumsum", input, dim, total_dtype("cumsum", input, dtype), std::plus());
+  return recording.finish(result, [dim](Backward& b) {
+    const Tensor grad = to(b.grad(), promote_types(b.grad().dtype(), b.input(0).dtype));
+    b.give(0, call("flip", cumsum(call("flip", grad, dim), dim, {}), dim));
+  });
+}
+
+// The derivatives of this and the next are in Python.
+Tensor cumprod(const Tensor& input, int64_t dim, MaybeDType dtype) {
+  return scanned<kArithmetic>("cumprod", input, wrap_dim("cumprod", dim, input.dim()),
+                              total_dtype("cumprod", input, dtype), std::multiplies());
+}
+
+struct LogAddExp {
+  double operator()(double a, double b) const {
+    if (a == b && std::isinf(a)) return a;
+    return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+  }
+  Complex128 operator()(Complex128 a, Complex128 b) const {
+    if (a != a || b != b) return {NAN, NAN};
+    const Complex128 low = a.real() < b.real() ? a : b, high = a.real() < b.real() ? b : a;
+    if (low.real() == high.real() && std::isinf(low.real()))
+      return low.real() < 0 ? low : std::log(std::exp(low) + std::exp(high));
+    return high + std::log(1.0 + std::exp(low - high));
+  }
+};
+
+Tensor logcumsumexp(const Tensor& input, int64_t dim) {
+  dim = wrap_dim("logcumsumexp", dim, input.dim());
+  if (input.dim() == 0 || input.numel() == 0) return clone(input, MemoryFormat::Contiguous);
+  require_dtype("logcumsumexp", input.dtype(), kInexact);
+  return scanned<kWideFloats | kComplex>("logcumsumexp", input, dim, input.dtype(), LogAddExp());
+}
+
+// NaN beats every number, and the last of equals wins.
+TensorList running_extreme(const char* op, const char* node, const Tensor& input, int64_t dim, bool largest) {
+  dim = wrap_dim(op, dim, input.dim());
+  if (input.dim() && input.numel()) require_dtype(op, input.dtype(), kBool | kReals);
+  const Tensor indices = zeros(input.sizes(), DType::Int64);
+  if (input.numel() > 1) {
+    const Tensor block = dense(detach(input), ordered_dtype(input.dtype()));
+    dispatch<kOrdered>(op, block.dtype(), [&]<class T>() {
+      int64_t* out = indices.data<int64_t>();
+      const T* data = block.data<T>();
+      const Unlocked unlocked(block.numel(), {indices, block});
+      Lanes(input.sizes(), dim).for_each_piece(1, [&](const Piece piece) {
+        for (int64_t first = piece.start; first < piece.start + piece.columns; ++first) {
+          T best = data[first];
+          for (int64_t i = 0, row = 0; i < piece.rows; ++i) {
+            const T x = data[first + i * piece.stride];
+            if (x != x || (largest ? x >= best : x <= best)) best = x, row = i;
+            out[first + i * piece.stride] = row;
+          }
+        }
+      });
+    });
+  }
+  return picked(node, input, dim, indices);
+}
+
+const Family family([] {
+  def("cumsum(input, dim, *, dtype=None)", cumsum, kCommon | kInplace | kOut);
+  def("cumprod(input, dim, *, dtype=None)", cumprod, kCommon | kInplace | kOut);
+  def("logcumsumexp(input, dim)", logcumsumexp, kCommon | kOut);
+  def(
+      "cummax(input, dim) -> (values, indices)",
+      [](const Tensor& input, int64_t dim) { return running_extreme("cummax", "CummaxBackward0", input, dim, true); },
+      kCommon | kOut);
+  def(
+      "cummin(input, dim) -> (values, indices)",
+      [](const Tensor& input, int64_t dim) { return running_extreme("cummin", "CumminBackward0", input, dim, false); },
+      kCommon | kOut);
+});
+
+}  // namespace
+}  // namespace tt

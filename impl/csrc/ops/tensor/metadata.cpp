@@ -1,0 +1,80 @@
+// Questions about a tensor that do not read its elements.
+#include "ops/framework/registry.h"
+
+namespace tt {
+namespace {
+
+int64_t entry(const char* op, const Dims& values, int64_t dim) {
+  require<IndexError>(!values.empty(), op, ": a 0-dim tensor has no dimension ", dim);
+  return values[wrap_dim(op, dim, values.size())];
+}
+
+bool is_contiguous(const Tensor& input, std::optional<MemoryFormat> format) {
+  return format ? has_format(input.sizes(), input.strides(), *format) : input.is_contiguous();
+}
+
+int64_t data_ptr(const Tensor& input) {
+  if (input.is_meta() || input.numel() == 0) return 0;
+  return reinterpret_cast<intptr_t>(input->storage->data) + input.offset() * input.itemsize();
+}
+
+const Family family([] {
+  constexpr uint32_t kQuestion = kMethod | kAnyLayout, kDenseQuestion = kMethod | kAnyTensor;
+  def(
+      "size(input, dim)", [](const Tensor& input, int64_t dim) { return entry("size", input.sizes(), dim); },
+      kQuestion);
+  def(
+      "size(input, dim=None)",
+      [](const Tensor& input, const Object& dim) {
+        require<TypeError>(dim.is_none(), "size: 'dim' must be an int or None, got ", type_name(dim.ptr()));
+        return to_size(input.sizes());
+      },
+      kQuestion);
+  def(
+      "stride(input, dim)", [](const Tensor& input, int64_t dim) { return entry("stride", input.strides(), dim); },
+      kQuestion);
+  def("stride(input)", [](const Tensor& input) { return input.strides(); }, kQuestion);
+  def("dim(input)", [](const Tensor& input) { return input.dim(); }, kQuestion).alias("ndimension");
+  def("numel(input)", [](const Tensor& input) { return input.numel(); }, kQuestion | kFunction).as_operator("nelement");
+  def(
+      "__len__(input)",
+      [](const Tensor& input) {
+        require<TypeError>(input.dim() > 0, "len: a 0-dim tensor has no length");
+        return input.sizes()[0];
+      },
+      kQuestion);
+  def("element_size(input)", [](const Tensor& input) { return input.itemsize(); }, kQuestion);
+  def("storage_offset(input)", [](const Tensor& input) { return input.offset(); }, kQuestion);
+  def("is_contiguous(input, *, memory_format=None)", is_contiguous, kDenseQuestion);
+  def("data_ptr(input)", data_ptr, kDenseQuestion);
+  def("untyped_storage(input)", [](const Tensor& input) { return input->storage.or_none(); }, kDenseQuestion);
+  def(
+      "is_floating_point(input)", [](const Tensor& input) { return is_floating(input.dtype()); },
+      kQuestion | kFunction);
+  def("is_complex(input)", [](const Tensor& input) { return is_complex(input.dtype()); }, kQuestion | kFunction);
+  def("is_conj(input)", [](const Tensor& input) { return bool(input->traits & kConj); }, kQuestion | kFunction);
+  def("is_neg(input)", [](const Tensor& input) { return bool(input->traits & kNeg); }, kQuestion | kFunction);
+  def("is_inference(input)", [](const Tensor& input) { return input->is_inference; }, kQuestion | kFunction);
+  def("_is_view(input)", [](const Tensor& input) { return bool(input->base); }, kQuestion);
+  def(
+      "_suggested_format(input)", [](const Tensor& input) { return suggested_format(input.sizes(), input.strides()); },
+      kDenseQuestion);
+
+  def("promote_types(type1, type2)", promote_types, kFunction);
+  def("can_cast(from_, to)", can_cast, kFunction);
+  def(
+      "result_type(tensor, other)", [](const Operand& a, const Operand& b) { return result_type({a, b}); },
+      kFunction | kAnyLayout);
+  def(
+      "_result_type(operands)",
+      [](const Object& operands) {
+        TensorList tensors;
+        const Object tuple = Object::take(PySequence_Tuple(operands.ptr()));
+        for (PyObject* operand : items_of(tuple.ptr())) tensors.push_back(from_python<Operand>(operand));
+        return result_type(tensors);
+      },
+      kFunction | kAnyLayout);
+});
+
+}  // namespace
+}  // namespace tt

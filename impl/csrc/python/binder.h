@@ -1,0 +1,31 @@
+// From a Python call to a running op.
+#pragma once
+
+#include "ops/framework/overload.h"
+
+namespace tt {
+
+// callable_type.cpp
+void create_callable_types();
+
+// binder.cpp
+PyObject* call_callable(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords);
+
+// A call's arguments in the order of an overload's parameters. All are borrowed from the caller or from `held`.
+struct Bound {
+  PyObject* arguments[kMaxParameters];
+  PyObject *out = nullptr, *device = nullptr, *layout = nullptr, *requires_grad = nullptr, *pin_memory = nullptr;
+  PyObject* keywords = nullptr;  // a dict, for a function that binds itself; its arguments[0] is a tuple
+  uint8_t traits = 0;            // of all its tensors together
+  SmallVector<Object, 2> held;
+
+  void replace(int64_t index, Object value) {
+    arguments[index] = value.ptr();
+    held.push_back(std::move(value));
+  }
+};
+
+// forms.cpp
+Object run_overload(Overload& overload, Bound& bound, bool inplace);
+
+}  // namespace tt

@@ -1,0 +1,1 @@
+"""The small types and the global state that every other module builds on."""

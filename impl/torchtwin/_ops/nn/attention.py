@@ -1,0 +1,152 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+import torchtwin as torch
+from torchtwin import Tensor
+from torchtwin._ops.framework.promotion import compute_dtype
+from torchtwin._ops.registry import op
+
+_NAME = "scaled_dot_product_attention"
+
+
+def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:
+    if not query.dtype == key.dtype == value.dtype or not query.is_floating_point():
+        raise RuntimeError(f"{_NAME}: needs one floating dtype, got {query.dtype}, {key.dtype} and {value.dtype}")
+    if min(query.dim(), key.dim(), value.dim()) < 2:
+        shapes = ", ".join(str(tuple(x.shape)) for x in (query, key, value))
+        raise RuntimeError(f"{_NAME}: query, key and value need at least 2 dimensions, got shapes {shapes}")
+    if mask is not None and mask.dtype not in (torch.bool, torch.float32, query.dtype):
+        raise RuntimeError(f"{_NAME}: attn_mask must be bool, float32 or {query.dtype}, got {mask.dtype}")
+
+
+def _repeat_heads(shared: Tensor, heads: int) -> Tensor:
+    *batch, own, length, size = shared.shape
+    if own == 0 or heads % own:
+        raise RuntimeError(f"{_NAME}: {own} heads of keys or values cannot be shared among {heads} of queries")
+    return shared.unsqueeze(-3).expand(*batch, own, heads // own, length, size).reshape(*batch, heads, length, size)
+
+
+def _additive(allowed: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.where(allowed, allowed.new_zeros((), dtype=dtype), -math.inf)
+
+
+def _weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float) -> Tensor:
+    # Sharing the scale between the factors keeps either from overflowing, and rounds as PyTorch does.
+    root = math.sqrt(abs(scale))
+    return _softmax((query * math.copysign(root, scale)) @ (key * root).transpose(-1, -2), mask, is_causal)
+
+
+def _softmax(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
+    if mask is not None:
+        scores += mask
+    if is_causal:
+        rows, columns = (torch.arange(size, device=scores.device) for size in scores.shape[-2:])
+        scores += _additive(columns <= rows.unsqueeze(1), scores.dtype)
+    return torch._attention_softmax(scores)
+
+
+@op()
+def _attention_gradients(
+    grad: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: Tensor | None,
+    is_causal: bool,
+    scale: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The blocked kernel's gradients in ordinary ops, for when they are to be differentiated again."""
+    kept = weights = _weights(query, key, mask, is_causal, scale)
+    by_weight = grad @ value.transpose(-1, -2)
+    if dropout is not None:
+        kept, by_weight = weights * dropout, by_weight * dropout
+    by_score = weights * (by_weight - (weights * by_weight).sum(-1, keepdim=True)) * scale
+    return by_score @ key, by_score.transpose(-1, -2) @ query, kept.transpose(-1, -2) @ grad
+
+
+def _in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float, dropout: float
+) -> Tensor:
+    """Brings any batch dimensions to the kernel's two."""
+    batch = query.shape[:-2]
+    if not batch == key.shape[:-2] == value.shape[:-2]:
+        batch = torch.broadcast_shapes(batch, key.shape[:-2], value.shape[:-2])
+
+    def stacked(x: Tensor, *matrix: int) -> Tensor:
+        if x.shape != (*batch, *matrix):
+            x = x.expand(*batch, *matrix)
+        return x if len(batch) == 2 else x.reshape(-1, batch[-1] if batch else 1, *matrix)
+
+    if mask is not None:
+        keys = key.shape[-2]
+        if mask.shape[-1:] != (keys,) or mask.stride(-1) != 1:
+            mask = mask.expand(*mask.shape[:-1], keys).contiguous()
+        mask = stacked(mask, query.shape[-2], keys)
+    query, key, value = (stacked(x, *x.shape[-2:]) for x in (query, key, value))
+    result = torch._blocked_attention(query, key, value, mask, is_causal, scale, dropout)
+    return result if len(batch) == 2 else result.contiguous().view(*batch, *result.shape[-2:])
+
+
+def _needs_whole_matrix(query: Tensor, key: Tensor, value: Tensor, dropout: float, is_causal: bool) -> bool:
+    if query.is_meta:
+        return dropout > 0
+    # The kernel draws a mask for each of the result's heads, which is too many if the values alone have them.
+    if dropout >= 1 or (dropout > 0 and (query.shape[-2] == 1 or query.shape[:-2] != value.shape[:-2])):
+        return True
+    if dropout <= 0 and query.dim() == 4:
+        return False
+    # For the other calls PyTorch forms the matrix. A lone key then has a gradient of exactly zero.
+    if key.shape[-2] == 1:
+        return True
+    # It also adds −∞ to the hidden scores, so one that is not finite spoils its row.
+    return is_causal and not math.isfinite(query.detach().sum() + key.detach().sum())
+
+
+@op("nn.functional.")
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """softmax(query keyᵀ × scale + mask) value.
+
+    Memory is linear in the length, except with a mask that requires grad, which needs the whole matrix.
+    """
+    _check(query, key, value, attn_mask)
+    if is_causal and attn_mask is not None and (query.dim() != 4 or dropout_p > 0):
+        raise RuntimeError(f"{_NAME}: give attn_mask or is_causal=True, not both")
+    if enable_gqa:
+        key, value = (x if x.size(-3) == query.size(-3) else _repeat_heads(x, query.size(-3)) for x in (key, value))
+    dtype = query.dtype
+    working = compute_dtype(dtype)
+    if working is not dtype:
+        query, key, value = query.to(working), key.to(working), value.to(working)
+    if scale is None:
+        scale = 1 / math.sqrt(query.shape[-1] or 1)
+    mask = attn_mask
+    if mask is not None:
+        mask = _additive(mask, working) if mask.dtype is torch.bool else mask.to(working)
+
+    learns_mask = mask is not None and mask.requires_grad and torch.is_grad_enabled()
+    if not (query.numel() and key.numel() and value.numel()):
+        # The sums tie the zeros into the graph.
+        result = query.new_zeros((*query.shape[:-1], value.shape[-1])) + (query.sum() + key.sum() + value.sum()) * 0
+    elif learns_mask or _needs_whole_matrix(query, key, value, dropout_p, is_causal):
+        weights = _weights(query, key, mask, is_causal, scale)
+        result = (torch.dropout(weights, dropout_p, True) if dropout_p > 0 else weights) @ value
+    elif query.shape[-2] == 1:
+        # The kernel spreads queries over its lanes, so a single one is better served by plain products.
+        result = _softmax((query * scale) @ key.transpose(-1, -2), mask, is_causal) @ value
+    else:
+        result = _in_blocks(query, key, value, mask, is_causal, scale, max(dropout_p, 0))
+    return result if working is dtype else result.to(dtype)

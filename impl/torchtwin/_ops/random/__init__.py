@@ -1,0 +1,5 @@
+"""Samplers."""
+
+# ruff: noqa: F401
+
+from torchtwin._ops.random import sampling

@@ -1,0 +1,5 @@
+"""Ops on sparse tensors."""
+
+# ruff: noqa: F401
+
+from torchtwin._ops.sparse import coo, products

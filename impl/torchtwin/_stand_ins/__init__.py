@@ -1,0 +1,1 @@
+"""Top-level names for what torchtwin does not have: accelerators and compilers."""
