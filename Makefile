@@ -46,7 +46,7 @@ format: .venv/tools
 	@$(BIN)/clang-format -i $(NATIVE)
 
 stubs: build
-	$(BIN)/python -m torchtwin._api.stubs
+	$(BIN)/python -m torchtwin._api._stubs
 
 clean:
 	rm -rf build .venv/built

@@ -3,7 +3,7 @@ import inspect
 import pytest
 
 import torchtwin as torch
-from torchtwin._api.stubs import stubs
+from torchtwin._api._stubs import stubs
 
 
 def test_every_signature_can_be_read():

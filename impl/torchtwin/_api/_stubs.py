@@ -1,4 +1,4 @@
-"""Writes the type stubs of the registry's ops: `python -m torchtwin._api.stubs`."""
+"""Writes the type stubs of the registry's ops: `python -m torchtwin._api._stubs`."""
 
 from __future__ import annotations
 
