@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor, ops
-from torchtwin._names.gaps import gap
 from torchtwin._names.lazy import namespace
 from torchtwin.utils._pytree import tree_leaves
 
@@ -22,20 +22,60 @@ _Devices = str | Iterable[str] | None
 _defined: dict[str, CustomOpDef] = {}
 
 
-def _function(op: CustomOpDef, keywords: dict[str, Any]) -> Any:
-    """The `autograd.Function` of one call."""
+def _is_leaf(value: Any) -> bool:
+    """Of the lists among an op's arguments and results, only one of tensors has a gradient for each item."""
+    return not isinstance(value, (list, tuple)) or not any(isinstance(item, Tensor) for item in value)
 
-    def forward(ctx: Any, *inputs: Any) -> Any:
+
+class _Flattened:
+    """Arguments or results, with each list of tensors spread out, since autograd sees only bare tensors."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.lengths = [None if _is_leaf(value) else len(value) for value in values]
+
+    def flatten(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(item for value, n in zip(values, self.lengths) for item in ([value] if n is None else value))
+
+    def nest(self, leaves: Iterable[Any]) -> tuple[Any, ...]:
+        rest = iter(leaves)
+        return tuple(next(rest) if n is None else [*itertools.islice(rest, n)] for n in self.lengths)
+
+
+def _function(op: CustomOpDef) -> Any:
+    """The op's `autograd.Function`. Its last argument is the record of one call, in which forward notes the results."""
+
+    def forward(ctx: Any, *leaves: Any) -> Any:
+        ctx._call = call = leaves[-1]
+        inputs, needs = call.inputs.nest(leaves), ctx.needs_input_grad
+        keywords = vars(call).pop("keywords")
         output = op._run(inputs, keywords)
         if op._setup_context is not None:
             extra = {"keyword_only_inputs": keywords} if keywords else {}
+            ctx.needs_input_grad = call.inputs.nest(needs)
             op._setup_context(ctx=ctx, inputs=inputs, output=output, **extra)
-        return output
+            ctx.needs_input_grad = needs
+        call.is_tuple = isinstance(output, tuple)
+        outputs = output if call.is_tuple else (output,)
+        call.outputs = _Flattened(outputs)
+        return call.outputs.flatten(outputs)
 
     def backward(ctx: Any, *grads: Any) -> Any:
         if op._backward is None:
             raise RuntimeError(f"backward: {op._qualname} has no derivative; give it one with register_autograd")
-        return op._backward(ctx, *grads)
+        inputs, needs = ctx._call.inputs, ctx.needs_input_grad
+        ctx.needs_input_grad = inputs.nest(needs)
+        try:
+            given = op._backward(ctx, *ctx._call.outputs.nest(grads))
+        finally:
+            ctx.needs_input_grad = needs
+        given = given if isinstance(given, tuple) else (given,)
+        lists = [(value, n) for value, n in zip(given, inputs.lengths) if n is not None]
+        if len(given) < len(inputs.lengths) or any(not isinstance(v, (list, tuple)) or len(v) != n for v, n in lists):
+            raise RuntimeError(
+                f"backward: {op._qualname} must give a gradient for each argument, and a list of them for a list"
+            )
+        flat = inputs.flatten(given)  # a list that stays whole held no tensor, so it has no gradient
+        return *(None if isinstance(grad, list) else grad for grad in flat), None, *given[len(inputs.lengths) :]
 
     members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(op._qualname.replace("::", "_"), (torch.autograd.Function,), members)
@@ -53,7 +93,7 @@ class CustomOpDef:
         self._kernels: dict[str | None, _Function] = {}
         self._backward: _Function | None = None
         self._setup_context: _Function | None = None
-        self._without_keywords = _function(self, {})
+        self._function = _function(self)
         self.default = self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -65,9 +105,10 @@ class CustomOpDef:
         if not (tracked and torch.is_grad_enabled()):
             with torch.no_grad():
                 return self._run(bound.args, bound.kwargs)
-        if not all(any(tensor is argument for argument in bound.args) for tensor in tracked):
-            raise gap(f"the gradient of a list of tensors in the custom op {self._qualname}")
-        return (_function(self, bound.kwargs) if bound.kwargs else self._without_keywords).apply(*bound.args)
+        call = SimpleNamespace(inputs=_Flattened(bound.args), keywords=bound.kwargs)
+        leaves = self._function.apply(*call.inputs.flatten(bound.args), call)
+        outputs = call.outputs.nest(leaves)
+        return outputs if call.is_tuple else outputs[0]
 
     def _run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         is_meta = any(isinstance(value, Tensor) and value.is_meta for value in tree_leaves(args))

@@ -44,3 +44,27 @@ def test_autograd_is_told_of_declared_writes(names, versions):
 def test_mutates_args_must_list_arguments(names):
     with pytest.raises(ValueError, match="mutates_args"):
         torch.library.custom_op("trial::write", lambda x: None, mutates_args=names)
+
+
+def test_gradients_pass_through_lists_of_tensors():
+    @torch.library.custom_op("trial::weighted", mutates_args=())
+    def weighted(parts, weights, shift):
+        return [part * weight + shift for part, weight in zip(parts, weights)]
+
+    def setup(ctx, inputs, output):
+        ctx.weights = inputs[1]
+
+    def backward(ctx, grads):
+        assert ctx.needs_input_grad == ([True, False, True], False, True)
+        return [grad * weight for grad, weight in zip(grads, ctx.weights)], None, sum(grads)
+
+    weighted.register_autograd(backward, setup_context=setup)
+    a, b, shift = (torch.ones(1, requires_grad=True) for _ in range(3))
+    results = weighted([a, torch.ones(1), b], [2.0, 3.0, 5.0], shift)
+    assert isinstance(results, list)
+    (results[0] + 10 * results[2]).backward()
+    assert [a.grad.item(), b.grad.item(), shift.grad.item()] == [2, 50, 11]
+
+    weighted.register_autograd(lambda ctx, grads: (grads[:1], None, None))
+    with pytest.raises(RuntimeError, match="a list of them for a list"):
+        weighted([a, b], [1.0, 1.0], shift)[0].backward()
