@@ -10,6 +10,7 @@ import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Tensor
 from torchtwin._core.override_levels import DisableTorchFunctionSubclass
+from torchtwin._names.gaps import gap
 from torchtwin._tensor.extending import extends
 
 
@@ -38,9 +39,18 @@ def _assemble(cls: type, requires_grad: bool, *parts: Any) -> Tensor:
     return Tensor._make_subclass(cls, tensor, requires_grad)
 
 
+def _refuse_dispatch(cls: type, *_: Any) -> Any:
+    raise gap(f"__torch_dispatch__, which {cls.__name__} defines,")
+
+
 @extends(Tensor)
 class Protocols:
     __array_priority__ = 1000
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super(Tensor, cls).__init_subclass__(**options)  # type: ignore[misc]
+        if "__torch_dispatch__" in vars(cls):
+            cls.__torch_function__ = classmethod(_refuse_dispatch)  # type: ignore[assignment, method-assign]
 
     @staticmethod
     def _make_subclass(cls: Any, data: Tensor, require_grad: bool = False) -> Any:

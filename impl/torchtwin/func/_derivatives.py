@@ -155,11 +155,40 @@ def vjp(func: _Function, *primals: Any, has_aux: bool = False) -> Any:
     return tape.with_aux(tape.released(tape.result), pull_back)
 
 
+class _ForwardGuard(torch.overrides.TorchFunctionMode):
+    """Refuses what forward mode would differentiate, but a backward pass does not see."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        is_unseen = not torch.is_grad_enabled() and func.__name__ != "detach" and isinstance(result, Tensor)
+        if is_unseen and any(isinstance(x, Tensor) and x.requires_grad for x in tree_flatten((args, kwargs))[0]):
+            raise gap("forward mode under no_grad or through an autograd.Function")
+        return result
+
+
+def _guarded(func: _Function) -> _Function:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with _ForwardGuard():
+            result = func(*args, **kwargs)
+        waiting = [leaf.grad_fn for leaf in tree_flatten(result)[0] if isinstance(leaf, Tensor) and leaf.grad_fn]
+        seen = set(waiting)
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, torch.autograd.function.FunctionCtx):
+                raise gap("forward mode through an autograd.Function")
+            fresh = {parent for parent, _ in node.next_functions if parent is not None} - seen
+            seen |= fresh
+            waiting += fresh
+        return result
+
+    return run
+
+
 def jvp(func: _Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
     """`func(*primals)` and its derivative along `tangents`. It needs the ops' second derivatives."""
     if not isinstance(primals, tuple):
         raise RuntimeError(f"jvp: primals must be a tuple, got a {type(primals).__name__}")
-    tape = _Tape("jvp", func, primals, has_aux)
+    tape = _Tape("jvp", _guarded(func), primals, has_aux)
     vectors = _matching("jvp", tangents, tape.input_spec, tape.inputs)
     if strict and not all(output.requires_grad for output in tape.outputs):
         raise RuntimeError("jvp: with strict=True, every result must depend on the primals")
@@ -213,7 +242,7 @@ def jacfwd(func: _Function, argnums: _Argnums = 0, has_aux: bool = False, *, ran
         require_no_draws("jacfwd", state)
         return result
 
-    return jacrev(checked if randomness == "error" else func, argnums, has_aux=has_aux)
+    return jacrev(_guarded(checked if randomness == "error" else func), argnums, has_aux=has_aux)
 
 
 def hessian(func: _Function, argnums: _Argnums = 0) -> _Function:
