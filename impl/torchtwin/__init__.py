@@ -16,6 +16,7 @@ from torchtwin._core.layouts import (
     sparse_coo, sparse_csc, sparse_csr, strided,
 )  # fmt: skip
 from torchtwin._core.size import Size
+from torchtwin._core import threads as _threads
 from torchtwin._C import (
     Tensor, UntypedStorage, get_default_dtype, get_num_threads, is_anomaly_check_nan_enabled, is_anomaly_enabled,
     is_grad_enabled, is_inference_mode_enabled, set_default_dtype, set_num_threads,
@@ -54,6 +55,8 @@ if _typing.TYPE_CHECKING:
     )
     from torchtwin._core.settings import *
     from torchtwin.serialization import load, save
+
+set_num_threads(_threads.default_count())
 
 newaxis = None
 legacy_contiguous_format = contiguous_format

@@ -1,7 +1,7 @@
 """`compile` and its markers. Nothing is compiled: the code runs eagerly."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from ._names.gaps import gap
@@ -17,6 +17,7 @@ __all__ = [
     "is_compiling",
     "is_dynamo_compiling",
     "is_exporting",
+    "list_backends",
     "reset",
 ]
 __getattr__, __dir__ = namespace(__name__)
@@ -25,6 +26,13 @@ __getattr__, __dir__ = namespace(__name__)
 _T = TypeVar("_T")
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_BACKENDS = {
+    None: ("cudagraphs", "inductor", "openxla", "tvm"),
+    "debug": (
+        "aot_eager", "aot_eager_decomp_partition", "aot_eager_default_partitioner", "aot_ts", "eager", "eager_debug",
+        "eager_noexcept", "pre_dispatch_eager", "ts",
+    ),
+}  # fmt: skip
 
 
 def compile(
@@ -45,6 +53,8 @@ def compile(
 
     if callable(backend):
         raise gap("compile with a custom backend", "No graph is captured to hand to it.")
+    if backend is not None and backend not in list_backends(()):
+        raise RuntimeError(f"compile: backend {backend!r} is none of {list_backends(())}")
     if mode not in _MODES:
         raise RuntimeError(f"compile: mode {mode!r} is none of {_MODES[1:]}")
     if mode is not None and options is not None:
@@ -52,6 +62,11 @@ def compile(
     if model is None:
         return functools.partial(compile, disable=disable)
     return OptimizedModule(model) if isinstance(model, Module) and not disable else model
+
+
+def list_backends(exclude_tags: Sequence[str] | None = ("debug", "experimental")) -> list[str]:
+    """The names that `compile` takes as its backend. Each runs the code eagerly."""
+    return sorted(name for tag, names in _BACKENDS.items() if tag not in (exclude_tags or ()) for name in names)
 
 
 def is_compiling() -> bool:

@@ -20,7 +20,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 import torchtwin as torch
 from torchtwin._ops.signatures import KINDS
 
-DTYPES = [str(dtype) for dtype in torch._core.dtypes.ALL] + ["torch.float32", "torch.int64"] * 12
+DTYPES = [str(dtype) for dtype in torch._core.dtypes.ALL] + ["torch.bool"] * 3 + ["torch.float32", "torch.int64"] * 12
 SIZES = [3, 2, 1, 0, 2, 3, 3, 5]
 RANKS = [2, 1, 0, 1, 2, 3, 4, 5]
 SMALL = ["0", "1", "1", "2", "2", "3", "-1", "-2", "4", "7"]
@@ -43,7 +43,10 @@ INTERRUPTED_AFTER, ENDED_AFTER = 0.2, 10
 
 
 def make(shape, dtype, low, high):
-    return (torch.rand(shape, dtype=torch.float64) * (high - low) + low).to(dtype)
+    values = torch.rand(shape, dtype=torch.float64) * (high - low) + low
+    if dtype is torch.bool:  # borrowed memory may hold any byte but 0 for true
+        return (values.byte() * 127).view(dtype)
+    return values.to(dtype)
 
 
 def shrunk(tensor):

@@ -38,7 +38,9 @@ void require_unchanged(const Node& node, const Saved& saved) {
   require(tensor.version() == saved.version, node_name(node), ": a ", tensor.dtype(), " tensor of shape ",
           tensor.sizes(), " that the gradient needs was modified by an inplace operation; it is at version ",
           tensor.version(), ", not ", saved.version);
-  require(saved.output != kComputedInput || tensor->grad_fn, node_name(node),
+  // A custom Function is handed the tensor as it is now.
+  const auto is_custom = [&] { return PyObject_HasAttrString(const_cast<PyObject*>(&node.head), "_forward_cls"); };
+  require(saved.output != kComputedInput || tensor->grad_fn || is_custom(), node_name(node),
           ": a tensor that the gradient needs was detached in place; use detach() in place of detach_()");
 }
 

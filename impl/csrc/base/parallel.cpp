@@ -1,14 +1,12 @@
 #include "base/parallel.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <stdexcept>
@@ -23,19 +21,8 @@ constexpr int kMaxThreads = 1024;
 constexpr int kChunksPerThread = 4;
 constexpr auto kSpinTime = std::chrono::microseconds(100);
 
-std::atomic<int> thread_count{0};
+std::atomic<int> thread_count{1};
 thread_local bool inside_region = false;
-
-int default_thread_count() {
-  if (const char* text = std::getenv("OMP_NUM_THREADS")) {
-    if (long count = std::strtol(text, nullptr, 10); count > 0) return std::min<long>(count, kMaxThreads);
-  }
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return std::max(CPU_COUNT(&allowed), 1);
-#endif
-  return std::clamp<int>(std::thread::hardware_concurrency(), 1, kMaxThreads);
-}
 
 // Busy-waits for a short while. Returns whether the condition came true.
 template <class Condition>
@@ -182,12 +169,7 @@ Pool* pool = [] {
 
 }  // namespace
 
-int num_threads() {
-  if (int count = thread_count.load(std::memory_order_relaxed)) return count;
-  int unset = 0;
-  thread_count.compare_exchange_strong(unset, default_thread_count());
-  return thread_count.load();
-}
+int num_threads() { return thread_count.load(std::memory_order_relaxed); }
 
 void set_num_threads(int count) {
   if (count < 1) throw std::invalid_argument("set_num_threads: the count must be at least 1");

@@ -6,7 +6,7 @@
 
 namespace tt {
 
-// How many threads share a loop, the caller included. The default is OMP_NUM_THREADS, or the CPUs that we may run on.
+// How many threads share a loop, the caller included. torchtwin/_core/threads.py sets the default.
 int num_threads();
 void set_num_threads(int count);
 

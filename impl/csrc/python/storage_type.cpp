@@ -1,4 +1,6 @@
 // `UntypedStorage`. Its conveniences are in torchtwin/_storage.py.
+#include <sys/mman.h>
+
 #include <cstring>
 
 #include "autograd/in_use.h"
@@ -44,17 +46,31 @@ Object borrow(const Object& source) {
   return borrow_storage(buffer.buf, buffer.len, view).or_none();
 }
 
+// A shared mapping of a file's first bytes. Unlike Python's `mmap`, it holds no descriptor.
+Self map_file(int64_t descriptor, int64_t nbytes) {
+  const size_t length = std::max<int64_t>(nbytes, 1);
+  void* const data = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (data == MAP_FAILED) PyErr_SetFromErrno(PyExc_OSError), throw PythonError();
+  const Object owner = Object::take(PyCapsule_New(data, nullptr, [](PyObject* capsule) {
+    munmap(PyCapsule_GetPointer(capsule, nullptr), reinterpret_cast<size_t>(PyCapsule_GetContext(capsule)));
+  }));
+  PyCapsule_SetContext(owner.ptr(), reinterpret_cast<void*>(length));
+  return borrow_storage(data, nbytes, owner);
+}
+
 // Moves the bytes into other memory, such as a shared mapping, taking every tensor on the storage along.
-void move_into(Storage& self, const Object& memory) {
-  const Self target = self_of(borrow(memory));
-  require(!self.is_meta && !self.pins, "a storage that has no bytes, or that an array shows, cannot be moved");
+// If an array still shows the old bytes, the result owns them, and must be kept for as long as the storage.
+Object move_into(Storage& self, const Object& memory) {
+  const Self target = self_of(borrow(memory)), old = new_storage(0);
+  require(!self.is_meta, "a storage that has no bytes cannot be moved");
   require(target->nbytes == self.nbytes, "a storage of ", self.nbytes, " bytes cannot move into ", target->nbytes);
   InUse::require_idle("share_memory_", self, InUse::kNoOp);
   std::memmove(target->data, self.data, self.nbytes);
-  const Object lender = self.owner;  // kept until the storage is whole again
-  destroy_storage(self);
+  old->data = self.data == self.local ? old->local : self.data;
+  old->nbytes = self.nbytes;
+  old->owner = std::exchange(self.owner, target->owner);
   self.data = target->data;
-  self.owner = target->owner;
+  return self.pins ? old.or_none() : none();
 }
 
 PyMethodDef static_method(PyMethodDef definition) {
@@ -79,11 +95,13 @@ void create_storage_type() {
                if (nbytes != self_of(self)->nbytes) InUse::require_idle("resize_", *self_of(self), InUse::kNoOp);
                return resize_storage(*self_of(self), nbytes), self;
              }),
-      method("_move_into", [](const Object& self, const Object& memory) { move_into(*self_of(self), memory); }),
+      method("_move_into", [](const Object& self, const Object& memory) { return move_into(*self_of(self), memory); }),
       method("_lender", [](const Object& self) { return self_of(self)->owner; }),
       method("_is_meta", [](const Object& self) { return self_of(self)->is_meta; }),
       static_method(
           function("_new", [](int64_t nbytes, bool is_meta) { return new_storage(nbytes, is_meta).or_none(); })),
+      static_method(
+          function("_map", [](int64_t descriptor, int64_t nbytes) { return map_file(descriptor, nbytes).or_none(); })),
       static_method(function("_borrow", [](const Object& source) { return borrow(source); })),
       {}};
   static PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET, offsetof(Storage, weakrefs), READONLY, nullptr},

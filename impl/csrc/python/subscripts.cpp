@@ -108,9 +108,11 @@ void set_item(const Tensor& input, const Object& key, const Operand& given) {
   // Leading dimensions of 1 do not count against the destination's rank.
   while (value.dim() > 0 && value.sizes()[0] == 1) value = squeeze(value, 0);
   const Subscript subscript(input, key.ptr());
+  // A lone element is read before anything is written, so it may be one of the destination's.
+  const bool is_own = value->storage.is(input->storage) && !value.is_meta();
   if (!subscript.indices.empty())
-    index_put_(subscript.view, subscript.indices, value);
-  else if (value.dim() == 0 && !subscript.view.is_contiguous())
+    index_put_(subscript.view, subscript.indices, is_own && value.dim() == 0 ? clone(value) : value);
+  else if (value.dim() == 0 && (is_own || !subscript.view.is_contiguous()))
     call("fill_", subscript.view, value);
   else
     copy_(subscript.view, value);

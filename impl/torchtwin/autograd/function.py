@@ -150,7 +150,8 @@ BackwardCFunction = FunctionCtx
 
 def _stand_in(output: Tensor, role: str, inputs: tuple[Any, ...], dirty: tuple[Any, ...]) -> Tensor:
     """What to return for an output that forward did not make itself, since its own history must stay as it is."""
-    if role == "constant" and output.requires_grad:
+    # A view goes on guarding its base against writes, like any that was made under no_grad.
+    if role == "constant" and output.requires_grad and (_among(output, inputs) or not output._is_view()):
         return _C._detach(output)
     if _among(output, inputs) and not _among(output, dirty):
         with no_grad():

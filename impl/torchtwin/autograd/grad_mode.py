@@ -43,7 +43,8 @@ class _Mode:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         # `@no_grad` without parentheses.
-        return cls()(args[0]) if args and callable(args[0]) else super().__new__(cls)
+        first = args[0] if args else kwargs.get("mode")
+        return cls()(first) if callable(first) else super().__new__(cls)
 
     def __enter__(self) -> None:
         self.prev = _C._set_grad_enabled(self.mode)

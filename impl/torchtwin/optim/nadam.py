@@ -46,7 +46,8 @@ class NAdam(RuleOptimizer):
     def _coefficients(self, state: State, options: Options) -> tuple[Any, ...]:
         (beta1, beta2), lr, step = options["betas"], options["lr"], state["step"].item()
         now, ahead = (beta1 * (1 - 0.5 * 0.96 ** (t * options["momentum_decay"])) for t in (step, step + 1))
-        product = state["mu_product"].mul_(now).item()
+        product: Any = state["mu_product"].mul_(now)
+        product = product.clone() if product.requires_grad else product.item()
         mean_rate, grad_rate = lr * ahead / (1 - product * ahead), lr * (1 - now) / (1 - product)
         return beta1, beta2, mean_rate, (1 - beta2**step) ** -0.5, options["eps"], grad_rate
 

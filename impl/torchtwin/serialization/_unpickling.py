@@ -201,6 +201,10 @@ class _WeightsOnly(GuardedUnpickler):
         module, name = _compat_pickle.NAME_MAPPING.get(
             (module, name), (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
         )
+        if module in ("os", "sys", "posix", "nt"):
+            raise pickle.UnpicklingError(
+                f"load: the file uses {module}.{name}, and under weights_only nothing of {module} can be allowed"
+            )
         if f"{module}.{name}" in self._added:
             return self._added[f"{module}.{name}"]
         if (module, name) in STANDARD:

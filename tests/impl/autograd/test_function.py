@@ -116,3 +116,26 @@ def test_gradcheck_catches_a_wrong_slope_and_a_missing_conjugate(fast_mode):
     with pytest.raises(RuntimeError, match="mismatch"):
         gradcheck(define(lambda ctx, x: x * 1j, lambda ctx, g: g * 1j).apply, z, fast_mode=fast_mode)
     assert gradcheck(define(lambda ctx, x: x * 1j, lambda ctx, g: g * -1j).apply, z, fast_mode=fast_mode)
+
+
+def test_a_saved_input_may_be_detached_in_place():
+    class Square(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: (ctx.save_for_backward(x), x * x)[1])
+        backward = staticmethod(lambda ctx, grad: 2 * ctx.saved_tensors[0] * grad)
+
+    leaf = torch.tensor(3.0, requires_grad=True)
+    inner = leaf * 2
+    result = Square.apply(inner)
+    inner.detach_()
+    result.backward()
+    assert leaf.grad == 24
+
+
+def test_a_view_returned_under_no_grad_guards_its_leaf():
+    class Head(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x[:2])
+
+    with torch.no_grad():
+        head = Head.apply(torch.ones(3, requires_grad=True))
+    with pytest.raises(RuntimeError, match="no_grad"):
+        head.fill_(7)

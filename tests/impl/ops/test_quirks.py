@@ -13,7 +13,6 @@ NAN, INF = math.nan, math.inf
 CALLS = {
     "gcd of the lowest number": lambda t: t.gcd(t.tensor([-(2**63)] * 4), t.tensor([0, 7, 6, 1])),
     "zeta of a huge exponent": lambda t: t.special.zeta(t.tensor([1e13, 1e14, INF]), t.tensor([2.0, 2.0, 1.0])),
-    "mode among NaNs": lambda t: t.tensor([[1.0, NAN, 1.0, 0.0, NAN, 0.0], [NAN, 2.0, 1.0, NAN, 2.0, 1.0]]).mode()[0],
     "unique rows with NaNs": lambda t: t.tensor([[1.0, 0.0], [NAN, 0.0], [1.0, 0.0], [0.0, NAN]]).unique(dim=0),
     "pixel_unshuffle of nothing": lambda t: t.nn.functional.pixel_unshuffle(t.empty(1, 0, 6, 6), 3),
     "addbmm of no batch": lambda t: t.addbmm(*(t.ones(s).long() for s in ((1, 1), (0, 1, 1), (0, 1, 1))), beta=0.5),

@@ -168,7 +168,10 @@ void Pointwise::run(Tensors operands, DType common, const Kernel& kernel, const 
     rounded[i] = empty_like(operands[i], common);
     copy_elements(rounded[i], operands[i]);
   }
-  map_elements(kernel.loop, out, kernel.writes, rounded, compute, grain_);
+  // So is the result, before it is cast for an `out` of another dtype.
+  const Tensor result = kernel.writes == compute && out.dtype() != common ? empty_like(out, common) : out;
+  map_elements(kernel.loop, result, kernel.writes, rounded, compute, grain_);
+  if (!result.is(out)) copy_elements(out, result);
 }
 
 Tensor Pointwise::apply(Tensors operands, const Into& into) const {

@@ -46,10 +46,7 @@ Tensor zeros_for(const Backward& b, int64_t input) { return zeros(b.input(input)
 void require_destination(const char* op, const Tensor& input, const Tensor& index, const Tensor& source) {
   require(source.dtype() == input.dtype(), op, ": expected a source of ", input.dtype(), ", got ", source.dtype());
   require_no_self_overlap(op, input);
-  for (const Tensor& operand : {index, source}) {
-    require(!operand.is(input) || !input.numel(), op, ": an input is also the destination; clone it first");
-    require_no_partial_overlap(op, input, operand);
-  }
+  for (const Tensor& operand : {index, source}) require_apart(op, input, operand);
 }
 
 void write_elements(const char* op, const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source,
@@ -167,7 +164,7 @@ Tensor index_fill_(const Tensor& input, int64_t dim, const Tensor& index, const 
   require(index.dim() <= 1, "index_fill: the index must be a vector, got shape ", index.sizes());
   require(is_complex(input.dtype()) || !is_complex(value.dtype()), "index_fill: a complex value does not fit ",
           input.dtype());
-  require_no_partial_overlap("index_fill", input, index);
+  require_apart("index_fill", input, index);
   Recording recording(value->is_number ? "IndexFillBackward0" : "IndexFillBackward1", {input, value},
                       Recording::kInPlace);
   Dims sizes = input.dim() ? input.sizes() : Dims{1};

@@ -149,6 +149,7 @@ TensorList optional_tensors(const Object& indices) {
 }
 
 const Family family([] {
+  def("_require_apart(name, destination, input)", require_apart, kFunction | kAnyTensor);
   def("nonzero(input, *, as_tuple=False)", nonzero, kCommon | kOut);
   def(
       "index_put_(input, indices, values, accumulate=False)",
@@ -189,13 +190,16 @@ Tensor index_put_(const Tensor& input, const TensorList& indices, const Tensor& 
   if (accumulate && input.dtype() == DType::Complex32 && values.dtype() == DType::Complex32)
     return copy_(input, index_put_(to(input, DType::Complex64), indices, to(values, DType::Complex64), true));
   const Selection selection(input, as_coordinates(input, indices));
-  require(values.dtype() == input.dtype() ||
-              (values.numel() == 1 && !accumulate && indices.back() && indices.back().dtype() == DType::Bool),
-          "index_put_: expected values of ", input.dtype(), ", got ", values.dtype());
+  const bool is_masked_fill =
+      values.numel() == 1 && !accumulate && indices.back() && indices.back().dtype() == DType::Bool;
+  require(values.dtype() == input.dtype() || is_masked_fill, "index_put_: expected values of ", input.dtype(), ", got ",
+          values.dtype());
   require(expands_to(values.sizes(), selection.sizes), "index_put_: values of shape ", values.sizes(),
           " do not broadcast to the ", selection.sizes, " that are indexed");
   if (accumulate) require_dtype("index_put_", input.dtype(), kAll);
   require_no_partial_overlap("index_put_", input, values);
+  for (const Tensor& index : indices)
+    if (index && !is_masked_fill) require_apart("index_put_", input, index);
   Recording recording("IndexPutBackward0", {input, values}, Recording::kInPlace);
   if (!input.is_meta()) {
     const Tensor source =
@@ -208,7 +212,9 @@ Tensor index_put_(const Tensor& input, const TensorList& indices, const Tensor& 
       if (!accumulate)
         return dispatch_size(dtype,
                              [&]<class T>() { visit_run<T>(run..., [](T& value, T& element) { element = value; }); });
-      dispatch<kAll>("index_put_", dtype, [&]<class T>() {
+      if (dtype == DType::Bool)
+        return visit_run<uint8_t>(run..., [](uint8_t value, uint8_t& element) { element = element || value; });
+      dispatch<kNumbers>("index_put_", dtype, [&]<class T>() {
         visit_run<T>(run..., [](T& value, T& element) { element = static_cast<T>(element + value); });
       });
     });

@@ -98,8 +98,6 @@ struct Write {
       element = value;
     else if constexpr (combine == Combine::Add)
       element = static_cast<T>(element + value);
-    else if constexpr (combine == Combine::Multiply && std::is_same_v<T, bool>)
-      element = element && value;
     else if constexpr (combine == Combine::Multiply)
       element = static_cast<T>(element * value);
     else
@@ -114,17 +112,33 @@ Run writer(DType dtype) {
   return run;
 }
 
+// Bools are taken as bytes, since borrowed memory may hold any value but 0 for true.
+template <bool is_any>
+struct WriteFlag {
+  void operator()(uint8_t value, uint8_t& element) const { element = is_any ? element || value : element && value; }
+};
+
 Run writer(DType dtype, Combine combine) {
-  if (combine == Combine::Add) return writer<kAll, Combine::Add>(dtype);
-  if (combine == Combine::Multiply) return writer<kAll, Combine::Multiply>(dtype);
-  if (combine == Combine::Largest) return writer<kBool | kReals, Combine::Largest>(dtype);
-  if (combine == Combine::Smallest) return writer<kBool | kReals, Combine::Smallest>(dtype);
+  if (dtype == DType::Bool && combine != Combine::Replace)
+    return combine == Combine::Add || combine == Combine::Largest ? visit_run<uint8_t, WriteFlag<true>>
+                                                                  : visit_run<uint8_t, WriteFlag<false>>;
+  if (combine == Combine::Add) return writer<kNumbers, Combine::Add>(dtype);
+  if (combine == Combine::Multiply) return writer<kNumbers, Combine::Multiply>(dtype);
+  if (combine == Combine::Largest) return writer<kReals, Combine::Largest>(dtype);
+  if (combine == Combine::Smallest) return writer<kReals, Combine::Smallest>(dtype);
   Run run;
   dispatch_size(dtype, [&]<class T>() { run = visit_run<T, Write<Combine::Replace>>; });
   return run;
 }
 
 }  // namespace
+
+void require_apart(std::string_view op, const Tensor& destination, const Tensor& input) {
+  require_no_partial_overlap(op, destination, input);
+  const bool is_same = destination->storage.is(input->storage) && destination.offset() == input.offset() &&
+                       destination.sizes() == input.sizes() && destination.strides() == input.strides();
+  require(!is_same || !input.numel(), op, ": an input is also the destination; clone it first");
+}
 
 void require_in_range(ErrorType type, std::string_view op, const Tensor& index, int64_t size) {
   if (index.numel() == 0) return;

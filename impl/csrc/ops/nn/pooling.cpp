@@ -32,6 +32,14 @@ struct Layout {
   MemoryFormat format;
 };
 
+// A fresh result in this format, down to the strides of its dimensions of size 1.
+Tensor in_format(const Tensor& fresh, DType dtype, MemoryFormat format) {
+  const Tensor result = contiguous(to(fresh, dtype), format);
+  if (format != MemoryFormat::Contiguous)
+    set_geometry(result, {result.sizes(), format_strides(result.sizes(), format)});
+  return result;
+}
+
 // Which elements each output position reads.
 struct Windows {
   Windows(std::string_view op, const Tensor& input, int64_t rank)
@@ -147,7 +155,7 @@ Tensor move_by_index(Move move, const Tensor& input, const Tensor& indices, cons
       }
     });
   });
-  return recording.save(indices).finish(contiguous(to(result, input.dtype()), format), [=](Backward& b) {
+  return recording.save(indices).finish(in_format(result, input.dtype(), format), [=](Backward& b) {
     b.give(0, move_by_index(move == kGather ? kAdd : kGather, b.grad(), b.saved(0), sizes, rank, format));
   });
 }
@@ -171,9 +179,9 @@ TensorList maxima(const Tensor& input, const Windows& windows, bool wants_indice
     if (is_in(input.dtype(), set_of(DType::Int8) | set_of(DType::Int16) | set_of(DType::Int32)))
       std::replace(to, to + result.numel(), T(INT64_MIN), T(INT64_MIN >> (64 - 8 * itemsize(input.dtype()))));
   });
-  if (wants_indices) indices = contiguous(indices, windows.format);
+  if (wants_indices) indices = in_format(indices, DType::Int64, windows.format);
   const Tensor values = recording.save(indices).finish(
-      contiguous(to(result, input.dtype()), windows.format),
+      in_format(result, input.dtype(), windows.format),
       [sizes = windows.input, rank = windows.rank, format = windows.format](Backward& b) {
         b.give(0, move_by_index(kAdd, b.grad(), b.saved(0), sizes, rank, format));
       });
@@ -197,7 +205,7 @@ Tensor average(const Tensor& input, const Windows& windows, bool adjoint = false
     if (!adjoint) return average_pool(to, from, windows.shape(layout.channels));
     if constexpr (std::is_floating_point_v<T>) average_pool_backward(to, from, windows.shape(layout.channels));
   });
-  const Tensor laid_out = contiguous(to(result, input.dtype()), windows.format);
+  const Tensor laid_out = in_format(result, input.dtype(), windows.format);
   if (!recording) return laid_out;
   return recording.finish(laid_out,
                           [windows, adjoint](Backward& b) { b.give(0, average(b.grad(), windows, !adjoint)); });
@@ -207,7 +215,14 @@ TensorList sliding_max(std::string_view op, const Tensor& input, int64_t rank, c
                        const Dims& padding, const Dims& dilation, bool ceil_mode, bool wants_indices) {
   const Windows windows = sliding(op, input, rank, kernel, stride, padding, dilation, ceil_mode, false);
   require_dtype(op, input.dtype(), kReals);
-  return maxima(input, windows, wants_indices);
+  TensorList results = maxima(input, windows, wants_indices);
+  // A volume without a batch keeps its channels last too.
+  if (rank == 3 && input.dim() == 4 && !input.is_contiguous() && permute(input, {1, 2, 3, 0}).is_contiguous()) {
+    const Dims& sizes = windows.output;
+    const Dims strides{1, sizes[0] * sizes[2] * sizes[3], sizes[0] * sizes[3], sizes[0]};
+    for (Tensor& result : results) result = copy_(empty_strided(sizes, strides, result.dtype()), result);
+  }
+  return results;
 }
 
 Tensor sliding_average(std::string_view op, const Tensor& input, int64_t rank, const Dims& kernel, const Dims& stride,

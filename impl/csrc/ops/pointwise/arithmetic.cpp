@@ -103,7 +103,7 @@ Tensor sub(const Operand& a, const Operand& b, const Scalar& alpha, const Into& 
 
 // Old optimizers still write `x.add_(alpha, other)`.
 template <Tensor (*op)(const Operand&, const Operand&, const Scalar&, const Into&)>
-Tensor alpha_first(const Tensor& a, const Scalar& alpha, const Tensor& b, const Into& into) {
+Tensor alpha_first(const Tensor& a, const Scalar& alpha, const Operand& b, const Into& into) {
   warn({"giving alpha before the other tensor is deprecated; pass it by keyword"});
   return op(a, b, alpha, into);
 }

@@ -4,7 +4,7 @@
 
 #include "kernels/folds.h"
 #include "kernels/runs.h"
-#include "ops/framework/lanes.h"
+#include "ops/reduce/slabs.h"
 
 namespace tt {
 namespace {
@@ -80,20 +80,43 @@ void find_rows(int64_t* rows, const T* data, const Piece piece) {
 
 template <bool largest>
 Tensor extremes(const char* op, const Tensor& input, const Reduction& reduction) {
-  const Tensor block = reduction.block(input, ordered_dtype(input.dtype()));
-  const Tensor result = empty(reduction.sizes, block.dtype());
-  dispatch<kOrdered>(op, block.dtype(), [&]<class T>() {
-    T* out = result.data<T>();
-    const T* data = block.data<T>();
-    const Unlocked unlocked(block.numel(), {result, block});
-    find_extremes<largest>(reduction.lanes, out, data);
-  });
-  return to(result, input.dtype());
+  const DType dtype = ordered_dtype(input.dtype());
+  return reduce_merging(input, reduction, dtype, largest ? "maximum" : "minimum",
+                        [&](const Tensor& slab, const Reduction& part) {
+                          const Tensor block = part.block(slab, dtype), result = empty(part.sizes, dtype);
+                          dispatch<kOrdered>(op, dtype, [&]<class T>() {
+                            T* out = result.data<T>();
+                            const T* data = block.data<T>();
+                            const Unlocked unlocked(block.numel(), {result, block});
+                            find_extremes<largest>(part.lanes, out, data);
+                          });
+                          return to(result, input.dtype());
+                        });
+}
+
+template <bool largest>
+Tensor places(const char* op, const Tensor& input, const Reduction& reduction);
+
+// For one reduced dimension. A slab gives its places, and the values there.
+template <bool largest>
+Tensor places_in_slabs(const char* op, const Tensor& input, const Reduction& reduction) {
+  const int64_t dim = reduced_dims(reduction.flags)[0];
+  const auto reduce = [&](const Tensor& slab, const Reduction& part) {
+    const Tensor found = places<largest>(op, slab, part);
+    return TensorList{found, gather(slab, dim, found)};
+  };
+  const auto merge = [](const Partial& earlier, const Partial& later) {
+    const Tensor &a = earlier.results[1], &b = later.results[1];
+    const Tensor stays = where(ne(a, a), true, largest ? ge(a, b) : le(a, b));
+    return TensorList{where(stays, earlier.results[0], later.results[0] + earlier.length), where(stays, a, b)};
+  };
+  return reduce_in_slabs(input, reduction, reduce, merge)[0];
 }
 
 template <bool largest>
 Tensor places(const char* op, const Tensor& input, const Reduction& reduction) {
   const NoGrad no_grad;
+  if (needs_slabs(input, ordered_dtype(input.dtype()))) return places_in_slabs<largest>(op, input, reduction);
   const Tensor block = reduction.block(input, ordered_dtype(input.dtype()));
   const Tensor result = empty(reduction.sizes, DType::Int64);
   const Lanes& lanes = reduction.lanes;
@@ -162,9 +185,12 @@ Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
   require(input.dtype() != DType::Bool && !is_complex(input.dtype()), op, ": expected real numbers, got ",
           input.dtype());
   require<IndexError>(dim || input.numel(), op, ": an empty tensor needs a dim");
+  if (dim) return places<largest>(op, input, of_something(op, input, {*dim}, keepdim));
   // A flat index counts in the order of the dimensions, which a reduction need not follow.
-  const Tensor source = dim || input.is_contiguous() ? input : dense(detach(input));
-  return places<largest>(op, source, of_something(op, source, dim ? Dims{*dim} : Dims(), keepdim));
+  const Tensor values = dense(detach(input)), flat = shallow_copy(values, {{input.numel()}, {1}, values.offset()});
+  const Tensor place = places<largest>(op, flat, of_something(op, flat, {}, false));
+  if (keepdim) set_geometry(place, {Dims(input.dim(), 1), Dims(input.dim(), 1)});
+  return place;
 }
 
 // Empty `dims` reduce nothing here. As in PyTorch, bytes give bytes.
@@ -174,14 +200,17 @@ Tensor any(const Tensor& input, const MaybeDims& dims, bool keepdim) {
   const DType dtype = input.dtype() == DType::UInt8 ? DType::UInt8 : DType::Bool;
   if (dims && dims->empty()) return to(ne(input, 0), dtype);
   const Reduction reduction(is_any ? "any" : "all", input, dims.value_or(Dims()), keepdim);
-  const Tensor block = reduction.block(input, DType::Bool), result = empty(reduction.sizes, dtype);
-  uint8_t* out = result.data<uint8_t>();
-  const uint8_t* data = block.data<uint8_t>();
-  const Unlocked unlocked(block.numel(), {result, block});
-  fold<uint8_t>(
-      reduction.lanes, out, data, !is_any, [](uint8_t x, int64_t) { return x != 0; },
-      [](uint8_t a, uint8_t b) { return is_any ? a | b : a & b; });
-  return result;
+  return reduce_merging(input, reduction, DType::Bool, is_any ? "maximum" : "minimum",
+                        [dtype](const Tensor& slab, const Reduction& part) {
+                          const Tensor block = part.block(slab, DType::Bool), result = empty(part.sizes, dtype);
+                          uint8_t* out = result.data<uint8_t>();
+                          const uint8_t* data = block.data<uint8_t>();
+                          const Unlocked unlocked(block.numel(), {result, block});
+                          fold<uint8_t>(
+                              part.lanes, out, data, !is_any, [](uint8_t x, int64_t) { return x != 0; },
+                              [](uint8_t a, uint8_t b) { return is_any ? a | b : a & b; });
+                          return result;
+                        });
 }
 
 bool equal(const Tensor& input, const Tensor& other) {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "kernels/folds.h"
-#include "ops/framework/lanes.h"
 #include "ops/pointwise/building_blocks.h"
+#include "ops/reduce/slabs.h"
 
 namespace tt {
 namespace {
@@ -15,26 +15,27 @@ Tensor prod(const Tensor& input, std::optional<int64_t> dim, bool keepdim, Maybe
   const DType dtype = wanted.value_or(is_inexact(input.dtype()) ? input.dtype() : DType::Int64);
   require_dtype("prod", dtype, kAll);
   const Reduction reduction("prod", input, dim ? Dims{*dim} : Dims(), keepdim);
-  const Tensor block = reduction.block(to(input, dtype), arithmetic_dtype(dtype));
-  const Tensor result = empty(reduction.sizes, block.dtype());
-  dispatch<kArithmetic>("prod", block.dtype(), [&]<class T>() {
-    T* out = result.data<T>();
-    const T* data = block.data<T>();
-    const Unlocked unlocked(block.numel(), {result, block});
-    fold(reduction.lanes, out, data, T(1), [](T x, int64_t) { return x; }, [](T a, T b) { return a * b; });
-  });
-  return to(result, dtype);
+  const auto multiply = [dtype](const Tensor& slab, const Reduction& part) {
+    const Tensor block = part.block(to(slab, dtype), arithmetic_dtype(dtype));
+    const Tensor result = empty(part.sizes, block.dtype());
+    dispatch<kArithmetic>("prod", block.dtype(), [&]<class T>() {
+      T* out = result.data<T>();
+      const T* data = block.data<T>();
+      const Unlocked unlocked(block.numel(), {result, block});
+      fold(part.lanes, out, data, T(1), [](T x, int64_t) { return x; }, [](T a, T b) { return a * b; });
+    });
+    return result;
+  };
+  return to(reduce_merging(input, reduction, arithmetic_dtype(dtype), "mul", multiply), dtype);
 }
 
-// The sum of squared deviations from the mean, in two passes and in double precision.
-Tensor scatter_of(const Tensor& input, const Reduction& reduction) {
-  if (is_complex(input.dtype())) return scatter_of(real(input), reduction) + scatter_of(imag(input), reduction);
+// The sum of squared deviations from the mean, and that mean, in two passes and in double precision.
+TensorList scatter_and_mean(const Tensor& input, const Reduction& reduction) {
   const Tensor block = reduction.block(input, compute_dtype(input.dtype()));
-  const Tensor result = empty(reduction.sizes, DType::Float64);
+  const Tensor result = empty(reduction.sizes, DType::Float64), means = empty(reduction.sizes, DType::Float64);
   const Lanes& lanes = reduction.lanes;
-  const Scratch<double> means(lanes.count());
   dispatch<kWideFloats>("var", block.dtype(), [&]<class T>() {
-    double *const out = result.data<double>(), *const mean = means.data();
+    double *const out = result.data<double>(), *const mean = means.data<double>();
     const T* data = block.data<T>();
     const Unlocked unlocked(block.numel(), {result, block});
     fold(lanes, mean, data, 0.0, [](double x, int64_t) { return x; }, plus);
@@ -51,7 +52,20 @@ Tensor scatter_of(const Tensor& input, const Reduction& reduction) {
     for (int64_t lane = 0; lane < lanes.count(); ++lane)
       if (std::isfinite(out[lane])) out[lane] = std::max(out[lane] - drift[lane] / lanes.length * drift[lane], 0.0);
   });
-  return result;
+  return {result, means};
+}
+
+// The update of Chan, Golub and LeVeque (1979).
+TensorList merge_scatters(const Partial& a, const Partial& b) {
+  const double share = double(b.length) / (a.length + b.length);
+  const Tensor gap = b.results[1] - a.results[1];
+  return {a.results[0] + b.results[0] + gap * gap * (a.length * share), a.results[1] + gap * share};
+}
+
+Tensor scatter_of(const Tensor& input, const Reduction& reduction) {
+  if (is_complex(input.dtype())) return scatter_of(real(input), reduction) + scatter_of(imag(input), reduction);
+  if (!needs_slabs(input, compute_dtype(input.dtype()))) return scatter_and_mean(input, reduction)[0];
+  return reduce_in_slabs(input, reduction, scatter_and_mean, merge_scatters)[0];
 }
 
 template <bool takes_root>
@@ -73,10 +87,7 @@ Tensor variance(const Tensor& input, const MaybeDims& dims, const std::optional<
     const Tensor x = b.saved(0);
     Tensor grad = b.grad();
     if (takes_root) grad = where(eq(b.saved(1), 0), 0, grad / (b.saved(1) * 2));
-    Dims dims;
-    for (int64_t d = 0; d < x.dim(); ++d)
-      if (reduction.flags[d]) dims.push_back(d);
-    const Tensor deviation = x - call("mean", x, dims, true);
+    const Tensor deviation = x - call("mean", x, reduced_dims(reduction.flags), true);
     if (is_whole && freedom <= 0) return b.give(0, grad * where(eq(deviation, 0), NAN, INFINITY));
     b.give(0, reduction.kept(grad) * (2 / freedom) * deviation);
   });
@@ -119,14 +130,18 @@ Tensor nansum(const Tensor& input, const MaybeDims& given, bool keepdim, MaybeDT
   if (!is_floating(dtype)) return sum(where(eq(input, input), input, 0), dims, keepdim, dtype);
   const Reduction reduction("nansum", input, dims, keepdim);
   Recording recording("NansumBackward0", {input});
-  const Tensor block = reduction.block(to(input, dtype), compute_dtype(dtype));
-  const Tensor result = empty(reduction.sizes, block.dtype());
-  dispatch<kWideFloats>("nansum", block.dtype(), [&]<class T>() {
-    T* out = result.data<T>();
-    const T* data = block.data<T>();
-    const Unlocked unlocked(block.numel(), {result, block});
-    sum_terms(reduction.lanes, out, data, tuned<FoldKernels<T>>().sum_of_numbers, [](T x) { return x == x ? x : 0; });
-  });
+  const Tensor result =
+      reduce_merging(input, reduction, compute_dtype(dtype), "add", [dtype](const Tensor& slab, const Reduction& part) {
+        const Tensor block = part.block(to(slab, dtype), compute_dtype(dtype)),
+                     totals = empty(part.sizes, block.dtype());
+        dispatch<kWideFloats>("nansum", block.dtype(), [&]<class T>() {
+          T* out = totals.data<T>();
+          const T* data = block.data<T>();
+          const Unlocked unlocked(block.numel(), {totals, block});
+          sum_terms(part.lanes, out, data, tuned<FoldKernels<T>>().sum_of_numbers, [](T x) { return x == x ? x : 0; });
+        });
+        return totals;
+      });
   return recording.save(input).finish(to(result, dtype), [reduction](Backward& b) {
     b.give(0, reduction.kept(b.grad()) * eq(b.saved(0), b.saved(0)));
   });
@@ -149,6 +164,17 @@ Tensor vector_norm(const Tensor& input, const Scalar& ord, const MaybeDims& give
     require(order >= 0 && order != INFINITY, op, ": the norm of order ", order, " needs elements, but the shape is ",
             input.sizes());
     return zeros(reduction.sizes, result_dtype);
+  }
+  if (needs_slabs(input, compute_dtype(dtype))) {
+    const auto reduce = [&](const Tensor& slab, const Reduction&) {
+      return TensorList{vector_norm(slab, ord, dims, true, compute_dtype(dtype))};
+    };
+    // The norm of the parts' norms is that of the whole, but counts of order 0 add up.
+    const auto merge = [&](const Partial& a, const Partial& b) {
+      const Tensor both = call("stack", TensorList{a.results[0], b.results[0]});
+      return TensorList{order == 0 ? sum(both, {0}) : vector_norm(both, ord, Dims{0}, false, {})};
+    };
+    return to(reduce_in_slabs(input, reduction, reduce, merge)[0], result_dtype);
   }
   Tensor x = to(input, compute_dtype(dtype));
   if (order == 0) return to(sum(ne(x, 0), dims, keepdim), result_dtype);

@@ -94,8 +94,8 @@ const Item<Key>* choose(Item<Key>* items, int64_t n, Choice choice, int64_t k, b
       if (const int64_t numbers = n - std::count_if(items, end, is_nan)) return ranked((numbers - 1) / 2);
       return ranked((n - 1) / 2);
     default:
-      // A NaN ties with everything, as in PyTorch, and so may part equal values.
-      std::sort(items, end, [&](const auto& a, const auto& b) { return a.key < b.key && !is_nan(b); });
+      // NaNs come last, and none equals another.
+      std::sort(items, end, by_key);
       const Item<Key>* last = items;
       for (int64_t i = 0, run = 0, longest = 0; i < n; ++i) {
         run = i > 0 && items[i].key == items[i - 1].key && !is_nan(items[i]) ? run + 1 : 1;

@@ -2,13 +2,19 @@
 #include "base/parallel.h"
 #include "core/map.h"
 #include "kernels/runs.h"
-#include "ops/framework/basic.h"
+#include "ops/reduce/slabs.h"
 
 namespace tt {
 namespace {
 
 // Long runs are cut at fixed places, so that the result does not depend on the number of threads.
 constexpr int64_t kChunk = 16384, kColumns = 1024;
+
+// A bool's byte. Borrowed memory may hold any value but 0 for true.
+struct Flag {
+  uint8_t byte;
+  operator uint8_t() const { return byte != 0; }
+};
 
 template <class T, class In>
 T sum_run(const In* data, int64_t n) {
@@ -94,13 +100,15 @@ Tensor sum_flagged(Tensor values, Dims sizes, const Dims& flags) {
     if (n == 1) continue;
     for (int64_t d = 0; d < sizes.size(); ++d) (d < first ? outer : inner) *= sizes[d];
     const Tensor totals = empty({outer * inner}, is_byte(values.dtype()) ? DType::Int64 : values.dtype());
-    const int64_t parts = is_complex(values.dtype()) ? 2 : 1;
+    const DType dtype = values.dtype();
+    const int64_t parts = is_complex(dtype) ? 2 : 1;
     dispatch<kWideFloats | set_of(DType::Int64)>("sum", real_dtype(totals.dtype()), [&]<class T>() {
       T* out = totals.data<T>();
       const T* data = values.data<T>();
       const Unlocked unlocked(values.numel(), {totals, values});
       if constexpr (std::is_integral_v<T>) {
-        if (is_byte(values.dtype())) return sum_middle(out, reinterpret_cast<const uint8_t*>(data), outer, n, inner);
+        if (dtype == DType::Bool) return sum_middle(out, reinterpret_cast<const Flag*>(data), outer, n, inner);
+        if (dtype == DType::UInt8) return sum_middle(out, reinterpret_cast<const uint8_t*>(data), outer, n, inner);
       }
       sum_middle(out, data, outer, n, inner * parts);
     });
@@ -116,8 +124,14 @@ Tensor total_of(const Tensor& input, const Dims& flags, bool keepdim, DType dtyp
   for (int64_t d = 0; d < input.dim(); ++d)
     if (!flags[d] || keepdim) sizes.push_back(flags[d] ? 1 : input.sizes()[d]);
   if (input.numel() == 0 || input.is_meta()) return zeros(sizes, compute, input.is_meta());
-  const Tensor source = dtype == compute ? input : to(input, dtype);
-  const DType read = compute == DType::Int64 && is_byte(source.dtype()) ? source.dtype() : compute;
+  const DType stored = dtype == compute ? input.dtype() : dtype;
+  const DType read = compute == DType::Int64 && is_byte(stored) ? stored : compute;
+  if (needs_slabs(input, stored) || needs_slabs(input, read))
+    return reduce_in_slabs(
+        input, Reduction("sum", input, reduced_dims(flags), keepdim),
+        [&](const Tensor& slab, const Reduction&) { return TensorList{total_of(slab, flags, true, dtype)}; },
+        [](const Partial& a, const Partial& b) { return TensorList{a.results[0] + b.results[0]}; })[0];
+  const Tensor source = to(input, stored);
   if (source.is_contiguous()) {
     Tensor total = to(sum_flagged(dense(source, read), source.sizes(), flags), compute);
     if (total.is(input)) total = clone(total);

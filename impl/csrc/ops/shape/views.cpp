@@ -187,7 +187,6 @@ const Family family([] {
       [](const Tensor& input, const Dims& dims) { return squeeze_dims("SqueezeBackward1", input, dims); },
       kCommon | kInplace | kView);
   def("select(input, dim, index)", select, kCommon | kView);
-  def("narrow(input, dim, start, length)", narrow, kCommon | kView);
   def(
       "narrow(input, dim, start, length)",
       [](const Tensor& input, int64_t dim, const Tensor& start, int64_t length) {
@@ -196,6 +195,7 @@ const Family family([] {
         return narrow(input, dim, item(start).to<int64_t>(), length);
       },
       kCommon | kView);
+  def("narrow(input, dim, start, length)", narrow, kCommon | kView);
   def("as_strided(input, size, stride, storage_offset=None)", as_strided,
       kCommon | kInplace | kInplaceFunction | kView);
   def("_alias(input)", alias, kMethod | kView);

@@ -82,7 +82,8 @@ const Family family([] {
   def(
       "full(size, fill_value, *, dtype=None)",
       [](const Dims& sizes, const Scalar& value, MaybeDType dtype) {
-        return filled(make(sizes, dtype.value_or(value.natural_dtype())), value);
+        const DType natural = value.natural_dtype();
+        return filled(make(sizes, dtype.value_or(natural == DType::Complex32 ? DType::Complex64 : natural)), value);
       },
       kFunction | kFactory | kOut);
   def(

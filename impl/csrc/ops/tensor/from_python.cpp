@@ -54,12 +54,28 @@ Tensor borrow_array(PyObject* array, bool warns) {
   return new_tensor(borrow_storage(buffer.buf, bytes, view), std::move(geometry), dtype);
 }
 
+// One that fits neither int64 nor uint64.
+bool is_huge_int(PyObject* object) {
+  int overflow = 0;
+  if (PyLong_Check(object)) PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow <= 0) return overflow;
+  PyLong_AsUnsignedLongLong(object);
+  return PyErr_Occurred() && (PyErr_Clear(), true);
+}
+
+// A copy of the storage's bytes, read as its own dtype or, if it has none, as the one that is asked for.
+Tensor from_storage(const Object& storage, std::optional<DType> dtype) {
+  if (Py_TYPE(storage.ptr()) != storage_type && !dtype)
+    dtype = from_python<DType>(Object::take(PyObject_GetAttrString(storage.ptr(), "dtype")).ptr());
+  return clone(call("Tensor.set_", empty({0}, dtype.value_or(DType::Int64)), storage));
+}
+
 // The numbers of a nested sequence, in order.
 struct Flattened {
   Dims sizes;
   SmallVector<Scalar, 16> values;
   std::optional<DType> dtype;
-  bool has_depth = false;
+  bool has_depth = false, has_huge_int = false;
 
   void note(DType found) { dtype = dtype ? promote_types(*dtype, found) : found; }
 
@@ -69,6 +85,9 @@ struct Flattened {
       const Tensor tensor = as_tensor(object);
       require<ValueError>(tensor.numel() == 1, "tensor: a tensor inside a sequence must have one element; use stack()");
       values.push_back(item(tensor)), note(tensor.dtype());
+    } else if (is_huge_int(object)) {
+      values.push_back(PyFloat_AS_DOUBLE(Object::take(PyNumber_Float(object)).ptr())), note(DType::Int64);
+      has_huge_int = true;
     } else if (is_plain || !PyObject_HasAttrString(object, "__array__")) {
       require(is_number(object), "tensor: cannot take a number from ", type_name(object));
       values.push_back(Convert<Scalar>::from(object)), note(values.back().natural_dtype());
@@ -103,11 +122,15 @@ Tensor tensor(const Object& data, std::optional<DType> dtype) {
     const Tensor source = is_ours ? detach(as_tensor(data.ptr())) : borrow_array(data.ptr(), false);
     return call("Tensor._cast", source, dtype.value_or(source.dtype()), true);
   }
+  if (!is_sequence(data.ptr()) && !is_number(data.ptr()) && PyObject_HasAttrString(data.ptr(), "untyped"))
+    return from_storage(data, dtype);
   Flattened flat;
   flat.add(data.ptr(), 0);
   require<ValueError>(dtype || flat.dtype != DType::UInt64 || !PyLong_Check(data.ptr()),
                       "tensor: the integer does not fit int64");
   const Tensor result = empty(flat.sizes, dtype.value_or(flat.dtype.value_or(default_dtype())));
+  require<ValueError>(!flat.has_huge_int || !is_integer(result.dtype()), "tensor: an integer does not fit ",
+                      result.dtype());
   char* element = result.data();
   for (const Scalar& value : flat.values) {
     require<TypeError>(!value.is_complex() || is_complex(result.dtype()) || result.dtype() == DType::Bool,

@@ -144,17 +144,31 @@ Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset, MaybeDTyp
   return to(result, dtype.value_or(DType::Int64));
 }
 
+// Unlike other ops, these fill an `out` of any shape that has the right number of elements.
+template <auto make>
+struct Filling;
+template <class... Args, Tensor (*make)(Args...)>
+struct Filling<make> {
+  static Tensor run(Args... arguments, const Into& into) {
+    const Tensor values = make(arguments...), &out = into.tensor;
+    if (!out) return values;
+    const Dims sizes = out.numel() == values.numel() ? out.sizes() : values.sizes();
+    prepare_out("a range", out, sizes, {}, values.dtype(), false);
+    return copy_(out, view(values, sizes));
+  }
+};
+
+Tensor arange_to(const Scalar& end, MaybeDType dtype) { return arange(0, end, 1, dtype); }
+
 const Family family([] {
   constexpr uint32_t kForms = kFunction | kFactory | kOut;
-  def(
-      "arange(end, *, dtype=None)", [](const Scalar& end, MaybeDType dtype) { return arange(0, end, 1, dtype); },
-      kForms);
-  def("arange(start, end, step=1, *, dtype=None)", arange, kForms);
-  def("range(start, end, step=1, *, dtype=None)", range, kForms);
-  def("linspace(start, end, steps, *, dtype=None)", linspace, kForms);
+  def("arange(end, *, dtype=None)", Filling<arange_to>::run, kForms);
+  def("arange(start, end, step=1, *, dtype=None)", Filling<arange>::run, kForms);
+  def("range(start, end, step=1, *, dtype=None)", Filling<range>::run, kForms);
+  def("linspace(start, end, steps, *, dtype=None)", Filling<linspace>::run, kForms);
   def("tril_indices(row, col, offset=0, *, dtype=None)", triangle_indices<false>, kFunction | kFactory);
   def("triu_indices(row, col, offset=0, *, dtype=None)", triangle_indices<true>, kFunction | kFactory);
-  def("logspace(start, end, steps, base=10.0, *, dtype=None)", logspace, kForms);
+  def("logspace(start, end, steps, base=10.0, *, dtype=None)", Filling<logspace>::run, kForms);
 });
 
 }  // namespace

@@ -25,7 +25,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
     return input.reshape(-1)[_flat_index("take", input, index)].view(index.shape)
 
 
-@op(method=True, inplace=True)
+@op(method=True)
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """Writes or adds `source` at these places of the flattened tensor."""
     places = _flat_index("put", input, index)
@@ -35,6 +35,14 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
         raise IndexError(f"put: {index.numel()} indices need as many values, got {source.numel()}")
     written = input.reshape(-1).index_put((places,), source.reshape(-1), accumulate).view(input.shape)
     return written if input.is_contiguous() else torch.empty_like(input).copy_(written)
+
+
+@op(function=False, method=True)
+def put_(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """`put`, into the input."""
+    for other in (index, source):
+        torch._require_apart("put_", input, other)
+    return input.copy_(put(input, index, source, accumulate))
 
 
 @op(method=True, out=True)

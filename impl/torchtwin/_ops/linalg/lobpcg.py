@@ -104,6 +104,7 @@ def lobpcg(
         raise ValueError(f"lobpcg: needs 0 < k ≤ n ≤ a third of the order {order}, got k={k} and n={n}")
     if (B is not None and needs_history(B)) or (needs_history(A) and (B is not None or A.is_sparse)):
         raise ValueError("lobpcg: there is a gradient only for a dense A without B")
+    A = (A + A.mT) / 2 if needs_history(A) else A
     tol = torch.finfo(A.dtype).eps ** 0.5 if tol is None else tol
 
     def each(stack: Tensor | None) -> list[Any]:
@@ -118,4 +119,4 @@ def lobpcg(
             search = _Search(matrix, weight, start, inverse, largest)
             search.run(k, 1000 if niter is None else niter, tol, tracker)
             values.view(-1, k)[i], vectors.view(-1, order, k)[i] = search.E[:k], search.X[:, :k]
-    return _extreme_eigenpairs((A + A.mT) / 2, values, vectors, largest) if needs_history(A) else (values, vectors)
+    return _extreme_eigenpairs(A, values, vectors, largest) if needs_history(A) else (values, vectors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import torchtwin as torch
@@ -156,6 +157,9 @@ def embedding_bag(
 ) -> Tensor:
     """The sum, mean or maximum of the rows in each bag. A bag is a row of `input`, or starts at each of `offsets`."""
     scales = per_sample_weights
+    if weight.dtype is torch.int64 and input.is_floating_point():
+        warnings.warn("embedding_bag: giving the weight before the indices is deprecated", stacklevel=2)
+        input, weight = weight, input
     if weight.dim() != 2 or (scales is not None and scales.shape != input.shape):
         raise ValueError("embedding_bag: weight must be a matrix, and per_sample_weights must have the input's shape")
     if input.dim() != (2 if offsets is None else 1) or (offsets is not None and offsets.dim() != 1):

@@ -28,6 +28,17 @@ def _running_mean(input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
     return mean + torch.zeros_like(mean).masked_fill_(is_early_infinity.any(dims, keepdim), math.nan)
 
 
+@op()
+def _together(spread: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+    """Makes both the results of one node, whose hooks so see both gradients."""
+    return spread, mean
+
+
+@derivative("_together", "spread", "mean")
+def _(grad: tuple[Tensor | None, ...]) -> tuple[Tensor | None, ...]:
+    return grad
+
+
 def _declare_with_mean(name: str, plain_spread: Callable[..., Tensor]) -> None:
     def spread(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = plain_spread(input, *args, **kwargs)
@@ -40,21 +51,21 @@ def _declare_with_mean(name: str, plain_spread: Callable[..., Tensor]) -> None:
     @op(name)
     def of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
         """The spread and the mean of all elements."""
-        return spread(input, unbiased), _running_mean(input, None, False)
+        return _together(spread(input, unbiased), _running_mean(input, None, False))
 
     @op(name)
     def corrected(
         input: Tensor, dim: Ints | None = None, *, correction: Number | None = None, keepdim: bool = False
     ) -> tuple[Tensor, Tensor]:
         """The spread and the mean along `dim`."""
-        return spread(input, dim, correction=correction, keepdim=keepdim), _running_mean(input, dim, keepdim)
+        return _together(spread(input, dim, correction=correction, keepdim=keepdim), _running_mean(input, dim, keepdim))
 
     @op(name)
     def along(
         input: Tensor, dim: Ints | None = None, unbiased: bool = True, keepdim: bool = False
     ) -> tuple[Tensor, Tensor]:
         """The same, with a correction of 1 or 0."""
-        return spread(input, dim, unbiased, keepdim), _running_mean(input, dim, keepdim)
+        return _together(spread(input, dim, unbiased, keepdim), _running_mean(input, dim, keepdim))
 
 
 _declare_with_mean("var_mean", Tensor.var)

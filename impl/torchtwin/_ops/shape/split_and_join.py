@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.dimensions import sliced, wrap_dim
-from torchtwin._ops.registry import op
+from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.shape.views import as_1d, as_2d, as_3d
 from torchtwin._ops.signatures import Ints, Tensors
 
@@ -104,9 +104,21 @@ _declare_split("hsplit", dim=1, fewest_dims=1)
 _declare_split("dsplit", dim=2, fewest_dims=3)
 
 
+@op()
+def _untied_pieces(input: Tensor, lengths: Ints, dim: int) -> tuple[Tensor, ...]:
+    """Pieces on the input's memory that are not views to autograd, so each counts its own writes."""
+    return tuple(piece.data for piece in input.split_with_sizes(lengths, dim))
+
+
+@derivative("_untied_pieces")
+def _(grad: tuple[Tensor | None, ...], input_shape: Ints, lengths: Ints, dim: int) -> Tensor:
+    given = next(part for part in grad if part is not None)
+    absent = given.new_zeros(()).expand(input_shape).split_with_sizes(lengths, dim)
+    return torch.cat([zeros if part is None else part for part, zeros in zip(grad, absent)], dim)
+
+
 def _writable(input: Tensor, pieces: Tensors, dim: int) -> tuple[Tensor, ...]:
-    source, lengths = input.resolve_conj(), [piece.size(dim) for piece in pieces]
-    return tuple([source.narrow(dim, end - length, length) for end, length in zip(accumulate(lengths), lengths)])
+    return _untied_pieces(input.resolve_conj(), [piece.size(dim) for piece in pieces], dim)
 
 
 @op(method=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchtwin._C import Tensor
+from torchtwin._core.layouts import memory_format
 from torchtwin._ops.registry import alias, op
 
 
@@ -33,9 +34,20 @@ def get_device(input: Tensor) -> int:
 
 
 @op(function=False, method=True)
-def dim_order(input: Tensor) -> tuple[int, ...]:
-    """The dimensions from the outermost in memory to the innermost."""
+def dim_order(input: Tensor, *, ambiguity_check: Any = False) -> tuple[int, ...]:
+    """The dimensions from the outermost in memory to the innermost.
+
+    `ambiguity_check` refuses a tensor that several orders fit; a list of memory formats asks only about those.
+    """
     strides, sizes = input.stride(), input.shape
+    if isinstance(ambiguity_check, list) and all(isinstance(item, memory_format) for item in ambiguity_check):
+        is_ambiguous = sum(input.is_contiguous(memory_format=item) for item in ambiguity_check) > 1
+    elif isinstance(ambiguity_check, bool):
+        is_ambiguous = ambiguity_check and (1 in sizes or len(set(strides)) < len(strides))
+    else:
+        raise TypeError(f"dim_order: ambiguity_check is a bool or a list of memory formats, not {ambiguity_check!r}")
+    if is_ambiguous:
+        raise RuntimeError(f"dim_order: several orders fit the shape {tuple(sizes)} with strides {strides}")
     is_plain = input.is_contiguous() or 0 in strides
     return tuple(sorted(range(input.ndim), key=lambda d: d if is_plain else (-strides[d], -sizes[d])))
 

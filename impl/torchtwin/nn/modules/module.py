@@ -201,11 +201,20 @@ class Module:
         elif name in state.get("_modules", ()):
             self.add_module(name, value)
         elif is_tensor and isinstance(value, Buffer):
-            self.register_buffer(name, value, value.persistent)
+            self._assign_buffer(name, value, value.persistent)
         elif name in state.get("_buffers", ()):
-            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
+            self._assign_buffer(name, value, name not in self._non_persistent_buffers_set)
         else:
             super().__setattr__(name, value)
+
+    def _assign_buffer(self, name: str, value: Any, persistent: bool) -> None:
+        if type(self).register_buffer is not Module.register_buffer:
+            import inspect
+
+            # An override may be older than the flag.
+            if persistent and "persistent" not in inspect.signature(self.register_buffer).parameters:
+                return self.register_buffer(name, value)
+        self.register_buffer(name, value, persistent)
 
     def __delattr__(self, name: str) -> None:
         if any(name in self.__dict__[table] for table in _MEMBER_TABLES):

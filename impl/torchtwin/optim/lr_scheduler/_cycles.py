@@ -10,9 +10,12 @@ from ..optimizer import Optimizer
 from ._base import LRScheduler, Rate, callable_state, check_optimizer, per_group, rates, set_rate
 
 
-def _half_cosine(done: float) -> float:
-    """Falls from 1 to 0 as `done` goes from 0 to 1."""
-    return (1 + math.cos(math.pi * done)) / 2
+def _half_cosine(done: float, whole: float = 1) -> float:
+    """Falls from 1 to 0 as `done` goes from 0 to `whole`.
+
+    The angle is rounded in PyTorch's order, since a chained ReduceLROnPlateau can turn on a rate's last bit.
+    """
+    return (1 + math.cos(math.pi * done / whole)) / 2
 
 
 def _keeps_momentum_in_betas(owner: object, optimizer: Optimizer) -> bool:
@@ -41,7 +44,7 @@ class CosineAnnealingLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def _height(self, epoch: int) -> float:
-        return _half_cosine(epoch / self.T_max)
+        return _half_cosine(epoch, self.T_max)
 
     def _closed_form(self, base: Rate) -> Rate:
         return self.eta_min + (base - self.eta_min) * self._height(self.last_epoch)
@@ -55,7 +58,7 @@ class CosineAnnealingLR(LRScheduler):
             return [self._closed_form(base) for base in self.base_lrs]
         if (epoch - 1) % (2 * self.T_max) == self.T_max:
             # The trough has height 0, so no factor leads out of it.
-            climb = 1 - self._height(1)
+            climb = (1 - math.cos(math.pi / self.T_max)) / 2
             return [rate + (base - self.eta_min) * climb for rate, base in zip(last, self.base_lrs, strict=True)]
         return [self.eta_min + (rate - self.eta_min) * (self._height(epoch) / self._height(epoch - 1)) for rate in last]
 
@@ -77,7 +80,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     def get_lr(self) -> list[Rate]:
         self._warn_outside_step()
-        return [self.eta_min + (base - self.eta_min) * _half_cosine(self.T_cur / self.T_i) for base in self.base_lrs]
+        return [self.eta_min + (base - self.eta_min) * _half_cosine(self.T_cur, self.T_i) for base in self.base_lrs]
 
     def step(self, epoch: float | None = None) -> None:
         """Go on by one epoch, or to `epoch`, which may be a fraction."""

@@ -1,0 +1,105 @@
+"""Rare ways to call common things. Each expected value is PyTorch's."""
+
+import io
+import math
+import os
+import pickle
+
+import pytest
+
+import torchtwin as torch
+from torchtwin.nn import functional as F
+
+
+def test_a_storage_is_read_as_its_dtype_or_the_one_asked_for():
+    source = torch.tensor([1.5, -2.0])
+    copy = torch.tensor(source.untyped_storage(), dtype=torch.float32)
+    assert copy.tolist() == torch.tensor(source.storage()).tolist() == [1.5, -2]
+    assert copy.data_ptr() != source.data_ptr()
+    assert torch.tensor(torch.tensor([7]).untyped_storage()).tolist() == [7]
+
+
+def test_integers_past_64_bits_become_floats_or_are_refused():
+    assert torch.tensor([10**25, -(10**25)], dtype=torch.float64).tolist() == [1e25, -1e25]
+    assert torch.tensor([0.5, 2**70]).tolist() == [0.5, 2**70]
+    with pytest.raises(ValueError, match="does not fit"):
+        torch.tensor([10**25])
+
+
+def test_nans_do_not_part_the_equal_values_of_a_mode():
+    assert torch.tensor([2, math.nan, 1, math.nan, 2, math.nan] * 9).mode().values == 2
+
+
+def test_a_hook_on_var_mean_governs_both_results():
+    x = torch.tensor([1.0, 4.0], requires_grad=True)
+    spread, mean = torch.var_mean(x)
+    mean.grad_fn.register_prehook(lambda grads: tuple(grad * 2 for grad in grads))
+    (spread + mean).backward()
+    assert x.grad.tolist() == [-5, 7]
+
+
+def test_older_orders_of_arguments_work_with_a_warning():
+    with pytest.warns(UserWarning, match="deprecated"):
+        assert torch.add(torch.tensor(1), 2, 3) == 7
+    with pytest.warns(UserWarning, match="deprecated"):
+        assert F.embedding_bag(torch.eye(2), torch.tensor([[0, 1]])).tolist() == [[0.5, 0.5]]
+
+
+def test_narrow_starts_at_a_tensor_only_if_that_has_no_dimensions():
+    assert torch.arange(4).narrow(0, torch.tensor(1), 2).tolist() == [1, 2]
+    with pytest.raises(RuntimeError, match="one integer"):
+        torch.arange(4).narrow(0, torch.tensor([1]), 2)
+
+
+def test_dim_order_refuses_an_ambiguous_tensor_on_request():
+    assert torch.zeros(2, 3).t().dim_order(ambiguity_check=True) == (1, 0)
+    for check in (True, [torch.contiguous_format, torch.channels_last]):
+        with pytest.raises(RuntimeError, match="several orders"):
+            torch.zeros(2, 1, 3, 3).dim_order(ambiguity_check=check)
+
+
+def test_pooling_keeps_channels_last():
+    images = torch.ones(2, 3, 8, 8).to(memory_format=torch.channels_last)
+    assert F.adaptive_avg_pool2d(images, 1).stride() == (3, 1, 3, 3)
+    assert F.max_pool3d(torch.ones(4, 4, 4, 3).permute(3, 0, 1, 2), 2).stride() == (1, 12, 6, 3)
+
+
+def test_inference_mode_takes_its_function_by_keyword():
+    assert torch.inference_mode(mode=torch.neg)(torch.ones(1)).is_inference()
+
+
+def test_a_buffer_is_assigned_through_an_override_without_the_flag():
+    class Older(torch.nn.Module):
+        def register_buffer(self, name, tensor):
+            super().register_buffer(name, tensor + 1)
+
+    layer = Older()
+    layer.register_buffer("count", torch.zeros(()))
+    layer.count = torch.ones(())
+    assert layer.count == 2
+
+
+def test_a_differentiable_nadam_step_depends_on_its_momentum_product():
+    def stepped(product):
+        weight = torch.ones(1, dtype=torch.float64, requires_grad=True) * 1
+        weight.retain_grad()
+        weight.grad = torch.ones_like(weight)
+        optimizer = torch.optim.NAdam([weight], lr=0.5, differentiable=True)
+        averages = {"exp_avg": weight.grad / 2, "exp_avg_sq": weight.grad * 1}
+        optimizer.state[weight].update(averages, step=torch.tensor(2.0), mu_product=product * 1)
+        optimizer.step()
+        return weight
+
+    assert torch.autograd.gradcheck(stepped, torch.tensor(0.7, dtype=torch.float64, requires_grad=True))
+
+
+def test_compile_refuses_a_backend_that_pytorch_lacks():
+    assert torch.compile(abs, backend="aot_eager") is abs
+    with pytest.raises(RuntimeError, match="'nonsense' is none of"):
+        torch.compile(abs, backend="nonsense")
+
+
+def test_no_function_of_os_can_be_allowed_in_a_checkpoint():
+    torch.save(os.getpid, stream := io.BytesIO())
+    with torch.serialization.safe_globals([os.getpid]), pytest.raises(pickle.UnpicklingError, match="nothing of"):
+        torch.load(io.BytesIO(stream.getvalue()))
