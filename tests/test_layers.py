@@ -43,7 +43,10 @@ ORDERS = {
     """,
     "torchtwin_harness": """
         errors machine workers settings reference judging sources findings run
-        adapters planted bench commands testing cli __main__
+        adapters models planted bench commands testing cli __main__
+    """,
+    "torchtwin_harness.models": """
+        libraries inputs errors names runner candidates weights yardstick judge tracing scripts comparison
     """,
     "torchtwin_harness.judging": """
         verdict snapshots tolerances allowances.registry allowances.spellings numerics wording reruns spot allowances

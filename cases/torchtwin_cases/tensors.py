@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ FLOATS = ("float16", "bfloat16", "float32", "float64")
 COMPLEXES = ("complex64", "complex128")
 DTYPES = ("bool", *INTEGERS, *FLOATS, *COMPLEXES)
 
+_LARGEST = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float32": 3.4028234663852886e38}
 _STREAM = np.random.RandomState()  # reseeding one takes a tenth of the time of making one
 
 
@@ -96,6 +97,15 @@ class Data:
         if isinstance(self.storage, Recipe):
             return self.storage.draw(self.dtype)
         return np.frombuffer(self.storage, carrier(self.dtype))
+
+    def to(self, dtype: str) -> Data:
+        """The tensor in another dtype. What is finite stays so, as the least number of a mask must."""
+        if dtype == self.dtype or isinstance(self.storage, Recipe):
+            return replace(self, dtype=dtype)
+        values = self.flat()
+        if limit := _LARGEST.get(dtype):
+            values = np.where(np.isfinite(values), np.clip(values.astype(np.float64), -limit, limit), values)
+        return replace(self, dtype=dtype, storage=rounded(values, dtype).tobytes())
 
     def array(self) -> np.ndarray:
         """The elements in the tensor's shape. Do not write to them."""

@@ -16,6 +16,7 @@ from .errors import CannotRun
 COMMANDS = {
     "check": ("torchtwin_harness.commands.check", "check a library against PyTorch and write a report"),
     "replay": ("torchtwin_harness.commands.replay", "run one finding's case again"),
+    "compare-models": ("torchtwin_harness.commands.models", "find the first layer at which two models differ"),
     "export": ("torchtwin_harness.commands.export", "write cases with PyTorch's answers, to check where it is absent"),
     "merge": ("torchtwin_harness.commands.merge", "join the reports of shards into one"),
     "faults": ("torchtwin_harness.commands.faults", "measure how many planted faults the suites find"),

@@ -21,11 +21,12 @@ import pytest
 from torchtwin_reports import Finding
 
 from .findings.expectations import bundled
+from .models.comparison import compare_models
 from .run.checker import Checker
 from .settings import Settings
 from .workers.targets import TargetSpec
 
-__all__ = ["compare", "conformance_tests"]
+__all__ = ["compare", "compare_models", "conformance_tests"]
 
 
 def conformance_tests(

@@ -92,8 +92,12 @@ def add_reference(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=positive, metavar="SECONDS", help="CPU time for one case on either side (default: 10)")
 
 
-def add_output(add: Callable[..., object]) -> None:
+def add_folder(add: Callable[..., object]) -> None:
     add("--out", type=_folder, default="report", metavar="DIR", help="where reports go (default: report)")
+
+
+def add_output(add: Callable[..., object]) -> None:
+    add_folder(add)
     add("--show", type=count, default=20, metavar="N", help="findings to print (default: 20)")
 
 
