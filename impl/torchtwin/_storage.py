@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -51,7 +52,8 @@ class StorageMethods:
         return _bytes(self).cpu().untyped_storage()
 
     def is_shared(self: Any) -> bool:
-        return hasattr(getattr(self._lender(), "obj", None), "descriptor")
+        sharing = sys.modules.get("torchtwin._tensor.shared_memory")
+        return self in getattr(sharing, "descriptors", ())
 
     def share_memory_(self: Any) -> Any:
         """Moves the bytes to where other processes can write them too."""
@@ -94,7 +96,15 @@ class StorageMethods:
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         return self.clone()
 
-    def __reduce__(self: Any) -> tuple[Any, ...]:
+    def __reduce__(self: Any) -> Any:
+        # Registering with `multiprocessing` ahead of time would slow every import, so its pickler is told by its frame.
+        if sys._getframe(1).f_globals.get("__name__") == "multiprocessing.reduction":
+            from torchtwin._tensor.shared_memory import send
+
+            return send(self)
+        return self._reduce_to_copy()
+
+    def _reduce_to_copy(self: Any) -> tuple[Any, ...]:
         return (_restore, (self.nbytes(),) if self._is_meta() else (bytes(self),))
 
     def __repr__(self: Any) -> str:

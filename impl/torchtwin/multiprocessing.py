@@ -1,9 +1,11 @@
-"""Python's `multiprocessing`, plus `spawn`. A tensor is sent as a copy, unless `share_memory_()` was called on it."""
+"""Python's `multiprocessing`, plus `spawn`. A tensor that is sent moves to shared memory."""
 
 from __future__ import annotations
 
 import multiprocessing as _standard
+import os
 import signal
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -54,7 +56,21 @@ class ProcessExitedException(_ProcessException):
         self.exit_code, self.signal_name = exit_code, signal_name
 
 
+def _end_with_parent() -> None:
+    """Interrupts this process once its parent has gone, and kills it if that does not end it."""
+    parent: Any = _standard.parent_process()
+    launcher = os.getppid()
+    # Forked siblings hold the parent's end of the sentinel open.
+    while parent.is_alive() and os.getppid() == launcher:
+        parent.join(1)
+    is_deaf = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM if is_deaf else signal.SIGINT)
+    time.sleep(_PATIENCE)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def _work(fn: Callable[..., object], index: int, args: tuple[Any, ...], errors: Any) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         fn(index, *args)
     except Exception:

@@ -8,29 +8,28 @@ import torchtwin as torch
 from torchtwin._C import Tensor
 from torchtwin._names.lazy import namespace
 from torchtwin._ops.sparse.coo import _flat
+from torchtwin._ops.sparse.dense_ops import _entries, add_product, masked_mm, summed
 
 __all__ = ["DoubleTensor", "FloatTensor", "LongTensor", "addmm", "log_softmax", "mm", "softmax", "sum"]
 __getattr__, __dir__ = namespace(__name__)
 
 
 def mm(mat1: Tensor, mat2: Tensor) -> Tensor:
-    """The product of a sparse matrix and another, which is sparse if both are."""
-    return torch.mm(mat1, mat2)
+    """The product of a sparse matrix and another, which is sparse if both are. Only stored entries get a gradient."""
+    return masked_mm(mat1, mat2)
 
 
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 1, alpha: complex = 1) -> Tensor:
     """`beta * mat + alpha * (mat1 @ mat2)`, where `mat1` is sparse."""
-    return torch.addmm(mat, mat1, mat2, beta=beta, alpha=alpha)
+    return add_product(mat, masked_mm(mat1, mat2), beta, alpha)
 
 
 def sum(input: Tensor, dim: Any = None, dtype: torch.dtype | None = None) -> Tensor:
     """The sum over `dim`, which is dense if no indexed dimension is left."""
     if dim is None:
-        return input.sum(dtype=dtype)
-    total = input.to_dense().sum(dim, dtype=dtype)
-    summed = {d % input.ndim for d in ((dim,) if isinstance(dim, int) else dim)}
-    left = len(set(range(input.sparse_dim())) - summed)
-    return total.to_sparse(left) if left else total
+        return _entries(input)[1].sum(dtype=dtype)
+    total = summed(input.to(dtype=dtype), dim, False)
+    return total if total.sparse_dim() else total.to_dense()
 
 
 def _softmax(name: str, input: Tensor, dim: int, dtype: torch.dtype | None) -> Tensor:

@@ -30,7 +30,7 @@ class _State(threading.local):
         dtypes = {"cpu": torchtwin.bfloat16} | dict.fromkeys(("cuda", "xpu", "mps"), torchtwin.float16)
         self.nested = [_Settings(dict.fromkeys(dtypes, False), dtypes)]
         self.depth = 0
-        self.cast_weights: dict[tuple[Any, ...], tuple[Tensor, Tensor]] = {}
+        self.cast_weights: dict[tuple[Any, ...], tuple[Tensor, int, Tensor]] = {}
 
 
 _state = _State()
@@ -45,10 +45,11 @@ def cast(value: Any, dtype: torchtwin.dtype) -> Any:
         return value
     if not (_state.nested[-1].cache_enabled and _state.depth and value.is_leaf and value.requires_grad):
         return value.to(dtype)
-    key = id(value), dtype, torchtwin.is_grad_enabled(), value._version
-    if key not in _state.cast_weights:
-        _state.cast_weights[key] = value, value.to(dtype)  # Holding the weight keeps its id from being reused.
-    return _state.cast_weights[key][1]
+    # A cast of an earlier version is replaced, or a training loop inside one block would keep one for each step.
+    key, known = (id(value), dtype, torchtwin.is_grad_enabled()), _state.cast_weights
+    if key not in known or known[key][1] != value._version:
+        known[key] = value, value._version, value.to(dtype)  # Holding the weight keeps its id from being reused.
+    return known[key][2]
 
 
 class _Casting(TorchFunctionMode):

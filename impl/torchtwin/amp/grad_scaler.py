@@ -1,5 +1,6 @@
 """Loss scaling, which keeps small float16 gradients from becoming zero."""
 
+import inspect
 import warnings
 from typing import Any
 
@@ -11,6 +12,15 @@ __all__ = ["GradScaler"]
 
 def _float32(number: float) -> float:
     return float(torchtwin.tensor(number, dtype=torchtwin.float64).float())
+
+
+def _grads(optimizer: Any) -> list[Tensor]:
+    grads = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+    return [grad._values() if grad.is_sparse else grad for grad in grads]
+
+
+def _overflow_among(grads: list[Tensor]) -> bool:
+    return not all(grad.isfinite().all() for grad in grads)
 
 
 class GradScaler:
@@ -59,17 +69,14 @@ class GradScaler:
             return
         if id(optimizer) in self._overflowed:
             raise RuntimeError("GradScaler.unscale_: these gradients are already unscaled; call update() first")
-        grads = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+        grads = _grads(optimizer)
         if any(grad.dtype == torchtwin.float16 for grad in grads):
             raise ValueError("GradScaler.unscale_: float16 gradients would underflow; keep parameters in float32")
-        overflowed = False
+        self._overflowed[id(optimizer)] = _overflow_among(grads)
         inverse = _float32(1 / self._scale) if self._scale else float("inf")
         with torchtwin.no_grad():
             for grad in grads:
-                values = grad._values() if grad.is_sparse else grad
-                overflowed |= not values.isfinite().all()
-                values.mul_(inverse)
-        self._overflowed[id(optimizer)] = overflowed
+                grad.mul_(inverse)
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """Unscale if need be, then step unless a gradient is infinite or NaN."""
@@ -79,10 +86,27 @@ class GradScaler:
             raise RuntimeError("GradScaler.step: a closure would make new gradients that are never unscaled")
         if id(optimizer) in self._stepped:
             raise RuntimeError("GradScaler.step: this optimizer has already stepped; call update() first")
+        if getattr(optimizer, "_step_supports_amp_scaling", False):
+            return self._step_scaled(optimizer, args, kwargs)
         if id(optimizer) not in self._overflowed:
             self.unscale_(optimizer)
         self._stepped.add(id(optimizer))
         return None if self._overflowed[id(optimizer)] else optimizer.step(*args, **kwargs)
+
+    def _step_scaled(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """For an optimizer that unscales and skips for itself. It reads `grad_scale` and `found_inf`."""
+        is_scaled, overflowed = id(optimizer) not in self._overflowed, _overflow_among(_grads(optimizer))
+        if "grad_scaler" in inspect.signature(optimizer.step).parameters:
+            kwargs["grad_scaler"] = self
+        scale = torchtwin.tensor(self._scale, dtype=torchtwin.float32) * getattr(optimizer, "grad_scale", 1)
+        optimizer.grad_scale = scale if is_scaled else None
+        optimizer.found_inf = torchtwin.tensor(self._overflowed.get(id(optimizer), overflowed), dtype=torchtwin.float32)
+        try:
+            return optimizer.step(*args, **kwargs)
+        finally:
+            del optimizer.grad_scale, optimizer.found_inf
+            self._overflowed.setdefault(id(optimizer), overflowed)
+            self._stepped.add(id(optimizer))
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
         """Shrink the scale after an overflow, or grow it after `growth_interval` steps without one."""

@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any, Final, NoReturn, TypeVar
 
 from torchtwin.nn import Module
@@ -22,13 +24,44 @@ def cannot_save(*args: Any, **kwargs: Any) -> NoReturn:
     )
 
 
+def _is_exported(module: Module) -> bool:
+    from ._module import ScriptModule  # it imports this module
+
+    return isinstance(module, ScriptModule) or vars(module).get("save") is cannot_save
+
+
+def _replica(module: Module, made: dict[int, Module]) -> Any:
+    """A tree of modules with flags, attributes and hooks of its own, on the same tensors."""
+    if id(module) not in made:
+        twin = made[id(module)] = object.__new__(type(module))
+        for name, value in vars(module).items():
+            if getattr(value, "__self__", None) is module and isinstance(value, MethodType):
+                value = MethodType(value.__func__, twin)
+            vars(twin)[name] = copy.copy(value) if isinstance(value, dict | list | set) else value
+        for name, child in module._modules.items():
+            twin._modules[name] = child if child is None else _replica(child, made)
+    return made[id(module)]
+
+
 def script(obj: T, optimize: None = None, example_inputs: Any = None) -> T:
-    """A function or class unchanged; for a module, a second handle on the same parameters and children."""
-    if not isinstance(obj, Module) or hasattr(obj, "save"):
+    """A function or class unchanged. For a module, a copy on the same parameters and buffers, with its own mode."""
+    if not isinstance(obj, Module) or _is_exported(obj):
         return obj
-    handle = copy.copy(obj)
-    vars(handle)["save"] = cannot_save
-    return handle
+    replica: T = _replica(obj, {})
+    vars(replica)["save"] = cannot_save
+    return replica
+
+
+def _traced(module: Any, methods: Iterable[str]) -> Any:
+    """As `script`, but calls go to a hidden second copy, which so stays in the mode that it was traced in."""
+    if not isinstance(module, Module) or _is_exported(module):
+        return module
+    shown, hidden = script(module), _replica(module, {})
+    for outer, inner in zip(shown.modules(), hidden.modules()):
+        vars(inner).update(_parameters=outer._parameters, _buffers=outer._buffers)
+        vars(outer).update(forward=inner, _forward_pre_hooks=OrderedDict(), _forward_hooks=OrderedDict())
+    vars(shown).update({name: getattr(hidden, name) for name in methods if name != "forward"})
+    return shown
 
 
 def trace(
@@ -41,13 +74,16 @@ def trace(
     strict: bool = True,
     example_kwarg_inputs: dict[str, Any] | None = None,
 ) -> T:
-    """As `script`. Nothing is recorded, so the examples are not run, and branches stay live."""
-    return script(func)
+    """As `script`, in the module's present mode for good. The examples are not run, and branches stay live."""
+    is_forward = isinstance(func, MethodType) and func.__name__ == "forward" and isinstance(func.__self__, Module)
+    traced: T = _traced(func.__self__ if is_forward else func, ())  # type: ignore[attr-defined]
+    return traced
 
 
 def trace_module(mod: T, inputs: dict[str, Any], *options: Any, **named_options: Any) -> T:
-    """As `trace`."""
-    return trace(mod, inputs, *options, **named_options)
+    """As `trace`, for each method that `inputs` names."""
+    traced: T = _traced(mod, inputs)
+    return traced
 
 
 class TracerWarning(Warning):

@@ -5,7 +5,9 @@ import errno
 import io
 import os
 import pickle
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from typing import IO, TypeAlias
 
@@ -30,41 +32,111 @@ def opened(f: File) -> Iterator[tuple[IO[bytes], bytes]]:
 
 @contextlib.contextmanager
 def replacing(f: File) -> Iterator[IO[bytes]]:
-    """A stream to write to. A path changes only once the block has ended without an error."""
-    if not isinstance(f, str | os.PathLike):
-        if not hasattr(f, "write"):
-            raise AttributeError(f"save: needs a path or a file with a write method, but got a {type(f).__name__}")
-        if isinstance(f, io.TextIOBase):
-            raise TypeError("save: the file is open as text; open it with 'wb'")
-        yield f
-        return
-    old = os.stat(f) if os.path.exists(f) else None
-    if old is not None and not stat.S_ISREG(old.st_mode):
-        # A pipe or a device must be written to, not replaced.
-        with open(f, "wb") as stream:
+    """A stream to write to. A path changes only once the block has ended without an error.
+
+    The new contents go to a draft first. That takes the old file's name if nobody could tell the difference, and is
+    otherwise copied over the old contents.
+    """
+    if isinstance(f, str | os.PathLike):
+        with _replacing_path(os.fspath(f)) as stream:
             yield stream
         return
-    path = os.path.realpath(f)
+    if not hasattr(f, "write"):
+        raise AttributeError(f"save: needs a path or a file with a write method, but got a {type(f).__name__}")
+    if isinstance(f, io.TextIOBase):
+        raise TypeError("save: the file is open as text; open it with 'wb'")
+    yield f
+    if hasattr(f, "flush"):
+        f.flush()
+
+
+@contextlib.contextmanager
+def _replacing_path(name: str) -> Iterator[IO[bytes]]:
+    if not os.path.basename(name) or os.path.isdir(name):
+        raise RuntimeError(f"save: needs the name of a file, but {name!r} names a folder")
+    old = os.stat(name) if os.path.exists(name) else None
+    if old is not None and not stat.S_ISREG(old.st_mode):
+        with open(name, "wb") as stream:  # a pipe or a device
+            yield stream
+        return
+    path = os.path.realpath(name)
     folder = os.path.dirname(path)
     if not os.path.isdir(folder):
         raise RuntimeError(f"save: the folder {folder} does not exist")
-    if old is not None and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
-    draft = os.path.join(folder, f".torchtwin-{os.urandom(8).hex()}.tmp")
+    if old is not None and not os.access(name, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+    drafts = folder if old is None or os.access(folder, os.W_OK) else tempfile.gettempdir()
+    draft = os.path.join(drafts, f".torchtwin-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb") as stream:
-            if old is not None:
-                os.chmod(draft, stat.S_IMODE(old.st_mode))
+        with open(draft, "x+b", opener=lambda file, flags: os.open(file, flags, 0o600 if old else 0o666)) as stream:
+            looks_alike = old is not None and drafts == folder and _take_attributes(draft, name, old)
             yield stream
-            if old is not None:
-                # Otherwise a power cut could keep the renaming, lose the data, and leave neither version.
-                stream.flush()
-                os.fsync(stream.fileno())
-        os.replace(draft, path)
-    except BaseException:
+            stream.flush()
+            if old is None:
+                return os.replace(draft, path)
+            # Otherwise a power cut could keep the change of the old file, lose the draft, and leave neither version.
+            os.fsync(stream.fileno())
+            is_mapped = _is_mapped(path, old)
+            if looks_alike and (is_mapped or not _is_held(old)):
+                with contextlib.suppress(OSError):  # as for a file that is mounted by itself
+                    return os.replace(draft, path)
+            if is_mapped:
+                raise RuntimeError(f"save: {name} can only be overwritten, but tensors are mapped from it; clone them")
+            _overwrite(name, stream, drafts)
+    finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
-        raise
+
+
+def _take_attributes(draft: str, name: str, old: os.stat_result) -> bool:
+    """Gives the draft the old file's owner, permissions and extended attributes. Tells whether that was allowed."""
+    try:
+        os.chown(draft, old.st_uid, old.st_gid)
+        shutil.copystat(name, draft)
+    except OSError:
+        return False
+    return True
+
+
+def _is_held(file: os.stat_result) -> bool:
+    """Whether another name or a handle leads to the file. An empty one may be another process's temporary file."""
+    if file.st_nlink != 1 or not file.st_size:
+        return True
+    for descriptor in os.listdir("/proc/self/fd") if os.path.isdir("/proc/self/fd") else ():
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(int(descriptor)), file):
+                return True
+    return False
+
+
+def _is_mapped(path: str, file: os.stat_result) -> bool:
+    """Overwriting such a file would change the tensors that `load(mmap=True)` gave."""
+    identity = f" {os.major(file.st_dev):02x}:{os.minor(file.st_dev):02x} {file.st_ino} ".encode()
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as mappings:
+        return any(identity in line or line.endswith(b" %b\n" % os.fsencode(path)) for line in mappings)
+    return False
+
+
+def _copy(source: IO[bytes], target: IO[bytes]) -> None:
+    source.seek(0)
+    target.seek(0)
+    shutil.copyfileobj(source, target)
+    target.truncate()
+    target.flush()
+
+
+def _overwrite(name: str, draft: IO[bytes], folder: str) -> None:
+    with tempfile.TemporaryFile(dir=folder) as backup:
+        with open(name, "rb") as old:
+            _copy(old, backup)
+        try:
+            with open(name, "r+b") as target:
+                _copy(draft, target)
+                os.fsync(target.fileno())
+        except BaseException:
+            with open(name, "r+b") as target:
+                _copy(backup, target)
+            raise
 
 
 def describe_foreign(head: bytes, wanted: str = "a checkpoint") -> Exception:

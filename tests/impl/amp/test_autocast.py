@@ -64,3 +64,14 @@ def test_the_setters_work_outside_a_block_and_end_with_one():
     finally:
         torch.set_autocast_enabled("cpu", False)
     assert (x @ x).dtype == torch.float32 and not torch.overrides.has_torch_function([x])
+
+
+def test_a_training_loop_inside_one_block_keeps_one_cast_of_each_weight():
+    layer, counts = torch.nn.Linear(2, 2), []
+    optimizer = torch.optim.SGD(layer.parameters(), 0.1)
+    with torch.autocast("cpu"):
+        for _ in range(4):
+            layer(torch.ones(2)).sum().backward()
+            optimizer.step()
+            counts.append(torch.memory.stats().live_tensors)
+    assert counts[-1] <= counts[1]

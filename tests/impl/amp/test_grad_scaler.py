@@ -36,3 +36,24 @@ def test_unscaling_twice_is_refused():
     scaler.unscale_(optimizer)
     with pytest.raises(RuntimeError, match="already"):
         scaler.unscale_(optimizer)
+
+
+@pytest.mark.parametrize("unscales_first, seen", [(False, [8, 8, 0]), (True, [1, None, 0])])
+def test_an_optimizer_that_unscales_for_itself_is_handed_the_scale(unscales_first, seen):
+    class Own(torch.optim.SGD):
+        _step_supports_amp_scaling = True
+
+        def step(self):
+            return [weight.grad, self.grad_scale, self.found_inf]
+
+    weight, scaler = torch.ones((), requires_grad=True), torch.amp.GradScaler("cpu", init_scale=8.0)
+    optimizer = Own([weight])
+    scaler.scale(weight).backward()
+    if unscales_first:
+        scaler.unscale_(optimizer)
+    assert scaler.step(optimizer) == seen and not hasattr(optimizer, "grad_scale")
+    scaler.update()
+    weight.grad.fill_(torch.inf)
+    assert scaler.step(optimizer)[2] == 1
+    scaler.update()
+    assert scaler.get_scale() == 4

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 
 import torchtwin as torch
@@ -18,3 +20,27 @@ def test_a_module_runs_eagerly_on_the_same_parameters_and_cannot_be_saved(conver
 def test_decorators_leave_functions_alone():
     for decorator in (torch.jit.script, torch.jit.export, torch.jit.ignore, torch.jit.ignore(drop=True)):
         assert decorator(abs) is abs
+
+
+def _model():
+    return torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.Sequential(torch.nn.Dropout()))
+
+
+@pytest.mark.parametrize("convert", [torch.jit.script, lambda module: torch.jit.trace(module, torch.ones(3, 2))])
+def test_the_copy_has_its_own_mode(convert):
+    model = _model()
+    exported = convert(model).eval()
+    assert all(module.training for module in model.modules())
+    model.train()
+    assert not any(module.training for module in exported.modules())
+
+
+def test_a_trace_stays_in_its_mode_and_follows_its_weights():
+    model, x = _model().eval(), torch.rand(8, 2)
+    traced, expected = torch.jit.trace(model, x), model(x)
+    model.train(), traced.train()
+    assert traced(x).equal(expected) and model[0].num_batches_tracked == 0
+    twin = copy.deepcopy(traced).double()
+    twin.load_state_dict(twin.state_dict() | {"0.bias": torch.ones(2).double()}, assign=True)
+    torch.testing.assert_close(twin(x.double()).float(), expected + 1)
+    assert traced(x).equal(expected)

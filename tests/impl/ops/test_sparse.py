@@ -88,3 +88,74 @@ def test_a_tensor_with_entries_can_only_grow():
 def test_zeros_like_refuses_a_layout_that_is_missing():
     with pytest.raises(NotImplementedError, match="sparse_csr"):
         torch.zeros_like(torch.eye(2).to_sparse(), layout=torch.sparse_csr)
+
+
+def _product_operands(library):
+    a = library.tensor([[0.0, 2, 0], [3, 0, 0], [0, 4, 5]]).to_sparse()
+    b = library.tensor([[1.0, 6, 0], [0, 0, 7], [0, 8, 0]]).to_sparse()
+    return [operand.requires_grad_() for operand in (a, b, library.arange(9.0).view(3, 3))]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "a@d",
+        "d@a",
+        "a@b",
+        "(-a.t()*2)@d",
+        "(a+b)@d",
+        "(a*b)@d",
+        "a*d",
+        "d-a",
+        "a.sum()",
+        "a.sparse_mask(b)",
+        "t.mv(a,d[0])",
+        "t.addmm(d,a,d)",
+        "t.sparse.mm(a,d)",
+        "t.sparse.mm(a,b)",
+        "t.sparse.sum(a)",
+        "t.sparse.sum(a,1)",
+        "t.sparse.softmax(a,0)",
+        "t.nn.functional.linear(d,a)",
+        "d-a.detach().byte()",
+    ],
+)
+def test_values_and_gradients_off_the_entries_are_pytorchs(code):
+    def outcome(library):
+        a, b, d = operands = _product_operands(library)
+        result = eval(code, {"t": library, "a": a, "b": b, "d": d}).to_dense()
+        (result * result).sum().backward()
+        grads = [operand.grad.to_dense() for operand in operands if operand.grad is not None]
+        return [value for tensor in (result, *grads) for value in tensor.flatten().tolist()]
+
+    assert outcome(torch) == pytest.approx(outcome(pytest.importorskip("torch")), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "a*a",
+        "a*d[:,:1]",
+        "a@d",
+        "a@a",
+        "a.sum(0)",
+        "t.sparse.sum(a,1)",
+        "t.sparse.softmax(a,1)",
+        "(a.t()*2+a)@d",
+        "a.sparse_mask(a)",
+    ],
+)
+def test_the_cost_follows_the_entries(code):
+    nodes = 300_000  # a dense matrix would have 360 GB
+    weights, dense = torch.rand(500, requires_grad=True), torch.rand(nodes, 2, requires_grad=True)
+    graph = torch.sparse_coo_tensor(torch.randint(99, (2, 500)) * 3000, weights, (nodes, nodes))
+    result = eval(code, {"t": torch, "a": graph, "d": dense})
+    (result.coalesce().values() if result.is_sparse else result).square().sum().backward()
+    assert weights.grad.any()
+
+
+def test_a_product_has_second_derivatives():
+    places, options = torch.tensor([[0, 1, 1], [1, 0, 1]]), {"dtype": torch.complex128, "requires_grad": True}
+    inputs = torch.randn(3, **options), torch.randn(2, 3, **options)
+    for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
+        assert check(lambda values, dense: torch.sparse_coo_tensor(places, values, (2, 2)) @ dense, inputs)

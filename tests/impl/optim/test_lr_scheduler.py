@@ -67,3 +67,13 @@ def test_a_plateau_lowers_the_rate_after_its_patience_and_then_cools_down():
 def test_stepping_the_scheduler_first_warns():
     with pytest.warns(UserWarning, match="before optimizer.step"):
         s.StepLR(torch.optim.SGD([torch.zeros(1)]), 1).step()
+
+
+@pytest.mark.parametrize("name", ["CosineAnnealingLR", "CosineAnnealingWarmRestarts"])
+def test_a_cosine_has_pytorchs_last_bit_on_which_a_chained_plateau_can_turn(name):
+    def schedule(library):
+        optimizer = library.optim.SGD([library.zeros(1)], 0.37)
+        scheduler = getattr(library.optim.lr_scheduler, name)(optimizer, 13, eta_min=0.01)
+        return [(optimizer.step(), scheduler.step(), scheduler.get_last_lr()) for _ in range(45)]
+
+    assert schedule(torch) == schedule(pytest.importorskip("torch"))

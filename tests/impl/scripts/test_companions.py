@@ -77,19 +77,19 @@ def test_workers_write_shared_tensors_and_report_their_errors(tmp_path):
         import torch
         import torch.multiprocessing as mp
 
-        def work(index, model, private):
-            model.bias.data[index] = private[index] = index + 1
+        def work(index, model, plain):
+            model.bias.data[index] = plain[index] = index + 1
 
         def fail(index):
             assert index == 0, "the second one"
 
         if __name__ == "__main__":
-            model, private = torch.nn.Linear(2, 2).share_memory(), torch.zeros(2)
-            mp.spawn(work, (model, private), nprocs=2)
-            print(model.bias.tolist(), private.tolist(), model.bias.is_shared(), private.is_shared())
+            model, plain = torch.nn.Linear(2, 2).share_memory(), torch.zeros(2)
+            mp.spawn(work, (model, plain), nprocs=2)
+            print(model.bias.tolist(), plain.tolist(), model.bias.is_shared(), plain.is_shared())
             try:
                 mp.spawn(fail, nprocs=2)
             except mp.ProcessRaisedException as error:
                 print(error.error_index, "the second one" in str(error))
     """
-    assert run(tmp_path, source) == ["[1.0, 2.0] [0.0, 0.0] True False", "1 True"]
+    assert run(tmp_path, source) == ["[1.0, 2.0] [1.0, 2.0] True True", "1 True"]

@@ -1,6 +1,8 @@
+import errno
 import io
 import os
 import stat
+import tempfile
 
 import pytest
 
@@ -93,3 +95,67 @@ def test_records_past_the_reach_of_plain_zip_stay_aligned_and_open_in_pytorch(tm
             0,
             0,
         )
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_an_open_file_is_flushed(tmp_path, is_zip):
+    with open(tmp_path / "a.pt", "wb") as file:
+        torch.save(7, file, _use_new_zipfile_serialization=is_zip)
+        assert torch.load(file.name) == 7
+
+
+def test_a_save_by_name_reaches_an_open_handle_and_a_hard_link(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as handle:
+        for length in (5000, 3):
+            torch.save(torch.ones(length), handle.name)
+            handle.seek(0)
+            assert len(torch.load(handle)) == length
+    torch.save(1, tmp_path / "a.pt")
+    os.link(tmp_path / "a.pt", tmp_path / "b.pt")
+    torch.save(2, tmp_path / "a.pt")
+    assert torch.load(tmp_path / "b.pt") == 2 and sorted(os.listdir(tmp_path)) == ["a.pt", "b.pt"]
+
+
+def _failing(code):
+    def fail(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+@pytest.mark.parametrize("step, code", [("replace", errno.EBUSY), ("chown", errno.EPERM)])
+def test_a_file_that_is_mounted_or_anothers_is_overwritten(tmp_path, monkeypatch, step, code):
+    torch.save(1, path := tmp_path / "a.pt")
+    inode = path.stat().st_ino
+    monkeypatch.setattr(os, step, _failing(code))
+    torch.save(torch.ones(2), path)
+    assert path.stat().st_ino == inode and os.listdir(tmp_path) == ["a.pt"]
+    mapped = torch.load(path, mmap=True)
+    if os.path.exists("/proc/self/maps"):
+        with pytest.raises(RuntimeError, match="mapped"):
+            torch.save(torch.zeros(2), path)
+    assert mapped.tolist() == [1, 1]
+
+
+def test_an_overwrite_that_fails_midway_is_undone(tmp_path, monkeypatch):
+    torch.save("old", path := tmp_path / "a.pt")
+    os.link(path, tmp_path / "b.pt")
+    steps = iter([os.fsync, _failing(errno.ENOSPC)])
+    monkeypatch.setattr(os, "fsync", lambda descriptor: next(steps)(descriptor))
+    with pytest.raises(OSError, match="space"):
+        torch.save(torch.ones(9999), path)
+    assert torch.load(path) == "old"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_saving_keeps_the_owner(tmp_path):
+    torch.save(1, path := tmp_path / "a.pt")
+    os.chown(path, 1111, 2222)
+    torch.save(2, path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1111, 2222)
+
+
+def test_the_name_of_a_folder_makes_no_file(tmp_path):
+    with pytest.raises(RuntimeError, match="names a folder"):
+        torch.save(1, f"{tmp_path}/runs/")
+    assert not os.listdir(tmp_path)

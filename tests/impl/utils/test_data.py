@@ -156,3 +156,19 @@ def test_spawned_workers_load_large_batches():
 def test_options_that_contradict_are_refused(options):
     with pytest.raises(ValueError):
         DataLoader(range(3), **options)
+
+
+def test_rows_arrive_without_their_data_set_and_large_batches_without_descriptors():
+    data = torch.arange(400_000.0).view(20, -1)
+
+    def collate(rows):
+        return rows[0][:3], torch.stack(rows), rows[1].numpy().copy()
+
+    before = len(os.listdir("/dev/fd"))
+    batches = list(DataLoader(data, 2, collate_fn=collate, num_workers=1, multiprocessing_context="fork"))
+    assert len(os.listdir("/dev/fd")) <= before + 3
+    assert torch.cat([batch[1] for batch in batches]).equal(data)
+    head, whole, array = batches[-1]
+    assert (head.tolist(), head.untyped_storage().nbytes()) == (data[-2, :3].tolist(), 12)
+    assert array.flags.writeable and array.tolist() == data[-1].tolist()
+    assert whole.resize_(3, 20_000)[:2].equal(data[-2:])

@@ -8,6 +8,7 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.through_numpy import array_of, tensor_of
 from torchtwin._ops.framework.underivable import refuse_derivative
+from torchtwin._ops.linalg.lapack_threads import limited_threads
 from torchtwin._ops.linalg.stacks import common_batch, matrices_of, require_factorable, require_success, require_system
 from torchtwin._ops.registry import op
 
@@ -31,8 +32,9 @@ def ldl_factor_ex(
     factors = np.tril(array_of(input))
     pivots, codes = np.zeros(factors.shape[:-1], np.int32), np.zeros(factors.shape[:-2], np.int32)
     factor = _routine("linalg.ldl_factor", "trf", factors, hermitian)
-    for place in np.ndindex(codes.shape) if factors.size else ():
-        factors[place], pivots[place], codes[place] = factor(factors[place], lower=1, lwork=64 * input.size(-1))
+    with limited_threads(factors):
+        for place in np.ndindex(codes.shape) if factors.size else ():
+            factors[place], pivots[place], codes[place] = factor(factors[place], lower=1, lwork=64 * input.size(-1))
     if codes.any():
         # Some builds of LAPACK report a NaN as they do a zero.
         codes[np.isnan(factors).any((-2, -1))] = 0
@@ -71,9 +73,10 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
     factors, sides = map(array_of, common_batch(LD, B))
     swaps, solution = np.broadcast_to(array_of(pivots), factors.shape[:-1]), np.empty(sides.shape, sides.dtype)
     solve = _routine("linalg.ldl_solve", "trs", factors, hermitian)
-    for place in np.ndindex(sides.shape[:-2]) if sides.size and not B.is_meta else ():
-        _require_pivots(swaps[place].tolist())
-        solution[place] = solve(factors[place], swaps[place], sides[place], lower=1)[0]
+    with limited_threads(sides):
+        for place in np.ndindex(sides.shape[:-2]) if sides.size and not B.is_meta else ():
+            _require_pivots(swaps[place].tolist())
+            solution[place] = solve(factors[place], swaps[place], sides[place], lower=1)[0]
     return matrices_of(solution, B)
 
 

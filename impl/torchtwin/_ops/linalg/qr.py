@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.through_numpy import array_of, tensor_of
 from torchtwin._ops.framework.underivable import refuse_derivative
+from torchtwin._ops.linalg.lapack_threads import limited_threads
 from torchtwin._ops.linalg.stacks import column_major, diagonal_of, identity, matrices_of, require_factorable
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
 
 
+def _factored(matrices: Tensor, mode: Any) -> Any:
+    import numpy as np
+
+    with limited_threads(matrices):
+        return np.linalg.qr(array_of(matrices), mode)
+
+
 @op("linalg.", out=True, returns="Q R")
 def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Q with orthonormal columns and an upper triangular R. Mode "complete" makes Q square, and "r" leaves it empty."""
-    import numpy as np
-
     require_factorable("linalg.qr", A)
     if mode == "r":
-        return A.new_empty(0), matrices_of(np.linalg.qr(array_of(A), "r"), A)
+        return A.new_empty(0), matrices_of(_factored(A, "r"), A)
     if mode not in ("reduced", "complete"):
         raise RuntimeError(f"linalg.qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
-    q, r = np.linalg.qr(array_of(A), "reduced" if mode == "reduced" else "complete")
+    q, r = _factored(A, "reduced" if mode == "reduced" else "complete")
     return matrices_of(q, A), matrices_of(r, A)
 
 
@@ -52,10 +60,8 @@ def _older_qr(input: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
 @op(method=True, out="cast", returns="a tau")
 def geqrf(input: Tensor) -> tuple[Tensor, Tensor]:
     """R with the reflectors that make Q below its diagonal, and their scales."""
-    import numpy as np
-
     require_factorable("geqrf", input)
-    packed, scales = np.linalg.qr(array_of(input), "raw")
+    packed, scales = _factored(input, "raw")
     return matrices_of(packed.swapaxes(-1, -2), input), tensor_of(scales, input)
 
 

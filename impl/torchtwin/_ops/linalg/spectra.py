@@ -7,6 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._ops.linalg.lapack_threads import limited_threads
 from torchtwin._ops.linalg.stacks import LinAlgError, diagonal_of, identity
 
 
@@ -15,7 +16,7 @@ def converged(name: str, routine: Callable[..., Any], *arguments: Any) -> Any:
     import numpy as np
 
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), limited_threads(arguments[0]):
             return routine(*arguments)
     except np.linalg.LinAlgError:
         raise LinAlgError(f"{name}: did not converge; a matrix is ill-conditioned or not finite") from None

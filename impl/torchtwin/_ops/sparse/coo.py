@@ -29,9 +29,33 @@ def _flat(indices: Tensor, shape: Ints) -> Tensor:
     return position
 
 
+def _indexed_by_fewer(input: Tensor, count: int) -> Tensor:
+    """A coalesced tensor with only its first `count` dimensions indexed."""
+    where, what = input.indices(), input.values()
+    rows, owners = _flat(where[:count], input.shape).unique(return_inverse=True)
+    blocks = what.new_zeros(len(rows), *input.shape[count:]).index_put((owners, *where[count:]), what)
+    kept = where.new_empty(count, len(rows))
+    kept[:, owners] = where[:count]
+    return _sparse_coo(blocks, kept, input.shape, True)
+
+
+def looked_up(source: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """A sparse tensor's values at these indices, and whether it stores each. The others are zero."""
+    source = source.coalesce()
+    if source.sparse_dim() > len(indices):
+        source = _indexed_by_fewer(source, len(indices))
+    count, what = source.sparse_dim(), source.values()
+    stored, wanted = _flat(source._indices(), source.shape), _flat(indices[:count], source.shape)
+    places = torch.searchsorted(stored, wanted)
+    is_stored = torch.cat([stored, stored.new_full((1,), -1)])[places] == wanted
+    padded = torch.cat([what, what.new_zeros(1, *what.shape[1:])])
+    return padded[(places.where(is_stored, len(what)), *indices[count:])], is_stored
+
+
 def _picked(source: Tensor, indices: Tensor) -> Tensor:
-    dense = source.to_dense()
-    return dense[tuple(indices)] if len(indices) else dense.expand(indices.shape[1], *dense.shape).clone()
+    if source.is_sparse:
+        return looked_up(source, indices)[0]
+    return source[tuple(indices)] if len(indices) else source.expand(indices.shape[1], *source.shape).clone()
 
 
 @op()

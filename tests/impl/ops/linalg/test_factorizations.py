@@ -139,3 +139,18 @@ def test_derivatives_match_finite_differences(name, shape, dtype):
     a = drawn(*shape, dtype=dtype).requires_grad_()
     assert torch.autograd.gradcheck(function, (a,))
     assert torch.autograd.gradgradcheck(function, (a,))
+
+
+def test_lapack_is_held_to_the_number_of_threads_and_then_let_go(monkeypatch):
+    import numpy as np
+    import threadpoolctl
+
+    def counts():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]}
+
+    svd, seen = np.linalg.svd, []
+    monkeypatch.setattr(np.linalg, "svd", lambda *arguments: seen.append(counts()) or svd(*arguments))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        torch.linalg.svd(torch.eye(20))
+        assert (seen, counts()) == ([{1}], {2})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import pickle
+import socket
 import time
 import weakref
 from collections import deque
@@ -14,6 +14,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from .fetch import Fetcher
+from .transport import Packed
 from .worker import Ended, Failure, serve
 
 _GRACE_SECONDS = 1.0
@@ -24,9 +25,12 @@ _LIFE_CHECK_SECONDS = 1.0
 class _Worker:
     def __init__(self, context: Any, *arguments: Any) -> None:
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, *arguments), daemon=True)
+        self.files, their_files = socket.socketpair()
+        self.files.setblocking(True)
+        self.process = context.Process(target=serve, args=(theirs, their_files, *arguments), daemon=True)
         self.process.start()
         theirs.close()
+        their_files.close()
         self.fresh = True  # it has had no request in this epoch
         self.ended = False
 
@@ -50,6 +54,7 @@ def _stop(workers: list[_Worker], owner: int) -> None:
             worker.process.kill()
             worker.process.join()
         worker.connection.close()
+        worker.files.close()
 
 
 class Pool:
@@ -68,7 +73,7 @@ class Pool:
     def begin(self, keys: Iterator[Any], ahead: int, timeout: float) -> None:
         """Start an epoch with `ahead` requests for each worker, dropping what is left of the last one."""
         while self._awaited:
-            self._receive(timeout, in_order=False)
+            self._receive(timeout, in_order=False)[1].close()
         self._keys = keys
         for worker in self._workers:
             worker.fresh, worker.ended = True, False
@@ -79,7 +84,7 @@ class Pool:
         """The next batch. A worker's exception is raised in its place, and the epoch can go on after it."""
         while self._awaited:
             worker, message = self._receive(timeout, in_order)
-            answer = pickle.loads(message)
+            answer = message.unpack()
             worker.ended |= isinstance(answer, Ended)
             if worker.ended:
                 continue
@@ -97,7 +102,7 @@ class Pool:
             self._awaited.append(worker)
             return
 
-    def _receive(self, timeout: float, in_order: bool) -> tuple[_Worker, bytes]:
+    def _receive(self, timeout: float, in_order: bool) -> tuple[_Worker, Packed]:
         if not self.close.alive:
             raise RuntimeError("DataLoader: the workers have been stopped after an error; iterate the loader anew")
         due = [self._awaited[0]] if in_order else list(dict.fromkeys(self._awaited))
@@ -110,7 +115,7 @@ class Pool:
                 raise RuntimeError(f"DataLoader timed out: no batch came within {timeout} seconds")
         worker = next(w for w in due if w.connection in ready)
         try:
-            message = worker.connection.recv_bytes()
+            message = Packed.receive(worker.connection, worker.files)
         except (EOFError, OSError):
             raise self._fail(worker) from None
         except BaseException:

@@ -81,13 +81,20 @@ def _seed_generators(base_seed: int, worker: int) -> None:
 
 
 def serve(
-    connection: Any, fetcher: Fetcher, worker: int, count: int, base_seed: int, init: Callable[[int], Any] | None
+    connection: Any,
+    files: Any,
+    fetcher: Fetcher,
+    worker: int,
+    count: int,
+    base_seed: int,
+    init: Callable[[int], Any] | None,
 ) -> None:
     """Answer each `(fresh, key)` with a batch, `Ended` or a `Failure`, until told None or orphaned."""
-    import pickle
     import queue
     import signal
     import threading
+
+    from .transport import Packed
 
     global _info
     _info = WorkerInfo(worker, count, base_seed + worker, fetcher.dataset)
@@ -96,10 +103,10 @@ def serve(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     torchtwin.set_num_threads(1)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[Packed] = queue.SimpleQueue()
     # With a thread at each end of the pipe, neither side ever waits for the other to read.
     threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
-    threading.Thread(target=_speak, args=(connection, answers), daemon=True).start()
+    threading.Thread(target=_speak, args=(connection, files, answers), daemon=True).start()
     failed_start = None
     try:
         _seed_generators(base_seed, worker)
@@ -112,11 +119,11 @@ def serve(
         try:
             if fresh and not failed_start:
                 fetch = fetcher.open()
-            answer = pickle.dumps(failed_start or fetch(key), pickle.HIGHEST_PROTOCOL)
+            answer = Packed.of(failed_start or fetch(key))
         except StopIteration:
-            answer = pickle.dumps(Ended())
+            answer = Packed.of(Ended())
         except Exception as error:
-            answer = pickle.dumps(Failure.of(error, worker))
+            answer = Packed.of(Failure.of(error, worker))
         answers.put(answer)
 
 
@@ -134,9 +141,10 @@ def _listen(connection: Any, requests: Any) -> None:
         os._exit(0)
 
 
-def _speak(connection: Any, answers: Any) -> None:
+def _speak(connection: Any, files: Any, answers: Any) -> None:
+    files.setblocking(True)
     try:
         while True:
-            connection.send_bytes(answers.get())
+            answers.get().send(connection, files)
     except OSError:
-        return
+        os._exit(1)  # the caller must not wait for an answer that cannot come
