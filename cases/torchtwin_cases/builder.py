@@ -37,6 +37,7 @@ from .program import (
     Var,
     With,
 )
+from .symptoms import Symptom
 from .tensors import Data
 
 
@@ -144,9 +145,9 @@ class Builder:
     def observe(self, label: str, value: Any, rule: Rule | None = None) -> None:
         self.add(Observe(label, lift(value), rule))
 
-    def survey(self) -> None:
+    def survey(self, without: tuple[Symptom, ...] = ()) -> None:
         """Observe every tensor in scope. Use it at the top level only."""
-        self.add(Survey())
+        self.add(Survey(without))
 
     @contextmanager
     def attempt(self, label: str, *, warnings: bool = False) -> Iterator[None]:

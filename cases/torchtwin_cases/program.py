@@ -131,6 +131,8 @@ class Observe(Step):
 class Survey(Step):
     """Observe every tensor in scope and its gradient. It names no variable, so shrinking may drop any."""
 
+    without: tuple[Symptom, ...] = ()  # the questions with these symptoms are not asked
+
 
 @dataclass(frozen=True)
 class Try(Step):

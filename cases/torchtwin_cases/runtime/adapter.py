@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.metadata
 import operator
+import os
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,6 +17,8 @@ import numpy as np
 from ..observations import Opaque, Outcome
 from ..program import Program
 from ..tensors import Data, TensorValue, carrier
+from . import allocator
+from .hosts import host_object
 
 
 class Unsupported(Exception):
@@ -90,6 +95,10 @@ class Adapter:
                     raise Unsupported(f"{package}.{path} is missing") from None
         return found
 
+    def host(self, path: str) -> Any:
+        """A name of Python's own, such as `gc.collect`, as it bears on the library's objects."""
+        return host_object(path)
+
     def get_attribute(self, owner: Any, name: str) -> Any:
         try:
             return getattr(owner, name)
@@ -141,6 +150,10 @@ class Adapter:
             data = np.asarray(plain.numpy()).tobytes()
         return TensorValue(dtype, shape, data, strides, requires_grad, layout)
 
+    def contents(self, value: Any) -> Any:
+        """Python's list or dict for a container of the library's, and any other value as it is."""
+        return value
+
     def describe(self, value: Any) -> Any:
         """A snapshot of an object that is neither a tensor, a literal nor a container."""
         kind = type(value).__name__
@@ -159,3 +172,26 @@ class Adapter:
     def version_of(self, tensor: Any) -> int:
         """The count of writes in place."""
         return int(self.get_attribute(tensor, "_version"))
+
+    def remember(self, tensor: Any) -> Callable[[], Any]:
+        """A function that gives the tensor while it lives, and then None."""
+        return weakref.ref(tensor)
+
+    def count_tensors(self) -> int:
+        """How many tensors the cycle collector knows of."""
+        # Judging by class spares a call for each object, and leaves dead weak proxies alone.
+        counts: dict[type, list[Any]] = {}
+        for value in gc.get_objects():
+            counts.setdefault(type(value), [value, 0])[1] += 1
+        return sum(n for kind, (value, n) in counts.items() if kind not in weakref.ProxyTypes and self.is_tensor(value))
+
+    def count_bytes(self) -> int:
+        """The bytes that malloc has handed out, or else those resident."""
+        if (mallinfo := allocator.mallinfo()) is not None:
+            info = mallinfo()
+            return int(info.fields[4] + info.fields[7])  # in mapped blocks, and in use in the heaps
+        try:
+            with open("/proc/self/statm") as file:
+                return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        except OSError:
+            raise Unsupported("this system does not tell how much memory is in use") from None

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import builtins
 import gc
-import importlib
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Mapping, MutableMapping
@@ -52,15 +50,6 @@ class UnboundVariable(Exception):
 def run(program: Program, adapter: Adapter) -> Outcome:
     """Run `program`. What the library raises is part of the outcome."""
     return adapter.run(program, _Interpreter(adapter).run)
-
-
-def host_object(path: str) -> Any:
-    """The builtin, or the member of a module, that `path` names."""
-    first, *rest = path.split(".")
-    found = getattr(builtins, first) if hasattr(builtins, first) else importlib.import_module(first)
-    for name in rest:
-        found = getattr(found, name) if hasattr(found, name) else importlib.import_module(f"{found.__name__}.{name}")
-    return found
 
 
 class _Interpreter:
@@ -161,7 +150,7 @@ class _Interpreter:
             self.record(step.label, self.snapshot(self.evaluate(step.value, scope), values), rule)
 
     def survey(self, step: Survey, scope: Scope) -> None:
-        for label, answers, rule in self.surveyor.survey(scope):
+        for label, answers, rule in self.surveyor.survey(scope, step.without):
             self.record(label, answers, rule)
 
     def record(self, label: str, value: Any, rule: Rule | None = None) -> None:
@@ -194,6 +183,7 @@ class _Interpreter:
             self.block(step.body, scope)
 
     def snapshot(self, value: Any, values: bool) -> Any:
+        value = self.adapter.contents(value)
         if type(value) in _LITERALS or type(value) is Unobserved:
             return value
         if self.adapter.is_tensor(value):
@@ -220,7 +210,7 @@ class _Interpreter:
 _EXPRESSIONS: dict[type, Callable[[_Interpreter, Any, Scope], Any]] = {
     Var: _Interpreter.variable,
     Lib: lambda self, expr, scope: self.adapter.lookup(expr.path, expr.package),
-    Host: lambda self, expr, scope: host_object(expr.path),
+    Host: lambda self, expr, scope: self.adapter.host(expr.path),
     Data: lambda self, expr, scope: self.adapter.make(expr),
     Attr: lambda self, expr, scope: self.adapter.get_attribute(self.evaluate(expr.owner, scope), expr.name),
     Call: _Interpreter.call,

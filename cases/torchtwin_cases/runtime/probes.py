@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 import math
-import os
-import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,8 +11,7 @@ import numpy as np
 
 from ..layouts import relaid
 from ..tensors import Data
-from . import allocator
-from .adapter import Adapter, Unsupported
+from .adapter import Adapter
 
 
 def identities(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
@@ -27,7 +23,7 @@ def aliases(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
     """The groups of names whose tensors share a storage. A list stands for each of its items."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        if isinstance(value, list | tuple):
+        if isinstance(value := adapter.contents(value), list | tuple):
             flat.update({f"{name}[{index}]": item for index, item in enumerate(value)})
         else:
             flat[name] = value
@@ -67,24 +63,13 @@ def numpy(adapter: Adapter, tensor: Any) -> np.ndarray:
 
 
 def live_tensors(adapter: Adapter) -> int:
-    """How many tensors the cycle collector knows of. Only differences mean anything."""
-    # Judging by class spares a call for each object, and leaves dead weak proxies alone.
-    counts: dict[type, list[Any]] = {}
-    for value in gc.get_objects():
-        counts.setdefault(type(value), [value, 0])[1] += 1
-    return sum(n for kind, (value, n) in counts.items() if kind not in weakref.ProxyTypes and adapter.is_tensor(value))
+    """How many tensors there are. Only differences mean anything."""
+    return adapter.count_tensors()
 
 
 def native_bytes(adapter: Adapter) -> int:
-    """The bytes that malloc has handed out, or else those resident. Only differences mean anything."""
-    if (mallinfo := allocator.mallinfo()) is not None:
-        info = mallinfo()
-        return int(info.fields[4] + info.fields[7])  # in mapped blocks, and in use in the heaps
-    try:
-        with open("/proc/self/statm") as file:
-            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    except OSError:
-        raise Unsupported("this system does not tell how much memory is in use") from None
+    """How much native memory is in use. Only differences mean anything."""
+    return adapter.count_bytes()
 
 
 def _groups(keys: dict[str, int | None]) -> list[list[str]]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -41,15 +41,17 @@ class Surveyor:
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
-        self._seen: dict[str, tuple[weakref.ref[Any], int | None]] = {}
+        self._seen: dict[str, tuple[Callable[[], Any], int | None]] = {}
 
-    def survey(self, scope: Mapping[str, Any]) -> Iterator[tuple[str, Any, Rule]]:
-        """The label, the answers by place and the rule of each facet."""
+    def survey(self, scope: Mapping[str, Any], without: Collection[str] = ()) -> Iterator[tuple[str, Any, Rule]]:
+        """The label, the answers by place and the rule of each facet whose symptom is not in `without`."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # reading the gradient of a non-leaf warns
             places = self._places(scope)
             questions = self._questions(scope, places)
             for label, (rule, _) in FACETS.items():
+                if rule.symptom in without:
+                    continue
                 hidden = {rule.symptom, _PROBE_BEHIND.get(label)} & self._adapter.unobservable
                 yield label, Unobserved() if hidden else questions[label](), rule
 
@@ -83,13 +85,13 @@ class Surveyor:
             "is None": lambda: {name: value is None for name, value in places.items()},
             "same object as": lambda: twins,
             "is kept": lambda: {name: name in kept for name in tensors},
-            "tag": lambda: {name: getattr(tensor, "tag", None) for name, tensor in tensors.items()},
+            "tag": lambda: {name: _tag(tensor) for name, tensor in tensors.items()},
             "shares memory with": lambda: _first_alike(tensors, adapter.memory),
             "gradient": lambda: values(gradients=True),
             "value": lambda: values(gradients=False),
             "is leaf": lambda: {name: self._is_leaf(tensor) for name, tensor in tensors.items()},
             "was written": lambda: {name: name in kept and kept[name] != self._seen[name][1] for name in tensors},
-            "is freed": lambda: {name: value() is None for name, value in scope.items() if type(value) is weakref.ref},
+            "is freed": lambda: {name: ref() is None for name, ref in scope.items() if isinstance(ref, weakref.ref)},
         }
 
     def _is_leaf(self, tensor: Any) -> Any:
@@ -97,13 +99,15 @@ class Surveyor:
             return self._adapter.get_attribute(tensor, "is_leaf")
         except RuntimeError:  # some views cannot tell once their base has been written
             return "refused"
+        except Unsupported:
+            return Unobserved()
 
     def _remember(self, tensors: dict[str, Any]) -> dict[str, int | None]:
         """Note who is where. For each place that holds the tensor that it held last time, give its version then."""
         before, self._seen = self._seen, {}
         for name, tensor in tensors.items():
             with suppress(TypeError):  # it cannot be referred to weakly
-                self._seen[name] = weakref.ref(tensor), self._version(tensor)
+                self._seen[name] = self._adapter.remember(tensor), self._version(tensor)
         return {
             name: version for name, (held, version) in before.items() if name in tensors and held() is tensors[name]
         }
@@ -121,6 +125,13 @@ _PROBE_BEHIND = {
     "shares memory with": "aliases",
     "was written": "version",
 }
+
+
+def _tag(tensor: Any) -> Any:
+    try:
+        return tensor.tag
+    except (AttributeError, Unsupported):
+        return None
 
 
 def _first_alike(tensors: dict[str, Any], key: Callable[[Any], int | None]) -> dict[str, str]:

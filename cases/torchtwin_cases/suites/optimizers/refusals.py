@@ -85,5 +85,6 @@ def of_parameters() -> Iterator[Case]:
         case.add(*b.program().steps)
         with case.attempt("call", warnings=True):
             case.do(call)
-        case.observe("param_groups", opt.state_dict()["param_groups"], Rule("exact", "state"))
+        with case.loop("group", opt.state_dict()["param_groups"]) as group:
+            case.observe("group", [group["params"], group["lr"]], Rule("exact", "state"))
         yield Case(case.program(), ("refused",))

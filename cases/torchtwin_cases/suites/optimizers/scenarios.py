@@ -21,6 +21,31 @@ def dense(t: Trajectory) -> None:
         t.observe_sharing()
 
 
+def parameters(t: Trajectory) -> None:
+    """The parameters alone, for a port that keeps its state in another form, or to itself."""
+    t.watches_state = False
+    t.param()
+    t.param()
+    t.optimizer()
+    t.assigned(STEPS)
+
+
+def param_groups(t: Trajectory) -> None:
+    """Every key of the groups, as a checkpoint holds them: when made, with one more, and loaded into another."""
+    first = t.param()
+    grouped = t.kind != "LBFGS"
+    old = t.optimizer()
+    t.b.observe("param_groups", old.state_dict()["param_groups"], Rule("exact", "state"))
+    if grouped:
+        t.b.do(old.add_param_group({"params": t.param().it, **_group_options(t)}))
+    saved = t.b.let("saved", old.state_dict())
+    t.b.observe("param_groups", saved["param_groups"], Rule("exact", "state"))
+    t.options = {"lr": 9.0}
+    new = t.optimizer([{"params": [p.it]} for p in t.params] if grouped else [first.it])
+    t.b.do(new.load_state_dict(saved))
+    t.b.observe("param_groups", new.state_dict()["param_groups"], Rule("exact", "state"))
+
+
 def undefined(t: Trajectory) -> None:
     """A parameter without a gradient keeps its value, its state and its own count of steps."""
     for _ in range(4):

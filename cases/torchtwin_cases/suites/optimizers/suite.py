@@ -25,6 +25,7 @@ class _Variant:
 
 _VARIANTS = {
     "options": _Variant(scenarios.dense, weight=4),
+    "parameters": _Variant(scenarios.parameters, weight=2),
     "maximize": _Variant(scenarios.dense, {"maximize": True}, needs="maximize"),
     "complex": _Variant(scenarios.dense, dtypes=("complex64", "complex128"), needs="complex"),
     "half": _Variant(scenarios.dense, dtypes=("bfloat16", "float16"), needs="dense"),
@@ -45,6 +46,7 @@ _VARIANTS = {
             scenarios.strided,
             scenarios.tied,
             scenarios.groups,
+            scenarios.param_groups,
             scenarios.resumed,
             scenarios.recast,
             scenarios.tensor_rate,
@@ -53,7 +55,7 @@ _VARIANTS = {
     },
 }
 # LBFGS takes its gradients from a closure, and has one group.
-_OF_LBFGS = ("options", "complex", "undefined", "resumed", "tensor_rate")
+_OF_LBFGS = ("options", "parameters", "param_groups", "complex", "undefined", "resumed", "tensor_rate")
 _PROTOCOL = {
     "hooks": protocol.hooks,
     "subclass": protocol.subclass,

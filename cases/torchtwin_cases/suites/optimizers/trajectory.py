@@ -57,6 +57,7 @@ class Trajectory:
         self.sparse = "dense" not in KINDS[kind].takes
         #: The size of the terms that the state is made of, which a mean near 0 does not show.
         self.state_scale: float | None = 0.05
+        self.watches_state = True
         self._done = 0
 
     def rule(self, symptom: Symptom = "value") -> Rule:
@@ -92,10 +93,16 @@ class Trajectory:
         return self.opt
 
     def observe_groups(self) -> None:
-        self.b.observe("param_groups", self.opt.state_dict()["param_groups"], Rule("exact", "state"))
+        """Each group's parameters, and the options that shape a step: a port need not have `capturable`."""
+        names = ("params", *KINDS[self.kind].options, *self.options)
+        pick_options = self.b.function("options_of", ("group",), lambda group: {name: group[name] for name in names})
+        groups = host.list(host.map(pick_options, self.opt.state_dict()["param_groups"]))
+        self.b.observe("param_groups", groups, Rule("exact", "state"))
 
     def observe(self) -> None:
         self.b.observe("params", [p.it for p in self.params], self.rule())
+        if not self.watches_state:
+            return
         state = self.opt.state_dict()["state"]
         if self.kind == "LBFGS":
             # Its step length is a tensor or a number, as it happens to have been computed.
@@ -152,5 +159,5 @@ class Trajectory:
         p = self.params[0].it
         entries = host.list(self.opt.state[p].values())
         self.b.observe(
-            "sharing", host.len(probe("aliases", {"p": p, "grad": p.grad, "state": entries})), Rule("exact", "alias")
+            "sharing", host.len(probe("aliases", {"p": p, "grad": p.grad, "state": entries})), Rule("exact", "state")
         )

@@ -10,9 +10,11 @@ import numpy as np
 
 from ...program import Rule
 from ...suite import Case
+from ...symptoms import Symptom
 from .world import Move, NotNow, World
 
 MAX_MOVES = 50
+_BOOKKEEPING: tuple[Symptom, ...] = ("identity", "alias", "version", "leak")
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,14 @@ class Theme:
 
 
 def sequences(theme: Theme, rng: np.random.Generator, count: int) -> Iterator[Case]:
-    """`count` cases on a theme. Their moves and their values come from separate streams."""
+    """`count` cases on a theme, and a quarter as many again that survey values alone.
+
+    A case is judged by its first difference, so in a port whose gradients lose their identity only the latter can show
+    a wrong value. Moves and values come from separate streams.
+    """
     choices = random.Random(int(rng.integers(2**63)))
-    for _ in range(count):
+    for index in range(count + count // 4):
+        values_only = index >= count
         world = World(choices, rng, theme.optimizer, theme.sparse)
         share = world.pick((0.15, 0.3, 0.6))
         moves = [*theme.core, *(move for move in theme.extras if world.chance(share))]
@@ -44,8 +51,9 @@ def sequences(theme: Theme, rng: np.random.Generator, count: int) -> Iterator[Ca
             except NotNow:
                 continue
             world.forget_the_excess()
-            world.b.survey()
+            world.b.survey(_BOOKKEEPING if values_only else ())
             made.append(move.__name__)
             if len(made) == length:
                 break
-        yield Case(world.b.program(), tuple(sorted(set(made))), Rule("trajectory", scale=1.0))
+        axes = sorted(set(made)) + (["values_only"] if values_only else [])
+        yield Case(world.b.program(), tuple(axes), Rule("trajectory", scale=1.0))
