@@ -172,7 +172,8 @@ class Command(Facade):
 
     def ask(self, request: str, /, **fields: Any) -> Any:
         """Send a request and give its value, or raise what the library raised."""
-        self._files = files = []
+        files: list[io.BytesIO] = []
+        self._files = files
         message = {"request": request} | {key: self._encode_field(key, value) for key, value in fields.items()}
         try:
             self._send(message)

@@ -144,7 +144,8 @@ class Worker:
         print(json.dumps(message), file=self.answers, flush=True)
 
     def answer(self, request: str, message: dict[str, Any]) -> dict[str, Any]:
-        self.files = files = []
+        files: list[tuple[io.BytesIO, bytes]] = []
+        self.files = files
         modules = len(sys.modules)
         try:
             if not hasattr(self.requests, request):

@@ -62,12 +62,12 @@ def refusal(error: Exception) -> dict[str, Any]:
 def exception(description: dict[str, str]) -> Any:
     """The built-in exception or warning of that type, or else a RuntimeError."""
     name, message = description.get("type", "RuntimeError"), description.get("message", "")
-    kind = getattr(builtins, name, None)
+    kind: Any = getattr(builtins, name, None)
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         kind, message = RuntimeError, f"{name}: {message}"
-    return (_subclass(description["class"], kind) if "class" in description else kind)(message)
+    return (_subclass(description["class"], kind.__name__) if "class" in description else kind)(message)
 
 
 @cache
-def _subclass(name: str, base: type) -> type:
-    return type(name, (base,), {})
+def _subclass(name: str, base: str) -> type:
+    return type(name, (getattr(builtins, base),), {})
