@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor, UntypedStorage
 from torchtwin._core.devices import CPU, META, device, names_meta
+from torchtwin._core.dtypes import dtype
 from torchtwin._tensor.extending import extends
+from torchtwin.storage import _Common
 
 
 def construct(source: int | Sequence[int] = 0, *, device: Any = None) -> UntypedStorage:
@@ -19,12 +21,31 @@ def construct(source: int | Sequence[int] = 0, *, device: Any = None) -> Untyped
     return torch.tensor(list(source), dtype=torch.uint8, device=device or CPU).untyped_storage()
 
 
-def _bytes(storage: UntypedStorage) -> Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+extends(UntypedStorage)(_Common)
 
 
 @extends(UntypedStorage)
-class StorageMethods:
+class StorageMethods(_Common):
+    is_sparse_csr = False
+
+    @staticmethod
+    def from_buffer(
+        buffer: Any, byte_order: str | None = None, count: int = -1, offset: int = 0, dtype: dtype | None = None
+    ) -> UntypedStorage:
+        """A copy of `count` elements of a buffer, from `offset` bytes in, brought to this machine's byte order."""
+        if dtype is None or (byte_order is None and dtype.itemsize > 1):
+            raise RuntimeError("from_buffer: needs a dtype, and a byte_order if that has more than one byte")
+        if byte_order not in (None, "native", "little", "big"):
+            raise ValueError(f"from_buffer: byte_order must be 'native', 'little' or 'big', got {byte_order!r}")
+        if count == 0 or (offset == memoryview(buffer).nbytes and count < 0):
+            return UntypedStorage()
+        storage: UntypedStorage = (
+            torch.frombuffer(bytearray(buffer), dtype=dtype, count=count, offset=offset).untyped_storage().clone()
+        )
+        if byte_order not in (None, "native", sys.byteorder):
+            storage.byteswap(dtype)
+        return storage
+
     @staticmethod
     def from_file(filename: Any, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
         """A file's first bytes, mapped as `torch.from_file` maps them."""
@@ -37,7 +58,10 @@ class StorageMethods:
     def size(self: Any) -> int:
         return int(self.nbytes())
 
-    __len__ = size
+    @property
+    def filename(self: Any) -> str | None:
+        """The file that writes reach, if `from_file` shares one."""
+        return getattr(getattr(self._lender(), "obj", None), "filename", None)
 
     def __sizeof__(self: Any) -> int:
         return object.__sizeof__(self) + int(self.nbytes())
@@ -48,8 +72,16 @@ class StorageMethods:
     def untyped(self: Any) -> Any:
         return self
 
-    def cpu(self: Any) -> Any:
-        return _bytes(self).cpu().untyped_storage()
+    def new(self: Any) -> UntypedStorage:
+        return UntypedStorage(device=self.device)
+
+    def byteswap(self: Any, dtype: dtype) -> None:
+        """Reverses the bytes of each number of this dtype, in place."""
+        width = dtype.itemsize // 2 if dtype.is_complex else dtype.itemsize
+        if self.nbytes() % width:
+            raise RuntimeError(f"byteswap: {self.nbytes()} bytes are not whole elements of {dtype}")
+        numbers = self._elements().view(self.nbytes() // width, width)
+        numbers.copy_(numbers.flip(1))
 
     def is_shared(self: Any) -> bool:
         sharing = sys.modules.get("torchtwin._tensor.shared_memory")
@@ -62,36 +94,12 @@ class StorageMethods:
         share(self)
         return self
 
-    def tolist(self: Any) -> Any:
-        return _bytes(self).tolist()
-
-    def __iter__(self: Any) -> Iterator[int]:
-        return iter(self.tolist())
-
     def __getitem__(self: Any, index: int | slice) -> Any:
         if not isinstance(index, slice):
-            return _bytes(self)[index].item()
+            return self._values()[index].item()
         if index.step not in (None, 1):
             raise RuntimeError(f"a slice of a storage must have the step 1, got {index.step}")
         return UntypedStorage._borrow(memoryview(self)[index])
-
-    def __setitem__(self: Any, index: int | slice, value: int) -> None:
-        _bytes(self)[index] = value
-
-    def fill_(self: Any, value: int) -> Any:
-        _bytes(self).fill_(value)
-        return self
-
-    def copy_(self: Any, source: UntypedStorage, non_blocking: bool = False) -> Any:
-        if source.nbytes() != self.nbytes():
-            raise RuntimeError(f"copy_: expected a storage of {self.nbytes()} bytes, got one of {source.nbytes()}")
-        _bytes(self).copy_(_bytes(source), non_blocking)
-        return self
-
-    def clone(self: Any) -> UntypedStorage:
-        return _bytes(self).clone().untyped_storage()
-
-    __copy__ = clone
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         return self.clone()
@@ -107,8 +115,11 @@ class StorageMethods:
     def _reduce_to_copy(self: Any) -> tuple[Any, ...]:
         return (_restore, (self.nbytes(),) if self._is_meta() else (bytes(self),))
 
-    def __repr__(self: Any) -> str:
-        return f"[torch.storage.UntypedStorage(device={self.device}) of size {self.nbytes()}]"
+    def _elements(self: Any) -> Tensor:
+        return torch.empty(0, dtype=torch.uint8, device=self.device).set_(self)
+
+    def _wrapping(self: Any, storage: UntypedStorage) -> UntypedStorage:
+        return storage
 
 
 def _restore(contents: bytes | int) -> UntypedStorage:

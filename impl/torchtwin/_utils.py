@@ -40,9 +40,9 @@ def _rebuild_tensor_v3(
     if not isinstance(storage, TypedStorage):
         raise RuntimeError(f"load: a tensor needs a storage, but was given a {type(storage).__name__}")
     _check_geometry(storage_offset, size, stride, storage.nbytes() // dtype.itemsize)
-    if storage._is_meta:
-        return _rebuild_meta_tensor_no_storage(dtype, size, stride, requires_grad)
-    tensor = torchtwin.empty(0, dtype=dtype, device="cpu").set_(storage.untyped(), storage_offset, size, stride)
+    tensor = torchtwin.empty(0, dtype=dtype, device=storage.device).set_(
+        storage.untyped(), storage_offset, size, stride
+    )
     if metadata and metadata.get("conj"):
         tensor = tensor.conj().detach()
     if metadata and metadata.get("neg"):

@@ -45,6 +45,10 @@ class _TensorType(type):
     layout = torch.strided
     is_cuda = is_sparse = False
 
+    def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:
+        if bases:
+            raise TypeError(f"{bases[0].__name__} cannot be subclassed; subclass Tensor")
+
     def __call__(cls, *args: Any, size: Any = None, device: Any = None) -> Any:
         return _build(cls.dtype, args, device, size)
 

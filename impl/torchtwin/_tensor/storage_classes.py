@@ -1,5 +1,7 @@
 """`FloatStorage` and its kin: a `TypedStorage` for each dtype."""
 
+from typing import Any
+
 import torchtwin
 from torchtwin import UntypedStorage
 from torchtwin.storage import TypedStorage
@@ -10,12 +12,22 @@ def is_storage(obj: object) -> bool:
     return isinstance(obj, TypedStorage | UntypedStorage)
 
 
+class _StorageType(type):
+    """Any typed storage of the class's dtype counts as its instance."""
+
+    dtype: torchtwin.dtype
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, TypedStorage) and value.dtype is cls.dtype and value.device.type == "cpu"
+
+
 _CLASS_OF_DTYPE: dict[torchtwin.dtype, type[TypedStorage]] = {}
 
 
 def _storage_class(prefix: str, dtype: torchtwin.dtype) -> type[TypedStorage]:
     members = {"dtype": dtype, "__module__": "torchtwin", "__doc__": f"A `TypedStorage` of {dtype}."}
-    _CLASS_OF_DTYPE[dtype] = type(f"{prefix}Storage", (TypedStorage,), members)
+    made: Any = _StorageType(f"{prefix}Storage", (TypedStorage,), members)
+    _CLASS_OF_DTYPE[dtype] = made
     return _CLASS_OF_DTYPE[dtype]
 
 

@@ -7,17 +7,19 @@ import struct
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
 from torchtwin import UntypedStorage
 
 from .._names.gaps import gap
+from ..utils.serialization import config
 from . import _limits
+from ._options import assumed_byte_order, skipping
 
-_ALIGNMENT = 64
 _NEWEST_VERSION = 10
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, length of the name, length of the extra fields
+_CENTRAL_HEADER = struct.Struct("<16xI8xHHH12x")  # checksum, lengths of the name, the extra fields and the comment
 _SIGNATURE = b"PK\x03\x04"
 _ZIP64_FIELD_BYTES = 20
 _CHUNK = 2**22
@@ -76,15 +78,37 @@ class ArchiveReader:
         parsed = [entry for entry in entries if entry.filename.endswith((".pkl", ".py"))]
         self._limit("its records", entries, _limits.EXPANSION_FLOOR, _limits.EXPANSION_RATIO)
         self._limit("its pickles and code", parsed, _limits.PARSED_FLOOR, _limits.PARSED_RATIO)
-        self._map = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)) if mapped else None
         for name in {"version", ".data/version"} & self._entries.keys():
             version = self.read(name).strip()
             if not version.isdigit() or int(version[:9]) > _NEWEST_VERSION:
                 raise gap(f"version {version[:20].decode(errors='replace')} of the archive format")
-        order = self.read("byteorder") if "byteorder" in self else b"little"
+        order = self.read("byteorder") if "byteorder" in self else assumed_byte_order().encode()
         if order not in (b"little", b"big"):
             raise RuntimeError(f"load: the file's byte order is {order[:20]!r}, neither little nor big")
         self.foreign_byte_order = order.decode() != sys.byteorder
+        self._map = self._mapping() if mapped else None
+
+    def _mapping(self) -> memoryview:
+        if config.load.mmap_flags != mmap.MAP_SHARED:
+            return memoryview(mmap.mmap(self._stream.fileno(), 0, access=mmap.ACCESS_COPY))
+        records = [self._locate(name) for name in self if name.startswith("data/")]
+        if self.foreign_byte_order or not all(self._is_mappable(*record) for record in records):
+            raise RuntimeError("load: MAP_SHARED needs records that are uncompressed, aligned and in native byte order")
+        with open(self._stream.name, "r+b") as file:
+            memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_WRITE))
+        # Writes will outdate these checksums. Zero says that there is none, so the file is not taken for damaged.
+        place, outdated = self._zip.start_dir, {entry for entry, _ in records}
+        for entry in self._zip.infolist():
+            checksum, *lengths = _CENTRAL_HEADER.unpack_from(memory, place)
+            if checksum and entry in outdated:
+                memory[place + 16 : place + 20] = bytes(4)
+            place += _CENTRAL_HEADER.size + sum(lengths)
+        return memory
+
+    @staticmethod
+    def _is_mappable(entry: zipfile.ZipInfo, start: int) -> bool:
+        """Another tool may have repacked the archive, and kernels need their elements aligned."""
+        return entry.compress_type == zipfile.ZIP_STORED and start % 16 == 0
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries
@@ -100,11 +124,11 @@ class ArchiveReader:
 
     def storage(self, name: str) -> UntypedStorage:
         entry, start = self._locate(name)
-        # Another tool may have repacked the archive, and kernels need their elements aligned.
-        if self._map is not None and entry.compress_type == zipfile.ZIP_STORED and entry.file_size and start % 16 == 0:
+        if self._map is not None and entry.file_size and self._is_mappable(entry, start):
             return UntypedStorage._borrow(self._map[start : start + entry.file_size])
         storage = UntypedStorage(entry.file_size)
-        self._fill(entry, start, bytes_of(storage))
+        if not skipping.is_on:
+            self._fill(entry, start, bytes_of(storage))
         return storage
 
     def _limit(self, what: str, entries: list[zipfile.ZipInfo], floor: int, ratio: int) -> None:
@@ -140,7 +164,9 @@ class ArchiveReader:
         read_exactly(self._stream, target)
         # PyTorch can be told to skip checksums, and then writes zero.
         if entry.CRC and zlib.crc32(target) != entry.CRC:
-            raise RuntimeError(f"load: {damaged} (the checksum does not match)")
+            raise RuntimeError(
+                f"load: {damaged} (the checksum does not match). If a shared mapping changed it, pass mmap=True"
+            )
 
 
 class _Counting:
@@ -171,6 +197,9 @@ class ArchiveWriter:
     """Writes records, each aligned so that it can be mapped. The same records give the same bytes."""
 
     def __init__(self, stream: IO[bytes]) -> None:
+        self._alignment = config.save.storage_alignment
+        if not 0 < self._alignment <= 2**15:
+            raise ValueError(f"save: storage_alignment must be from 1 to 32768, but is {self._alignment}")
         self._stream = _Counting(stream)
         self._zip = zipfile.ZipFile(cast(IO[bytes], self._stream), "w")
 
@@ -186,13 +215,30 @@ class ArchiveWriter:
             self._zip.fp = None
 
     def write(self, name: str, data: bytes | memoryview, compress: bool = False) -> None:
+        chunks = (data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK))
+        self._write(name, len(data), chunks, compress, config.save.compute_crc32)
+
+    def write_zeros(self, name: str, size: int) -> None:
+        """Without a checksum, so that another program may fill the record in."""
+        self._write(name, size, (bytes(min(_CHUNK, size - start)) for start in range(0, size, _CHUNK)), False, False)
+
+    def _write(self, name: str, size: int, chunks: Iterable[bytes | memoryview], compress: bool, checks: bool) -> None:
         entry = zipfile.ZipInfo(f"archive/{name}")
         entry.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-        large = len(data) >= zipfile.ZIP64_LIMIT
+        large = size >= zipfile.ZIP64_LIMIT
         header = _LOCAL_HEADER.size + len(entry.filename.encode()) + 4 + large * _ZIP64_FIELD_BYTES
-        padding = -(self._stream.tell() + header) % _ALIGNMENT
+        padding = -(self._stream.tell() + header) % self._alignment
         entry.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
-        with self._zip.open(entry, "w", force_zip64=large) as record:
-            for start in range(0, len(data), _CHUNK):
-                record.write(data[start : start + _CHUNK])
+        if checks or compress:
+            with self._zip.open(entry, "w", force_zip64=large) as record:
+                for chunk in chunks:
+                    record.write(chunk)
+        else:
+            # zipfile cannot leave a checksum out, so it only learns of the finished record.
+            entry.CRC, entry.file_size, entry.compress_size, entry.header_offset = 0, size, size, self._stream.tell()
+            self._stream.write(entry.FileHeader(large))
+            for chunk in chunks:
+                self._stream.write(chunk)
+            self._zip.filelist.append(entry)
+            self._zip.start_dir = self._stream.tell()
         entry.extra = b""  # The table of contents needs no padding.

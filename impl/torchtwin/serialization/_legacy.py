@@ -42,12 +42,13 @@ def write(obj: object, stream: IO[bytes], pickle_module: Any, protocol: int) -> 
         stream.write(bytes_of(storage.untyped()))
 
 
-class _Skimmer(GuardedUnpickler):
-    """Walks through a pickle without calling anything, to find its end and its storages."""
+class Skimmer(GuardedUnpickler):
+    """Walks through a pickle without calling anything, to find its end, its storages and the names that it uses."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__(stream, self._note, encoding="latin1")
         self.references: dict[str, Reference] = {}
+        self.names: set[tuple[str, str]] = set()
 
     def _note(self, saved: Any) -> None:
         if saved[0] != "module":
@@ -55,6 +56,7 @@ class _Skimmer(GuardedUnpickler):
             self.references.setdefault(reference.key, reference)
 
     def find_class(self, module: str, name: str) -> Any:
+        self.names.add((module, name))
         return STANDARD.get((module, name))
 
     def call(self, function: Any, args: tuple[Any, ...]) -> None:
@@ -71,14 +73,14 @@ class _Skimmer(GuardedUnpickler):
 
 
 def read(stream: IO[bytes], unpickle: Unpickle, map_location: MapLocation) -> Any:
-    _, version, _ = (_Skimmer(stream).load() for _ in range(3))
+    _, version, _ = (Skimmer(stream).load() for _ in range(3))
     if version != _VERSION:
         raise RuntimeError(f"load: the file is damaged: its legacy format should have version {_VERSION}")
     # The data comes last, yet rebuilding an object may read it. So the object is unpickled in a second pass.
     body = stream.tell()
-    skimmer = _Skimmer(stream)
+    skimmer = Skimmer(stream)
     skimmer.load()
-    keys = _Skimmer(stream).load()
+    keys = Skimmer(stream).load()
     if (
         not isinstance(keys, list)
         or not all(isinstance(key, str) for key in keys)
@@ -90,6 +92,8 @@ def read(stream: IO[bytes], unpickle: Unpickle, map_location: MapLocation) -> An
     storages = LoadedStorages(lambda reference: contents[reference.key], map_location)
 
     def resolve(saved: Any) -> Any:
+        # With encoding="bytes", the strings of a file from Python 2 arrive undecoded.
+        saved = tuple(part.decode("latin1") if isinstance(part, bytes) else part for part in saved)
         match saved:
             case ("module", cls, *_):  # The rest is the class's source, which was kept only to warn of changes.
                 return cls
@@ -123,7 +127,7 @@ def _part_of(whole: TypedStorage, offset: int, count: int) -> TypedStorage:
     if not 0 <= offset <= offset + count <= whole.size():
         raise RuntimeError(f"load: {count} elements from {offset} on do not fit a storage of {whole.size()}")
     width = whole.element_size()
+    if whole.device.type == "meta":
+        return TypedStorage(count, dtype=whole.dtype, device="meta")
     memory = bytes_of(whole.untyped())[offset * width : (offset + count) * width]
-    part = TypedStorage(wrap_storage=UntypedStorage._borrow(memory), dtype=whole.dtype)
-    part._is_meta = whole._is_meta
-    return part
+    return TypedStorage(wrap_storage=UntypedStorage._borrow(memory), dtype=whole.dtype)

@@ -1,14 +1,14 @@
 """Storages travel beside a pickle, which refers to each as `("storage", class, key, location, element count)`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torchtwin
 from torchtwin import UntypedStorage
 
 from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage
-from ._archive import bytes_of
 
+_S = TypeVar("_S", TypedStorage, UntypedStorage)
 MapLocation: TypeAlias = Callable[[Any, str], Any] | torchtwin.device | str | dict[str, str] | None
 
 
@@ -59,7 +59,6 @@ class LoadedStorages:
         self.by_key: dict[str, UntypedStorage] = {}
         self._fetch = fetch
         self._map_location = map_location
-        self._on_meta: set[str] = set()
 
     def resolve(self, saved: Any) -> TypedStorage:
         reference = Reference.parse(saved)
@@ -70,7 +69,6 @@ class LoadedStorages:
             raise RuntimeError(
                 f"load: storage {reference.key!r} should have {reference.nbytes} bytes, but has {storage.nbytes()}"
             )
-        storage._is_meta = reference.key in self._on_meta
         return storage
 
     def _place(self, storage: UntypedStorage, reference: Reference) -> UntypedStorage:
@@ -81,18 +79,16 @@ class LoadedStorages:
             location = str(mapping)
         elif mapping is not None and (placed := mapping(storage, location)) is not None:
             return placed.untyped() if isinstance(placed, TypedStorage) else placed
-        if location == "meta":
-            self._on_meta.add(reference.key)
-        elif location.partition(":")[0] != "cpu":
-            raise RuntimeError(
-                f"load: a tensor belongs on {location!r}, but there is only a CPU; pass map_location='cpu'"
-            )
-        return storage
+        return default_restore_location(storage, location)
 
 
-def swap_bytes(storage: UntypedStorage, dtype: torchtwin.dtype) -> None:
-    """Reverse the byte order of each number, in place."""
-    import numpy
+def location_tag(storage: TypedStorage | UntypedStorage) -> str:
+    """The name under which a checkpoint notes the storage's device."""
+    return storage.device.type
 
-    width = dtype.itemsize // 2 if dtype.is_complex else dtype.itemsize
-    numpy.frombuffer(bytes_of(storage), f"u{width}", storage.nbytes() // width).byteswap(inplace=True)
+
+def default_restore_location(storage: _S, location: str) -> _S:
+    """The storage on the device that a checkpoint names, as `load` places it without a `map_location`."""
+    if location.partition(":")[0] not in ("cpu", "meta"):
+        raise RuntimeError(f"load: a tensor belongs on {location!r}, but there is only a CPU; pass map_location='cpu'")
+    return storage.to(device="meta") if location == "meta" else storage

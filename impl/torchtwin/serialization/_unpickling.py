@@ -189,6 +189,11 @@ class GuardedUnpickler(pickle._Unpickler):
     }
 
 
+def modern_name(module: str, name: str) -> tuple[str, str]:
+    """Protocol 2 has Python 2's names for the standard library."""
+    return _compat_pickle.NAME_MAPPING.get((module, name), (_compat_pickle.IMPORT_MAPPING.get(module, module), name))
+
+
 class _WeightsOnly(GuardedUnpickler):
     def __init__(self, stream: IO[bytes], resolve: Resolve, **options: Any) -> None:
         super().__init__(stream, resolve, **options)
@@ -197,10 +202,7 @@ class _WeightsOnly(GuardedUnpickler):
         self._standard_ids: set[int] = set()
 
     def find_class(self, module: str, name: str) -> Any:
-        # Protocol 2 has Python 2's names for the standard library.
-        module, name = _compat_pickle.NAME_MAPPING.get(
-            (module, name), (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
-        )
+        module, name = modern_name(module, name)
         if module in ("os", "sys", "posix", "nt"):
             raise pickle.UnpicklingError(
                 f"load: the file uses {module}.{name}, and under weights_only nothing of {module} can be allowed"

@@ -6,8 +6,9 @@ from typing import Any
 from torchtwin import UntypedStorage
 
 from ._archive import ArchiveReader, ArchiveWriter, bytes_of
+from ._options import skipping
 from ._pickling import dumps
-from ._storages import LoadedStorages, MapLocation, Reference, SavedStorages, swap_bytes
+from ._storages import LoadedStorages, MapLocation, Reference, SavedStorages
 from ._unpickling import Unpickle
 
 
@@ -20,7 +21,10 @@ def write(obj: object, archive: ArchiveWriter, pickle_module: Any, protocol: int
 
 def write_storages(archive: ArchiveWriter, storages: SavedStorages) -> None:
     for key, storage in storages.by_key.items():
-        archive.write(f"data/{key}", bytes_of(storage.untyped()))
+        if skipping.is_on:
+            archive.write_zeros(f"data/{key}", storage.nbytes())
+        else:
+            archive.write(f"data/{key}", bytes_of(storage.untyped()))
 
 
 def read(archive: ArchiveReader, unpickle: Unpickle, map_location: MapLocation) -> Any:
@@ -31,7 +35,7 @@ def storages_in(archive: ArchiveReader, folder: str, map_location: MapLocation) 
     def fetch(reference: Reference) -> UntypedStorage:
         storage = archive.storage(f"{folder}/{reference.key}")
         if archive.foreign_byte_order:
-            swap_bytes(storage, reference.dtype)
+            storage.byteswap(reference.dtype)
         return storage
 
     return LoadedStorages(fetch, map_location)
