@@ -55,6 +55,7 @@ if _typing.TYPE_CHECKING:
     )
     from torchtwin._core.settings import *
     from torchtwin.serialization import load, save
+    from torchtwin.utils.dlpack import from_dlpack, to_dlpack
 
 set_num_threads(_threads.default_count())
 
@@ -103,6 +104,6 @@ __getattr__, __dir__ = _lazy.namespace(
         "jit": "ScriptModule fork wait",
         "serialization": "load save",
         "torch_version": "__version__",
-        "utils.dlpack": "to_dlpack",
+        "utils.dlpack": "from_dlpack to_dlpack",
     },
 )

@@ -6,6 +6,7 @@ from torchtwin import _C
 
 _DEBUG_MODES = ("default", "warn", "error")
 _deterministic = _warn_only = _warn_always = False
+_fills = True
 _interop_threads = 1
 
 
@@ -16,9 +17,18 @@ def _flag(name: str, value: object) -> bool:
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Every op is deterministic in any case, on any number of threads."""
+    """Every op is deterministic in any case. This only has `empty` fill its memory; see `utils.deterministic`."""
     global _deterministic, _warn_only
     _deterministic, _warn_only = (_flag("use_deterministic_algorithms", value) for value in (mode, warn_only))
+    _set_fills(_fills)
+
+
+def _set_fills(fills: bool) -> None:
+    global _fills
+    if not isinstance(fills, bool):
+        raise RuntimeError(f"fill_uninitialized_memory: expected a bool, got {type(fills).__name__}")
+    _fills = fills
+    _C._mark_unset_memory(_deterministic and _fills)
 
 
 def are_deterministic_algorithms_enabled() -> bool:

@@ -78,19 +78,17 @@ class Protocols:
     def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
         return torch.from_numpy(array.astype("uint8") if array.dtype == bool else array)
 
-    def __dlpack__(self: Any, **options: Any) -> Any:
-        try:
-            array = self.numpy()
-        except (RuntimeError, TypeError) as error:
-            raise BufferError(f"__dlpack__: {error}") from error
-        if options.get("stream") == -1:
-            options["stream"] = None
-        return array.__dlpack__(**options)
+    def __dlpack__(
+        self: Any, *, stream: Any = -1, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        from torchtwin._tensor.dlpack import export
+
+        return export(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:
-        if self.is_meta:
-            raise ValueError("__dlpack_device__: DLPack has no meta device")
-        return 1, 0
+        from torchtwin._tensor.dlpack import device_of
+
+        return device_of(self)
 
     def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
         from torchtwin.serialization._pickling import reduce_tensor

@@ -2,6 +2,7 @@
 #include "autograd/in_use.h"
 #include "autograd/views.h"
 #include "ops/framework/basic.h"
+#include "ops/tensor/unset_memory.h"
 
 namespace tt {
 namespace {
@@ -17,9 +18,11 @@ void grow_to_hold(Storage& storage, const Geometry& geometry, DType dtype) {
 
 Tensor resize_(const Tensor& input, const Dims& sizes, std::optional<MemoryFormat> format) {
   if (sizes == input.sizes() && !format) return input;
-  require(!input.requires_grad(), "resize_: a tensor that requires grad cannot be resized");
+  require(!input.requires_grad() || thread_state().inference, "resize_: a tensor that requires grad cannot be resized");
   require_writable(input, false);
+  const int64_t bytes_before = input->storage->nbytes;
   resize(input, sizes, format_strides(sizes, format.value_or(MemoryFormat::Contiguous)));
+  leave_unset_after(input, bytes_before);
   bump_version(input);
   return input;
 }
@@ -37,6 +40,7 @@ Tensor set_storage(const Tensor& input, const Ref<Storage>& storage, Geometry ge
   grow_to_hold(*storage, geometry, input.dtype());
   const Ref<Storage> outgoing = std::exchange(input->storage, storage);
   set_geometry(input, std::move(geometry));
+  input->accumulator = nullptr;  // graphs that exist keep the old one
   bump_version(input);
   return input;
 }
@@ -58,6 +62,10 @@ Tensor set_(const Tensor& input, const Object& source, std::optional<int64_t> of
         PyObject_HasAttrString(source.ptr(), "untyped") ? call_method(source.ptr(), "untyped") : source;
     require<TypeError>(Py_TYPE(untyped.ptr()) == storage_type, "set_: expected a tensor or a storage, got ",
                        type_name(source.ptr()));
+    if (!untyped.is(source)) {
+      const DType dtype = from_python<DType>(Object::take(PyObject_GetAttrString(source.ptr(), "dtype")).ptr());
+      require(dtype == input.dtype(), "set_: expected an untyped storage or one of ", input.dtype(), ", got ", dtype);
+    }
     storage = Ref<Storage>::borrow(untyped.ptr());
     geometry = {{storage->nbytes / input.itemsize()}, {1}};
   }

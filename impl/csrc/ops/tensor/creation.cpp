@@ -1,6 +1,7 @@
 // Factories that fill a tensor with one value, or with none.
 #include "core/map.h"
 #include "ops/framework/basic.h"
+#include "ops/tensor/unset_memory.h"
 
 namespace tt {
 namespace {
@@ -33,6 +34,14 @@ Tensor make_new(const Tensor& model, const Dims& sizes, MaybeDType dtype) {
   return make(sizes, dtype.value_or(model.dtype()));
 }
 
+// The factory, for a caller who gets its memory unset.
+template <auto factory>
+struct Unset;
+template <class... Args, Tensor (*factory)(Args...)>
+struct Unset<factory> {
+  static Tensor make(Args... arguments) { return left_unset(factory(arguments...)); }
+};
+
 template <int value>
 void declare_constant(const char* plain, const char* like, const char* method) {
   def(
@@ -61,18 +70,18 @@ const Family family([] {
           const bool resizes = into.tensor.sizes() != sizes;
           prepare_out("empty", into.tensor, sizes, {}, *dtype, false);
           if (resizes) bump_version(into.tensor);
-          return into.tensor;
+          return left_unset(into.tensor);
         }
-        return format ? make_strided(sizes, format_strides(sizes, *format), dtype) : make(sizes, dtype);
+        return left_unset(format ? make_strided(sizes, format_strides(sizes, *format), dtype) : make(sizes, dtype));
       },
       kFunction | kFactory | kOut);
-  def("empty_like(input, *, dtype=None, memory_format=None)", make_like, kFunction | kFactory);
-  def("new_empty(input, size, *, dtype=None)", make_new, kMethod | kFactory | kAnyLayout);
-  def("empty_strided(size, stride, *, dtype=None)", make_strided, kFunction | kFactory);
+  def("empty_like(input, *, dtype=None, memory_format=None)", Unset<make_like>::make, kFunction | kFactory);
+  def("new_empty(input, size, *, dtype=None)", Unset<make_new>::make, kMethod | kFactory | kAnyLayout);
+  def("empty_strided(size, stride, *, dtype=None)", Unset<make_strided>::make, kFunction | kFactory);
   def(
       "new_empty_strided(input, size, stride, *, dtype=None)",
       [](const Tensor& model, const Dims& sizes, const Dims& strides, MaybeDType dtype) {
-        return make_strided(sizes, strides, dtype.value_or(model.dtype()));
+        return left_unset(make_strided(sizes, strides, dtype.value_or(model.dtype())));
       },
       kMethod | kFactory);
   declare_constant<0>("zeros(size, *, dtype=None)", "zeros_like(input, *, dtype=None, memory_format=None)",

@@ -122,8 +122,13 @@ Tensor tensor(const Object& data, std::optional<DType> dtype) {
     const Tensor source = is_ours ? detach(as_tensor(data.ptr())) : borrow_array(data.ptr(), false);
     return call("Tensor._cast", source, dtype.value_or(source.dtype()), true);
   }
-  if (!is_sequence(data.ptr()) && !is_number(data.ptr()) && PyObject_HasAttrString(data.ptr(), "untyped"))
-    return from_storage(data, dtype);
+  const bool is_other = !is_sequence(data.ptr()) && !is_number(data.ptr());
+  if (is_other && PyObject_HasAttrString(data.ptr(), "untyped")) return from_storage(data, dtype);
+  if (is_other && PyObject_HasAttrString(data.ptr(), "__dlpack__")) {
+    const Tensor source =
+        from_python<Tensor>(call_object(python_attribute("utils.dlpack", "from_dlpack"), {data.ptr()}).ptr());
+    return call("Tensor._cast", source, dtype.value_or(source.dtype()), true);
+  }
   Flattened flat;
   flat.add(data.ptr(), 0);
   require<ValueError>(dtype || flat.dtype != DType::UInt64 || !PyLong_Check(data.ptr()),

@@ -33,7 +33,13 @@ const Family family([] {
   def(
       "stride(input, dim)", [](const Tensor& input, int64_t dim) { return entry("stride", input.strides(), dim); },
       kQuestion);
-  def("stride(input)", [](const Tensor& input) { return input.strides(); }, kQuestion);
+  def(
+      "stride(input, dim=None)",
+      [](const Tensor& input, const Object& dim) {
+        require<TypeError>(dim.is_none(), "stride: 'dim' must be an int or None, got ", type_name(dim.ptr()));
+        return input.strides();
+      },
+      kQuestion);
   def("dim(input)", [](const Tensor& input) { return input.dim(); }, kQuestion).alias("ndimension");
   def("numel(input)", [](const Tensor& input) { return input.numel(); }, kQuestion | kFunction).as_operator("nelement");
   def(

@@ -44,6 +44,8 @@ def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tens
     """A tensor of `data`, which shares its memory and history where it can."""
     if _is_array(data):
         data = torch.from_numpy(data)
+    elif hasattr(data, "__dlpack__") and not isinstance(data, Tensor):
+        data = torch.from_dlpack(data)
     if isinstance(data, Tensor):
         return data.to(device, dtype)
     return torch.tensor(data, dtype=dtype, device=device)
@@ -68,30 +70,6 @@ def frombuffer(buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, r
 
 
 @op()
-def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
-    """A tensor on the memory of any CPU object with `__dlpack__`, or of a capsule. It goes by way of NumPy's dtypes."""
-    import numpy as np
-
-    source: Any = ext_tensor if hasattr(ext_tensor, "__dlpack__") else _Capsule(ext_tensor)
-    array = np.from_dlpack(source)
-    with warnings.catch_warnings():
-        # NumPy calls memory read-only whenever an older producer does not say.
-        warnings.simplefilter("ignore")
-        return torch.from_numpy(array).to(device, copy=bool(copy))
-
-
-class _Capsule:
-    def __init__(self, capsule: object) -> None:
-        self.capsule = capsule
-
-    def __dlpack__(self, **_: object) -> object:
-        return self.capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0
-
-
-@op()
 def asarray(
     obj: Any,
     *,
@@ -104,8 +82,8 @@ def asarray(
     shared: Tensor | None = obj if isinstance(obj, Tensor) else None
     if shared is None and _is_array(obj):
         shared = torch.from_numpy(obj)
-    elif shared is None and hasattr(obj, "__dlpack__"):
-        shared = from_dlpack(obj)
+    elif shared is None and (hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule"):
+        shared = torch.from_dlpack(obj)
     elif isinstance(obj, (bytes, bytearray, memoryview, UntypedStorage)) or hasattr(obj, "buffer_info"):
         shared = frombuffer(obj, dtype=dtype or torch.get_default_dtype())
     if shared is None:
@@ -125,6 +103,9 @@ def from_file(filename: Any, shared: bool | None = None, size: int = 0, *, dtype
     import mmap
     import os
 
+    class MappedFile(mmap.mmap):
+        filename: str | None
+
     dtype = dtype or torch.get_default_dtype()
     if size <= 0:
         return torch.empty(size, dtype=dtype)
@@ -133,9 +114,10 @@ def from_file(filename: Any, shared: bool | None = None, size: int = 0, *, dtype
         with open(filename, "a+b" if shared else "rb") as file:
             if shared and os.fstat(file.fileno()).st_size < nbytes:
                 file.truncate(nbytes)
-            memory = mmap.mmap(file.fileno(), nbytes, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY)
+            memory = MappedFile(file.fileno(), nbytes, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY)
     except (OSError, ValueError) as error:
         raise RuntimeError(f"from_file: cannot map {nbytes} bytes of {filename}: {error}") from error
+    memory.filename = os.fspath(filename) if shared else None
     return frombuffer(memory, dtype=dtype)
 
 
@@ -145,7 +127,10 @@ def _mapped_by_python(name: str, function: Any, input: Tensor, *others: Tensor) 
     if any(other.dtype is not input.dtype for other in others):
         raise TypeError(f"{name}: expected tensors of {input.dtype}, got {[other.dtype for other in others]}")
     columns = (tensor.expand_as(input).reshape(-1).tolist() for tensor in (input, *others))
-    return input.copy_(input.new_tensor(list(map(function, *columns))).view(input.shape))
+    results = list(map(function, *columns))
+    if any(isinstance(result, str | None) for result in results):
+        raise TypeError(f"{name}: the function must return numbers")
+    return input.copy_(input.new_tensor(results).view(input.shape))
 
 
 @op(function=False, method=True)
