@@ -82,8 +82,9 @@ class Turn {
 
 Ref<Node> accumulator_of(const Tensor& leaf) {
   if (leaf->stands_for) return leaf->stands_for;
-  // A node with no references is only waiting for its turn to be freed.
-  if (leaf->accumulator && Py_REFCNT(leaf->accumulator) > 0) return Ref<Node>::borrow(leaf->accumulator);
+  // A node with no references is only waiting for its turn to be freed. One for an earlier shape stays with its graphs.
+  if (Node* const known = leaf->accumulator; known && Py_REFCNT(known) > 0 && known->outputs[0].sizes == leaf.sizes())
+    return Ref<Node>::borrow(known);
   Ref<Node> node = new_node("AccumulateGrad");
   node->leaf = leaf;
   node->sequence = UINT64_MAX;  // runs as soon as it can, which frees its gradient early

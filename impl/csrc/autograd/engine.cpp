@@ -173,7 +173,10 @@ class Pass {
     SmallVector<bool, 8> needed;
     for (int64_t t : next) needed.push_back(t >= 0 && tasks_[t].is_wanted());
     const bool hooks_after = node->hooks && call_method(node->hooks.ptr(), "has_after").ptr() == Py_True;
+    const bool is_sole = hooks_after && leaf && grads[0] && grads[0].is_unique() && !grad_enabled();
     const Object arrived = hooks_after ? as_tuple(grads) : Object();
+    // Keeping a gradient for the hooks does not stop its memory from becoming `.grad`.
+    if (is_sole) grads[0] = detach(grads[0]);
     Gradients results;
     if (!leaf) {
       results = apply_rule(*node, grads, needed);

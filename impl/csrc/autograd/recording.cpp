@@ -38,6 +38,8 @@ void Recording::attach(Tensor* results, int64_t count) {
   if (!node_) return;
   thread_state().grad_enabled = true;
   const Ref<Node> node = std::move(node_);
+  // A view of a tensor from inference mode is such a tensor too, and has no history.
+  if (keeps_views_ && count && results[0]->is_inference) return;
   for (int64_t i = 0; i < count; ++i) {
     const Tensor& result = results[i];
     const Edge edge{node, add_output(*node, result)};

@@ -79,6 +79,7 @@ Tensor unpack_saved(Node& node, int64_t index) {
     require<TypeError>(is_tensor(unpacked.ptr()), "an unpack hook must return a tensor, got ",
                        type_name(unpacked.ptr()));
     tensor = as_tensor(unpacked.ptr());
+    if (saved.output < 0 && !saved.history.node && !tensor.requires_grad()) return as_it_was_saved(node, saved, tensor);
   } else {
     tensor = as_tensor(saved.value.ptr());
     require_unchanged(node, saved);

@@ -5,6 +5,9 @@
 #include "core/map.h"
 
 namespace tt {
+
+PyObject* write_observer = nullptr;
+
 namespace {
 
 // All that sets a view apart from its root.
@@ -137,6 +140,8 @@ const Ref<Node>& grad_fn(const Tensor& tensor) {
 void require_writable(const Tensor& tensor, bool recorded) {
   require(!tensor->is_inference || thread_state().inference,
           "a tensor made in inference mode cannot be modified inplace outside it; clone it first");
+  if (write_observer) [[unlikely]]
+    call_object(Object::borrow(write_observer), {tensor.ptr()});
   if (!recorded) return;
   if (const Tensor& root = tensor->base) {
     if (tensor->origin != ViewOrigin::Ordinary) refuse_rewrite(tensor);

@@ -13,6 +13,8 @@ void mark_as_several(Tensors views);
 
 // The tensor's node, brought up to date.
 const Ref<Node>& grad_fn(const Tensor& tensor);
+// While set, require_writable shows it each tensor that is about to be written.
+extern PyObject* write_observer;
 // Raises if the tensor may not be written; `recorded` tells whether the write would enter the graph.
 void require_writable(const Tensor& tensor, bool recorded);
 // Makes the edge the history of a tensor that was just written.

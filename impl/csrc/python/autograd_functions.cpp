@@ -96,6 +96,10 @@ void add_autograd_functions() {
       function("_backward_accumulates_everywhere", [] { return backward_accumulates_everywhere(); }),
       function("_call_after_backward", [](const Object& callback) { call_after_backward(callback); }),
       function("_bump_version", [](const Tensor& tensor) { require_writable(tensor, false), bump_version(tensor); }),
+      function("_observe_writes",
+               [](const Object& observer) {
+                 Py_XSETREF(write_observer, observer.is_none() ? nullptr : Py_NewRef(observer.ptr()));
+               }),
       function("_swap_tensors",
                [](const Tensor& a, const Tensor& b) {
                  // Graphs that exist keep their accumulators, which name the objects and not their contents.

@@ -189,6 +189,11 @@ Object run_overload(Overload& overload, Bound& bound, bool inplace) {
   Object result = overload.has(kFactory) ? run_factory(overload, bound)
                   : bound.out            ? run_out(overload, bound)
                                          : compute(overload, bound);
+  if (Py_TYPE(result.ptr()) == tensor_type && result.is_unique()) {
+    // The writes that filled a new tensor do not count, once nothing else can have noted them.
+    VersionCounter* const counter = reinterpret_cast<TensorObject*>(result.ptr())->counter;
+    if (counter && counter->references == 1 && !as_tensor(result.ptr())->base) counter->value = 0;
+  }
   if (!overload.result_class || !is_sequence(result.ptr())) return result;
   return call_object(overload.result_class, {result.ptr()});
 }

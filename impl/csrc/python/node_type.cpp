@@ -1,4 +1,7 @@
 // The Python type `Node`, with the few steps from which Python builds nodes of its own.
+#include "autograd/accumulate.h"
+#include "autograd/engine.h"
+#include "autograd/required_ops.h"
 #include "autograd/views.h"
 #include "python/types.h"
 
@@ -94,6 +97,32 @@ TensorList saved_tensors(const Self& self) {
   return tensors;
 }
 
+// The rule alone: no hook runs, and nothing is released.
+PyObject* call_node(PyObject* object, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    Node& node = fields(object);
+    const char* const name = node_name(node);
+    require<TypeError>(!keywords && items_of(arguments).size() == node.outputs.size(), name, ": expected ",
+                       node.outputs.size(), " gradients by position, got ", items_of(arguments).size());
+    Gradients grads;
+    for (PyObject* item : items_of(arguments)) {
+      const OutputInfo& info = node.outputs[grads.size()];
+      const Tensor grad = from_python<OptionalTensor>(item);
+      require(!grad || (grad.sizes() == info.sizes && grad.is_meta() == info.is_meta), name, ": gradient ",
+              grads.size(), " must have its output's device, and the shape ", info.sizes);
+      grads.push_back(grad && !info.any_dtype ? to(grad, info.dtype) : grad);
+    }
+    if (const Tensor leaf = node.leaf) {
+      if (grads[0]) accumulate_into_leaf(leaf, grads[0]);
+      return make_tuple({});
+    }
+    SmallVector<bool, 8> needed;
+    for (const Edge& edge : node.edges) needed.push_back(bool(edge.node));
+    const Gradients results = apply_rule(node, grads, needed);
+    return results.size() == 1 ? results[0].or_none() : tuple_of(results, [](const Tensor& t) { return t.or_none(); });
+  });
+}
+
 Object next_functions(const Self& self) {
   return tuple_of(self->edges, [](const Edge& edge) { return make_tuple({expose(edge.node), to_python(edge.index)}); });
 }
@@ -131,7 +160,7 @@ void create_node_type() {
   node_type = create_type("torchtwin.autograd.graph.Node", sizeof(Node), Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
                           {slot(Py_tp_new, construct), slot(Py_tp_dealloc, dealloc), slot(Py_tp_traverse, traverse),
                            slot(Py_tp_clear, clear), slot(Py_tp_methods, methods), slot(Py_tp_getset, properties),
-                           slot(Py_tp_members, members)});
+                           slot(Py_tp_members, members), slot(Py_tp_call, call_node)});
 }
 
 }  // namespace tt

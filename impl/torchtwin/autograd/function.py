@@ -12,7 +12,7 @@ from torchtwin import _C
 from torchtwin._C import Node, Tensor
 from torchtwin.autograd.grad_mode import no_grad
 
-__all__ = ["BackwardCFunction", "Function", "FunctionCtx", "once_differentiable"]
+__all__ = ["BackwardCFunction", "Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 
 def _among(tensor: object, tensors: tuple[Any, ...]) -> bool:
@@ -216,6 +216,13 @@ class Function:
                 cls.setup_context(ctx, args, output)
         outputs = ctx._adopt(args, output if isinstance(output, tuple) else (output,), is_recorded)
         return outputs if isinstance(output, tuple) else outputs[0]
+
+
+class InplaceFunction(Function):
+    """A base that older code names. It adds only an attribute."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
 
 class _NotTwice(Function):

@@ -91,9 +91,11 @@ class _Check:
                 sides = []
                 for step in (eps, -eps):
                     tensor.data.copy_(original + _shaped_like(direction * step, tensor))
-                    sides.append([_reals(output) for output in self.evaluate()])
+                    sides.append([output.detach().clone() for output in self.evaluate()])
+                if len({tuple((output.shape, output.dtype) for output in side) for side in sides}) > 1:
+                    raise AssertionError("gradcheck: the outputs change shape or dtype when an input moves by eps")
                 for found, above, below in zip(rows, *sides):
-                    found.append((above - below) / (2 * eps))
+                    found.append((_reals(above) - _reals(below)) / (2 * eps))
         finally:
             tensor.data.copy_(original)
         return [_as_matrix(found, len(_reals(output))) for found, output in zip(rows, self.outputs)]
@@ -157,10 +159,12 @@ def gradcheck(
             for j, directions in enumerate(moves):
                 if ((first[j] - again[j]).abs() > nondet_tol).any():
                     raise GradcheckError(f"two backward passes from output {i} give input {j} different gradients")
-                expected, found = numerical[j][i], first[j].t()
+                expected, found, allowed = numerical[j][i], first[j].t(), atol
                 if fast_mode:
                     expected, found = expected @ weights.t(), directions @ found
-                if not ((found - expected).abs() <= atol + rtol * expected.abs()).all():
+                    # Each entry of the Jacobian may be off by atol, and this is a weighted sum of them.
+                    allowed *= float(directions.sum() * weights.sum())
+                if not ((found - expected).abs() <= allowed + rtol * expected.abs()).all():
                     raise GradcheckError(
                         f"Jacobian mismatch for output {i} and input {j}:\nnumerical: {expected}\nanalytical: {found}"
                     )

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
+from torchtwin.autograd._mutation import allow_mutation_on_saved_tensors
 from torchtwin.utils.hooks import RemovableHandle
 
 __all__ = [
     "GradientEdge",
     "Node",
+    "allow_mutation_on_saved_tensors",
     "disable_saved_tensors_hooks",
     "get_gradient_edge",
     "increment_version",

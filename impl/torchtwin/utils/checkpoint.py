@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torchtwin as torch
@@ -14,14 +14,17 @@ from torchtwin import _C
 from torchtwin._C import Node, Tensor
 from torchtwin.autograd import Function
 from torchtwin.autograd.graph import saved_tensors_hooks
+from torchtwin.overrides import TorchFunctionMode
 
 __all__ = [
     "CheckpointError",
     "CheckpointFunction",
+    "check_backward_validity",
     "checkpoint",
     "checkpoint_sequential",
     "detach_variable",
     "noop_context_fn",
+    "set_checkpoint_debug_enabled",
     "set_checkpoint_early_stop",
 ]
 
@@ -33,13 +36,40 @@ class CheckpointError(RuntimeError):
 
 
 @contextlib.contextmanager
-def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
-    """A context that overrides the `early_stop` of the checkpoints made in it."""
-    before, _settings.early_stop = getattr(_settings, "early_stop", None), enable
+def _overriding(option: str, value: bool | None) -> Iterator[None]:
+    before, vars(_settings)[option] = vars(_settings).get(option), value
     try:
         yield
     finally:
-        _settings.early_stop = before
+        vars(_settings)[option] = before
+
+
+def _setting(option: str, given: bool) -> bool:
+    override: bool | None = vars(_settings).get(option)
+    return given if override is None else override
+
+
+def set_checkpoint_early_stop(enable: bool) -> contextlib.AbstractContextManager[None]:
+    """A context that overrides the `early_stop` of the checkpoints made in it."""
+    return _overriding("early_stop", enable)
+
+
+def set_checkpoint_debug_enabled(enabled: bool | None) -> contextlib.AbstractContextManager[None]:
+    """A context that overrides the `debug` of the checkpoints made in it, unless given None."""
+    return _overriding("debug", enabled)
+
+
+class _Trace(TorchFunctionMode):
+    """Notes each op of a run, with the shapes of its operands."""
+
+    def __enter__(self) -> Any:
+        self.lines: list[str] = []
+        return super().__enter__()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        shapes = (f"{value.dtype}{list(value.shape)}" for value in args if isinstance(value, Tensor))
+        self.lines.append(f"{func.__name__}({', '.join(shapes)})")
+        return func(*args, **kwargs or {})
 
 
 class _Circumstances:
@@ -65,6 +95,12 @@ def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     if not isinstance(inputs, tuple):
         raise RuntimeError(f"detach_variable: expected a tuple, got {type(inputs).__name__}")
     return tuple(v.detach().requires_grad_(v.requires_grad) if isinstance(v, Tensor) else v for v in inputs)
+
+
+def check_backward_validity(inputs: Iterable[Any]) -> None:
+    """Warns if a reentrant checkpoint on these inputs would be left out of the graph."""
+    if not any(isinstance(value, Tensor) and value.requires_grad for value in inputs):
+        warnings.warn("checkpoint: no input requires grad, so nothing inside will get a gradient", stacklevel=3)
 
 
 class CheckpointFunction(Function):
@@ -99,11 +135,12 @@ class _AllFound(Exception):
 class _Stretch:
     """The graph is recorded as usual, but holds a number in place of each saved tensor."""
 
-    def __init__(self, run: Callable[[], Any], keeps_stream: bool, context: Any, compares: bool, stops: bool) -> None:
-        self.run, self.context, self.compares, self.stops = run, context, compares, stops
+    def __init__(self, run: Callable[[], Any], keeps_stream: bool, contexts: Any, compares: bool, stops: bool) -> None:
+        self.run, self.contexts, self.compares, self.stops = run, contexts, compares, stops
         self.circumstances = _Circumstances(keeps_stream)
         self.expected: list[tuple[Any, ...]] = []
         self.found: dict[int, Tensor] = {}
+        self.is_finished = False
 
     def pack(self, tensor: Tensor) -> int:
         self.expected.append((tuple(tensor.shape), tensor.dtype))
@@ -118,17 +155,22 @@ class _Stretch:
         saved: list[Tensor] = []
 
         def keep(tensor: Tensor) -> Tensor:
-            saved.append(tensor.detach())
-            if self.stops and len(saved) == len(self.expected):
+            saved.append(_C._detach(tensor) if tensor.requires_grad else tensor)
+            # A backward inside the first run needs only what has been saved so far.
+            if (self.stops or not self.is_finished) and len(saved) == len(self.expected):
                 raise _AllFound
             return saved[-1]
 
         hooks = saved_tensors_hooks(keep, lambda tensor: tensor)
-        with contextlib.suppress(_AllFound), self.circumstances.restored(), self.context, hooks:
+        with contextlib.suppress(_AllFound), self.circumstances.restored(), self.contexts[1], hooks:
             self.run()
         found = [(tuple(tensor.shape), tensor.dtype) for tensor in saved]
         if len(found) != len(self.expected) or (self.compares and found != self.expected):
-            raise CheckpointError(f"checkpoint: the first run saved {self.expected}, but the second {found}")
+            lines = [f"checkpoint: the first run saved {self.expected}, but the second {found}"]
+            for which, context in zip(("first", "second"), self.contexts):
+                if isinstance(context, _Trace):
+                    lines.append("\n  ".join([f"The ops of the {which} run:", *context.lines]))
+            raise CheckpointError("\n".join(lines))
         return saved
 
 
@@ -173,21 +215,25 @@ def checkpoint(
     if use_reentrant is not False:
         if kwargs or context_fn not in (None, noop_context_fn) or debug:
             raise ValueError("checkpoint: keyword arguments, context_fn and debug need use_reentrant=False")
-        if not any(isinstance(value, Tensor) and value.requires_grad for value in args):
-            warnings.warn("checkpoint: no input requires grad, so nothing inside will get a gradient", stacklevel=2)
+        check_backward_validity(args)
         return CheckpointFunction.apply(function, preserve_rng_state, *args)
     if determinism_check not in ("default", "none"):
         raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
-    if debug:
-        raise NotImplementedError("checkpoint: torchtwin keeps no trace of ops for debug=True")
-    first_context, second_context = (context_fn or noop_context_fn)()
+    if _setting("debug", debug):
+        if context_fn not in (None, noop_context_fn):
+            raise ValueError("checkpoint: debug=True cannot be combined with a context_fn")
+        contexts = _Trace(), _Trace()
+    else:
+        contexts = (context_fn or noop_context_fn)()
     if not torch.is_grad_enabled():
         return function(*args, **kwargs)
     run = _Inputs(function, args, kwargs).run_again
-    stops = early_stop if getattr(_settings, "early_stop", None) is None else _settings.early_stop
-    stretch = _Stretch(run, preserve_rng_state, second_context, determinism_check == "default", stops)
-    with saved_tensors_hooks(stretch.pack, stretch.unpack), first_context:
-        return function(*args, **kwargs)
+    stops = _setting("early_stop", early_stop)
+    stretch = _Stretch(run, preserve_rng_state, contexts, determinism_check == "default", stops)
+    with saved_tensors_hooks(stretch.pack, stretch.unpack), contexts[0]:
+        result = function(*args, **kwargs)
+    stretch.is_finished = True
+    return result
 
 
 def _in_turn(functions: Sequence[Callable[[Any], Any]], value: Any) -> Any:

@@ -154,3 +154,33 @@ def test_nodes_show_their_names_and_edges():
     (accumulator, index), (constant, _) = node.next_functions
     assert (type(node).__name__, node.name(), index, constant) == ("MulBackward0", "MulBackward0", 0, None)
     assert accumulator.variable is x
+
+
+def test_a_node_can_be_called_for_its_rule():
+    a, b = torch.tensor([2.0], requires_grad=True), torch.tensor([3.0], requires_grad=True)
+    product = a * b
+    assert [grad.item() for grad in product.grad_fn(torch.tensor([10.0]))] == [30, 20] and a.grad is None
+    with pytest.raises(TypeError, match="1 gradients"):
+        product.grad_fn()
+    with pytest.raises(RuntimeError, match="shape"):
+        product.grad_fn(torch.ones(5))
+
+
+@pytest.mark.parametrize("change", [lambda x: x.set_(torch.ones(3)), lambda x: x.unsqueeze_(0)])
+def test_a_leaf_may_change_shape_while_an_old_graph_lives(change):
+    x = torch.ones(2, requires_grad=True)
+    old = x * 2
+    with torch.no_grad():
+        change(x)
+    x.sum().backward()
+    assert x.grad.equal(torch.ones_like(x)) and old.requires_grad
+
+
+def test_a_new_tensor_is_at_version_zero():
+    made = [torch.rand(2), torch.randperm(3), torch.eye(2), torch.ones(2).index_fill(0, torch.tensor([0]), 2)]
+    assert [tensor._version for tensor in made] == [0] * 4 and made[0].add_(1)._version == 1
+
+
+def test_gradcheck_refuses_outputs_that_change_shape():
+    with pytest.raises(AssertionError, match="shape or dtype"):
+        torch.autograd.gradcheck(lambda x: x[x > 0], torch.zeros(1, dtype=torch.float64, requires_grad=True))

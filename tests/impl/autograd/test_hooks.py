@@ -92,3 +92,33 @@ def test_a_view_hooked_before_it_went_stale_takes_more_hooks():
     view.register_hook(lambda grad: grad * 5)
     loss.backward()
     assert (seen, leaf.grad.tolist()) == (["early"], [10, 0])
+
+
+def test_an_accumulators_hook_sees_the_memory_that_became_the_gradient():
+    x, seen = torch.ones(2, requires_grad=True), []
+    node = torch.autograd.graph.get_gradient_edge(x).node
+    node.register_hook(lambda _, arrived: seen.append(arrived[0].data_ptr()))
+    (x * 2).sum().backward()
+    assert seen == [x.grad.data_ptr()]
+
+
+@pytest.mark.parametrize("op", [torch.var_mean, torch.std_mean])
+def test_a_spread_and_its_mean_come_from_one_node(op):
+    x = torch.tensor([1.0, 3.0], requires_grad=True)
+    spread, mean = op(x)
+    mean.grad_fn.register_prehook(lambda grads: (grads[0] * 0, grads[1] * 4))
+    (spread + mean).backward()
+    assert spread.grad_fn is mean.grad_fn and x.grad.tolist() == [2, 2]
+
+
+def test_an_unpacked_tensor_without_history_is_the_hooks_own_object():
+    class Keeping(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, mask):
+            ctx.save_for_backward(mask)
+            return x * mask
+
+    mask = torch.ones(1)
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: t, lambda t: t):
+        y = Keeping.apply(torch.ones(1, requires_grad=True), mask)
+    assert y.grad_fn.saved_tensors[0] is mask

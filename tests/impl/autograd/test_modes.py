@@ -64,3 +64,12 @@ def test_set_anomaly_enabled_sets_both_flags():
     with torch.autograd.set_detect_anomaly(False):
         torch.set_anomaly_enabled(True, False)
         assert (torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()) == (True, False)
+
+
+def test_a_tensor_from_inference_mode_has_views_without_history():
+    @torch.inference_mode
+    def make():
+        return torch.ones(1, requires_grad=True).resize_(2, 2)
+
+    made = torch.inference_mode(mode=make)()
+    assert made.requires_grad and not any(view.requires_grad for view in (made[0], made.t(), *made.unbind()))

@@ -42,3 +42,23 @@ def test_a_function_that_changes_between_runs_is_caught():
     y = checkpoint(lambda t: t[: next(lengths)].exp(), torch.ones(3, requires_grad=True), use_reentrant=False)
     with pytest.raises(CheckpointError):
         y.sum().backward()
+
+
+def test_a_backward_inside_the_function_works_without_early_stopping():
+    def inner(x):
+        (slope,) = torch.autograd.grad(x.sin(), x, create_graph=True)
+        return slope.exp()
+
+    x = torch.tensor(0.5, requires_grad=True)
+    found, expected = (
+        torch.autograd.grad(y, x) for y in (checkpoint(inner, x, use_reentrant=False, early_stop=False), inner(x))
+    )
+    assert found == expected
+
+
+def test_debugging_lists_the_ops_of_both_runs():
+    runs = iter([lambda x: x.sin().exp(), lambda x: x.repeat(2).cos().exp()])
+    with torch.utils.checkpoint.set_checkpoint_debug_enabled(True):
+        y = checkpoint(lambda x: next(runs)(x), torch.ones(1, requires_grad=True), use_reentrant=False)
+    with pytest.raises(RuntimeError, match=r"(?s)first run:\s+sin\(torch.float32\[1\]\).*second run:\s+repeat.*cos"):
+        y.backward()

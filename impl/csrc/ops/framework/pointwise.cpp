@@ -194,10 +194,18 @@ Tensor Pointwise::apply(Tensors operands, const Into& into) const {
     for (int i = 0; i < slopes_; ++i)
       uses |= slopes_ == 1 || operands[i]->wants_grad || grad_fn(operands[i]) ? uses_[i] : 0;
   const Tensor original = into.inplace && uses & kX0 ? clone(out) : operands[0];
+  // Where writes are observed, what is saved must outlast this one, which comes before the saving.
+  SmallVector<Tensor, kMaxArity> copies;
+  for (int i = 1; i < arity_ && write_observer && into.inplace; ++i)
+    copies.push_back(uses >> i & 1 && operands[i]->storage.is(out->storage) ? clone(operands[i]) : operands[i]);
   Recording recording(node_name_, operands, into.inplace ? Recording::kInPlace : Recording::kFresh);
   // As in PyTorch, another operand that is the destination too counts as overwritten.
   for (int i = 0; i < arity_; ++i)
-    if (uses >> i & 1) recording.save(i == 0 ? original : operands[i].is(out) ? detach(out) : operands[i]);
+    if (uses >> i & 1)
+      recording.save(i == 0                ? original
+                     : !copies.empty()     ? copies[i - 1]
+                     : operands[i].is(out) ? detach(out)
+                                           : operands[i]);
   if (uses & kResult) recording.save(out);
   run(operands, common, kernel, out);
   return recording.finish(std::move(out), [this, uses](Backward& b) {

@@ -1,6 +1,7 @@
 // An optimizer's step over a whole group of parameters, for torchtwin.optim._rule.
 #include <algorithm>
 
+#include "autograd/views.h"
 #include "base/parallel.h"
 #include "kernels/optimizers.h"
 #include "ops/framework/plain_functions.h"
@@ -112,7 +113,7 @@ class GroupStep {
       if (!scalars[i] || scalars[i].numel() != 1) return false;
     }
     locate(job);
-    if (job.overlaps_itself()) return false;
+    if (job.overlaps_itself() || write_observer) return false;
     job.numbers = advance(state, scalars);
     jobs_.push_back(std::move(job));
     return true;
