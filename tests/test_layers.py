@@ -29,8 +29,8 @@ MAY_IMPORT = {
 FAMILIES = "tensor pointwise shape index reduce linalg random signal sparse nn"
 ORDERS = {
     "torchtwin": """
-        __config__ _names torch_version version types return_types utils.hooks utils._downloads _core utils._pytree
-        profiler _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
+        __config__ __future__ _names torch_version version types return_types utils.hooks utils._downloads _core
+        utils._pytree profiler _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
         fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub utils ops library
         _stand_ins amp cpu cuda mps mtia xpu accelerator distributed fx onnx
         nn functional func optim distributions backends serialization jit compiler _dynamo _inductor

@@ -29,7 +29,11 @@ def namespace(
         home = homes.get(member) or next((homes[k] for k in homes if k[-1] == "*" and member.startswith(k[:-1])), None)
         if home is not None:
             return found.setdefault(member, getattr(importlib.import_module(f"torchtwin.{home}"), member))
-        if "__path__" in found and member.isidentifier() and (not member.startswith("__") or member == "__config__"):
+        if (
+            "__path__" in found
+            and member.isidentifier()
+            and (not member.startswith("__") or member in ("__config__", "__future__"))
+        ):
             try:
                 return importlib.import_module(f"{name}.{member}")
             except ModuleNotFoundError as error:

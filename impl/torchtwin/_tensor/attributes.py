@@ -88,10 +88,6 @@ class Attributes:
         self.untyped_storage().share_memory_()
         return self
 
-    def module_load(self: Any, other: Tensor, assign: bool = False) -> Any:
-        """What a state dict's `other` makes of this parameter: it is copied in, or with `assign` takes its place."""
-        return (other if assign else self.copy_(other)).detach()
-
     def is_set_to(self: Any, tensor: Tensor) -> bool:
         """Whether both show the same storage in the same way."""
         mine, theirs = ((t.storage_offset(), t.shape, t.stride()) for t in (self, tensor))

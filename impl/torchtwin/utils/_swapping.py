@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import gc
 import weakref
 from typing import Any
@@ -27,13 +28,18 @@ def swap_tensors(t1: Tensor, t2: Tensor) -> None:
     if len(holders) > len(accumulators):
         raise RuntimeError("swap_tensors: a tensor has a view, is a gradient, or is saved for a backward pass")
     classes = type(t1), type(t2)
-    if any(vars(ancestor).get("__slots__") for kind in classes for ancestor in kind.__mro__):
-        raise RuntimeError("swap_tensors: a subclass with __slots__ cannot be swapped")
+    slots, other_slots = (set(copyreg._slotnames(kind)) for kind in classes)  # type: ignore[attr-defined]
+    if slots != other_slots:
+        raise RuntimeError("swap_tensors: the two classes must have the same __slots__")
     t1.__class__, t2.__class__ = classes[::-1]
-    attributes = dict(vars(t1)), dict(vars(t2))
-    for tensor, others in zip((t2, t1), attributes):
+    attributes = [(dict(vars(t)), {name: getattr(t, name) for name in slots if hasattr(t, name)}) for t in (t1, t2)]
+    for tensor, (_, own_slots), (others, others_slots) in zip((t1, t2), attributes, attributes[::-1]):
         vars(tensor).clear()
         vars(tensor).update(others)
+        for name in own_slots:
+            delattr(tensor, name)
+        for name, value in others_slots.items():
+            setattr(tensor, name, value)
     _C._swap_tensors(t1, t2)
     for accumulator in accumulators:
         accumulator.register_prehook(_refuse_backward)

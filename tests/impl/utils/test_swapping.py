@@ -30,3 +30,13 @@ def test_a_tensor_that_something_else_follows_is_refused(hold):
     with pytest.raises(RuntimeError):
         swap_tensors(tensor, torch.zeros(1))
     assert tensor.tolist() == [1, 1] and holder is not None
+
+
+def test_slots_change_places_too():
+    class Tagged(torch.Tensor):
+        __slots__ = ("tag",)
+
+    tagged, blank = Tagged([1.0]), Tagged([2.0])
+    tagged.tag = "one"
+    swap_tensors(tagged, blank)
+    assert (blank.tag, blank.item(), hasattr(tagged, "tag")) == ("one", 1, False)

@@ -10,6 +10,7 @@ from torchtwin._core.dtypes import dtype
 from torchtwin._core.layouts import memory_format
 from torchtwin._ops.registry import op
 
+_DTypeLike = dtype | type | None
 _Target = tuple[Any, Any, bool, "memory_format | None"]
 
 
@@ -35,6 +36,8 @@ def _named_target(
     # On the CPU a copy is done when the call returns, which is all that `non_blocking` permits or requires.
     if not isinstance(non_blocking, bool):
         raise TypeError(f"to: 'non_blocking' must be a bool, got {type(non_blocking).__name__}")
+    if not isinstance(dtype, _DTypeLike):
+        raise TypeError(f"to: 'dtype' must be a dtype, got {type(dtype).__name__}")
     return device, dtype, copy, memory_format
 
 
@@ -55,6 +58,12 @@ def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """The tensor in the dtype, and on the device, of `other`."""
     return input.to(other.dtype if input.is_meta == other.is_meta else other)
+
+
+@op(function=False, method=True)
+def module_load(input: Tensor, other: Tensor, assign: bool = False) -> Tensor:
+    """What a state dict's `other` makes of this parameter: it is copied in, or with `assign` takes its place."""
+    return (other if assign else input.copy_(other)).detach()
 
 
 @op(function=False, method=True)

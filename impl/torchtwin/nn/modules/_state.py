@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torchtwin as torch
-from torchtwin import Tensor
+from torchtwin import Tensor, __future__
 from torchtwin.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
@@ -72,7 +72,9 @@ def load_tensor(module: Module, name: str, key: str, value: Any, assign: bool) -
         warnings.warn(f"{key} is on the meta device, where a copy does nothing: pass assign=True", stacklevel=2)
     try:
         with torch.no_grad():
-            if not assign:
+            if __future__.get_swap_module_params_on_conversion():
+                _swap_in(own, value, assign)
+            elif not assign:
                 own.copy_(value)
             elif not isinstance(own, Parameter):
                 setattr(module, name, value)
@@ -83,6 +85,17 @@ def load_tensor(module: Module, name: str, key: str, value: Any, assign: bool) -
     except Exception as error:
         return f"{key} could not be loaded: {error}"
     return None
+
+
+def _swap_in(own: Tensor, value: Tensor, assign: bool) -> None:
+    """Either tensor's class may decide, through `module_load`, what the member becomes."""
+    loaded = own.module_load(value, assign=assign)
+    if loaded is own or loaded is value:
+        raise RuntimeError("module_load must not return one of its arguments; return that one's detach()")
+    if isinstance(own, Parameter):
+        is_parameter = isinstance(loaded, Parameter)
+        loaded = loaded.requires_grad_(own.requires_grad) if is_parameter else Parameter(loaded, own.requires_grad)
+    torch.utils.swap_tensors(own, loaded)
 
 
 def load_tree(root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:

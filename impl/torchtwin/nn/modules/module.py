@@ -15,6 +15,7 @@ from torchtwin._ops.tensor.casting import parse_to
 from torchtwin._tensor.gradients import clear_gradients
 from torchtwin.nn._types import Device, StateDict
 from torchtwin.nn.modules import _hooks
+from torchtwin.nn.modules._conversion import converted
 from torchtwin.nn.modules._hooks import (
     _global_backward_hooks,
     _global_backward_pre_hooks,
@@ -416,7 +417,7 @@ class Module:
             child._apply(fn)
         for name, parameter in self._parameters.items():
             if parameter is not None:
-                self._parameters[name] = _converted(parameter, fn)
+                self._parameters[name] = converted(parameter, fn)
         self._buffers.update({name: fn(buffer) for name, buffer in self._buffers.items() if buffer is not None})
         return self
 
@@ -593,20 +594,3 @@ class Module:
             return f"{self._get_name()}({settings})"
         body = "\n".join(["", *([settings] if settings else []), *children])
         return f"{self._get_name()}({_addindent(body, 2)}\n)"
-
-
-def _converted(parameter: Parameter, convert: Callable[[Tensor], Tensor]) -> Parameter:
-    """The parameter after `convert`. On the same device, it and its gradient stay the same objects."""
-    grad = parameter.grad
-    with torch.no_grad():
-        data = convert(parameter)
-        grad_data = None if grad is None else convert(grad)
-    if data.device == parameter.device and data.layout == parameter.layout:
-        parameter.data = data
-        if grad is not None and grad_data is not None:
-            grad.data = grad_data
-        return parameter
-    moved = Parameter(data, parameter.requires_grad)
-    if grad is not None and grad_data is not None:
-        moved.grad = grad_data.requires_grad_(grad.requires_grad)
-    return moved

@@ -58,15 +58,21 @@ class SpectralNormStateDictHook:
 
 
 class SpectralNormLoadStateDictPreHook:
-    """Explains why a checkpoint from before PyTorch 1.0, which has no right vector, does not load."""
+    """Upgrades a checkpoint from before PyTorch 1.0, which has the normalised weight in place of the right vector."""
 
     def __init__(self, fn: SpectralNorm) -> None:
         self.fn = fn
 
     def __call__(self, state_dict: StateDict, prefix: str, *report: Any) -> None:
-        stem, errors = prefix + self.fn.name, report[-1]
-        if f"{stem}_u" in state_dict and f"{stem}_v" not in state_dict:
-            errors.append(f"{stem} has the oldest layout of spectral_norm: load and save it once in PyTorch")
+        stem = prefix + self.fn.name
+        if f"{stem}_v" in state_dict or any(stem + suffix not in state_dict for suffix in ("", "_orig", "_u")):
+            return
+        original, left = state_dict[f"{stem}_orig"].detach(), state_dict[f"{stem}_u"]
+        matrix = power.as_matrix(original, self.fn.dim)
+        value = original.norm() / state_dict.pop(stem).detach().norm()
+        # The last iteration left the matrix times the right vector equal to the singular value times the left one.
+        right = matrix.pinverse() @ left
+        state_dict[f"{stem}_v"] = right * (value / (left.conj() @ (matrix @ right)))
 
 
 def spectral_norm(

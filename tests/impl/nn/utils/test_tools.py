@@ -74,3 +74,11 @@ def test_importance_scores_may_be_given_by_position():
     prune.L1Unstructured.apply(first, "weight", 1, scores)
     prune.LnStructured.apply(second, "weight", 1, 2, 0, scores)
     assert first.weight_mask.tolist() == second.weight_mask.tolist() == [[1], [0], [1]]
+
+
+def test_the_oldest_spectral_norm_checkpoints_give_the_same_weight():
+    old, new = (nn.utils.spectral_norm(nn.Linear(3, 4)) for _ in range(2))
+    old(torch.ones(3))
+    state = {name: value for name, value in old.state_dict().items() if name != "weight_v"}
+    new.load_state_dict(state | {"weight": old.weight.detach()})
+    torch.testing.assert_close(new.eval()(torch.ones(3)), old.eval()(torch.ones(3)))
