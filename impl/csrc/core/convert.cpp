@@ -42,6 +42,14 @@ bool is_int(PyObject* object) {
   return PyIndex_Check(object) && !is_numpy(object, "numpy.ndarray");
 }
 
+// In a sequence, a 0-dim array of integers will do too.
+bool is_listed_int(PyObject* object) {
+  if (is_int(object)) return true;
+  if (!is_numpy(object, "numpy.ndarray")) return false;
+  PyObject* const index = PyNumber_Index(object);
+  return index ? (Py_DECREF(index), true) : (PyErr_Clear(), false);
+}
+
 bool is_real(PyObject* object) {
   return (is_number(object) && !PyComplex_Check(object) && !is_numpy(object, "numpy.complexfloating")) ||
          stands_for_number(object);
@@ -103,7 +111,7 @@ bool accepts(ArgType type, PyObject* object) {
     case Kind::MemoryFormat:
       return position_in(format_objects, object) >= 0;
     case Kind::Ints:
-      return is_sequence(object) ? all_items(object, is_int) : is_int(object);
+      return is_sequence(object) ? all_items(object, is_listed_int) : is_int(object);
     case Kind::Floats:
       return is_sequence(object) ? all_items(object, is_real) : is_real(object);
     case Kind::Tensors:

@@ -80,6 +80,8 @@ class RuleOptimizer(Optimizer):
     def _step_group(self, group: Options, differentiable: bool) -> None:
         options, params = numeric(group, differentiable), group["params"]
         kernel = None if differentiable or group.get("differentiable") else self._kernel
+        if group.get("fused") and any(param.is_meta and param.grad is not None for param in params):
+            raise RuntimeError(f"{type(self).__name__}: a fused step needs params on the CPU, not on the meta device")
         if kernel is None or group.get("capturable") or _C._has_sparse_or_complex_grad(params):
             params = [param for param in params if param.grad is not None]
             self._check_step(params, group)

@@ -127,3 +127,35 @@ def test_attention_saves_nothing_of_the_length_squared():
 def test_bad_input_is_refused_by_name(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_thresholds_gradient_passes_where_its_value_did():
+    x = torch.tensor([0.1, 0.0], dtype=torch.bfloat16, requires_grad=True)  # 0.1 rounds upwards
+    y = torch.threshold(x, 0.1, 5)
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist()) == ([x[0].item(), 5], [1, 0])
+
+
+def test_fills_may_write_an_expanded_tensor():
+    row = torch.tensor([-1.0, 1.0, 2.0])
+    torch.threshold_(row.expand(2, 3), 0, 7)
+    with pytest.warns(UserWarning, match="expanded"):
+        row.expand(2, 3).masked_fill_(torch.tensor([[False, True, False], [False] * 3]), 8)
+    assert row.tolist() == [7, 8, 2]
+
+
+def test_batch_norm_keeps_channels_last_whatever_the_stride_of_a_lone_column():
+    assert torch.nn.BatchNorm2d(2)(torch.zeros(2, 3, 2, 1).transpose(1, 2)).stride() == (6, 1, 2, 2)
+
+
+def test_updating_statistics_gives_the_biased_variance_and_keeps_the_unbiased():
+    mean, variance = torch.zeros(1), torch.zeros(1)
+    found = torch.batch_norm_update_stats(torch.tensor([[1.0], [3.0]]), mean, variance, 0.5)
+    assert [tensor.item() for tensor in (*found, mean, variance)] == [2, 1, 1, 1]
+
+
+def test_an_affine_grid_saves_nothing_so_backward_can_repeat():
+    theta = torch.zeros(1, 2, 3, requires_grad=True)
+    total = torch.nn.functional.affine_grid(theta, (1, 1, 2, 2), align_corners=True).sum()
+    total.backward(), total.backward()
+    assert theta.grad.tolist() == [[[0, 0, 8]] * 2]

@@ -161,3 +161,25 @@ def test_derivatives_hold_with_zeros_among_the_elements(name, dtype):
     x[0, 1] = x[1, 0] = x[1, 3] = 0
     assert gradcheck(SMOOTH[name], x.requires_grad_())
     assert gradgradcheck(SMOOTH[name], x)
+
+
+def test_complex_products_lose_an_infinity_as_mul_does():
+    factors = torch.tensor([complex("inf+infj"), 2, 2])
+    assert all(torch.view_as_real(found).isnan().all() for found in (factors.prod(), factors.cumprod(0)[-1]))
+
+
+def test_a_complex_term_of_no_size_leaves_no_phase():
+    terms = torch.tensor([complex("-inf+infj"), complex("-inf+1j"), 1 + 2j])
+    assert terms.logcumsumexp(0).tolist() == [complex("-inf"), complex("-inf"), 1 + 2j]
+
+
+def test_a_dim_can_be_named_among_at_most_64():
+    assert torch.ones([1] * 64).sum(0).dim() == 63 and torch.ones([1] * 65).sum() == 1
+    for op in (torch.sum, torch.amax):
+        with pytest.raises(RuntimeError, match="at most 64"):
+            op(torch.ones([1] * 65), 0)
+
+
+def test_a_masked_product_takes_an_empty_list_for_no_dims_and_an_empty_tuple_for_all():
+    x = torch.tensor([2.0, 3.0])
+    assert (torch.masked.prod(x, []).tolist(), torch.masked.prod(x, ()).tolist()) == ([2, 3], 6)

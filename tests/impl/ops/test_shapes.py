@@ -105,3 +105,12 @@ def test_matrices_are_built_from_blocks_and_diagonals():
 def test_cat_copies_a_long_piece_to_any_offset(lead):
     head, body = torch.full((lead,), -1.0), torch.arange(300_001.0)
     assert torch.cat([head, body]).tolist() == head.tolist() + body.tolist()
+
+
+def test_dim_order_can_refuse_to_guess():
+    image = torch.empty(2, 1, 2, 2, memory_format=torch.channels_last)
+    assert image.dim_order() == (0, 2, 3, 1) and image.dim_order(ambiguity_check=[torch.channels_last])
+    for check in (True, [torch.contiguous_format, torch.channels_last]):
+        with pytest.raises(RuntimeError, match="several orders"):
+            image.dim_order(ambiguity_check=check)
+    assert torch.empty_strided((2, 3, 4), (0, 1, 3)).dim_order() == (0, 2, 1)

@@ -26,3 +26,13 @@ def test_every_finite_code_survives_float32_and_a_file(dtype):
     finite = values.isfinite()
     assert values[finite].to(dtype).view(torch.uint8).equal(codes[finite])
     assert (values[finite].min(), values[finite].max()) == (torch.finfo(dtype).min, torch.finfo(dtype).max)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz]
+)
+def test_every_code_is_classified_as_its_value_is(dtype):
+    codes = torch.arange(256, dtype=torch.uint8).view(dtype)
+    for op in (torch.isnan, torch.isinf, torch.isfinite):
+        assert op(codes).equal(op(codes.float()))
+    assert codes.isnan().any() and codes.abs().float().nan_to_num().equal(codes.float().abs().nan_to_num())

@@ -46,6 +46,7 @@ void Lanes::share(int64_t cuts, const void* body, void (*run)(const void*, Piece
 
 Reduction::Reduction(std::string_view op, const Tensor& input, const Dims& dims, bool keepdim)
     : flags(input.dim(), dims.empty()) {
+  require(dims.empty() || input.dim() <= 64, op, ": dim needs a tensor of at most 64 dimensions, got ", input.dim());
   for (int64_t d : wrap_dims(op, dims, input.dim()))
     if (input.dim()) flags[d] = true;
   for (int64_t d = 0; d < input.dim(); ++d) {

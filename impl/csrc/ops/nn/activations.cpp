@@ -170,12 +170,28 @@ Tensor softshrink(const Tensor& input, double lambd, const Into& into) {
   return softly_shrunk({input, lambd}, into);
 }
 
+// It compares as the op does: with a threshold that is not rounded to a 16-bit float.
+const Pointwise threshold_backward =
+    pointwise<kFloats>("threshold_backward(grad, input, threshold: Scalar)", Promotion::Common,
+                       []<class T>(T grad, T x, T limit) { return x <= limit ? T(0) : grad; })
+        .slope(kX1 | kX2, itself<threshold_backward>)
+        .slope(kNothing, flat);
 const Pointwise threshold = pointwise<kReals>("threshold(input, threshold: Scalar, value: Scalar)", Promotion::Common,
                                               [](auto x, auto limit, auto value) { return x <= limit ? value : x; })
-                                .slope(kTwo, [](const Point& p) { return where(le(p.x[0], p.x[1]), 0, p.grad); })
+                                .slope(kTwo, through<threshold_backward>)
                                 .check([](Tensors x, DType dtype) {
                                   for (int i : {1, 2}) item(x[i]).require_fits("threshold", compute_dtype(dtype));
                                 });
+
+// A second application changes nothing, so an expanded tensor may be written: once for each element that it repeats.
+Tensor apply_threshold(const Tensor& input, const Scalar& limit, const Scalar& value, const Into& into) {
+  require_out_dtype("threshold", into, input.dtype());
+  Tensor distinct = input;
+  for (int64_t d = 0; into.inplace && d < input.dim(); ++d)
+    if (input.strides()[d] == 0 && input.sizes()[d] > 1) distinct = narrow(distinct, d, 0, 1);
+  if (distinct.is(input)) return threshold({input, limit, value}, into);
+  return threshold({distinct, limit, value}, {distinct, true}), input;
+}
 
 template <const Pointwise& op>
 Tensor maybe_in_place(const Tensor& input, const Object& inplace) {
@@ -217,7 +233,7 @@ const Family family([] {
   // Their forms with an `inplace` flag are in Python.
   def("celu(input, alpha=1)", celu, kPlain | kWrites);
   def("selu(input)", selu, kPlain | kWrites);
-  def(threshold, kFunction | kInplaceFunction | kOut);
+  def("threshold(input, threshold, value)", apply_threshold, kPlain | kWrites | kOut);
   def("_hardtanh(input, min_val=-1, max_val=1)", hardtanh, kPlain | kWrites);
   def(
       "_elu(input, alpha=1, scale=1, input_scale=1)",

@@ -21,7 +21,10 @@ struct Plan {
 };
 
 Plan plan_for(const Tensor& input, bool training, double eps) {
-  const MemoryFormat format = suggested_format(input.sizes(), input.strides());
+  MemoryFormat format = suggested_format(input.sizes(), input.strides());
+  // The stride of a dimension of 1 can hide from that guess that the channels come last.
+  for (const MemoryFormat last : {MemoryFormat::ChannelsLast, MemoryFormat::ChannelsLast3d})
+    if (!input.is_contiguous() && has_format(input.sizes(), input.strides(), last)) format = last;
   const int64_t batch = input.size(0), plane = count_elements(Dims(input.sizes().begin() + 2, input.sizes().end()));
   const bool channels_last = format != MemoryFormat::Contiguous;
   return {{channels_last ? batch * plane : batch, input.size(1), channels_last ? 1 : plane}, format, training, eps};
@@ -101,7 +104,7 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
       require(values.numel() == channels, "batch_norm: the input has ", channels,
               " channels, but a parameter or statistic has shape ", values.sizes());
   }
-  parameter_dtype("batch_norm", input, {weight, bias, running_mean, running_var});
+  if (input.numel()) parameter_dtype("batch_norm", input, {weight, bias, running_mean, running_var});
   require(!needs_grad({running_mean, running_var}),
           "batch_norm: has no derivative with respect to the running statistics, which require grad");
 

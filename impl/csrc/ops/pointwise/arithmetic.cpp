@@ -1,22 +1,10 @@
 // Addition, subtraction, multiplication and true division.
-#include "ops/framework/basic.h"
-#include "ops/framework/pointwise.h"
+#include "ops/pointwise/building_blocks.h"
 
 namespace tt {
 namespace {
 
 constexpr DTypeSet kWithComplex32 = kAll | kComplex32;
-
-// std::complex's own product and quotient are slow library calls that also turn some NaNs into infinities.
-template <class T>
-auto times(T a, T b) {
-  if constexpr (is_complex_v<T>)
-    return T(a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real());
-  else if constexpr (std::is_same_v<T, bool>)
-    return a && b;
-  else
-    return a * b;
-}
 
 template <class T>
 T over(T a, T b) {

@@ -42,6 +42,17 @@ Tensor itself(const Point& p) {
 Tensor apply(std::string_view op, const Tensor& x);
 Tensor apply(std::string_view op, const Tensor& a, const Tensor& b);
 
+// std::complex's own product and quotient are slow library calls that also turn some NaNs into infinities.
+template <class T>
+auto times(T a, T b) {
+  if constexpr (is_complex_v<T>)
+    return T(a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real());
+  else if constexpr (std::is_same_v<T, bool>)
+    return a && b;
+  else
+    return a * b;
+}
+
 template <class T>
 constexpr bool is_nan(T x) {
   return x != x;

@@ -80,7 +80,7 @@ const Family family([] {
   def("_rlshift(input, other)", reflected<left_shift>, kOperator).as_operator("__rlshift__");
   def("_rrshift(input, other)", reflected<right_shift>, kOperator).as_operator("__rrshift__");
 
-  constexpr DTypeSet kTestable = kAll | kComplex32 | kWideUnsigned, kOrdered = kBool | kReals;
+  constexpr DTypeSet kTestable = kAll | kComplex32 | kWideUnsigned | kFloat8, kOrdered = kBool | kReals;
   def(pointwise<kTestable>("isnan(input)", kCommonType, [](auto x) { return is_nan(x); }), kCommon);
   def(pointwise<kTestable>("isinf(input)", kCommonType, [](auto x) { return is_infinite(x); }), kCommon);
   def(pointwise<kTestable>("isfinite(input)", kCommonType, [](auto x) -> bool { return !is_nan(x) & !is_infinite(x); }),

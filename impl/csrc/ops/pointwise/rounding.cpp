@@ -52,7 +52,7 @@ Tensor sgn_slope(const Point& p) {
   return where(eq(radius, 0), 0, (p.grad - p.result * p.result * conj(p.grad)) / (2 * radius));
 }
 
-const Pointwise absolute = pointwise<kNumbers | kComplex32>("abs(input)", Promotion::Common, [](auto x) {
+const Pointwise absolute = pointwise<kNumbers | kComplex32 | kFloat8>("abs(input)", Promotion::Common, [](auto x) {
                              return magnitude(x);
                            }).slope(kX0, [](const Point& p) { return p.grad * apply("sgn", p.x[0]); });
 

@@ -22,7 +22,7 @@ Tensor prod(const Tensor& input, std::optional<int64_t> dim, bool keepdim, Maybe
       T* out = result.data<T>();
       const T* data = block.data<T>();
       const Unlocked unlocked(block.numel(), {result, block});
-      fold(part.lanes, out, data, T(1), [](T x, int64_t) { return x; }, [](T a, T b) { return a * b; });
+      fold(part.lanes, out, data, T(1), [](T x, int64_t) { return x; }, [](T a, T b) -> T { return times(a, b); });
     });
     return result;
   };

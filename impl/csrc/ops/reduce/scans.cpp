@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/framework/lanes.h"
+#include "ops/pointwise/building_blocks.h"
 
 namespace tt {
 namespace {
@@ -13,14 +14,18 @@ void scan(const Lanes& lanes, T* out, const T* data, Step step) {
   lanes.for_each_piece(1, [&](const Piece piece) {
     const T* __restrict from = data + piece.start;
     T* __restrict to = out + piece.start;
+    const auto first = [&](T x) {
+      if constexpr (requires { Step::kStart; } && is_complex_v<T>) return T(step(A(Step::kStart), A(x)));
+      return x;
+    };
     if (piece.stride == 1) {
-      A running = A(to[0] = from[0]);
+      A running = A(to[0] = first(from[0]));
       for (int64_t i = 1; i < piece.rows; ++i) to[i] = T(running = step(running, A(from[i])));
       return;
     }
     const Scratch<A> scratch(piece.columns);
     A* __restrict running = scratch.data();
-    for (int64_t j = 0; j < piece.columns; ++j) running[j] = A(to[j] = from[j]);
+    for (int64_t j = 0; j < piece.columns; ++j) running[j] = A(to[j] = first(from[j]));
     for (int64_t i = 1; i < piece.rows; ++i) {
       from += piece.stride, to += piece.stride;
       for (int64_t j = 0; j < piece.columns; ++j) to[j] = T(running[j] = step(running[j], A(from[j])));
@@ -65,17 +70,20 @@ Tensor cumsum(const Tensor& input, int64_t dim, MaybeDType dtype) {
 // The derivatives of this and the next are in Python.
 Tensor cumprod(const Tensor& input, int64_t dim, MaybeDType dtype) {
   return scanned<kArithmetic>("cumprod", input, wrap_dim("cumprod", dim, input.dim()),
-                              total_dtype("cumprod", input, dtype), std::multiplies());
+                              total_dtype("cumprod", input, dtype), [](auto a, auto b) { return times(a, b); });
 }
 
 struct LogAddExp {
+  // A complex scan starts from here, so that a term of no size leaves no phase behind.
+  static constexpr double kStart = -INFINITY;
+
   double operator()(double a, double b) const {
     if (a == b && std::isinf(a)) return a;
     return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
   }
   Complex128 operator()(Complex128 a, Complex128 b) const {
     if (a != a || b != b) return {NAN, NAN};
-    const Complex128 low = a.real() < b.real() ? a : b, high = a.real() < b.real() ? b : a;
+    const Complex128 low = b.real() < a.real() ? b : a, high = b.real() < a.real() ? a : b;
     if (low.real() == high.real() && std::isinf(low.real()))
       return low.real() < 0 ? low : std::log(std::exp(low) + std::exp(high));
     return high + std::log(1.0 + std::exp(low - high));

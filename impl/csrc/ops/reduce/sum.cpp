@@ -154,6 +154,7 @@ Tensor total_of(const Tensor& input, const Dims& flags, bool keepdim, DType dtyp
 Tensor reduce(const char* op, const Tensor& input, const Dims& dims, bool keepdim, DType dtype, bool averages) {
   require_dtype(op, dtype, kAll);
   Dims flags(input.dim(), dims.empty());
+  require(dims.empty() || input.dim() <= 64, op, ": dim needs a tensor of at most 64 dimensions, got ", input.dim());
   for (int64_t d : wrap_dims(op, dims, input.dim()))
     if (input.dim()) flags[d] = true;
   int64_t count = 1;

@@ -8,7 +8,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.registry import op
+from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import Ints
 
 _SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
@@ -56,6 +56,8 @@ def interpolate(
     if size is None:
         factors = [float(factor) for factor in _per_dimension("scale_factor", scale_factor, rank)]
         sizes = [math.floor(length * factor) for length, factor in zip(input.shape[2:], factors)]
+        if any(abs(length) >= 2**63 for length in sizes):
+            raise RuntimeError(f"interpolate: scale_factor {scale_factor} gives a size that does not fit in 64 bits")
     elif recompute_scale_factor:
         raise ValueError("interpolate: recompute_scale_factor needs a scale_factor, not a size")
     else:
@@ -120,12 +122,22 @@ def affine_grid_generator(theta: Tensor, size: Ints, align_corners: bool) -> Ten
     """`nn.functional.affine_grid` without its checks."""
     if len(size) not in (4, 5):
         raise RuntimeError(f"affine_grid_generator: size needs 4 or 5 entries, but is {size}")
+    return _grid_points(theta, size, align_corners).bmm(theta.transpose(1, 2)).unflatten(1, size[2:])
+
+
+@derivative("affine_grid_generator")
+def _(grad: Tensor, size: Ints, align_corners: bool) -> Tensor:
+    return grad.flatten(1, -2).mT.bmm(_grid_points(grad, size, align_corners))
+
+
+def _grid_points(model: Tensor, size: Ints, align_corners: bool) -> Tensor:
+    """For each sample, the homogeneous coordinates of the output's pixels, as rows."""
     batch, _, *extent = size
-    points = theta.new_ones(*extent, len(extent) + 1)
+    points = model.new_ones(*extent, len(extent) + 1)
     for axis, length in enumerate(reversed(extent)):
-        ticks = torch.linspace(-1, 1, length, dtype=theta.dtype, device=theta.device) * (length > 1)
+        ticks = torch.linspace(-1, 1, length, dtype=model.dtype, device=model.device) * (length > 1)
         points[..., axis] = (ticks if align_corners else ticks * (length - 1) / length).view(-1, *[1] * axis)
-    return points.flatten(0, -2).expand(batch, -1, -1).bmm(theta.transpose(1, 2)).unflatten(1, extent)
+    return points.flatten(0, -2).expand(batch, -1, -1)
 
 
 @op("nn.functional.")

@@ -21,6 +21,16 @@ def _(
 
 
 @op()
+def batch_norm_update_stats(
+    input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, momentum: float
+) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and biased variance. The running statistics move as they do in training."""
+    torch.native_batch_norm(input.detach(), None, None, running_mean, running_var, True, momentum, 0.0)
+    variance, mean = torch.var_mean(input, [0, *range(2, input.dim())], correction=0)
+    return mean, variance
+
+
+@op()
 def native_group_norm(
     input: Tensor, weight: Tensor | None, bias: Tensor | None, N: int, C: int, HxW: int, group: int, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -238,6 +238,8 @@ def _declare_fractional(rank: int) -> None:
             raise ValueError(f"{name}: needs an output_size or an output_ratio")
         _require_planes(name, input, rank)
         if output_size is None:
+            if len(output_ratio or ()) > rank:
+                raise ValueError(f"{name}: output_ratio needs one value or {rank}, got {output_ratio}")
             ratios = _repeated(name, "output_ratio", output_ratio or (), rank)
             output_size = [int(size * ratio) for size, ratio in zip(input.shape[-rank:], ratios)]
         planes = (input.shape[0] if input.dim() == rank + 2 else 1, input.shape[-rank - 1])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Sequence
 
 import torchtwin as torch
 from torchtwin import Tensor
@@ -58,7 +60,7 @@ def sum(
 @op("masked.")
 def prod(
     input: Tensor,
-    dim: Ints | None = None,
+    dim: int | Sequence[int] | None = None,
     *,
     keepdim: bool = False,
     dtype: DType | None = None,
@@ -67,9 +69,14 @@ def prod(
     """The product of the kept elements."""
     result = _filled(input, mask, 1)
     dtype = dtype or (input.dtype if input.is_floating_point() or input.is_complex() else torch.int64)
-    # As in PyTorch, a dimension that is named again from the end is reduced again.
+    # As in PyTorch, an empty list reduces nothing, and a dimension that is named again from the end is reduced again.
+    if dim == []:
+        return result.to(dtype, copy=True)
+    dim = (
+        tuple(map(operator.index, dim)) if isinstance(dim, Sequence) else () if dim is None else (operator.index(dim),)
+    )
     dims = reduced_dims("masked.prod", dim, input.dim())
-    may_repeat = input.dim() and all(one < 0 or one not in dims[:i] for i, one in enumerate(dim or ()))
+    may_repeat = input.dim() and all(one < 0 or one not in dims[:i] for i, one in enumerate(dim))
     for one in sorted(dims if may_repeat else _dims(input, dim))[::-1]:
         result = result.prod(one, keepdim, dtype=compute_dtype(dtype))
     return result.to(dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchtwin._C import Tensor
-from torchtwin._core.layouts import memory_format
+from torchtwin._core.layouts import channels_last, channels_last_3d, memory_format
 from torchtwin._ops.registry import alias, op
 
 
@@ -48,8 +48,14 @@ def dim_order(input: Tensor, *, ambiguity_check: Any = False) -> tuple[int, ...]
         raise TypeError(f"dim_order: ambiguity_check is a bool or a list of memory formats, not {ambiguity_check!r}")
     if is_ambiguous:
         raise RuntimeError(f"dim_order: several orders fit the shape {tuple(sizes)} with strides {strides}")
-    is_plain = input.is_contiguous() or 0 in strides
-    return tuple(sorted(range(input.ndim), key=lambda d: d if is_plain else (-strides[d], -sizes[d])))
+    last = {4: channels_last, 5: channels_last_3d}.get(input.ndim)
+    if last and input.is_contiguous(memory_format=last) and (not input.is_contiguous() or input._suggested_format() is last):
+        return (0, *range(2, input.ndim), 1)
+    if input.is_contiguous():
+        return tuple(range(input.ndim))
+    # A dimension that is expanded keeps its place.
+    others = iter(sorted((d for d in range(input.ndim) if strides[d]), key=lambda d: (-strides[d], -sizes[d])))
+    return tuple(next(others) if strides[d] else d for d in range(input.ndim))
 
 
 @op(method=True)

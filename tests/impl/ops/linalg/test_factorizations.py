@@ -154,3 +154,11 @@ def test_lapack_is_held_to_the_number_of_threads_and_then_let_go(monkeypatch):
     with threadpoolctl.threadpool_limits(2, "blas"):
         torch.linalg.svd(torch.eye(20))
         assert (seen, counts()) == ([{1}], {2})
+
+
+def test_lobpcgs_gradient_holds_for_a_step_that_is_not_symmetric():
+    def top(matrix):
+        return torch.lobpcg(matrix, X=torch.ones(4, 1, dtype=torch.float64), tol=1e-13)[1].square()
+
+    matrix = torch.diag(torch.tensor([1.0, 2, 3, 9], dtype=torch.float64)) + 0.5
+    assert torch.autograd.gradcheck(top, matrix.requires_grad_(), fast_mode=True)
