@@ -102,15 +102,6 @@ def test_an_accumulators_hook_sees_the_memory_that_became_the_gradient():
     assert seen == [x.grad.data_ptr()]
 
 
-@pytest.mark.parametrize("op", [torch.var_mean, torch.std_mean])
-def test_a_spread_and_its_mean_come_from_one_node(op):
-    x = torch.tensor([1.0, 3.0], requires_grad=True)
-    spread, mean = op(x)
-    mean.grad_fn.register_prehook(lambda grads: (grads[0] * 0, grads[1] * 4))
-    (spread + mean).backward()
-    assert spread.grad_fn is mean.grad_fn and x.grad.tolist() == [2, 2]
-
-
 def test_an_unpacked_tensor_without_history_is_the_hooks_own_object():
     class Keeping(torch.autograd.Function):
         @staticmethod

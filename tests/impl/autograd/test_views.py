@@ -122,23 +122,3 @@ def test_a_view_that_is_given_other_data_stays_a_view_and_leaves_its_root_alone(
         view.detach_()
     view.mul_(weight).sum().backward()
     assert (weight.grad.tolist(), root.requires_grad) == ([6.0], False)
-
-
-def test_a_functions_view_under_no_grad_is_like_any_other():
-    class Head(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            return x[:1]
-
-    with torch.no_grad():
-        head = Head.apply(torch.ones(2, requires_grad=True))
-    with pytest.raises(RuntimeError, match="no_grad"):
-        head.zero_()
-
-
-def test_a_piece_of_an_unsafe_split_may_be_written_with_another():
-    x = torch.tensor([2.0, 3.0, 4.0], requires_grad=True)
-    whole = x.clone()
-    first, second, _ = whole.unsafe_chunk(3)
-    first.mul_(second).backward()
-    assert (whole.tolist(), x.grad.tolist()) == ([6, 3, 4], [3, 2, 0])

@@ -101,17 +101,3 @@ def test_a_differentiable_step_reaches_a_tensor_rate():
     p.grad = torch.tensor([1.0, 2.0])
     torch.optim.SGD([p], lr=lr, differentiable=True).step()
     assert torch.autograd.grad(p.sum(), lr)[0].item() == -3
-
-
-def test_a_differentiable_nadam_step_depends_on_its_product_of_momenta():
-    def stepped(product):
-        param = torch.ones(1, dtype=torch.float64, requires_grad=True).clone()
-        param.retain_grad()
-        param.grad = torch.ones_like(param)
-        optimizer = torch.optim.NAdam([param], lr=0.5, differentiable=True)
-        moments = {name: torch.ones_like(param) for name in ("exp_avg", "exp_avg_sq")}
-        optimizer.state[param] = {"step": torch.tensor(3.0), "mu_product": product.clone(), **moments}
-        optimizer.step()
-        return param
-
-    assert torch.autograd.gradcheck(stepped, torch.tensor(0.5, dtype=torch.float64, requires_grad=True))

@@ -49,7 +49,11 @@ def dim_order(input: Tensor, *, ambiguity_check: Any = False) -> tuple[int, ...]
     if is_ambiguous:
         raise RuntimeError(f"dim_order: several orders fit the shape {tuple(sizes)} with strides {strides}")
     last = {4: channels_last, 5: channels_last_3d}.get(input.ndim)
-    if last and input.is_contiguous(memory_format=last) and (not input.is_contiguous() or input._suggested_format() is last):
+    if (
+        last
+        and input.is_contiguous(memory_format=last)
+        and (not input.is_contiguous() or input._suggested_format() is last)
+    ):
         return (0, *range(2, input.ndim), 1)
     if input.is_contiguous():
         return tuple(range(input.ndim))
