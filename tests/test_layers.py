@@ -50,7 +50,7 @@ ORDERS = {
     """,
     "torchtwin_harness.judging": """
         verdict snapshots tolerances allowances.registry allowances.spellings numerics wording reruns spot allowances
-        comparison judge trials
+        comparison judge unobserved trials
     """,
 }
 NATIVE_ORDERS = {

@@ -28,6 +28,7 @@ class Settings:
     script_cases: str | None = None  # the folder in which `--script` left the script's calls
     corpus: tuple[str, ...] = ()
     expectations: str | None = None
+    update: bool = False  # `--update-expectations`
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -14,14 +14,17 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, get_args
 
 import pytest
 
+from torchtwin_cases.suites.ops.suite import entries
+from torchtwin_cases.symptoms import Symptom
 from torchtwin_reports import Finding
 
 from .findings.expectations import bundled
 from .models.comparison import compare_models
+from .reference.answers import Reference
 from .run.checker import Checker
 from .settings import Settings
 from .workers.targets import TargetSpec
@@ -63,6 +66,8 @@ def conformance_tests(
             pytest.xfail(next(finding.excuse.reason for finding in checked.findings if finding.excuse))
         if checked.result.status == "invalid":
             pytest.skip("it has no valid case")
+        if checked.result.status == "unobserved":
+            pytest.skip(f"the target does not tell: {', '.join(checked.result.unobserved)}")
 
     return test
 
@@ -78,6 +83,7 @@ def compare(
 ) -> None:
     """Raise AssertionError, with scripts, unless `function` behaves as PyTorch's op `name` does.
 
+    `name` may be a variant, such as `div.floor_rounding`, or a method, whose tensor is the function's first argument.
     The function takes PyTorch's tensors, and must be defined at the top level of a module. Without `dtypes`, it gets
     every dtype and the calls that must be refused. `ignore` names symptoms to let pass, such as `strides`. Its `out=`
     form is tried if it has a parameter of that name.
@@ -85,25 +91,49 @@ def compare(
     __tracebackhide__ = True
     if not function.__qualname__.isidentifier():
         raise ValueError(f"compare: another process must import {function.__qualname__}, so define it at the top level")
+    if unknown := set(ignore) - set(get_args(Symptom)):
+        raise ValueError(f"compare: `ignore` takes a list of symptoms, and {min(unknown)!r} is none")
     # pytest may have imported a test module under a name by which nothing else can.
     module = inspect.getmodule(function)
     in_package = module is not None and module.__package__ and not module.__name__.rpartition(".")[2].startswith("test")
     place = function.__module__ if in_package else inspect.getfile(inspect.unwrap(function))
-    variants = "|".join(map(re.escape, dtypes)) if dtypes else "[^/]+"
     other_forms = "method|inplace|operator|alias" + (
         "|out" if "out" not in inspect.signature(function).parameters else ""
     )
+    path, ids = _op(name, dtypes)
     settings = Settings(
-        TargetSpec("torch", replace=(name, f"{place}:{function.__qualname__}")),
-        select=rf"^ops/{re.escape(name)}(\.[^/]+)?/({variants})$",
+        TargetSpec("torch", replace=(path, f"{place}:{function.__qualname__}"), ignore=tuple(ignore)),
+        select=f"^({'|'.join(map(re.escape, ids))})$",
         seed=seed,
         depth=depth,
         without_axes=other_forms,
     )
     with closing(Checker(settings)) as checker:
-        findings = [finding for id in checker.source.selected() for finding in checker.check(id).findings]
-    if failures := [finding for finding in _unexpected(findings) if finding.symptom not in ignore]:
+        checked = [checker.check(id) for id in ids]
+    findings = _unexpected(finding for each in checked for finding in each.findings)
+    if failures := [finding for finding in findings if finding.symptom not in ignore]:
         raise AssertionError(_explained([finding for finding in failures if finding.confirmed] or failures))
+    tried = {each.result.id.rpartition("/")[2] for each in checked if each.result.counts.get("pass")}
+    if untried := {id.rpartition("/")[2] for id in ids} - tried - {"errors"}:
+        raise AssertionError(
+            f"no case of {name} in {', '.join(sorted(untried))} called {function.__qualname__} and compared all that "
+            "it gave, so nothing vouches for it"
+        )
+
+
+def _op(name: str, dtypes: Sequence[str] | None) -> tuple[str, list[str]]:
+    """The public name that the op's cases call, and their ids."""
+    with closing(Reference(None, 0, "")) as reference:
+        known = entries(reference.oracle)
+    variants = [entry for entry in known.values() if name in (entry.name, entry.path)]
+    if not variants:
+        raise ValueError(f"compare: no op is called {name!r}; `torchtwin check --list -k ^ops/` prints the names")
+    offered = sorted({dtype for entry in variants for dtype in entry.dtypes})
+    wanted = [*offered, "errors"] if dtypes is None else [str(dtype).removeprefix("torch.") for dtype in dtypes]
+    if not wanted or set(wanted) - {*offered, "errors"}:
+        raise ValueError(f"compare: `dtypes` is {dtypes!r}, and must be a list of some of {', '.join(offered)}")
+    ids = [f"ops/{entry.name}/{each}" for entry in variants for each in wanted if each in (*entry.dtypes, "errors")]
+    return variants[0].path, ids
 
 
 def _unexpected(findings: Iterable[Finding]) -> list[Finding]:

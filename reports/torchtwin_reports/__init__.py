@@ -17,6 +17,7 @@ from .records import (
     Example,
     Excuse,
     Finding,
+    Flakiness,
     Goal,
     Library,
     Namespace,

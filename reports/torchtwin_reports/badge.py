@@ -1,7 +1,7 @@
 """badge.svg: the score, for a README."""
 
 from .records import Run
-from .scores import score
+from .scores import not_observed, score
 from .templating import render
 
 _COLOURS = ((0.99, "#1a7f37"), (0.9, "#5c7c0a"), (0.6, "#9a6700"), (0.0, "#c62828"))
@@ -16,7 +16,10 @@ def render_badge(run: Run) -> str:
         value += ", partial"
     elif run.sampled:
         value += ", sampled"
-    colour = next(colour for least, colour in _COLOURS if share >= least)
+    if hidden := not_observed(run):
+        value += f", {hidden[0] if len(hidden) == 1 else f'{len(hidden)} aspects'} not observed"
+    # The best colour is for a target that hides nothing.
+    colour = next(colour for least, colour in _COLOURS[bool(hidden) :] if share >= least)
     return render("badge.svg", label=label, value=value, colour=colour, left=_width(label), right=_width(value))
 
 

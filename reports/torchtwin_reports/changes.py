@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from .records import FAILURES, Result, Run
-from .scores import findings_by_id
+from .scores import findings_by_id, not_observed
 from .text import title
 
 
@@ -32,8 +32,7 @@ class Changes:
 
 def compare_runs(old: Run, new: Run) -> Changes:
     changes = Changes(notes=_notes(old, new))
-    earlier = {result.id: result for result in old.results if result.status != "invalid"}
-    later = {result.id: result for result in new.results if result.status != "invalid"}
+    earlier, later = judged(old), judged(new)
     old_findings, new_findings = findings_by_id(old), findings_by_id(new)
     same_inputs = (old.seed, old.depth) == (new.seed, new.depth)
     for case_id in sorted(earlier.keys() | later.keys()):
@@ -41,6 +40,8 @@ def compare_runs(old: Run, new: Run) -> Changes:
         symptoms = {finding.symptom for finding in old_findings.get(case_id, ())}
         fresh = [finding for finding in new_findings.get(case_id, ()) if finding.symptom not in symptoms]
         message = fresh[0].message if fresh else after.message if after and after.status != "pass" else ""
+        if before and after and (before.status, after.status) == ("flaky", "pass"):
+            message = "it may have passed by chance"
         change = Change(case_id, _describe(before), _describe(after), message)
         if before is None:
             changes.new.append(change)
@@ -55,12 +56,18 @@ def compare_runs(old: Run, new: Run) -> Changes:
     return changes
 
 
+def judged(run: Run) -> dict[str, Result]:
+    """The results that are a pass or a failure, by id."""
+    return {result.id: result for result in run.results if result.status not in ("invalid", "unobserved")}
+
+
 def _worsening(before: Result, after: Result, same_inputs: bool) -> int:
     order = (*FAILURES, "pass")
     if before.status != after.status:
         return order.index(before.status) - order.index(after.status)
     if same_inputs and _valid(before) == _valid(after):
-        return _failed(after) - _failed(before)
+        # How many cases a flaky fault strikes is chance.
+        return _failed(after) - after.counts.get("flaky", 0) - _failed(before) + before.counts.get("flaky", 0)
     return 0
 
 
@@ -88,4 +95,6 @@ def _notes(old: Run, new: Run) -> list[str]:
     for name, run in (("old", old), ("new", new)):
         if run.partial or run.sampled or run.shard:
             notes.append(f"The {name} run holds only some of the cases.")
+        if hidden := not_observed(run):
+            notes.append(f"The {name} run did not observe: {', '.join(hidden)}.")
     return notes

@@ -7,12 +7,15 @@ from pathlib import Path
 from .badge import render_badge
 from .junit import render_junit
 from .markdown import render_markdown
+from .marks import is_foreign
 from .page import render_benchmark_page, render_page
 from .records import Benchmark, Run
 from .scoreboard import render_scoreboard_markdown, render_scoreboard_page
 from .storage import BENCHMARK_FILE, REPORT_FILE, ReportError, dumps, load_benchmark, load_run, write_files
 
 PAGE = "report.html"
+REPORT_FILES = (REPORT_FILE, PAGE, "report.md", "junit.xml", "badge.svg")
+BENCHMARK_FILES = (BENCHMARK_FILE, "bench.html")
 
 
 def write_reports(run: Run, folder: str | os.PathLike[str]) -> Path:
@@ -51,7 +54,7 @@ def write_benchmark(benchmark: Benchmark, folder: str | os.PathLike[str]) -> Pat
         run = load_run(folder)
     except ReportError:
         run = None
-    if run and run.target.name == benchmark.target.name:
+    if run and run.target.name == benchmark.target.name and not is_foreign(folder / PAGE):
         files[PAGE] = render_page(run, benchmark)
     write_files(folder, files)
     return folder / "bench.html"

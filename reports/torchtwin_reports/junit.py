@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from .records import STATUSES, Finding, Result, Run
-from .scores import by_suite, findings_by_id
-from .text import one_line, printable, script_or_pointer, title
+from .scores import by_suite, caveats, findings_by_id
+from .text import one_line, printable, script_or_pointer, title, wrong_answers
 
 
 def render_junit(run: Run) -> str:
-    """Unexpected failures fail; those that are excused, and ids with no valid case, are skipped."""
+    """Unexpected failures fail; those that are excused, and ids that were not judged, are skipped."""
     found = findings_by_id(run)
     root = ElementTree.Element("testsuites", name=printable(f"torchtwin: {title(run.target)}"))
     for name, results in by_suite(run).items():
         suite = ElementTree.SubElement(root, "testsuite", name=printable(name))
+        if notes := caveats(run):
+            properties = ElementTree.SubElement(suite, "properties")
+            properties.extend(ElementTree.Element("property", name="note", value=printable(note)) for note in notes)
         suite.extend(_test_case(result, found.get(result.id, ())) for result in results)
         _count(suite, sum(result.seconds for result in results))
     _count(root, run.seconds)
@@ -28,6 +31,8 @@ def _test_case(result: Result, findings: Sequence[Finding]) -> ElementTree.Eleme
     if result.status == "pass":
         return case
     detail = result.message or (findings[0].message if findings else "")
+    if result.status == "unobserved":
+        detail = ", ".join(result.unobserved)
     message = one_line(f"{result.status}: {detail}" if detail else result.status, 500)
     if not result.is_unexpected:
         reasons = dict.fromkeys(f" (known, {f.excuse.kind}: {f.excuse.reason})" for f in findings if f.excuse)
@@ -36,11 +41,16 @@ def _test_case(result: Result, findings: Sequence[Finding]) -> ElementTree.Eleme
     counts = ", ".join(f"{result.counts[status]} {status}" for status in STATUSES if result.counts.get(status))
     paragraphs = [
         f"Cases: {counts}",
-        *(f"{f.id}: {f.message}\n\n{script_or_pointer(f.script)}".rstrip() for f in findings),
+        *map(_described, findings),
     ]
     failure = ElementTree.SubElement(case, "failure", type=result.status, message=message)
     failure.text = printable("\n\n".join(paragraphs))
     return case
+
+
+def _described(finding: Finding) -> str:
+    lines = [f"{finding.id}: {finding.message}", *wrong_answers(finding.flakiness)]
+    return "\n".join([*lines, "", script_or_pointer(finding.script)]).rstrip()
 
 
 def _count(element: ElementTree.Element, seconds: float) -> None:

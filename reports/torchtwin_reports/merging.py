@@ -38,6 +38,8 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         not_run={suite: reason for run in runs for suite, reason in run.not_run.items()},
         # A shard cannot know what an entry excuses in another.
         stale=tuple(entry for entry in first.stale if all(entry in run.stale for run in runs)),
+        loose=tuple(dict.fromkeys(entry for run in runs for entry in run.loose)),
+        unobservable=tuple(sorted({name for run in runs for name in run.unobservable})),
         namespaces=next((run.namespaces for run in runs if run.namespaces), ()),
     )
 

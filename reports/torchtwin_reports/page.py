@@ -68,7 +68,7 @@ def render_benchmark_page(benchmark: Benchmark) -> str:
 def bar(results: Iterable[Result], grades: Mapping[str, Grade]) -> list[tuple[Grade, int]]:
     """How many ids had each grade, in the order in which a bar stacks them."""
     counts = Counter(grades[result.id] for result in results)
-    order: tuple[Grade, ...] = ("pass", *HARMS)
+    order: tuple[Grade, ...] = ("pass", "unobserved", *HARMS)
     return [(grade, counts[grade]) for grade in order if counts[grade]]
 
 
@@ -100,7 +100,7 @@ def _data(run: Run, grades: Mapping[str, Grade]) -> dict[str, Any]:
 
 def _heat_map(results: Iterable[Result], grades: Mapping[str, Grade]) -> dict[str, Any]:
     """Rows of [op, cells], the worst first. A cell is [id, grade, failing cases, valid cases], or null."""
-    order = (*HARMS[:-1], "pass", "reference")
+    order = (*HARMS[:-1], "unobserved", "pass", "reference")
     rows: dict[str, dict[str, list[Result]]] = {}
     for result in results:
         name, _, variant = result.id.partition("/")[2].partition("/")
@@ -116,7 +116,7 @@ def _heat_map(results: Iterable[Result], grades: Mapping[str, Grade]) -> dict[st
     def cell(members: list[Result]) -> tuple[str, Grade, int, int]:
         worst, cases = min(members, key=severity), scores.score(members).cases
         failing = sum(cases[status] for status in FAILURES)
-        return worst.id, grades[worst.id], failing, failing + cases["pass"]
+        return worst.id, grades[worst.id], failing, cases.total() - cases["invalid"]
 
     names = sorted(rows, key=lambda name: (min(severity(r) for members in rows[name].values() for r in members), name))
     cells = [(name, [cell(rows[name][c]) if c in rows[name] else None for c in columns]) for name in names]

@@ -9,13 +9,13 @@ from typing import Any, Literal, get_args
 
 from torchtwin_cases.symptoms import Symptom
 
-Status = Literal["crash", "timeout", "diverge", "unsupported", "invalid", "pass"]
+Status = Literal["crash", "timeout", "diverge", "flaky", "unsupported", "invalid", "unobserved", "pass"]
 Harm = Literal["crash", "value", "gradient", "metadata", "missing", "reference"]
 
 # Both run from the worst to the mildest.
 STATUSES: tuple[Status, ...] = get_args(Status)
 HARMS: tuple[Harm, ...] = get_args(Harm)
-FAILURES: tuple[Status, ...] = ("crash", "timeout", "diverge", "unsupported")
+FAILURES: tuple[Status, ...] = ("crash", "timeout", "diverge", "flaky", "unsupported")
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,10 @@ class Result:
     # Passes that were outside the tolerance, but as close as PyTorch to the result in higher precision.
     close_enough: int = 0
     accuracy: Accuracy | None = None
-    # A failure that came back neither alone nor among the id's other cases in a fresh worker. It is not counted.
+    # In a report of version 1, a failure that did not come back and was not counted. Version 2 counts it as `flaky`.
     fleeting: str = ""
+    # What PyTorch told in these cases and the target did not, by symptom.
+    unobserved: tuple[str, ...] = ()
 
     @property
     def suite(self) -> str:
@@ -59,8 +61,8 @@ class Result:
 
     @property
     def status(self) -> Status:
-        """The worst failure; else `pass` if any case was valid; else `invalid`."""
-        return next((status for status in (*FAILURES, "pass") if self.counts.get(status)), "invalid")
+        """The worst failure; else `unobserved` if any case was; else `pass` if any was valid; else `invalid`."""
+        return next((status for status in (*FAILURES, "unobserved", "pass") if self.counts.get(status)), "invalid")
 
     @property
     def is_unexpected(self) -> bool:
@@ -116,6 +118,18 @@ class Excuse:
 
 
 @dataclass(frozen=True)
+class Flakiness:
+    """How one case came out when it was run again and again."""
+
+    runs: int
+    failures: int
+    # The commonest wrong answers, each with how often it was given.
+    seen: dict[str, int] = field(default_factory=dict)
+    # The first run that failed in a fresh process, counted from 1; null if none did.
+    first: int | None = None
+
+
+@dataclass(frozen=True)
 class Finding:
     """Cases with one name and one symptom, shown by the smallest. Harm `reference` is a finding about PyTorch."""
 
@@ -146,6 +160,8 @@ class Finding:
     axes: tuple[str, ...] = ()
     # The distinct ways in which its cases fail, the worst first, if there are several.
     examples: tuple[Example, ...] = ()
+    # With the status `flaky`.
+    flakiness: Flakiness | None = None
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -279,5 +295,9 @@ class Run:
     not_run: dict[str, str] = field(default_factory=dict)
     # Entries of the expectations file that excused nothing.
     stale: tuple[str, ...] = ()
+    # Entries that excused something, and name neither a way of failing nor a bound.
+    loose: tuple[str, ...] = ()
+    # What the target declares that it cannot tell.
+    unobservable: tuple[str, ...] = ()
     namespaces: tuple[Namespace, ...] = ()
     script: ScriptCheck | None = None

@@ -8,14 +8,16 @@ from typing import Literal
 from .records import FAILURES, HARMS, Finding, Harm, Result, Run, Status
 from .text import counted, percent
 
-Grade = Harm | Literal["pass"]
+Grade = Harm | Literal["pass", "unobserved"]
 
 _MAIN_DTYPES = ("float32", "int64", "complex64")
 _HARM_OF_STATUS: dict[Status, Grade] = {
     "crash": "crash",
     "timeout": "crash",
     "diverge": "value",
+    "flaky": "value",
     "unsupported": "missing",
+    "unobserved": "unobserved",
     "invalid": "reference",
     "pass": "pass",
 }
@@ -109,9 +111,29 @@ def conclusion(run: Run) -> Conclusion:
     if any(result.status in FAILURES for result in run.results):
         known = counted(len(findings), "known finding") if findings else "known failures"
         return Conclusion("known", f"Nothing unexpected, {known}")
-    if not any(result.status == "pass" for result in run.results):
-        return Conclusion("known", "No valid case ran")
-    return Conclusion("known", "No divergence so far") if run.partial else Conclusion("pass", "No divergence")
+    if nothing := nothing_judged(run):
+        return Conclusion("fail", nothing)
+    if run.partial:
+        return Conclusion("known", "No divergence so far")
+    if not_observed(run):
+        return Conclusion("known", "No divergence in what was observed")
+    return Conclusion("pass", "No divergence")
+
+
+def nothing_judged(run: Run) -> str:
+    """Why the run says nothing about the target, if it does not."""
+    cases = score(run.results).cases
+    if cases.total() > cases["invalid"] + cases["unobserved"]:
+        return ""
+    if not cases["unobserved"]:
+        return "No valid case ran"
+    # Whoever asks for `meta` asks for all but the values.
+    return "" if run.target.device == "meta" else "No case could be observed"
+
+
+def not_observed(run: Run) -> list[str]:
+    """What the target declared that it cannot tell, and what else it did not tell."""
+    return sorted({*run.unobservable, *(name for result in run.results for name in result.unobserved)})
 
 
 def caveats(run: Run) -> list[str]:
@@ -125,6 +147,16 @@ def caveats(run: Run) -> list[str]:
     if run.shard:
         notes.append(f"Shard {run.shard} only.")
     notes += [f"The suite {suite} did not run: {reason}" for suite, reason in run.not_run.items()]
+    if hidden := not_observed(run):
+        ids = sum(result.status == "unobserved" for result in run.results)
+        cost = f" For that reason {counted(ids, 'id does', 'ids do')} not pass." if ids else ""
+        notes.append(f"Not observed, as the target does not tell: {', '.join(hidden)}.{cost}")
+    notes += [f"Failed once, and was not counted: {each.id}: {each.fleeting}" for each in run.results if each.fleeting]
+    if run.loose:
+        notes.append(
+            f"{counted(len(run.loose), 'expectation excuses', 'expectations excuse')} a difference of any size; "
+            "--update-expectations adds the bounds."
+        )
     if run.stale:
         notes.append(f"{counted(len(run.stale), 'expectation is', 'expectations are')} stale.")
     return notes
@@ -156,9 +188,9 @@ def script_conclusion(run: Run) -> list[str]:
     script, statuses = run.script, score(run.results).ids
     if script.missing or any(finding.harm in ("crash", "missing") for finding in run.findings):
         answer = "would not run"
-    elif statuses["diverge"]:
+    elif statuses["diverge"] or statuses["flaky"]:
         answer = "has all that it calls, but would not get the same results"
-    elif run.partial or run.sampled or run.planned or script.unchecked or statuses["invalid"] or not statuses["pass"]:
+    elif run.partial or run.sampled or run.planned or script.unchecked or set(+statuses) != {"pass"}:
         answer = "would run as far as it was checked"
     else:
         answer = "would run, and every call that was checked agrees"

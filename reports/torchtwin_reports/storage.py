@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,14 +12,16 @@ import msgspec
 
 from torchtwin_cases import codec
 
+from .marks import is_foreign
 from .records import Benchmark, Run
 
-VERSION = 1
 REPORT_FILE = "report.json"
 BENCHMARK_FILE = "bench.json"
 
 _DEPTH = 200  # of lists and objects; a finding's program, which has a lower limit, is the deepest part
 _FORMATS: dict[type, str] = {Run: "torchtwin-report", Benchmark: "torchtwin-benchmark"}
+# Version 2 of a report adds statuses, so version 1 reads as it is.
+_VERSIONS: dict[type, int] = {Run: 2, Benchmark: 1}
 _Record = TypeVar("_Record")
 
 
@@ -41,7 +43,7 @@ def from_json(kind: type[_Record], data: object) -> _Record:
 
 
 def dumps(record: Run | Benchmark) -> str:
-    document = {"format": _FORMATS[type(record)], "version": VERSION, **to_json(record)}
+    document = {"format": _FORMATS[type(record)], "version": _VERSIONS[type(record)], **to_json(record)}
     return json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n"
 
 
@@ -59,7 +61,8 @@ def schema(kind: type[Run | Benchmark] = Run) -> dict[str, Any]:
     """The JSON Schema of report.json, or of bench.json."""
     definitions = msgspec.json.schema(kind)["$defs"]
     root = definitions.pop(kind.__name__)
-    root["properties"] = {"format": {"const": _FORMATS[kind]}, "version": {"const": VERSION}, **root["properties"]}
+    head = {"format": {"const": _FORMATS[kind]}, "version": {"const": _VERSIONS[kind]}}
+    root["properties"] = head | root["properties"]
     root["required"] = ["format", "version", *root["required"]]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
 
@@ -79,10 +82,22 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
                 draft.unlink()
 
 
+def require_ours(folder: Path, names: Iterable[str]) -> None:
+    """Raise ReportError if writing these files would replace one that torchtwin did not write."""
+    for name in names:
+        if is_foreign(folder / name):
+            raise ReportError(f"{folder / name} was not written by torchtwin, so it is not replaced; move it")
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
 def write_files(folder: Path, files: Mapping[str, str]) -> None:
     """`replace_files`, for the texts of a report."""
+    require_ours(folder, files)
     try:
-        replace_files({folder / name: text.encode(errors="backslashreplace") for name, text in files.items()})
+        replace_files({folder / name: encoded(text) for name, text in files.items()})
     except OSError as error:
         raise ReportError(f"cannot write to {folder}: {error.strerror}") from None
 
@@ -101,9 +116,9 @@ def _load(kind: type[_Record], path: Path, default_name: str) -> _Record:
         raise ReportError(f"{path} is not JSON, or was cut short: {error}") from None
     if not isinstance(document, dict) or document.get("format") != _FORMATS[kind]:
         raise ReportError(f"{path} is not a {default_name} of torchtwin's")
-    version = document.get("version")
-    if version != VERSION:
-        raise ReportError(f"{path} has format version {version!r} and this release reads {VERSION}: upgrade torchtwin")
+    version, latest = document.get("version"), _VERSIONS[kind]
+    if version not in range(1, latest + 1):
+        raise ReportError(f"{path} has format version {version!r} and this release reads {latest}: upgrade torchtwin")
     try:
         return from_json(kind, document)
     except ReportError as error:

@@ -14,7 +14,7 @@ from .speed import groups
 from .text import HARM_TITLES, counted, one_line, title
 
 _TONES = {"pass": "bold green", "known": "bold yellow", "fail": "bold red"}
-_COLUMNS: tuple[Status, ...] = ("pass", "diverge", "unsupported", "crash", "timeout", "invalid")
+_COLUMNS: tuple[Status, ...] = ("pass", "diverge", "flaky", "unsupported", "crash", "timeout", "unobserved", "invalid")
 
 
 def print_summary(run: Run, console: Console, findings_shown: int = 10, details: Sequence[str] = ()) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from .records import Harm, Library
+from .records import Flakiness, Harm, Library
 
 HARM_TITLES: dict[Harm, str] = {
     "crash": "crash or hang",
@@ -45,6 +45,10 @@ def percent(part: int, whole: int) -> str:
     if not whole:
         return "–"
     return "100%" if part == whole else f"{part * 1000 // whole / 10:.1f}%"
+
+
+def wrong_answers(flakiness: Flakiness | None) -> list[str]:
+    return [f"{counted(count, 'time')}: {answer}" for answer, count in flakiness.seen.items()] if flakiness else []
 
 
 def title(library: Library) -> str:

@@ -72,7 +72,7 @@ def test_a_fault_of_one_device_is_found_there_and_its_script_goes_there(tmp_path
     )
     check(tmp_path, "--target", "backend", "--device", "meta", "-k", "^ops/(neg|t)/float32", "--axis", "database")
     run = load_run(tmp_path / "report")
-    assert (run.target.device, [result.status for result in run.results]) == ("meta", ["diverge", "pass"])
+    assert (run.target.device, [result.status for result in run.results]) == ("meta", ["diverge", "unobserved"])
     [finding] = run.findings
     ran = subprocess.run([sys.executable, "-c", finding.script], cwd=tmp_path, capture_output=True, text=True)
     assert finding.symptom == "dtype" and "AssertionError" in ran.stderr

@@ -67,4 +67,19 @@ def test_report_sets_several_runs_side_by_side(run, tmp_path):
 
 def test_report_prints_the_schema(capsys):
     assert main(["report", "--schema"]) == 0
-    assert json.loads(capsys.readouterr().out)["properties"]["version"] == {"const": 1}
+    assert json.loads(capsys.readouterr().out)["properties"]["version"] == {"const": 2}
+
+
+def test_a_flaky_id_breaks_and_one_that_is_no_longer_observed_is_not_mended(run):
+    flaky = with_counts(run, add={"pass": 9, "flaky": 1})
+    assert len(compare_runs(run, flaky).broke) == 2
+    assert not compare_runs(flaky, with_counts(run, add={"pass": 7, "flaky": 3})).broke
+    changes = compare_runs(run, replace(with_counts(run, gelu={"unobserved": 4}), unobservable=("gradient",)))
+    assert (changes.mended, len(changes.gone), changes.notes) == ([], 1, ["The new run did not observe: gradient."])
+
+
+def test_a_fleeting_failure_of_version_1_is_still_told(run, tmp_path, capsys):
+    write_reports(replace(run, results=(Result("ops/add/bool", {"pass": 2}, fleeting="got 1"),)), tmp_path)
+    (path := tmp_path / "report.json").write_text(path.read_text().replace('"version":2', '"version":1'))
+    assert main(["report", str(tmp_path)]) == 0
+    assert "Failed once, and was not counted: ops/add/bool: got 1" in capsys.readouterr().out

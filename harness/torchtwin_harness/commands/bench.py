@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import track
 
 from torchtwin_reports import Benchmark, Ceiling, Library, ReportError, Timing, write_benchmark
+from torchtwin_reports.folders import BENCHMARK_FILES
 from torchtwin_reports.terminal import print_benchmark
 
 from ..bench import ceilings, sweep
@@ -20,6 +21,7 @@ from ..bench.sides import Failure, Side
 from ..bench.workload import Workload
 from ..bench.workloads import GOALS, WORKLOADS
 from ..errors import CannotRun
+from ..findings.output import require_room
 from ..machine import describe_cpu, usable_cores
 from .options import count
 
@@ -52,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.list:
         print(*(workload.id for workload in workloads), sep="\n")
         return 0
+    require_room(arguments.out, BENCHMARK_FILES)
     counts = list(dict.fromkeys(arguments.threads or (1, min(2, usable_cores()))))
     started = datetime.now(timezone.utc).isoformat(timespec="seconds")
     contests = [

@@ -14,10 +14,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from torchtwin_reports import Library, Run
+from torchtwin_reports.folders import REPORT_FILES
 
 from ..errors import CannotRun
 from ..findings import expectations
-from ..findings.output import publish, unexpected
+from ..findings.entries import entries
+from ..findings.output import publish, require_judged, require_room, unexpected
 from ..machine import describe_cpu, usable_cores
 from ..run import tally
 from ..run.checker import Checked, Checker
@@ -58,36 +60,47 @@ def run(arguments: argparse.Namespace) -> int:
         raise CannotRun("-j and --tx both say where to run; for local workers beside others, add --tx popen")
     if arguments.export and (arguments.seed is not None or arguments.depth or arguments.corpus):
         raise CannotRun("an export has its seed, depth and corpus already; give those flags to `torchtwin export`")
+    if not arguments.list:
+        require_room(arguments.out, REPORT_FILES)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tracing = user_script.traced(settings, arguments.script, arguments.script_arguments)
     with tracing as settings, closing(Checker(settings)) as checker:
         if arguments.list:
             print(*checker.source.selected(), sep="\n")
             return 0
-        record, stale, problem = _check(checker, arguments)
-        ids = checker.source.listed
+        record, done, problem = _check(checker, arguments)
         if isinstance(checker.source, user_script.ScriptSource):
             record = checker.source.concluded(record, arguments.script)
     if problem and not record.results:
         raise problem
     if (settings.axes or settings.without_axes) and not (record.results or record.partial or settings.shard):
         raise CannotRun("the axis filter leaves no case; a report lists the axes under `This run`")
-    publish(record, arguments.out, arguments.show)
+    publish(record, arguments.out, arguments.show, settings.corpus)
     if problem:
         raise problem
     found = unexpected(record)
     if record.partial:
         return 1 if found else 130
+    # A shard may be left no id. `merge` asks this of them all.
+    if record.results or not settings.shard:
+        require_judged(record)
     if arguments.update:
-        expectations.update(Path(str(updated)), stale, found, ids)
-        print(f"{updated}: {len(found)} added, {len(stale)} removed")
+        _update(Path(str(updated)), checker, done)
         return 0
     return 1 if found else 0
 
 
-def _check(
-    checker: Checker, arguments: argparse.Namespace
-) -> tuple[Run, list[expectations.Expectation], CannotRun | None]:
+def _update(path: Path, checker: Checker, done: list[Checked]) -> None:
+    """Drop what is stale, put narrow entries in place of loose ones, and add entries for the findings."""
+    stale, loose = tally.outdated(checker, done)
+    replaced = {None, *map(checker.expectations.index, loose)}
+    sightings = [sighting for each in done for sighting in each.sightings if sighting.loose in replaced]
+    added = entries(sightings, checker.source.listed)
+    expectations.update(path, [*stale, *loose], added)
+    print(f"{path}: {len(added)} added, {len(stale) + len(loose)} removed")
+
+
+def _check(checker: Checker, arguments: argparse.Namespace) -> tuple[Run, list[Checked], CannotRun | None]:
     settings, source = checker.settings, checker.source
     started, clock = datetime.now(timezone.utc).isoformat(timespec="seconds"), time.monotonic()
     info, reference = checker.target.info, Library("torch", *source.versions, "cpu")
@@ -107,7 +120,6 @@ def _check(
         order = _breadth_first(ids) if budget else ids
         interrupted, problem = run_ids(checker, order, deliver, jobs=jobs, hosts=arguments.tx or (), budget=budget)
     done = [checked[id] for id in ids if id in checked]
-    stale = tally.stale(checker, done)
     partial = interrupted or problem is not None
     record = Run(
         target=Library(settings.target.label, info["version"], info["python"], settings.target.device or "cpu"),
@@ -132,10 +144,12 @@ def _check(
         generated=sum(each.generated for each in done),
         discarded=sum(each.discarded for each in done),
         not_run=source.not_run,
-        stale=tuple(map(str, stale)),
+        stale=tuple(map(str, tally.outdated(checker, done)[0])),
+        loose=tuple(str(known) for known in tally.used(checker, done) if known.is_loose),
+        unobservable=tuple(sorted(info["unobservable"])),
         namespaces=namespaces,
     )
-    return record, stale, problem
+    return record, done, problem
 
 
 def _breadth_first(ids: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 
 from torchtwin_reports import ReportError, compare_runs, load_run
+from torchtwin_reports.changes import judged
 from torchtwin_reports.terminal import print_changes
 
 from ..errors import CannotRun
@@ -18,8 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        changes = compare_runs(load_run(arguments.old), load_run(arguments.new))
+        old, new = load_run(arguments.old), load_run(arguments.new)
     except ReportError as error:
         raise CannotRun(str(error)) from None
+    changes = compare_runs(old, new)
     print_changes(changes, Console())
+    if judged(old).keys().isdisjoint(judged(new)):
+        raise CannotRun("no id was judged in both runs, so nothing was compared")
     return 1 if changes.broke else 0

@@ -7,8 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 from ..errors import CannotRun
+from ..findings.output import require_room
 from ..run.progress import progress_bar
-from ..sources.exports import record
+from ..sources.exports import INDEX, record
 from ..sources.suites import SuiteSource
 from . import options
 
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    require_room(arguments.folder, [INDEX])
     with closing(SuiteSource(options.settings(arguments))) as source, progress_bar(len(source.selected())) as advance:
         try:
             count = record(source, arguments.folder, advance)

@@ -73,9 +73,10 @@ def hunt(fault: Fault, checker: Checker, together: Worker | None = None) -> Find
     checker.target.prepare(_PLANT, fault.name, script_import=binding)
     checker.forget_findings()
     for id in filter(re.compile(f"(?:{fault.where})(/[^/]*)?").fullmatch, checker.source.listed):
-        failed = None if together is None else _failing(id, checker.source, together)
+        failed = None if together is None or fault.is_flaky else _failing(id, checker.source, together)
         for finding in checker.check(id, only=failed).findings if failed != [] else ():
-            if finding.status != "invalid" and finding.symptom in fault.symptoms:
+            is_due = finding.status == "flaky" if fault.is_flaky else finding.status != "invalid"
+            if is_due and finding.symptom in fault.symptoms:
                 return finding
     return None
 

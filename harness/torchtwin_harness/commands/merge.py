@@ -7,7 +7,7 @@ import argparse
 from torchtwin_reports import ReportError, load_run, merge_runs
 
 from ..errors import CannotRun
-from ..findings.output import publish, unexpected
+from ..findings.output import publish, require_judged, unexpected
 from . import options
 
 
@@ -24,4 +24,5 @@ def run(arguments: argparse.Namespace) -> int:
     publish(merged, arguments.out, arguments.show)
     if merged.partial and not unexpected(merged):
         raise CannotRun("a shard is missing or did not finish, so the report is partial; merge again with all of them")
+    require_judged(merged)
     return int(bool(unexpected(merged)))

@@ -11,9 +11,12 @@ from torchtwin_reports.text import one_line, printable
 
 from ..errors import CannotRun
 from ..findings.scripts import script
+from ..run import repeats
 from ..run.checker import Checker
 from ..sources.corpus import read_case
 from . import options
+
+_EFFORT = 5000, 2.0  # repeats of a case that passes, and seconds for them
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     with closing(Checker(options.settings(arguments))) as checker:
         if path.suffix in (".json", ".py") or path.is_file():
             id, case = read_case(path.with_suffix(".json") if path.suffix == ".py" else path)
-            [trial] = checker.sides.run([case])
+            [trial] = repeats.searched(checker.sides, checker.sides.run([case]), 0, *_EFFORT)
             status, verdict = trial.verdict.status, trial.verdict
             binding = checker.target.info["script_import"]
             scripts = [script(id, case, verdict, trial.expected, binding)] if verdict.symptom else []
@@ -42,4 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
     print(*map(printable, scripts), one_line(f"{id}: {status}"), sep="\n")
     if status in ("invalid", "discarded"):
         raise CannotRun("PyTorch itself does not run this case, so nothing can be judged by it")
+    if status == "unobserved":
+        raise CannotRun("the target does not tell what this case is about, so nothing can be judged by it")
     return int(status != "pass")

@@ -23,7 +23,7 @@ from ..judging.verdict import Verdict
 _MOST = 6
 _PARTICULARS = re.compile(r" \((at|up to) .*|\[[^]]*\]|\d+e[-+]|[\d\W]")
 _ORDINARY = 3  # decades to either side of 1
-_INPUTS = ("ordinary", "tiny", "huge", "infinite", "NaN")
+INPUTS = ("ordinary", "tiny", "huge", "infinite", "NaN")
 _RESULTS = ("wrong", "zero", "infinite", "NaN")
 
 
@@ -99,6 +99,13 @@ def operands(trial: Trial) -> dict[str, np.ndarray]:
         return {}
 
 
+def regions(magnitudes: np.ndarray) -> np.ndarray:
+    """For each column of operands' magnitudes, its position in `INPUTS`."""
+    tiny = (magnitudes > 0) & (magnitudes < 10.0**-_ORDINARY)
+    marks = np.isnan(magnitudes), np.isinf(magnitudes), magnitudes > 10.0**_ORDINARY, tiny
+    return np.select([mark.any(0) for mark in marks], [4, 3, 2, 1])
+
+
 def _elements(trial: Trial, given: dict[str, np.ndarray]) -> list[_Difference]:
     """For each kind of input and of wrong result, the element whose inputs are the nearest to 1."""
     verdict = trial.verdict
@@ -107,19 +114,18 @@ def _elements(trial: Trial, given: dict[str, np.ndarray]) -> list[_Difference]:
     inputs = np.abs(np.array(list(given.values()), complex))
     exponents = np.nan_to_num(np.log10(inputs), posinf=0, neginf=0)
     special = ~np.isfinite(inputs).all(0)
-    far = [exponents.min(0) < -_ORDINARY, exponents.max(0) > _ORDINARY]
-    regions = np.select([np.isnan(inputs).any(0), special, far[1], far[0]], [4, 3, 2, 1])
+    sorts = regions(inputs)
     results = np.select([np.isnan(actual), np.isinf(actual), actual == 0], [3, 2, 1])
     slight = np.zeros(len(actual), bool)
     if any(verdict.tolerance):
         slight = np.isclose(actual, expected, rtol=0.01, atol=np.finfo(expected.dtype).tiny)
-    kinds = np.where(slight, -1, regions * len(_RESULTS) + results)
+    kinds = np.where(slight, -1, sorts * len(_RESULTS) + results)
     decades, positions = np.abs(exponents).max(0), np.flatnonzero(verdict.differing)
     label = verdict.message.partition(": got ")[0]
 
     def nearest(kind: int) -> _Difference:
         at = int(np.argmin(np.where(kinds == kind, decades, np.inf)))
-        name = "slightly off" if slight[at] else f"{_RESULTS[results[at]]} for {_INPUTS[regions[at]]} input"
+        name = "slightly off" if slight[at] else f"{_RESULTS[results[at]]} for {INPUTS[sorts[at]]} input"
         where = ", ".join(f"{variable} = {values[at]!s}" for variable, values in given.items())
         message = f"{label}: got {actual[at]!s}, expected {expected[at]!s} for {where}"
         return _Difference(bool(slight[at]), bool(special[at]), float(decades[at]), name, message, int(positions[at]))

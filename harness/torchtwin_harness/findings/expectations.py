@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import fnmatch
 import json
+import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +17,13 @@ import tomlkit
 from tomlkit import items
 
 from torchtwin_cases import codec
-from torchtwin_reports import Finding
 from torchtwin_reports.storage import replace_files
-from torchtwin_reports.text import one_line
 
 from ..errors import CannotRun
+from .examples import INPUTS
+from .ways import FLAKY, SIZED, Way
 
-VERSION = 1
+VERSION = 2
 
 _LINE_MARK = "\0"  # which no TOML file holds
 
@@ -30,12 +31,19 @@ _SOME, _ONE = msgspec.Meta(min_length=1), msgspec.Meta(min_length=1, max_length=
 _Text = Annotated[str, _SOME]
 _Pattern = Annotated[str, msgspec.Meta(pattern=r"^[^*?\[]")]
 _Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_]*$")]
+_Way = Annotated[str, msgspec.Meta(pattern=r"^\w+( for \w+)?$")]
+_Input = Annotated[str, msgspec.Meta(pattern=f"^({'|'.join(INPUTS)})$")]
+_Bound = Annotated[list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(max_length=1)]
 
 #: For each key of an entry, the type of its value as a list, and that type in the words of an error.
 _KEYS: dict[str, tuple[Any, str]] = {
     "id": (Annotated[list[_Pattern], _SOME], "patterns that start with a suite's name"),
     "symptom": (Annotated[list[_Name], _SOME], "names in lower case, spelt out"),
     "axis": (list[_Text], "names"),
+    "way": (list[_Way], 'ways of failing, such as "NaN for finite"'),
+    "input": (list[_Input], f"some of {', '.join(INPUTS)}"),
+    "absolute": (_Bound, "a number, 0 or more"),
+    "relative": (_Bound, "a number, 0 or more"),
     "kind": (Annotated[list[Literal["bug", "intended"]], _ONE], '"bug" or "intended"'),
     "reason": (Annotated[list[_Text], _ONE], "a text that says why"),
 }
@@ -51,6 +59,15 @@ class Expectation:
     axes: tuple[str, ...]
     kind: Literal["bug", "intended"]
     reason: str
+    ways: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    absolute: float = math.inf
+    relative: float = math.inf
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether it names no way of failing, as no entry of version 1 does."""
+        return not self.ways
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
@@ -64,8 +81,15 @@ class Expectation:
     def _start(self) -> str:
         return re.split(r"[*?\[]", self.pattern, maxsplit=1)[0]
 
-    def excuses(self, symptom: str, axes: Collection[str]) -> bool:
-        return symptom in self.symptoms and (not self.axes or any(axis in axes for axis in self.axes))
+    def excuses(self, way: Way, axes: Collection[str]) -> bool:
+        return (
+            way.symptom in self.symptoms
+            and (not self.axes or any(axis in axes for axis in self.axes))
+            and (way.name != FLAKY if self.is_loose else way.name in self.ways)
+            and (not self.inputs or not way.input or way.input in self.inputs)
+            and way.absolute <= self.absolute
+            and way.relative <= self.relative
+        )
 
     def __str__(self) -> str:
         return f"{self.pattern}: {', '.join(self.symptoms)}" + (f" on {', '.join(self.axes)}" if self.axes else "")
@@ -97,7 +121,7 @@ def _parse(text: str) -> list[Expectation]:
         raise ValueError(f"version {version} needs a later torchtwin; this one reads {VERSION}")
     _require_known(document, document, ("version", "expect"))
     entries = plain.get("expect", [])
-    if version != VERSION or not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
+    if version not in (1, VERSION) or not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
         raise ValueError(f"it must hold `version = {VERSION}`, and then [[expect]] tables")
     return [found for index, table in enumerate(document.get("expect", ())) for found in _entry(document, index, table)]
 
@@ -111,10 +135,13 @@ def _entry(document: Any, index: int, table: Any) -> list[Expectation]:
         except msgspec.ValidationError:
             line = _line(document, table.item(key) if key in table else table)
             raise ValueError(f"line {line}: entry {index + 1} needs `{key}` to hold {need}") from None
-    return [
-        Expectation(index, pattern, fields["symptom"], fields["axis"], *fields["kind"], *fields["reason"])
-        for pattern in fields["id"]
-    ]
+    bounds = {key: fields[key][0] for key in ("absolute", "relative") if fields[key]}
+    if SIZED in fields["way"] and not bounds:
+        line = _line(document, table.item("way"))
+        raise ValueError(f'line {line}: entry {index + 1} needs `absolute` or `relative`, to bound "{SIZED}"')
+    ways = fields["way"] or (SIZED,) * bool(bounds)
+    shared: Any = fields["symptom"], fields["axis"], *fields["kind"], *fields["reason"], ways, fields["input"]
+    return [Expectation(index, pattern, *shared, **bounds) for pattern in fields["id"]]
 
 
 def _require_known(document: Any, table: Any, keys: Collection[str]) -> None:
@@ -142,42 +169,32 @@ def _words(value: Any) -> list[Any]:
     return [word.strip() if isinstance(word, str) else word for word in (value if isinstance(value, list) else [value])]
 
 
-def update(path: Path, stale: Iterable[Expectation], findings: Iterable[Finding], ids: Sequence[str]) -> None:
-    """Drop what is stale, and add a `bug` for each finding. All else in the file stays as it is written."""
+def update(path: Path, dropped: Iterable[Expectation], added: Iterable[dict[str, Any]]) -> None:
+    """Drop some patterns, and add entries. All else in the file stays as it is written."""
     try:
         content = path.read_bytes() if path.exists() else f"version = {VERSION}\n".encode()
         text = codec.text_of(content)
-        updated = _updated(_unix_lines(text), stale, findings, ids).replace("\n", "\r\n" if "\r\n" in text else "\n")
+        updated = _updated(_unix_lines(text), dropped, added).replace("\n", "\r\n" if "\r\n" in text else "\n")
         _parse(updated)
-        replace_files({path: updated.encode(json.detect_encoding(content))})
+        replace_files({path.resolve(): updated.encode(json.detect_encoding(content))})
     except (OSError, ValueError) as error:
         raise CannotRun(f"cannot update {path} ({error}); it is as it was") from None
 
 
-def _updated(text: str, stale: Iterable[Expectation], findings: Iterable[Finding], ids: Sequence[str]) -> str:
+def _updated(text: str, dropped: Iterable[Expectation], added: Iterable[dict[str, Any]]) -> str:
     document: Any = tomlkit.parse(text)
     entries = document.get("expect", tomlkit.aot())
-    for expectation in sorted(stale, key=lambda expectation: -expectation.entry):
+    for expectation in sorted(dropped, key=lambda expectation: -expectation.entry):
         patterns = entries[expectation.entry]["id"]
         if isinstance(patterns, str) or len(patterns) == 1:
             del entries[expectation.entry]
         else:
             del patterns[_words(patterns).index(expectation.pattern)]
-    for finding in findings:
+    for fields in added:
         entry = tomlkit.table() if isinstance(entries, items.AoT) else tomlkit.inline_table()
-        entry.update(id=_patterns(finding, ids), symptom=finding.symptom, kind="bug", reason=one_line(finding.message))
+        entry.update(fields)
         entries.append(entry)
+        document["version"] = VERSION
     if "expect" not in document and entries:
         document.add(tomlkit.nl()).append("expect", entries)
     return tomlkit.dumps(document)
-
-
-def _patterns(finding: Finding, ids: Sequence[str]) -> str | list[str]:
-    """The finding's ids, with a wildcard only for what is missing from every variant."""
-    stem = finding.id.rpartition("/")[0] + "/"
-    failing = sorted(finding.ids)
-    others = {id for id in ids if id.startswith(stem)} - {*failing, stem + "errors"}
-    if finding.status == "unsupported" and len(failing) > 1 and not others:
-        return stem + "*"
-    escaped = [re.sub(r"([*?\[])", r"[\1]", id) for id in failing]
-    return escaped[0] if len(escaped) == 1 else escaped

@@ -27,6 +27,7 @@ _METADATA: dict[Symptom | None, str] = {
     "structure": 'str({}.layout).split(".")[-1]',
 }
 _INLINED_ELEMENTS = 4
+_FLAKY_RUNS = 5000
 
 
 def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_import: str) -> str:
@@ -42,13 +43,14 @@ def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_impo
             lines += question.function("reference(torch)", case.reference)
     call = "read(torch, run({}))" if case.readback else "run({})"
     first = "reference(torch)" if case.reference and not case.readback else call.format("torch")
+    loop = f"for _ in range({_FLAKY_RUNS}):\n{INDENT}" if verdict.status == "flaky" else ""
     if verdict.status == "invalid":
         lines.append(f"print({first})")
     elif verdict.observation is None and not question.about_refusal:
-        lines += [first, script_import, call.format("target")]
+        lines += [first, script_import, loop + call.format("target")]
     else:
         # The reference goes first, since importing a target may patch PyTorch.
-        lines += [f"expected = {first}", script_import, question.assertion(call.format("target"))]
+        lines += [f"expected = {first}", script_import, loop + question.assertion(call.format("target"))]
     imports = ", ".join(sorted(question.imports | {"torch"}))
     return "\n".join([f"# {one_line(f'{id}: {verdict.message}', 300)}", f"import {imports}", *lines, ""])
 

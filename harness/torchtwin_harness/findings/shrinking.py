@@ -14,6 +14,7 @@ from torchtwin_cases.tensors import Data, Recipe, TensorValue
 from ..judging.trials import Sides, Trial
 from ..judging.verdict import Verdict
 from . import edits
+from .excuses import is_unexpected
 from .focus import focused
 
 # Loops come first, since every later try then costs less.
@@ -79,7 +80,8 @@ def _fault(trial: Trial) -> tuple[object, ...]:
     verdict = trial.verdict
     errors = [getattr(side, "message", "")[:12] for side in (verdict.expected, verdict.actual, trial.expected.error)]
     grows = verdict.symptom == "leak" and type(verdict.actual) in (int, float) and verdict.actual > verdict.tolerance[1]
-    return verdict.status, verdict.symptom, grows, errors, verdict.message if verdict.status == "unsupported" else ""
+    lack = verdict.message if verdict.status == "unsupported" else ""
+    return verdict.status, verdict.symptom, is_unexpected(trial), grows, errors, lack
 
 
 def _grounded(program: Program, sides: Sides) -> Program:

@@ -19,6 +19,7 @@ from .allowances.reference_faults import needs_self_check
 from .judge import is_discarded, judge
 from .reruns import Reruns
 from .snapshots import as_tensor
+from .unobserved import with_unobserved
 from .verdict import DISCARDED, PASS, Verdict
 
 _NOT_RUN = wire.pack_outcome(Outcome(end="unsupported"))
@@ -33,7 +34,7 @@ class Answers(Protocol):
         """Take the next answers from a process that no earlier id can have damaged."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """A case and its verdict. Most outcomes are equal byte for byte, and are never unpacked."""
 
@@ -82,20 +83,21 @@ class Sides:
         answers = self.target.run_packed([programs[i] for i in kept], [cases[i].timeout for i in kept])
         actual = dict(zip(kept, answers))
         return [
-            self._trial(case, expected[index], actual[index])
+            self.judged(case, expected[index], actual[index])
             if index in actual
             else Trial(case, DISCARDED, (expected[index], _NOT_RUN))
             for index, case in enumerate(cases)
         ]
 
-    def _trial(self, case: Case, expected: bytes, actual: bytes) -> Trial:
+    def judged(self, case: Case, expected: bytes, actual: bytes) -> Trial:
+        """The trial of a case for which the two sides gave these packed outcomes."""
         if case.readback and wire.is_done(expected) and wire.is_done(actual):
             expected, actual = (self._read_back(case.readback, side) for side in (expected, actual))
         if expected == actual and wire.is_done(expected) and not needs_self_check(case):
             return Trial(case, PASS, (expected, actual))
         outcomes = wire.unpack_outcome(expected), wire.unpack_outcome(actual)
         verdict = judge(Reruns(case, self.ask), *outcomes, self.target.info["unobservable"], self.reference.restart)
-        return Trial(case, verdict, (expected, actual))
+        return Trial(case, with_unobserved(verdict, case, *outcomes), (expected, actual))
 
     def _read_back(self, readback: Program, packed: bytes) -> bytes:
         bindings = [Let(seen.label, seen.value) for seen in wire.unpack_outcome(packed).observations]

@@ -27,6 +27,7 @@ _PARTS = (
     "layers",
     "optimizers",
     "files",
+    "races",
 )
 
 

@@ -7,12 +7,15 @@ import importlib.util
 import os
 import pickle
 import platform
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache as memoized
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from torchtwin_cases.observations import Outcome
 
 from ..errors import CannotRun
 from ..workers import wire
@@ -29,14 +32,16 @@ _INTERPRETER = (
     *(f"torchtwin_cases.{name}" for name in ("observations", "program", "tensors")),
     *(f"torchtwin_cases.runtime.{name}" for name in ("adapter", "allocator", "interpreter", "probes", "survey")),
 )
-_KEPT_ORACLES = 24  # versions of the oracle's modules, of which a release has about ten
-_KEPT_RUNS = 6  # combinations of seed, depth and PyTorch whose results stay cached
+# A short `--timeout` is meant for the target. Given to PyTorch, it would turn the slower cases invalid.
+_LEAST_TIMEOUT = 10.0
+_OWN_CRASH = re.compile(r"killed by SIG(ABRT|BUS|FPE|ILL|SEGV)")
+_TRIMS = 20  # for each time that the cache is filled anew
 
 
 class Reference:
     def __init__(self, python: str | None, timeout: float, run_key: str, use_cache: bool = True) -> None:
         spec = TargetSpec("torch", python)
-        self._worker = Worker(spec, timeout, _ONE_THREAD | _CHECKED_HEAP)
+        self._worker = Worker(spec, max(timeout, _LEAST_TIMEOUT), _ONE_THREAD | _CHECKED_HEAP)
         # Importing the test databases changes PyTorch's global settings, so the oracle has a process of its own.
         self._oracle = Worker(spec, timeout, _ONE_THREAD)
         self._run_key, self._use_cache = run_key, use_cache
@@ -45,10 +50,12 @@ class Reference:
         self._missed = False
         self._fresh = True
         self._tables: dict[str, Any] = {}
+        self._size_limit, self._stored_bytes = cache.size_limit(), 0
 
     def close(self) -> None:
         self._worker.close()
         self._oracle.close()
+        self._trim(0)
 
     @cached_property
     def version(self) -> str:
@@ -77,22 +84,31 @@ class Reference:
         path = cache.folder() / "oracle" / self.version / f"{module}-{source}" / cache.digest(address, repr(args))
         if (payload := cache.read(path)) is None:
             payload = self._oracle.call(address, *args)
-            cache.write(path, payload)
-            cache.keep_recent(path.parent, _KEPT_ORACLES)
+            self._store(path, payload)
         return pickle.loads(payload)
+
+    def _store(self, path: Path, payload: bytes) -> None:
+        cache.write(path, payload)
+        self._stored_bytes += len(payload)
+        self._trim(self._size_limit // _TRIMS)
+
+    def _trim(self, after_bytes: int) -> None:
+        if self._stored_bytes > after_bytes:
+            cache.trim(self._size_limit)
+            self._stored_bytes = 0
 
     @contextmanager
     def remembering(self, id: str) -> Iterator[None]:
         """Answer from the cached results of one id, and add to them."""
         path = self._results / cache.digest(id)
         stored = cache.read(path) if self._use_cache else None
-        self._known, self._used, self._missed = pickle.loads(stored) if stored else {}, {}, False
+        self._known, self._used, self._missed = _lasting(pickle.loads(stored)) if stored else {}, {}, False
         self._fresh = False
         yield
         if self._missed and self._use_cache:
             # What this run did not ask for may serve the next, such as the steps of shrinking another finding.
             spare = [item for item in self._known.items() if item[0] not in self._used and len(item[1]) < 20_000]
-            cache.write(path, pickle.dumps(dict(spare[-1000:]) | self._used, 5))
+            self._store(path, pickle.dumps(_lasting(dict(spare[-1000:]) | self._used), 5))
 
     def restart(self) -> None:
         if not self._fresh:
@@ -118,10 +134,16 @@ class Reference:
     @cached_property
     def _results(self) -> Path:
         key = cache.digest(self.version, self._run_key, _processor(), _source_digest(*_INTERPRETER, wire.__name__))
-        path = cache.folder() / "results" / key
-        if self._use_cache:
-            cache.keep_recent(path, _KEPT_RUNS)
-        return path
+        return cache.folder() / "results" / key
+
+
+def _lasting(answers: dict[str, bytes]) -> dict[str, bytes]:
+    """Without those that tell of the machine and not of the program: it had no time, or its process was killed."""
+
+    def is_lasting(outcome: Outcome) -> bool:
+        return outcome.end != "timeout" and (outcome.end != "crash" or bool(_OWN_CRASH.search(str(outcome.error))))
+
+    return {key: each for key, each in answers.items() if wire.is_done(each) or is_lasting(wire.unpack_outcome(each))}
 
 
 @memoized

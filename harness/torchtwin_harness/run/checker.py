@@ -9,18 +9,21 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from torchtwin_cases import codec
 from torchtwin_cases.outlines import by_outline
 from torchtwin_cases.suite import Case
 from torchtwin_cases.symptoms import Symptom
-from torchtwin_reports import Accuracy, Excuse, Finding, Result
+from torchtwin_reports import Accuracy, Excuse, Finding, Flakiness, Result
 from torchtwin_reports.records import Status
 from torchtwin_reports.text import one_line
 
 from ..errors import CannotRun
 from ..findings import evidence, examples, expectations
+from ..findings.entries import Sighting, sighted
+from ..findings.excuses import Excused, ExcusingSides
 from ..findings.expectations import Expectation
 from ..findings.scripts import script
 from ..findings.shrinking import shrink
@@ -30,6 +33,7 @@ from ..judging.verdict import HARM
 from ..settings import Settings
 from ..sources.suites import open_source
 from ..workers.worker import Worker
+from . import repeats
 
 _NAMED_AXES = 4
 
@@ -53,6 +57,7 @@ class Checked:
     discarded: int  # guesses of a generator that the reference refused, which are no cases
     skipped: int  # cases for which the time budget had no room
     excused_by: tuple[int, ...]  # positions in the list of expectations
+    sightings: tuple[Sighting, ...] = ()  # for `--update-expectations`
 
 
 class Checker:
@@ -80,18 +85,23 @@ class Checker:
         With `only`, run just those of its cases.
         """
         start = time.monotonic()
+        sides = ExcusingSides(self.sides, [known for known in self.expectations if known.covers(id)])
         with self.source.open(id) as listed:
             cases = listed if only is None else list(only)
-            ran = self.sides.run(cases) if seconds is None else self._sample(id, cases, start + seconds)
+            began = time.monotonic()
+            ran = sides.run(cases) if seconds is None else self._sample(sides, id, cases, start + seconds)
             trials = [trial for trial in ran if trial.verdict.status != "discarded"]
-            found, fleeting = self._findings(id, trials), ""
-            if doubtful := [key for key, finding in found.items() if finding.confirmed is False]:
-                trials, earlier = self._afresh(trials), found
-                groups = self._groups(id, trials)
-                found = {key: earlier.get(key) or self._finding(id, groups[key], key) for key in groups}
-                fleeting = next((earlier[key].message for key in doubtful if key not in found), "")
+            if len(ran) == len(cases):
+                times, allowance = self._effort
+                allowance = min(allowance, seconds or allowance)
+                trials = repeats.searched(sides, trials, time.monotonic() - began, times, allowance)
+            trials, confirmed = self._settled(sides, id, trials)
+            findings = tuple(
+                self._finding(sides, id, group, failure, confirmed.get(failure))
+                for failure, group in _groups(trials).items()
+            )
             accuracy = self._accuracy(trials)
-        findings = tuple(found.values())
+            sightings = sighted(sides, id, trials, self.expectations) if self.settings.update else ()
         if any(finding.status == "invalid" for finding in findings):
             self.target.refresh()  # what is unsound in PyTorch may have damaged a library that is built on it
         failures = [finding for finding in findings if finding.status != "invalid"]
@@ -104,7 +114,7 @@ class Checker:
             seconds=round(time.monotonic() - start, 4),
             close_enough=sum(trial.verdict.by_precision for trial in trials),
             accuracy=accuracy,
-            fleeting=fleeting,
+            unobserved=tuple(sorted({name for trial in trials for name in trial.verdict.unobserved})),
         )
         return Checked(
             result,
@@ -113,17 +123,18 @@ class Checker:
             generated=sum(trial.case.generated for trial in trials),
             discarded=len(ran) - len(trials),
             skipped=len(cases) - len(ran),
-            excused_by=tuple(self.expectations.index(known) for _, _, known in found if known),
+            excused_by=tuple(map(self.expectations.index, sides.used)),
+            sightings=sightings,
         )
 
-    def _sample(self, id: str, cases: list[Case], deadline: float) -> list[Trial]:
+    def _sample(self, sides: Sides, id: str, cases: list[Case], deadline: float) -> list[Trial]:
         shuffled = random.Random(f"{self.settings.seed} {id}").sample(cases, len(cases))
         compiles = self.target.info["timeout"] > 0
         pending = by_outline(shuffled) if compiles else [[case] for case in shuffled]
         trials: list[Trial] = []
         start, done, count = time.monotonic(), 0, 1
         while done < len(pending) and count:
-            trials += self.sides.run([case for batch in pending[done : done + count] for case in batch])
+            trials += sides.run([case for batch in pending[done : done + count] for case in batch])
             done += count
             now = time.monotonic()
             count = max(0, min(1 if compiles else done, int((deadline - now) * done / max(now - start, 1e-6))))
@@ -131,39 +142,35 @@ class Checker:
             count = count or int(all(trial.verdict.status == "discarded" for trial in trials))
         return trials
 
-    def _afresh(self, trials: list[Trial]) -> list[Trial]:
-        """The valid cases again, in a new process. A failure that needs another id's leftovers is then gone."""
-        self.target.refresh()
-        again = iter(self.sides.run([trial.case for trial in trials if trial.verdict.status != "invalid"]))
-        return [trial if trial.verdict.status == "invalid" else next(again) for trial in trials]
+    @cached_property
+    def _effort(self) -> tuple[int, float]:
+        """How often a case is repeated at most, and each id's part of the seconds that the run has for that."""
+        times, seconds = repeats.EFFORT[self.source.settings.depth]
+        return times, min(seconds / max(len(self.source.selected()), 1), repeats.MOST_SECONDS)
 
-    def _findings(self, id: str, trials: list[Trial]) -> dict[_Failure, Finding]:
-        return {failure: self._finding(id, group, failure) for failure, group in self._groups(id, trials).items()}
+    def _settled(self, sides: ExcusingSides, id: str, trials: list[Trial]) -> tuple[list[Trial], dict[_Failure, Trial]]:
+        """The trials, with failures that do not repeat as `flaky`; and for the others, the one that was confirmed."""
+        changed: dict[Trial, Trial] = {}
+        confirmed = {}
+        for failure, group in _groups(trials).items():
+            # The report shows one finding for all variants of a name, so only the first is worked on.
+            key = (id.rpartition("/")[0], failure.status, failure.symptom)
+            if failure.known is None and failure.status in ("crash", "timeout", "diverge") and key not in self._shrunk:
+                group.sort(key=_preference)
+                tried = repeats.confirmed(sides, group)
+                changed |= dict(zip(group, tried))
+                if steady := next((new for old, new in zip(group, tried) if new is old), None):
+                    confirmed[failure] = steady
+                    self._shrunk.add(key)
+        trials = repeats.acquitted(sides, [changed.get(trial, trial) for trial in trials])
+        return [sides.excused(trial) if trial.verdict.status == "flaky" else trial for trial in trials], confirmed
 
-    def _groups(self, id: str, trials: list[Trial]) -> dict[_Failure, list[Trial]]:
-        failed = [trial for trial in trials if trial.verdict.status != "pass"]
-        covering = [known for known in self.expectations if known.covers(id)] if failed else []
-        groups: dict[_Failure, list[Trial]] = {}
-        for trial in failed:
-            status, symptom = trial.verdict.status, trial.verdict.symptom
-            assert status != "discarded" and symptom is not None
-            known = next((k for k in covering if status != "invalid" and k.excuses(symptom, trial.case.axes)), None)
-            groups.setdefault(_Failure(status, symptom, known), []).append(trial)
-        return groups
-
-    def _finding(self, id: str, group: list[Trial], failure: _Failure) -> Finding:
-        found = trial = min(group, key=_preference)
-        (status, symptom, known), confirmed = failure, None
-        # The report shows one finding for all variants of a name, so only the first is worked on.
-        key = (id.rpartition("/")[0], status, symptom)
-        if known is None and status not in ("invalid", "unsupported") and key not in self._shrunk:
-            self.target.refresh()
-            [again] = self.sides.run([trial.case])
-            confirmed = (again.verdict.status, again.verdict.symptom) == (status, symptom)
-            if confirmed:
-                self._shrunk.add(key)
-                if self.settings.shrink_time and self.source.can_shrink:
-                    trial = shrink(trial, self.sides, self.settings.shrink_time)
+    def _finding(self, sides: Sides, id: str, group: list[Trial], failure: _Failure, steady: Trial | None) -> Finding:
+        found = trial = steady or min(group, key=_preference)
+        (status, symptom, known), confirmed = failure, True if steady else None
+        if steady and self.settings.shrink_time and self.source.can_shrink:
+            trial = shrink(trial, sides, self.settings.shrink_time)
+        flakiness = repeats.measured(sides, trial) if status == "flaky" else None
         axes = Counter(axis for each in group for axis in each.case.axes)
         verdict = examples.pointed(trial)
         native = self._native_script(id, trial.case, verdict.message) if confirmed and status == "diverge" else ""
@@ -172,7 +179,7 @@ class Checker:
             status,
             "reference" if status == "invalid" else HARM.get(symptom, "metadata"),
             symptom,
-            verdict.message,
+            _rate(flakiness) + verdict.message,
             cases=len(group),
             script=script(id, trial.case, verdict, trial.expected, self.target.info["script_import"]),
             native_script=native,
@@ -185,6 +192,7 @@ class Checker:
             program=None if known else json.loads(codec.dumps("case", id=id, case=trial.case)),
             axes=tuple(axis for axis, _ in axes.most_common(_NAMED_AXES)),
             examples=examples.examples(id, group) if status == "diverge" and not known else (),
+            flakiness=flakiness,
         )
 
     def _native_script(self, id: str, case: Case, message: str) -> str:
@@ -206,6 +214,23 @@ class Checker:
             if t.case.measures_accuracy and t.case.rule.kind in POINTWISE and t.verdict.status == "pass"
         ]
         return evidence.accuracy(max(fit, key=lambda trial: len(trial.packed[0])), self.sides.ask) if fit else None
+
+
+def _groups(trials: list[Trial]) -> dict[_Failure, list[Trial]]:
+    groups: dict[_Failure, list[Trial]] = {}
+    for trial in trials:
+        status, symptom = trial.verdict.status, trial.verdict.symptom
+        if symptom is not None and status != "discarded":
+            known = trial.known if isinstance(trial, Excused) else None
+            groups.setdefault(_Failure(status, symptom, known), []).append(trial)
+    return groups
+
+
+def _rate(flakiness: Flakiness | None) -> str:
+    if flakiness is None:
+        return ""
+    start = f"first in run {flakiness.first:,} of" if flakiness.first else "never in"
+    return f"flaky, in {flakiness.failures:,} of {flakiness.runs:,} runs ({start} a fresh process): "
 
 
 def _preference(trial: Trial) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from torchtwin_reports import Finding, Namespace
 
 from ..findings.examples import distinct
 from ..findings.expectations import Expectation
+from ..findings.ways import FLAKY
 from ..settings import Settings
 from .checker import Checked, Checker
 
@@ -46,26 +47,32 @@ def axes(checked: Sequence[Checked]) -> dict[str, int]:
     return dict(counts.most_common())
 
 
-def stale(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:
-    """The expectations that excused nothing, though every case that they cover was run."""
+def outdated(checker: Checker, checked: Sequence[Checked]) -> tuple[list[Expectation], list[Expectation]]:
+    """Among the expectations of which every case was run: those that excused nothing, and the others that are loose."""
     settings = checker.settings
     if settings.depth == "quick" or settings.axes or settings.without_axes or settings.generated_only:
-        return []
+        return [], []
     if settings.script_cases or settings.export:  # a script's calls, or an export, may be any part of the suites
-        return []
-    used = {position for each in checked for position in each.excused_by}
-    complete = {each.result.id for each in checked if not each.skipped}
+        return [], []
+    complete = {each.result.id for each in checked if not each.skipped and not each.result.counts.get("unobserved")}
     by_suite: dict[str, list[str]] = {}
     for id in checker.source.listed:
         by_suite.setdefault(id.partition("/")[0], []).append(id)
     whole_run = complete.issuperset(checker.source.listed) and not settings.select and not checker.source.not_run
 
-    def is_stale(known: Expectation) -> bool:
+    def ran_in_full(known: Expectation) -> bool:
         if not whole_run and not any(map(known.covers, complete)):
             return False
         return complete.issuperset(id for id in by_suite.get(known.pattern.partition("/")[0], []) if known.covers(id))
 
-    return [known for position, known in enumerate(checker.expectations) if position not in used and is_stale(known)]
+    in_use = set(used(checker, checked))
+    # A flaky fault may keep quiet for a whole run.
+    unused = [known for known in checker.expectations if known not in in_use and FLAKY not in known.ways]
+    return list(filter(ran_in_full, unused)), [known for known in in_use if known.is_loose and ran_in_full(known)]
+
+
+def used(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:
+    return [checker.expectations[index] for index in sorted({index for each in checked for index in each.excused_by})]
 
 
 def namespaces(checker: Checker) -> tuple[Namespace, ...]:

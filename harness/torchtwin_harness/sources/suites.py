@@ -33,6 +33,7 @@ class SuiteSource:
         self._reference = Reference(settings.reference_python, settings.timeout, key, settings.use_cache)
         self._context = Context(settings.seed, settings.depth, self._reference.oracle)
         self._corpus = corpus.load(settings.corpus)
+        self._optional: set[str] = set()  # the ids that this depth runs only if they are named
 
     def close(self) -> None:
         self._reference.close()
@@ -59,6 +60,15 @@ class SuiteSource:
         settings = self.settings
         search = _compiled(settings.select or "", "-k").search
         ids = [id for id in self.listed if search(id)]
+        # A filter that takes some variants of a name and leaves others has named those that it takes.
+        narrowed = {id.rpartition("/")[0] for id in set(self.listed).difference(ids)}
+        ids = [
+            id
+            for id in ids
+            if id not in self._optional
+            or id.rpartition("/")[0] in narrowed
+            or id.rpartition("/")[2] in (settings.select or "")
+        ]
         if not ids:
             absent = "".join(f"; {suite} cannot run: {reason}" for suite, reason in self.not_run.items())
             raise CannotRun(f"no case id matches {settings.select!r}; see them with `torchtwin check --list`{absent}")
@@ -83,16 +93,22 @@ class SuiteSource:
 
     def _suite_cases(self, id: str) -> list[Case]:
         name = id.partition("/")[0]
-        if name not in SUITES or (id in self._corpus and id not in _suite(name).ids(self._context)):
+        if name not in SUITES or (id in self._corpus and id not in self._all_ids(name)):
             return []
         return list(_suite(name).cases(id, self._context))
 
     def _suite_ids(self) -> Iterator[str]:
         for name in filter(self._may_match, SUITES):
             try:
-                yield from _suite(name).ids(self._context)
+                yield from (ids := self._all_ids(name))
+                if self._context.depth == "quick":
+                    self._optional |= set(ids).difference(_suite(name).ids(self._context), self._corpus)
             except SuiteUnavailable as reason:
                 self.not_run[name] = str(reason)
+
+    def _all_ids(self, name: str) -> list[str]:
+        context = self._context
+        return list(_suite(name).ids(replace(context, depth="standard") if context.depth == "quick" else context))
 
     def _may_match(self, suite: str) -> bool:
         """False if the filter plainly names other suites, as `^ops/add` and `^(ops|random)/` do."""

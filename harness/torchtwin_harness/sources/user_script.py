@@ -85,7 +85,7 @@ class ScriptSource(SuiteSource):
         """The run with each finding's place in the script, and the verdict on the script as a whole."""
         statuses = {result.id: result.status for result in run.results}
         missing = (entry["name"] for id, entry in self._entries.items() if statuses.get(id) == "unsupported")
-        first = next((id for id in self._entries if statuses.get(id) in ("diverge", "crash", "timeout")), "")
+        first = next((id for id in self._entries if statuses.get(id) in ("diverge", "flaky", "crash", "timeout")), "")
         check = ScriptCheck(
             script,
             self._index["calls"],

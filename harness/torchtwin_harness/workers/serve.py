@@ -17,8 +17,10 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -27,6 +29,8 @@ from torchtwin_cases.runtime.interpreter import run
 
 from . import wire
 from .targets import TargetSpec, load_adapter, load_object
+
+_MOST_DISTINCT = 32  # outcomes of one program's repeats, each of which has to be judged
 
 
 def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
@@ -115,10 +119,7 @@ def _serve(line: socket.socket, adapter: Adapter) -> NoReturn:
         with line.makefile("rb") as requests:
             while header := requests.read(wire.HEADER.size):
                 kind, *request = pickle.loads(requests.read(wire.HEADER.unpack(header)[0]))
-                if kind == "run":
-                    _run(line, adapter, *request)
-                else:
-                    _call(line, adapter, *request)
+                _REQUESTS[kind](line, adapter, *request)
     except SystemExit as request_to_exit:
         code = request_to_exit.code if isinstance(request_to_exit.code, int) else 0
     except BaseException:
@@ -140,12 +141,29 @@ def _run(line: socket.socket, adapter: Adapter, programs: list[bytes], limits: l
         line.sendall(wire.frame(wire.pack_outcome(outcome)))
 
 
+def _repeat(line: socket.socket, adapter: Adapter, packed: bytes, times: int, seconds: float, limit: float) -> None:
+    program, deadline = wire.unpack(packed), time.monotonic() + seconds
+    distinct: dict[bytes, None] = {}
+    last = None
+    for _ in range(times):
+        signal.setitimer(signal.ITIMER_PROF, limit)
+        if (outcome := run(program, adapter)) != last:
+            distinct[wire.pack_outcome(last := outcome)] = None
+        if time.monotonic() > deadline or len(distinct) == _MOST_DISTINCT:
+            break
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    _send(line, list(distinct))
+
+
 def _call(line: socket.socket, adapter: Adapter, address: str, args: tuple[Any, ...], with_adapter: bool) -> None:
     try:
         reply = True, pickle.dumps(load_object(address)(*((adapter, *args) if with_adapter else args)), 5)
     except Exception:
         reply = False, traceback.format_exc().encode()
     _send(line, reply)
+
+
+_REQUESTS: dict[str, Callable[..., None]] = {"run": _run, "repeat": _repeat, "call": _call}
 
 
 def _send(connection: socket.socket, value: Any) -> None:

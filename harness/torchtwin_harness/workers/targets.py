@@ -5,11 +5,14 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from torchtwin_cases.observations import Outcome, Unobserved
 from torchtwin_cases.program import Program
 from torchtwin_cases.runtime.adapter import Adapter
 from torchtwin_cases.runtime.companions import SILENCED, import_companion, is_installed
@@ -39,6 +42,8 @@ class TargetSpec:
     command: str | None = None
     #: A public name, and the function (`module:name` or `file.py:name`) that stands in for it.
     replace: tuple[str, str] | None = None
+    #: With `replace`, the symptoms that are left out of the comparison, so that they hide no other.
+    ignore: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -70,7 +75,7 @@ def _adapter(spec: TargetSpec) -> Adapter:
     if not hasattr(found, "Tensor"):
         raise ImportError(f"{spec.name} has no Tensor class, and defines no adapter")
     if spec.replace:
-        return _Replacing(found, spec.device, *spec.replace)
+        return _Replacing(found, spec.device, *spec.replace, spec.ignore)
     return (_PyTorch if found.__name__ == "torch" else Adapter)(found, spec.device)
 
 
@@ -122,18 +127,54 @@ class _PyTorch(Adapter):
 
 
 class _Replacing(_PyTorch):
-    """A library with one function of the user's in place of its own."""
+    """A library with one function of the user's in place of its own, or of a method where it has no such function."""
 
-    def __init__(self, module: Any, device: str | None, path: str, address: str) -> None:
+    def __init__(self, module: Any, device: str | None, path: str, address: str, ignore: tuple[str, ...]) -> None:
         super().__init__(module, device)
-        self.path, self.address, self.function = path, address, load_object(address)
+        self.path, self.address, self._function = path, address, load_object(address)
+        self.unobservable = frozenset(ignore) - {"value", "gradient", "second_gradient"}
+        self._is_method = "." not in path and not callable(getattr(module, path, None))
+        self._was_called = False
+
+    def run(self, program: Program, interpret: Callable[[Program], Outcome]) -> Outcome:
+        """What PyTorch alone computed says nothing about the function."""
+        self._was_called = False
+        outcome = super().run(program, interpret)
+        if self._was_called:
+            return outcome
+        return replace(outcome, observations=tuple(replace(seen, value=Unobserved()) for seen in outcome.observations))
+
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
+        self._was_called = True
+        return self._function(*args, **kwargs)
 
     def lookup(self, path: str, package: str = "torch") -> Any:
-        return self.function if path == self.path else super().lookup(path, package)
+        return self._call if path == self.path else super().lookup(path, package)
+
+    def get_attribute(self, owner: Any, name: str) -> Any:
+        if not (self._is_method and name == self.path and self.is_tensor(owner)):
+            return super().get_attribute(owner, name)
+        return partial(self._call, owner) if callable(getattr(type(owner), name)) else self._call(owner)
 
     @property
     def script_import(self) -> str:
-        place, _, name = self.address.partition(":")
-        source = f"runpy.run_path({place!r})[{name!r}]" if place.endswith(".py") else f"{place}.{name}"
-        imports = "runpy" if place.endswith(".py") else place
-        return f"import {imports}, {self.module.__name__} as target\ntarget.{self.path} = {source}"
+        path = f"Tensor.{self.path}" if self._is_method else self.path
+        return f"from {__name__} import patched; target = patched({path!r}, {self.address!r})"
+
+
+def patched(path: str, address: str) -> Any:
+    """For a finding's script: PyTorch with a function in place of `path`. While it runs, PyTorch's own is back."""
+    place, _, name = path.rpartition(".")
+    owner, function = load_object(f"torch:{place}"), load_object(address)
+    own = getattr(owner, name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        setattr(owner, name, own)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            setattr(owner, name, stand_in)
+
+    stand_in = call if callable(own) else property(call)
+    setattr(owner, name, stand_in)
+    return sys.modules["torch"]

@@ -102,6 +102,15 @@ class Worker:
                     usual = min(usual, max(self.timeout / 10, 0.5))  # what hangs once mostly hangs again
         return outcomes
 
+    def repeat(self, program: bytes, times: int, seconds: float, timeout: float | None = None) -> list[bytes]:
+        """The distinct packed outcomes of a program that runs `times` times, or until `seconds` are over."""
+        limit = max(self.timeout, timeout or 0, self.info["timeout"])
+        try:
+            self._request("repeat", program, times, seconds, limit)
+            return list(pickle.loads(self._receive(seconds + limit * _WALL_FACTOR)))
+        except _Lost as lost:
+            return [wire.pack_outcome(self._end_serving_process(lost))]
+
     def call(self, address: str, *args: Any, with_adapter: bool = False) -> bytes:
         """The pickled result of `module:function`, called in the worker."""
         try:

@@ -79,6 +79,7 @@ function findingBody(finding) {
   const { excuse, accuracy } = finding;
   const facts = [
     ["Symptom", `${finding.status}: ${finding.symptom}`],
+    ["Wrong answers", finding.flakiness && Object.entries(finding.flakiness.seen).map(([answer, count]) => html("div", {}, `${counted(count, "time")}: `, html("code", {}, answer)))],
     ["Called at", finding.location],
     ["Found on", finding.axes.join(", ")],
     ["Also in", finding.also.join(", ")],
@@ -100,7 +101,7 @@ function findingBody(finding) {
 
 function findingItem(finding) {
   const reach = [counted(finding.cases, "case"), finding.also.length && counted(finding.also.length + 1, "id")];
-  const labels = [finding.slight && "slight", finding.confirmed === false && "unconfirmed", finding.excuse && "known"];
+  const labels = [finding.status === "flaky" && "flaky", finding.slight && "slight", finding.confirmed === false && "unconfirmed", finding.excuse && "known"];
   const summary = html(
     "summary",
     {},

@@ -4,6 +4,7 @@ const BLOCK_ROWS = 20;
 
 function describeCell([id, grade, failing, valid]) {
   if (grade === "reference") return `${id}: no valid case`;
+  if (grade === "unobserved") return `${id}: not all was observed`;
   if (grade === "pass") return `${id}: all ${counted(valid, "case")} pass`;
   return `${id}: ${data.harms[grade]}, ${number(failing)} of ${counted(valid, "case")} fail`;
 }
@@ -40,7 +41,7 @@ function drawMap(showFindings) {
   };
   const choose = ({ target }) => {
     const cell = places.get(target)?.cell;
-    if (cell && cell[1] !== "pass") showFindings(cell[0], cell[1]);
+    if (cell && cell[1] in data.harms) showFindings(cell[0], cell[1]);
   };
   const keydown = (event) => {
     const place = places.get(event.target);

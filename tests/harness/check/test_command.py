@@ -247,23 +247,6 @@ def test_another_project_runs_the_suite_and_compares_a_function(project):
     assert "2 passed" in done.stdout
 
 
-def test_a_failure_that_never_comes_back_is_listed_and_not_counted(project):
-    once = "if not os.path.exists('failed'):\n    open('failed', 'w').close()\n    return real(x) + 1\nreturn real(x)"
-    done = project.run("check", "--target", project.target("once", once), "-k", "^ops/neg/float32")
-    assert done.returncode == 0
-    assert "failed once, and never again: ops/neg/float32" in done.stdout
-    assert project.report()["results"][0]["fleeting"]
-
-
-def test_a_failure_that_needs_an_earlier_call_is_a_finding(project):
-    later = "calls.append(1)\nreturn real(x) + (len(calls) > 1)"
-    done = project.run("check", "--target", project.target("later", later, "calls = []"), "-k", "^ops/neg/float32")
-    assert done.returncode == 1
-    assert [finding["confirmed"] for finding in project.report()["findings"] if finding["symptom"] == "value"] == [
-        False
-    ]
-
-
 def test_where_pytorch_reads_or_writes_out_of_bounds_it_is_not_a_finding_about_the_target(project):
     ids = "^ops/(lu_unpack/errors|median/int16|nn.functional.embedding_bag/float32)"
     assert project.run("check", "--target", "torch", "-k", ids, "--axis", "bad_shape|expanded|empty").returncode == 0
