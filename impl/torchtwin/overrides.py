@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from torchtwin import _C
 from torchtwin._C import Tensor
@@ -26,6 +26,8 @@ __all__ = [
     "wrap_torch_function",
 ]
 __getattr__, __dir__ = namespace(__name__)
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class _Modes(threading.local):
@@ -114,7 +116,22 @@ def _ask(func: Any, relevant: Iterable[Any], args: tuple[Any, ...], kwargs: dict
 
 def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Where the binder sends a call that has a handler or a mode."""
-    return _ask(func, _one_level((*args, *kwargs.values())), args, kwargs)
+    if func.__qualname__ not in ("tensor", "as_tensor", "asarray"):
+        return _ask(func, _one_level((*args, *kwargs.values())), args, kwargs)
+    # To these a tensor of any class is only data.
+    return _ask(func, (), args, kwargs) if _modes.stack else _C._disabled_torch_function_impl(func, (), args, kwargs)
+
+
+def _shown_to_subclasses(method: _F) -> _F:
+    """Lets a subclass's handler take the calls of a method of `Tensor` that is not an op."""
+
+    @functools.wraps(method)
+    def shown(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(self) is not Tensor and _with_handlers((self,)):
+            return _ask(shown, (self,), (self, *args), kwargs)
+        return method(self, *args, **kwargs)
+
+    return cast(_F, shown)
 
 
 def _dispatch_data(tensor: Tensor) -> Any:
@@ -165,7 +182,8 @@ def get_default_nowrap_functions() -> set[Any]:
 
 def is_tensor_method_or_property(func: Any) -> bool:
     """Whether a handler's `func` is a member of `Tensor`."""
-    return isinstance(func, _C.Method) or getattr(func, "__name__", None) == "__get__"
+    name = getattr(func, "__name__", "")
+    return isinstance(func, _C.Method) or name == "__get__" or getattr(Tensor, name, None) is func
 
 
 def is_tensor_like(inp: object) -> bool:

@@ -11,6 +11,7 @@ from torchtwin._core.hook_tables import add_hook
 from torchtwin._tensor.extending import extends
 from torchtwin.autograd import _hooks
 from torchtwin.autograd._backward import backward
+from torchtwin.overrides import _shown_to_subclasses
 from torchtwin.utils.hooks import RemovableHandle
 
 
@@ -24,6 +25,7 @@ class Gradients:
     _backward_hooks: Any
     _post_accumulate_grad_hooks: Any
 
+    @_shown_to_subclasses
     def backward(
         self: Any,
         gradient: Tensor | None = None,
@@ -34,12 +36,14 @@ class Gradients:
         """Adds this tensor's gradient with respect to each leaf, or each of `inputs`, into that one's `.grad`."""
         backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
+    @_shown_to_subclasses
     def retain_grad(self: Any) -> None:
         """Makes backward fill `.grad` although this is not a leaf."""
         _require_grad("retain_grad", self)
         if _has_history(self) and not self.retains_grad:
             _hooks.retain(self)
 
+    @_shown_to_subclasses
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Calls `hook` with each gradient of this tensor; it may return one to use instead."""
         _require_grad("register_hook", self)
@@ -60,6 +64,7 @@ class Gradients:
             self._backward_hooks = OrderedDict()
         return add_hook(self._backward_hooks, hook)
 
+    @_shown_to_subclasses
     def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
         """Calls `hook` with this leaf each time that backward has updated its `.grad`."""
         _require_grad("register_post_accumulate_grad_hook", self)

@@ -11,6 +11,7 @@ from torchtwin._core import dtypes
 from torchtwin._core.dtypes import dtype
 from torchtwin._core.size import Size
 from torchtwin._tensor.extending import extends
+from torchtwin.overrides import _shown_to_subclasses
 
 
 def _build(dtype: dtype, args: tuple[Any, ...], device: Any, size: Any = None) -> Tensor:
@@ -103,6 +104,7 @@ def typename(obj: Any) -> str:
 
 @extends(Tensor)
 class Legacy:
+    @_shown_to_subclasses
     def new(self: Any, *args: Any, size: Any = None, device: Any = None) -> Tensor:
         """Like `Tensor(...)`, in this tensor's dtype."""
         return _build(self.dtype, args, device or self.device, size)

@@ -20,6 +20,10 @@ def _as_class(result: Any, cls: type) -> Any:
     return type(result)(_as_class(item, cls) for item in result) if isinstance(result, (tuple, list)) else result
 
 
+def _has_default_handler(cls: Any) -> bool:
+    return getattr(cls.__torch_function__, "__func__", None) is vars(Tensor)["__torch_function__"].__func__
+
+
 def _parts(tensor: Tensor) -> tuple[Any, ...]:
     """What `_assemble` needs. Views name one storage object, so a copy of several shares memory as they do."""
     if tensor.is_sparse:
@@ -64,7 +68,9 @@ class Protocols:
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not all(issubclass(cls, kind) for kind in types):
+        # Were `==` refused between unrelated classes, Python would go on to compare identities, and say False.
+        is_plain_comparison = func in (Tensor.eq, Tensor.ne) and all(map(_has_default_handler, types))
+        if not is_plain_comparison and not all(issubclass(cls, kind) for kind in types):
             return NotImplemented
         with DisableTorchFunctionSubclass():
             return _as_class(func(*args, **kwargs or {}), cls)

@@ -39,6 +39,9 @@ def precision_for(
     name = name.removeprefix("linalg_").removeprefix("fft_")
     if name in _LOWER_PRECISION or (name == "einsum" and _contracts(args[0])):
         return lower
+    if name in ("gru", "gru_cell", "lstm_cell"):  # The result has the dtype of the state, whatever the products have.
+        state = kwargs["hx"] if "hx" in kwargs else args[2 if getattr(args[1], "dtype", None) == torchtwin.int64 else 1]
+        return getattr(state[-1] if isinstance(state, list | tuple) and state else state, "dtype", None)
     if name == "pad":
         mode = args[2] if len(args) > 2 else kwargs.get("mode")
         return torchtwin.float32 if mode in ("reflect", "replicate") else None

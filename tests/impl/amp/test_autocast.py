@@ -75,3 +75,11 @@ def test_a_training_loop_inside_one_block_keeps_one_cast_of_each_weight():
             optimizer.step()
             counts.append(torch.memory.stats().live_tensors)
     assert counts[-1] <= counts[1]
+
+
+@pytest.mark.parametrize("kind", [torch.nn.GRU, torch.nn.GRUCell, torch.nn.LSTMCell])
+def test_a_recurrent_layer_takes_what_a_lowered_layer_gave(kind):
+    layer, x = kind(2, 3), torch.nn.Linear(2, 2)(torch.ones(4, 2))
+    with torch.autocast("cpu"):
+        lowered = layer(x.bfloat16())[0]
+    assert lowered.dtype is torch.bfloat16 and torch.allclose(lowered.float(), layer(x)[0], atol=0.03)

@@ -194,3 +194,22 @@ def test_a_wrapped_function_and_the_helpers_of_handlers():
     assert torch.Tensor.grad.__get__ in overrides.get_default_nowrap_functions()
     with overrides.BaseTorchFunctionMode():
         assert doubled(torch.ones(1)).tolist() == [2]
+
+
+def test_unrelated_subclasses_are_compared_by_value():
+    left, right = (torch.ones(1).as_subclass(type(name, (torch.Tensor,), {})) for name in "AB")
+    assert ((left == right).tolist(), (left != right).tolist()) == ([True], [False])
+
+
+def test_a_subclass_is_asked_about_backward_and_hooks_but_not_as_data():
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return super().__torch_function__(func, types, args, kwargs)
+
+    seen, tensor = [], torch.Tensor._make_subclass(Watched, torch.ones(()), True)
+    tensor.register_hook(lambda grad: grad * 3)
+    tensor.backward()
+    assert type(torch.as_tensor(tensor, dtype=torch.float64)) is torch.Tensor and type(tensor.new(1)) is Watched
+    assert seen == [torch.Tensor.register_hook, torch.Tensor.backward, torch.Tensor.new] and tensor.grad == 3
