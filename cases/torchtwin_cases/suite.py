@@ -49,6 +49,11 @@ class Case:
     #: Its observations are judged in their place: the reference can so load a file that the target saved.
     readback: Program | None = None
 
+    @property
+    def axis(self) -> str:
+        """The axis that made it."""
+        return next((axis for axis in self.axes if axis != "corpus"), "")
+
 
 class SuiteUnavailable(Exception):
     """Raised by `ids` when the suite's reference is not installed. The report says that the suite did not run."""

@@ -46,7 +46,7 @@ def sighted(sides: ExcusingSides, id: str, trials: list[Trial], known: list[Expe
         for difference in sides.differences(trial):
             for way in ways(difference):
                 entry = sides.entry(way, case) or loose
-                axis = "" if is_uniform or way.name == FLAKY or not case.axes else case.axes[0]
+                axis = "" if is_uniform or way.name == FLAKY else case.axis
                 seen = Sighting(id, way.symptom, way.name, way.input, way.absolute, way.relative, axis, "bug", "")
                 if entry is None:
                     found.append(replace(seen, reason=difference.verdict.message))
