@@ -49,8 +49,8 @@ ORDERS = {
         libraries inputs errors names runner candidates weights yardstick judge tracing scripts comparison
     """,
     "torchtwin_harness.judging": """
-        verdict snapshots tolerances allowances.registry allowances.spellings numerics wording reruns spot allowances
-        comparison judge unobserved trials
+        verdict snapshots tolerances allowances.registry allowances.spellings numerics wording reruns spot neighbours
+        allowances bias comparison judge unobserved trials sensitivity
     """,
 }
 NATIVE_ORDERS = {

@@ -16,7 +16,9 @@ Expr = Any
 
 #: A row of the table of tolerances; or `metadata`, for which values are not read; or `growth`, for which the two sides
 #: must agree on whether a number exceeds the rule's `bound`.
-Kind = Literal["exact", "elementwise", "special", "tail", "reduction", "solver", "trajectory", "metadata", "growth"]
+Kind = Literal[
+    "exact", "elementwise", "special", "tail", "sum", "reduction", "solver", "trajectory", "metadata", "growth"
+]
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Rule:
     kind: Kind = "elementwise"
     symptom: Symptom = "value"  # what a difference in values is called
     terms: int | None = None  # the length of the reduction; by default, from the program's largest input
-    scale: float | None = None  # the size of its terms; by default, from the program's inputs
+    scale: float | None = None  # the size of its terms, for a result in which they may cancel
     precision: str | None = None  # judge as if results had this dtype, where the op computes in it
     bound: float | None = None  # an absolute tolerance in place of the table's, or the limit of `growth`
     ignore: tuple[str, ...] = ()  # of `strides`, `requires_grad` and `undefined` (None then counts as zeros)

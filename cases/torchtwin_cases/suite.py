@@ -44,6 +44,7 @@ class Case:
     misshapen: bool = False  # its shapes do not fit, so a kernel that accepts them may read past an input's end
     extreme: bool = False  # its inputs hold NaNs, infinities or huge numbers
     unsound_gradient: bool = False  # PyTorch's database expects this derivative to fail gradcheck
+    after_refusal: bool = False  # it observes the inputs of a call that may have been refused
     measures_accuracy: bool = False  # it is made for the report's table of errors in ULPs
     #: Run by the reference once for each side, with that side's observations (literals and bytes) bound by label.
     #: Its observations are judged in their place: the reference can so load a file that the target saved.

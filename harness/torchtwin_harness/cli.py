@@ -20,6 +20,7 @@ COMMANDS = {
     "export": ("torchtwin_harness.commands.export", "write cases with PyTorch's answers, to check where it is absent"),
     "merge": ("torchtwin_harness.commands.merge", "join the reports of shards into one"),
     "faults": ("torchtwin_harness.commands.faults", "measure how many planted faults the suites find"),
+    "sensitivity": ("torchtwin_harness.commands.sensitivity", "measure how many spoiled answers the judge refuses"),
     "bench": ("torchtwin_harness.commands.bench", "time a library beside PyTorch"),
     "targets": ("torchtwin_harness.commands.targets", "list the adapters, and say why one cannot load"),
     "report": ("torchtwin_harness.commands.report", "render a saved run again, or several as a scoreboard"),

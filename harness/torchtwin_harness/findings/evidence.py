@@ -73,7 +73,7 @@ def accuracy(trial: Trial, ask: Callable[[Program], Outcome]) -> Accuracy | None
         return None
     if sides[0].shape != sides[1].shape or sides[0].dtype != sides[1].dtype:
         return None
-    precise = Spot(sides[1], index, path, trial.case.rule, Reruns(trial.case, ask)).precise
+    precise = Spot(sides[1], index, "", path, trial.case.rule, Reruns(trial.case, ask)).precise
     if precise is None:
         return None
     with np.errstate(all="ignore"):

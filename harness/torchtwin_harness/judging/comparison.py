@@ -15,6 +15,7 @@ from torchtwin_cases.tensors import TensorValue
 
 from . import numerics
 from .allowances import reference_faults, rounding, spellings
+from .bias import biased
 from .reruns import Reruns
 from .snapshots import Path, as_tensor
 from .spot import Spot
@@ -42,6 +43,7 @@ class Comparer:
             elif ours.label != theirs.label:
                 message = f"observed {theirs.label!r} where {ours.label!r} was due"
                 yield Verdict("diverge", "structure", message, ours.step)
+                return
             elif ours.value != theirs.value or (self_checked and index == 0) or type(ours.value) is not TensorValue:
                 for verdict in self._compare(ours.value, theirs.value, ours.rule or self.case.rule, index, ()):
                     message = f"{place(ours.label, verdict.path, ours.value)}: {verdict.message}"
@@ -95,7 +97,9 @@ class Comparer:
             else:
                 yield differs("structure" if rule.symptom == "value" else rule.symptom)
         elif (ours := as_tensor(expected)) and (theirs := as_tensor(actual)):
-            for verdict in self._tensors(Spot(ours, index, path, rule, self.reruns), theirs):
+            for verdict in self._tensors(
+                Spot(ours, index, self.expected.observations[index].label, path, rule, self.reruns), theirs
+            ):
                 yield replace(verdict, path=path, expected=expected, actual=actual)
         elif type(expected) in (list, dict):
             keys, other_keys = (range(len(side)) if type(side) is list else side.keys() for side in (expected, actual))
@@ -119,6 +123,7 @@ class Comparer:
         for symptom, field in _FORM.items():
             if getattr(ours, field) != getattr(theirs, field):
                 yield differs(symptom, field)
+                return
         if ours.data is not None and theirs.data is not None and rule.kind != "metadata":
             if ours.data != theirs.data:
                 yield from self._values(spot, theirs.array())
@@ -131,22 +136,24 @@ class Comparer:
             yield differs("strides", "strides")
 
     def _values(self, spot: Spot, actual: np.ndarray) -> Iterator[Verdict]:
-        expected, rule, allowed = spot.tensor.array(), spot.rule, spot.tolerance
-        mask, symptom = numerics.outside(actual, expected, allowed), rule.symptom
-        if mask.any() and not (mask := rounding.unexplained(spot, actual, mask)).any():
+        expected, symptom, (relative, absolute) = spot.expected, spot.rule.symptom, spot.tolerance
+        outside = numerics.outside(actual, expected, spot.tolerance)
+        if self.case.after_refusal:
+            outside = outside & ~spellings.written_before_refusing(spot.path, expected, actual, self.case.program)
+        mask, margin = rounding.unexplained(spot, actual, np.asarray(outside))
+        tolerance, remark = (relative, absolute + margin), ""
+        if outside.any() and not mask.any():
             yield Verdict("pass", by_precision=True)
-        if not mask.any() and rule.signed_zero and expected.dtype.kind == "f":
+        if not mask.any() and (mask := biased(spot, actual)).any():
+            tolerance, remark = (0.0, 0.0), "; all are rounded the same way"
+        if not mask.any() and spot.rule.signed_zero and expected.dtype.kind == "f":
             mask, symptom = (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual)), "zero_sign"
-        if not mask.any():
-            return
-        stable = mask
-        if symptom != "mutation":  # the memory around a destination does depend on its layout
-            stable = np.asarray(mask & ~reference_faults.depends_on_layout(spot, allowed, symptom == "zero_sign"))
-        if stable.any():
-            message = describe_elements(expected, actual, stable, spot.tensor.dtype)
-            yield Verdict("diverge", symptom, message, differing=stable, tolerance=allowed)
-        else:
-            yield replace(reference_faults.layout_verdict(spot, mask), differing=mask)
+        mask, fault = reference_faults.excuse_values(spot, actual, np.asarray(mask), symptom == "zero_sign")
+        if mask.any():
+            message = describe_elements(expected, actual, mask, spot.tensor.dtype) + remark
+            yield Verdict("diverge", symptom, message, differing=mask, tolerance=tolerance)
+        elif fault:
+            yield fault
 
 
 def _groups_of_names(groups: Any) -> Any:

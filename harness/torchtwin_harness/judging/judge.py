@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from torchtwin_cases.observations import Outcome
 from torchtwin_cases.suite import Case
 
 from .allowances import reference_faults
+from .allowances.reference_faults import Dispute
 from .comparison import Comparer
 from .reruns import Reruns
 from .verdict import DISCARDED, PASS, Verdict
@@ -20,27 +21,12 @@ def is_discarded(case: Case, expected: Outcome) -> bool:
     return case.expect == "tentative" and expected.end in ("raised", "unsupported")
 
 
-def judge(
-    reruns: Reruns,
-    expected: Outcome,
-    actual: Outcome,
-    unobservable: frozenset[str] = frozenset(),
-    restart_reference: Callable[[], None] = lambda: None,
-) -> Verdict:
-    """The verdict on `reruns.case`, for which the reference gave `expected` and the target `actual`."""
+def judge(reruns: Reruns, expected: Outcome, actual: Outcome, unobservable: frozenset[str] = frozenset()) -> Verdict:
+    """The verdict on `reruns.case`, for which the reference gave `expected` and the target `actual`.
 
-    def compare(reruns: Reruns, expected: Outcome, actual: Outcome) -> Verdict:
-        return _first_difference(Comparer(reruns, expected, unobservable), actual)
-
-    verdict = compare(reruns, expected, actual)
-    if verdict.status != "diverge" or reruns.case.readback:
-        return verdict
-    dispute = reference_faults.Dispute(verdict, expected, actual, reruns, compare, restart_reference)
-    return reference_faults.settle(dispute)
-
-
-def _first_difference(comparer: Comparer, actual: Outcome) -> Verdict:
-    case, expected = comparer.case, comparer.expected
+    It is the first difference that nothing excuses; else `invalid`, if the reference was at fault anywhere.
+    """
+    case = reruns.case
     if is_discarded(case, expected):
         return DISCARDED
     if fault := reference_faults.reference_ended(expected, actual):
@@ -49,11 +35,17 @@ def _first_difference(comparer: Comparer, actual: Outcome) -> Verdict:
         return Verdict(actual.end, actual.end, actual.error.message if actual.error else "")
     if fault := reference_faults.reference_refused(case, expected):
         return fault
+
+    def divergences(reruns: Reruns, expected: Outcome, actual: Outcome) -> Iterator[Verdict]:
+        differences = Comparer(reruns, expected, unobservable).differences(actual)
+        return (verdict for verdict in differences if verdict.status == "diverge")
+
     mildest = PASS
     with np.errstate(all="ignore"):
-        for verdict in comparer.differences(actual):
-            # If only PyTorch's self-check failed, go on comparing.
-            if verdict.status != "pass" and (verdict.status != "invalid" or verdict.differing is not None):
+        for verdict in Comparer(reruns, expected, unobservable).differences(actual):
+            if verdict.status == "diverge":
+                verdict = reference_faults.settle(Dispute(verdict, expected, actual, reruns, divergences))
+            if verdict.status not in ("pass", "invalid"):
                 return verdict
             mildest = mildest if mildest.status == "invalid" else verdict
     return mildest

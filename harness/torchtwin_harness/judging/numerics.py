@@ -43,12 +43,21 @@ def outside(actual: np.ndarray, expected: np.ndarray, tolerance: tuple[float, fl
     return np.asarray(error(actual, expected, exact=tolerance == (0.0, 0.0)) > allowed)
 
 
+def finite(errors: np.ndarray) -> np.ndarray:
+    """The errors, with 0 in place of those that are not finite."""
+    return np.where(np.isfinite(errors), errors, 0.0)
+
+
+def spacing(values: np.ndarray, row: str) -> np.ndarray:
+    """One unit in the last place of each value."""
+    sizes = np.nan_to_num(np.abs(wide(values)), nan=1.0, posinf=1.0)
+    return np.asarray(np.maximum(np.exp2(np.floor(np.log2(sizes))) * EPS[row], SMALLEST[row]))
+
+
 def ulps(actual: np.ndarray, expected: np.ndarray, dtype: str) -> float | None:
     """The largest error in units in the last place of `dtype`, or None if it is not finite."""
     row = real_dtype(dtype)
     if row is None:
         return None
-    sizes = np.nan_to_num(np.abs(wide(expected)), nan=1.0, posinf=1.0)
-    spacing = np.maximum(np.exp2(np.floor(np.log2(sizes))) * EPS[row], SMALLEST[row])
-    worst = float((error(actual, expected) / spacing).max(initial=0.0))
+    worst = float((error(actual, expected) / spacing(expected, row)).max(initial=0.0))
     return float(f"{worst:.3g}") if np.isfinite(worst) else None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from torchtwin_cases.builder import Sym, lift
 from torchtwin_cases.layouts import contiguous, relaid
 from torchtwin_cases.observations import Outcome
 from torchtwin_cases.program import (
@@ -22,6 +23,7 @@ from torchtwin_cases.program import (
     Observe,
     Probe,
     Program,
+    Step,
     Var,
     With,
     map_tensors,
@@ -32,14 +34,23 @@ from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import Data, Recipe, dense_strides, is_inexact, rounded
 
 from . import numerics
-from .tolerances import EPS, POINTWISE, real_dtype
+from .tolerances import EPS, POINTWISE, real_dtype, unit
 
 _WIDER = dict.fromkeys(("float16", "bfloat16", "float32"), "float64") | {"complex64": "complex128"}
+_NARROWER = {"float64": "float32", "complex128": "complex64"}
 # Random draws depend on the dtype, so a wider program would compute something else. A layer draws its weights.
 _DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|(?!Parameter|PairwiseDistance|.*Options)[A-Z])|^r?sample$")
 # A dropout mask is the same in every dtype.
 _MASKS = re.compile(r"^nn\.functional\..*(dropout|attention)")
 _LONG = 64  # elements, enough for PyTorch's widest vector loop
+
+#: By the narrowest dtype of the inputs, the most by which a nearby input differs, as a share of the value. It is far
+#: above the rounding of float32, so that a jump at a tie, scaled down to one unit of that, comes to next to nothing.
+NEARBY_STEP = {"bfloat16": 2.0**-4, "float16": 2.0**-6, "float32": 2.0**-10, "float64": 2.0**-10}
+
+#: A rerun on nearby inputs: in the case's `own` dtypes, or the same inputs `wide` or `narrow`. The others move the
+#: inputs in float64: by the usual step but `unrounded`, or by one unit of float32 or of float64.
+Nearby = Literal["own", "wide", "narrow", "unrounded", "float32", "float64"]
 
 
 def _own(case: Case) -> Program:
@@ -55,41 +66,48 @@ def draws(program: Program) -> bool:
     return any(map(_DRAWS.search, _names(program)))
 
 
-def widened(program: Program) -> Program | None:
-    """The program with float64 in place of every narrower float, or None if that would draw other numbers."""
+def _recast(program: Program, dtypes: dict[str, str], default: str) -> Program | None:
     names = _names(program)
     only_masks = any(map(_MASKS.search, names)) and set(filter(_DRAWS.search, names)) == {"manual_seed"}
     if draws(program) and not only_masks:
         return None
 
-    def widen(node: Any) -> Any:
-        if type(node) is Data and node.dtype in _WIDER:
-            dtype = _WIDER[node.dtype]
-            return replace(node, dtype=dtype, storage=node.flat().astype(dtype).tobytes())
-        return Lib(_WIDER[node.path]) if type(node) is Lib and node.path in _WIDER else node
+    def recast(node: Any) -> Any:
+        if type(node) is Data and node.dtype in dtypes:
+            dtype = dtypes[node.dtype]
+            return replace(node, dtype=dtype, storage=rounded(node.flat(), dtype).tobytes())
+        return Lib(dtypes[node.path]) if type(node) is Lib and node.path in dtypes else node
 
-    return Program((Let(None, Call(Lib("set_default_dtype"), (Lib("float64"),))), *rewrite(program, widen).steps))
-
-
-def _nudged(program: Program, factors: Iterable[float]) -> list[Program]:
-    """The program with its floats a little smaller, so that it rounds otherwise."""
-
-    def nudge(data: Data, factor: float) -> Data:
-        if real_dtype(data.dtype) is None:
-            return data
-        return replace(data, storage=rounded(data.flat() * factor, data.dtype).tobytes())
-
-    return [map_tensors(program, partial(nudge, factor=factor)) for factor in factors]
+    return Program((Let(None, Call(Lib("set_default_dtype"), (Lib(default),))), *rewrite(program, recast).steps))
 
 
-def _nudged_pairs(case: Case) -> list[Program]:
-    """Each nudged program, followed by its wider form."""
-    pairs = [(program, widened(program)) for program in _nudged(_own(case), (0.99, 0.97, 0.93))]
-    return [program for narrow, wide in pairs if wide for program in (narrow, wide)]
+def widened(program: Program) -> Program | None:
+    """The program with float64 in place of every narrower float, or None if that would draw other numbers."""
+    return _recast(program, _WIDER, "float64")
 
 
-def _jittered(case: Case, dtype: str) -> list[Program]:
-    return _nudged(_own(case), (1 - steps * EPS[dtype] for steps in (1, 2, 3)))
+def narrowed(program: Program) -> Program | None:
+    """The program with float32 in place of float64, or None if that would draw other numbers."""
+    return _recast(program, _NARROWER, "float32")
+
+
+def moved(program: Program, sample: int, step: float) -> Program:
+    """The program with each float nearer to zero by a random share of itself, which is at most `step`."""
+    rng = np.random.default_rng([sample, *b"nearby"])  # a stream that no input was drawn from
+
+    def move(node: Any) -> Any:
+        if type(node) is Data and real_dtype(node.dtype):
+            flat = node.flat()
+            parts = flat.view(flat.real.dtype)
+            values = (parts * (1 - step * rng.random(parts.size))).astype(parts.dtype).view(flat.dtype)
+            return replace(node, storage=rounded(values, node.dtype).tobytes())
+        if type(node) is Probe and node.name == "upstream":
+            shares = Sym(replace(node, args=(node.args[0], 1000 + sample))).abs()
+            return lift(Sym(node) * (1 - shares * (step / 2)))
+        return node
+
+    changed: Program = rewrite(program, move)
+    return changed
 
 
 def repeated(program: Program) -> list[Program]:
@@ -113,24 +131,38 @@ def without_out(case: Case) -> Program | None:
     return Program(rewrite(steps[: first + 1], plain))
 
 
-def gradient_check(case: Case, second: bool) -> Program | None:
-    """A program that observes whether the op's first or second derivative agrees with finite differences.
+def finite_differences(case: Case) -> Program | None:
+    """A program that observes, by finite differences in float64, the gradients that the case's last pass leaves.
 
-    Some derivatives differ from those on purpose, so it is only for ops that PyTorch expects to fail that check.
+    Some derivatives differ from those on purpose, so it is only for ops that PyTorch expects to fail gradcheck.
     """
     program = widened(case.program) if case.unsound_gradient else None
-    lets = [step for step in program.steps if type(step) is Let] if program else []
-    end = next((index for index, step in enumerate(lets) if step.name == "result"), None)
-    if end is None:
+    steps: Sequence[Step] = map_tensors(program.steps, _without_overlap) if program else ()
+    passes = [(index, found) for index, step in enumerate(steps) if (found := _backward_of(step))]
+    if not passes:
         return None
-    default_dtype, *lets = map_tensors(
-        lets[: end + 1], lambda data: contiguous(data) if 0 in (data.strides or ()) else data
-    )
-    leaves = {step.name: step.value for step in lets if type(step.value) is Data and step.value.requires_grad}
-    function = Function(tuple(leaves), tuple(step for step in lets if step.name not in leaves), Var("result"))
-    check = Lib("autograd.gradgradcheck" if second else "autograd.gradcheck")
-    options = {"raise_exception": False, "fast_mode": True, "check_undefined_grad": False}
-    return Program((default_dtype, Observe("agrees", Call(check, (function, tuple(leaves.values())), options))))
+    end, pulled = passes[-1]
+    observed = [step.value for step in steps[end:] if type(step) is Observe]
+    leaves = [value.owner.name for value in observed if type(value) is Attr and type(value.owner) is Var]
+    body: list[Step] = []
+    for step in (step for step in steps[1:end] if type(step) is Let):
+        body += [step, Let(None, Call(Var("move"), (step.name, Var(step.name))))] if step.name in leaves else [step]
+    differentiate = Host("torchtwin_harness.workers.finite_differences.gradients")
+    return Program((steps[0], Observe("gradients", Call(differentiate, (Function(("move",), tuple(body), pulled),)))))
+
+
+def _without_overlap(data: Data) -> Data:
+    return contiguous(data) if 0 in (data.strides or ()) else data
+
+
+def _backward_of(step: Step) -> tuple[Any, Any] | None:
+    """The outputs and their upstream gradients, if the step is a backward pass."""
+    match step:
+        case Let(None, Call(Attr(output, "backward"), (gradient,))):
+            return [output], [gradient]
+        case Let(None, Call(Lib("autograd.backward"), (outputs, gradients))):
+            return outputs, gradients
+    return None
 
 
 def rearranged(case: Case) -> list[Program]:
@@ -174,26 +206,52 @@ def _if_any(program: Program | None) -> list[Program]:
 #: Every rerun of a case, by the name under which an export holds its outcomes.
 RERUNS: dict[str, Callable[[Case], list[Program]]] = {
     "widened": lambda case: _if_any(None if case.readback else widened(_own(case))),
-    "nudged": _nudged_pairs,
-    "jittered_float32": partial(_jittered, dtype="float32"),
-    "jittered_float64": partial(_jittered, dtype="float64"),
     "rearranged": rearranged,
-    "repeated": lambda case: repeated(_own(case)),
+    "repeated": lambda case: [] if case.readback else repeated(_own(case)),
     "without_out": lambda case: _if_any(without_out(case)),
-    "gradient_check": lambda case: _if_any(gradient_check(case, second=False)),
-    "second_gradient_check": lambda case: _if_any(gradient_check(case, second=True)),
+    "finite_differences": lambda case: _if_any(finite_differences(case)),
 }
 
 
 class Reruns:
-    """The reference's outcomes for the reruns of one case, by name. Each is run when it is first needed."""
+    """The reference's outcomes for the reruns of one case, by name. Each is run when it is first needed.
 
-    def __init__(self, case: Case, ask: Callable[[Program], Outcome]) -> None:
-        self.case, self.ask = case, ask
+    An export cannot run them, and holds `margins` in place of those on nearby inputs: an outcome that has, for each
+    tensor, the error that they allow.
+    """
+
+    def __init__(
+        self,
+        case: Case,
+        ask: Callable[[Program], Outcome],
+        restart_reference: Callable[[], None] = lambda: None,
+        margins: Outcome | None = None,
+    ) -> None:
+        self.case, self.ask, self._restart_reference, self.margins = case, ask, restart_reference, margins
         self._outcomes: dict[str, list[Outcome]] = {}
+        self._nearby: dict[tuple[int, Nearby], Outcome] = {}
+
+    def nearby(self, sample: int, how: Nearby) -> Outcome:
+        """The outcome for one sample of nearby inputs. It is empty if there is no such program."""
+        if (sample, how) not in self._nearby:
+            program = self._nearby_program(sample, how)
+            self._nearby[sample, how] = self.ask(program) if program else Outcome()
+        return self._nearby[sample, how]
+
+    def _nearby_program(self, sample: int, how: Nearby) -> Program | None:
+        start = _own(self.case) if how in ("own", "wide", "narrow", "float64") else widened(_own(self.case))
+        if self.case.readback or self.narrowest is None or start is None:
+            return None
+        program = moved(start, sample, unit(how) if how in EPS else NEARBY_STEP[self.narrowest])
+        return widened(program) if how == "wide" else narrowed(program) if how == "narrow" else program
+
+    def has_run(self, name: str) -> bool:
+        return name in self._outcomes
 
     def __getitem__(self, name: str) -> list[Outcome]:
         if name not in self._outcomes:
+            if name == "repeated":
+                self._restart_reference()
             self._outcomes[name] = list(map(self.ask, RERUNS[name](self.case)))
         return self._outcomes[name]
 
@@ -207,10 +265,15 @@ class Reruns:
         return [node for node in nodes if type(node) is Data and id(node) not in destinations]
 
     @cached_property
+    def narrowest(self) -> str | None:
+        """The least precise float among the inputs."""
+        rows = filter(None, (real_dtype(data.dtype) for data in self.inputs))
+        return max(rows, key=EPS.__getitem__, default=None)
+
+    @cached_property
     def input_size(self) -> float:
-        """The largest finite magnitude among the inputs."""
+        """The largest finite magnitude among the inputs and upstream gradients."""
         inputs = [data for data in self.inputs if is_inexact(data.dtype) and data.numel] or self.inputs
         size = max((numerics.largest(data.array()) for data in inputs), default=1.0)
-        # The terms of a gradient are products with the upstream one, whose elements reach 2.
         pulled = any(type(node) is Probe and node.name == "upstream" for node in walk(self.case.program))
-        return size * (2 if pulled else 1)
+        return 2 * max(size, 1.0) if pulled else size

@@ -33,6 +33,9 @@ class Answers(Protocol):
     def restart(self) -> None:
         """Take the next answers from a process that no earlier id can have damaged."""
 
+    def margins(self, case: Case) -> Outcome | None:
+        """What an export recorded in place of the reruns on nearby inputs; see `Reruns`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -71,6 +74,9 @@ class Sides:
         """The reference's outcome."""
         return wire.unpack_outcome(self.reference.run_packed([wire.pack(program)])[0])
 
+    def reruns(self, case: Case) -> Reruns:
+        return Reruns(case, self.ask, self.reference.restart, self.reference.margins(case))
+
     def run(self, cases: Sequence[Case]) -> list[Trial]:
         programs = [wire.pack(case.program) for case in cases]
         own = [wire.pack(case.reference) if case.reference else packed for case, packed in zip(cases, programs)]
@@ -96,7 +102,7 @@ class Sides:
         if expected == actual and wire.is_done(expected) and not needs_self_check(case):
             return Trial(case, PASS, (expected, actual))
         outcomes = wire.unpack_outcome(expected), wire.unpack_outcome(actual)
-        verdict = judge(Reruns(case, self.ask), *outcomes, self.target.info["unobservable"], self.reference.restart)
+        verdict = judge(self.reruns(case), *outcomes, self.target.info["unobservable"])
         return Trial(case, with_unobserved(verdict, case, *outcomes), (expected, actual))
 
     def _read_back(self, readback: Program, packed: bytes) -> bytes:

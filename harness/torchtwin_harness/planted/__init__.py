@@ -16,6 +16,7 @@ from .fault import FAULTS, Fault
 _PARTS = (
     "special_values",
     "precision",
+    "near_misses",
     "sizes",
     "layouts",
     "formulas",

@@ -17,13 +17,16 @@ from torchtwin_cases import codec
 from torchtwin_cases.observations import Observation, Outcome, Raised
 from torchtwin_cases.program import Program
 from torchtwin_cases.suite import Case
+from torchtwin_cases.tensors import TensorValue
 from torchtwin_reports.storage import replace_files
 
 from ..errors import CannotRun
-from ..judging.allowances.rounding import reruns_that_matter
+from ..judging.allowances.rounding import margins
 from ..judging.judge import is_discarded
 from ..judging.reruns import RERUNS, Reruns
 from ..judging.snapshots import tensors
+from ..judging.spot import Spot
+from ..judging.tolerances import RELATIVE
 from ..reference import cache
 from ..settings import Settings
 from ..workers import wire
@@ -70,12 +73,30 @@ def _telling_reruns(asked: Reruns, expected: Outcome) -> _Recorded:
     """The outcomes of the reruns that can change a verdict. Most cannot, and would make an export many times larger."""
     if expected.end in ("crash", "timeout"):
         return {}
+    reruns: _Recorded = {"finite_differences": [*asked["finite_differences"]]}
     with np.errstate(all="ignore"):
-        names = sorted({*reruns_that_matter(asked, expected), "gradient_check", "second_gradient_check"})
-    reruns: _Recorded = {name: [*asked[name]] for name in names}
+        allowed = [_margins(asked, index, seen) for index, seen in enumerate(expected.observations)]
+    reruns["margins"] = [Outcome(tuple(allowed))]
+    reruns["widened"] = [*asked["widened"]] if asked.has_run("widened") else []
     for name in ("rearranged", "without_out", "repeated") if expected.end == "done" else ("repeated",):
         reruns[name] = [None if _says_the_same(other, expected) else other for other in asked[name]]
     return {name: outcomes for name, outcomes in reruns.items() if any(outcomes)}
+
+
+def _margins(asked: Reruns, index: int, seen: Observation) -> Observation:
+    """The error that rounding allows in each tensor of an observation, in dicts that lead to it by the same path."""
+    root: dict[Any, Any] = {}
+    for path, tensor in tensors(seen.value):
+        spot = Spot(tensor, index, seen.label, path, seen.rule or asked.case.rule, asked)
+        if spot.precision and spot.rule.kind in RELATIVE:
+            fractions, exponents = np.frexp(np.maximum.reduce([allowed for _, allowed in margins(spot)]))
+            allowed = np.ldexp(np.ceil(fractions * 64) / 64, exponents)  # few digits, which compress well
+            *way, last = (None, *path)
+            holder = root
+            for key in way:
+                holder = holder.setdefault(key, {})
+            holder[last] = TensorValue("float64", tensor.shape, allowed.astype(np.float64).tobytes())
+    return Observation(seen.label, root.get(None), seen.step)
 
 
 def _says_the_same(first: Outcome, second: Outcome) -> bool:
@@ -111,6 +132,7 @@ class ExportSource(SuiteSource):
         self.not_run = self._index["not_run"]
         self.listed = list(self._index["files"])
         self._answers: dict[bytes, bytes] = {}
+        self._margins: dict[bytes, list[Outcome | None] | None] = {}
         self._cases: list[tuple[Case, _Recorded]] = []
 
     @property
@@ -135,8 +157,12 @@ class ExportSource(SuiteSource):
             wire.pack(line["case"].reference or line["case"].program): wire.pack_outcome(line["expected"])
             for line in lines
         }
+        self._margins = {wire.pack(line["case"].program): line["reruns"].get("margins") for line in lines}
         self._cases = [(line["case"], line["reruns"]) for line in lines]
         yield self._filtered([line["case"] for line in lines])
+
+    def margins(self, case: Case) -> Outcome | None:
+        return next(iter(self._margins.get(wire.pack(case.program)) or ()), None)
 
     def restart(self) -> None:
         """Recorded answers have no process to restart."""

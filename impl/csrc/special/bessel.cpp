@@ -37,7 +37,7 @@ double bessel_i(int order, double x, bool scaled) {
   } else {
     for (int k = 1; std::abs(term) > kPrecision && k < 40; ++k)
       sum += term *= ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k * a);
-    sum = sum * (scaled ? 1 : std::exp(a)) / std::sqrt(2 * pi * a);
+    sum = sum * (scaled ? 1 : std::exp(a)) / (std::sqrt(2 * pi) * std::sqrt(a));
   }
   return order && x < 0 ? -sum : sum;
 }
@@ -46,7 +46,8 @@ double bessel_k(int order, double x, bool scaled) {
   if (x <= 0) return x == 0 ? INFINITY : NAN;
   if (!(x <= 2))
     return (scaled ? 1 : std::exp(-x)) *
-           gaussian_integral([=](double s) { return (1 + order * s * s / x) / std::sqrt(2 * x + s * s); });
+           gaussian_integral([=](double s) { return (1 + order * s * s / x) / std::sqrt(x + s * s / 2); }) /
+           std::numbers::sqrt2;
   // `gap` is log(x / 2) less the mean of ψ(k + 1) and ψ(k + 1 + order).
   double gap = std::log(x) - std::numbers::ln2 + std::numbers::egamma - order / 2.0, term = 1, sum = gap;
   for (int k = 1; term > kPrecision; ++k) {

@@ -66,6 +66,22 @@ double gamma_weight(double a, double x) {
   return std::sqrt(a / (2 * std::numbers::pi)) * std::exp(a * (std::log1p(excess) - excess) - stirling);
 }
 
+// log Γ(1 + a), also where 1 + a would round most of a away (DLMF 5.7.3).
+double log_gamma_beside_one(double a) {
+  if (a > 1e-2) return std::lgamma(1 + a);
+  double sum = 0;
+  for (int k = 9; k > 1; --k) sum = (zeta(k, 1) / k - sum) * a;
+  return (sum - std::numbers::egamma) * a;
+}
+
+// Q for a small a and x < 2, where P is too near 1 to be subtracted from it (DLMF 8.7.3).
+double upper_series(double a, double x) {
+  const double exponent = a * std::log(x) - log_gamma_beside_one(a);
+  double term = 1, sum = 0;
+  for (int k = 1; k < 30; ++k) sum += (term *= -x / k) / (a + k);
+  return -std::expm1(exponent) - std::exp(exponent) * a * sum;
+}
+
 double incomplete_gamma(double a, double x, bool upper) {
   if (a < 0 || x < 0) return NAN;
   if (a == 0) return x > 0 ? !upper : NAN;
@@ -75,10 +91,11 @@ double incomplete_gamma(double a, double x, bool upper) {
   if (a < kNearlyZero) return upper ? a / kNearlyZero * incomplete_gamma(kNearlyZero, x, true) : 1 + 0 * x;
   if (a > kNearlyNormal) {
     // Wilson and Hilferty: the cube root is close to normal.
-    const double z = (std::cbrt(x / a) - 1 + 1 / (9 * a)) * std::sqrt(4.5 * a);
+    const double z = (std::cbrt(x / a) - 1 + 1 / (9 * a)) * std::sqrt(4.5) * std::sqrt(a);
     return std::erfc(upper ? z : -z) / 2;
   }
   const bool is_lower = x < a + 1;
+  if (upper && is_lower && a < 0.1) return std::min(upper_series(a, x), 1.0);
   const double part = gamma_weight(a, x) * (is_lower ? lower_series(a, x) : upper_fraction(a, x));
   return std::clamp(is_lower == upper ? 1 - part : part, 0.0, 1.0);
 }

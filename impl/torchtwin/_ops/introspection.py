@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import inspect
 import keyword
+import operator
 from collections.abc import Iterator
 from typing import Any
 
+import torchtwin
 from torchtwin import _C
 from torchtwin._ops.registry import FACTORY, OUT
 from torchtwin._ops.signatures import KINDS
@@ -74,5 +76,5 @@ def reduce(function: Any) -> tuple[Any, ...]:
 
 
 def registered(key: str) -> Any:
-    """The op that is registered under a key such as "Tensor.add"."""
-    return _C._registry()[key]
+    """The op that is registered under a key such as "Tensor.add", or the plain function that now has its name."""
+    return _C._registry().get(key) or operator.attrgetter(key)(torchtwin)

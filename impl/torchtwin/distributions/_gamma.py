@@ -60,7 +60,7 @@ class Exponential(ExponentialFamily):
 
     @_on_support
     def cdf(self, value: Tensor) -> Tensor:
-        return -(value * -self.rate).expm1()
+        return 1 - (value * -self.rate).exp()  # the derivative of expm1 would cancel in the tail
 
     def icdf(self, value: Tensor) -> Tensor:
         return (-value).log1p() / -self.rate

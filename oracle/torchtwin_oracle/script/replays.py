@@ -157,6 +157,6 @@ def _first_differentiable(result: Any, output: Any) -> tuple[Any, Any] | None:
 def _observe_gradients(b: Builder, tensor: Any, output: Any, leaves: dict[str, Any], rule: Rule) -> None:
     dtype = str(tensor.dtype).removeprefix("torch.")
     b.do(output.backward(Data(dtype, tuple(tensor.shape), Recipe(0, tensor.numel(), -1.0, 1.0))))
-    kind: Kind = "solver" if rule.kind in ("solver", "special") else "reduction"
+    kind: Kind = rule.kind if rule.kind in ("solver", "special", "sum") else "reduction"
     for name, leaf in leaves.items():
         b.observe(f"{name}.grad", leaf.grad, Rule(kind, "gradient"))

@@ -16,8 +16,8 @@ def tensor(values, dtype="float32", **metadata):
     return TensorValue(dtype, array.shape, array.tobytes(), **metadata)
 
 
-def outcome(value):
-    return Outcome((Observation("y", value, 0),))
+def outcome(value, label="y"):
+    return Outcome((Observation(label, value, 0),))
 
 
 def raised(error):
@@ -31,11 +31,11 @@ def judged(expected, actual, precise=None, **case):
     return verdict.symptom or ("by precision" if verdict.by_precision else verdict.status)
 
 
-def judged_live(program, actual, **case):
+def judged_live(program, actual, label="y", **case):
     def ask(program):
         try:
             return run(program, Adapter(pytorch))
         finally:
             pytorch.set_default_dtype(pytorch.float32)
 
-    return judge(Reruns(Case(program, **case), ask), ask(program), outcome(actual)).status
+    return judge(Reruns(Case(program, **case), ask), ask(program), outcome(actual, label)).status

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch as pytorch
 
-from torchtwin_cases import Builder, Case, Data, Observation, Outcome, Program, Rule, torch
+from torchtwin_cases import Adapter, Builder, Case, Data, Observation, Outcome, Program, Rule, run, torch
 from torchtwin_cases.observations import Raised
-from torchtwin_cases.program import Call, Host, Lib, walk
+from torchtwin_cases.program import Call, Host, walk
 from torchtwin_harness.judging.allowances.registry import ALLOWANCES
 from torchtwin_harness.judging.judge import judge
 from torchtwin_harness.judging.reruns import Reruns
 
-from .outcomes import judged, judged_live, outcome, raised, tensor
+from .outcomes import NO_ANSWER, judged, judged_live, outcome, raised, tensor
 
 
 @pytest.mark.parametrize("name", ALLOWANCES)
@@ -53,16 +53,74 @@ def test_complex_not_finite():
     assert judged(infinite, spoilt, rule=Rule("exact")) == "value"
 
 
-def test_as_accurate_allows_four_times_the_references_error():
-    assert judged(tensor([1.0001]), tensor([0.9997]), precise=[1.0]) == "by precision"
-    assert judged(tensor([1.0001]), tensor([0.9995]), precise=[1.0]) == "value"
+def test_written_before_refusing():
+    b = Builder()
+    b.let("x", Data.of([1.0, 2.0]))
+
+    def after(values):
+        return outcome({"x": tensor(values)})
+
+    case = {"program": b.program(), "rule": Rule("exact", "mutation"), "after_refusal": True}
+    assert [status(after([5, 2]), after(left), **case) for left in ([1, 2], [5, 0])] == ["pass", "diverge"]
 
 
-def test_as_accurate_takes_any_error_for_rounding_where_a_sum_cancels():
+def test_small_beside_result():
     sums = Rule("reduction")
-    assert judged(tensor([0.01]), tensor([-0.02]), precise=[1e-12], rule=sums) == "by precision"
-    assert judged(tensor([0.01]), tensor([0.05]), precise=[1e-12], rule=sums) == "value"
-    assert judged(tensor([0.01]), tensor([-0.02]), precise=[0.002], rule=sums) == "value"
+    assert judged(tensor([1, 1e-3]), tensor([1, 1.0005e-3]), rule=sums) == "by precision"
+    assert judged_live(constant([1, 1e-6]), tensor([1, 0]), rule=sums) == "diverge"
+
+
+def constant(values, dtype="float32"):
+    b = Builder()
+    b.observe("y", torch.clone(Data.of(values, dtype)))
+    return b.program()
+
+
+def test_underflow():
+    assert judged_live(constant([1, 1e-36]), tensor([1, 0])) == "pass"
+    assert judged_live(constant([1, 1e-30]), tensor([1, 0])) == "diverge"
+    assert judged_live(constant([1e-40]), tensor([0])) == "diverge"
+
+
+def test_exact_zero():
+    assert judged_live(constant([1e9, 0]), tensor([1e9, 1e-7])) == "pass"
+    assert judged_live(constant([1e9, 0]), tensor([1e9, 1e-4])) == "diverge"
+
+
+def test_unmeasured():
+    b = Builder()
+    b.do(torch.manual_seed(0))
+    b.observe("y", torch.randn(4) * Data.of([1, 1, 1, 1e-9]))
+    drawn = run(b.program(), Adapter(pytorch)).observations[0].value.array()
+    verdicts = [judged_live(b.program(), tensor(drawn + off), rule=Rule("reduction")) for off in (5e-7, 1e-5)]
+    assert verdicts == ["pass", "diverge"]
+
+
+@pytest.mark.parametrize(("value", "verdict"), [(math.exp(-30), "pass"), (1e-10, "diverge")])
+def test_beyond_float32(value, verdict):
+    b = Builder()
+    b.observe("y", 1 - torch.sigmoid(Data.of([30.0], "float64")))
+    assert judged_live(b.program(), tensor([value], "float64")) == verdict
+
+
+def test_as_accurate_by_the_error_at_that_element_in_a_pointwise_op():
+    assert judged(tensor([1.0001, 1]), tensor([0.9993, 1]), precise=[1, 1]) == "by precision"
+    assert judged(tensor([1.0001, 1]), tensor([0.999, 1]), precise=[1, 1]) == "value"
+    assert judged(tensor([1.0001, 1]), tensor([1, 1.0002]), precise=[1, 1]) == "value"
+
+
+def test_as_accurate_by_the_worst_error_in_a_reduction():
+    sums, expected = Rule("reduction"), tensor([0.01, 0.001, 1e-6])
+    assert judged(expected, tensor([-0.02, 0.03, 0]), precise=[0, 0, 0], rule=sums) == "by precision"
+    assert judged(expected, tensor([0.06, 0, 0]), precise=[0, 0, 0], rule=sums) == "value"
+    assert judged(expected, tensor([0, 0, 0.03]), precise=[0, 0, 0], rule=sums) == "value"
+
+
+def test_ill_conditioned_takes_no_jump_for_a_slope():
+    b = Builder()
+    x = b.let("x", Data.of([1.0, 1.0]))
+    b.observe("y", (x == x.max()).float() * x)
+    assert judged_live(b.program(), tensor([1, 0.9]), rule=Rule("reduction")) == "diverge"
 
 
 @pytest.mark.parametrize(("error", "status"), [(-1.2e-7, "pass"), (1e-5, "diverge")])
@@ -75,7 +133,7 @@ def test_as_accurate_lets_an_integer_operand_bring_float32_rounding(error, statu
 
 @pytest.mark.parametrize(
     ("y", "error", "status"),
-    [(1.43999, 5e-11, "pass"), (1.43999, 1e-9, "diverge"), (1.0, 5e-11, "diverge"), (1.43999999, 5e-11, "diverge")],
+    [(1.43999, 5e-11, "pass"), (1.43999, 1e-7, "diverge"), (1.0, 5e-11, "diverge"), (1.43999999, 1e-3, "diverge")],
 )
 def test_ill_conditioned_in_float64(y, error, status):
     b = Builder()
@@ -86,7 +144,7 @@ def test_ill_conditioned_in_float64(y, error, status):
 
 
 @pytest.mark.parametrize(
-    ("y", "error", "status"), [(1.43, 1.5e-4, "pass"), (1.43, 2e-3, "diverge"), (1.0, 1.5e-4, "diverge")]
+    ("y", "error", "status"), [(1.43, 1.5e-4, "pass"), (1.43, 5e-3, "diverge"), (1.0, 1.5e-4, "diverge")]
 )
 def test_ill_conditioned_in_float32(y, error, status):
     b = Builder()
@@ -96,7 +154,7 @@ def test_ill_conditioned_in_float32(y, error, status):
 
 
 @pytest.mark.parametrize(("value", "status"), [(2.0**-4, "pass"), (10.0, "diverge")])
-def test_lucky_reference_at_a_zero(value, status):
+def test_as_accurate_where_pytorch_gets_zero_by_luck(value, status):
     b = Builder()
     x, y = b.let("x", Data.of([1000.0])), b.let("y", Data.of([999.0]))
     b.observe("y", (x + y) * (x - y) - (x * x - y * y))
@@ -104,7 +162,7 @@ def test_lucky_reference_at_a_zero(value, status):
 
 
 @pytest.mark.parametrize(("narrow", "status"), [(lambda y: y.sum(), "pass"), (lambda y: y.double().sum(), "diverge")])
-def test_lucky_reference_with_a_narrower_operand(narrow, status):
+def test_as_accurate_with_a_narrower_operand(narrow, status):
     b, weights = Builder(), Data.of([0.1, 0.7, 0.3, 0.9])
     b.observe("y", b.let("x", Data.of(np.ones(1))) * narrow(b.let("weights", weights)))
     assert judged_live(b.program(), tensor([2 + 1e-7], "float64"), rule=Rule("reduction")) == status
@@ -166,20 +224,33 @@ def test_out_changes_result(value, verdict):
     assert status(ask(program), outcome(tensor([value])), ask, program, **case) == verdict
 
 
-@pytest.mark.parametrize(("unsound", "verdict"), [(True, "invalid"), (False, "diverge")])
-def test_fails_gradcheck(unsound, verdict):
-    def ask(program):
-        return outcome(False) if Lib("autograd.gradcheck") in walk(program) else Outcome()
-
+@pytest.mark.parametrize(
+    ("gradient", "unsound", "verdict"), [(6.0, True, "invalid"), (600.0, True, "diverge"), (6.0, False, "diverge")]
+)
+def test_fails_gradcheck(gradient, unsound, verdict):
     b = Builder()
-    b.let("result", torch.neg(b.let("x", Data.of([1.0], requires_grad=True))))
-    sides = outcome(tensor([1])), outcome(tensor([2]))
-    assert status(*sides, ask, b.program(), rule=Rule(symptom="gradient"), unsound_gradient=unsound) == verdict
+    x = b.let("x", Data.of([3.0], requires_grad=True))
+    b.do(b.let("result", x * x.detach()).backward(Data.of([1.0])))
+    b.observe("x.grad", x.grad, Rule("reduction", "gradient"))
+    assert judged_live(b.program(), tensor([gradient]), "x.grad", unsound_gradient=unsound) == verdict
 
 
-@pytest.mark.parametrize(("again", "verdict"), [(tensor([3]), "invalid"), (tensor([1, 1]), "diverge")])
-def test_varies_between_runs(again, verdict):
-    def ask(program):
-        return outcome(again) if any(type(node) is Host for node in walk(program)) else Outcome()
+def when_repeated(again):
+    return lambda program: again if any(type(node) is Host for node in walk(program)) else NO_ANSWER
 
-    assert status(outcome(tensor([1])), outcome(tensor([2])), ask) == verdict
+
+@pytest.mark.parametrize(("actual", "verdict"), [([2, 1], "invalid"), ([2, 2], "diverge")])
+def test_varies_between_runs(actual, verdict):
+    assert status(outcome(tensor([1, 1])), outcome(tensor(actual)), when_repeated(outcome(tensor([3, 1])))) == verdict
+
+
+def test_varies_between_runs_and_later_observations_still_count():
+    def both(first, second):
+        return Outcome((Observation("y", tensor([first]), 0), Observation("z", tensor([second]), 1)))
+
+    assert [status(both(1, 1), both(2, z), when_repeated(both(3, 1))) for z in (1, 2)] == ["invalid", "diverge"]
+
+
+@pytest.mark.parametrize(("again", "verdict"), [(tensor([1, 1, 1]), "invalid"), (tensor([5]), "diverge")])
+def test_behaviour_varies(again, verdict):
+    assert status(outcome(tensor([1])), outcome(tensor([1, 1])), when_repeated(outcome(again))) == verdict

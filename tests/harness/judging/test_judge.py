@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch as pytorch
 
-from torchtwin_cases import Adapter, Builder, Case, Data, Outcome, Rule, run, torch
+from torchtwin_cases import Adapter, Builder, Case, Data, Outcome, Rule, TensorValue, run, torch
 from torchtwin_cases.observations import Unobserved
 from torchtwin_harness.judging.judge import judge
 from torchtwin_harness.judging.reruns import Reruns
@@ -58,12 +58,12 @@ def test_a_shared_refusal_passes_only_if_it_was_meant():
     [("float16", (1e-3, 1e-5)), ("bfloat16", (1.6e-2, 1e-5)), ("float32", (1.3e-6, 1e-5)), ("float64", (1e-7, 1e-7))],
 )
 def test_elementwise_tolerances_are_no_looser_than_assert_close(kind, dtype, limits):
-    relative, absolute = tolerance(Rule(kind), dtype, 1e30, 1e30, 10**6)
+    relative, absolute = tolerance(Rule(kind), dtype, 1e30)
     assert relative <= limits[0]
     assert absolute <= limits[1]
 
 
-@pytest.mark.parametrize("kind", ["elementwise", "special", "tail", "reduction", "solver", "trajectory"])
+@pytest.mark.parametrize("kind", ["elementwise", "special", "tail", "sum", "reduction", "solver", "trajectory"])
 def test_float64_computed_in_float32_fails(kind):
     values = np.random.default_rng(0).uniform(1, 2, 8)
     assert judged(tensor(values, "float64"), tensor(values.astype("float32"), "float64"), rule=Rule(kind)) == "value"
@@ -95,5 +95,23 @@ def test_a_wider_out_is_judged_in_the_dtype_that_computed_it(value, status):
 def test_a_tail_is_judged_by_its_own_size(value, status):
     b = Builder()
     b.observe("y", torch.erfc(Data.of([6.0], "float64")))
-    assert judged_live(b.program(), tensor([value], "float64"), rule=Rule("special")) == "pass"
-    assert judged_live(b.program(), tensor([value], "float64"), rule=Rule("tail")) == status
+    for kind in ("special", "tail"):
+        assert judged_live(b.program(), tensor([value], "float64"), rule=Rule(kind)) == status
+
+
+def test_a_tolerance_does_not_grow_with_the_inputs():
+    x = np.random.default_rng(0).uniform(1e5, 1e5 + 10, 30_000).astype("float32")
+    b, variance = Builder(), x.astype("float64").var(ddof=1)
+    b.observe("y", torch.var(Data.of(x)))
+    verdicts = [judged_live(b.program(), tensor(variance * f), rule=Rule("reduction")) for f in (1 + 1e-6, 1.01)]
+    assert verdicts == ["pass", "diverge"]
+
+
+def test_a_result_in_16_bits_must_not_be_rounded_one_way_throughout():
+    x, y = (pytorch.randn(300, generator=pytorch.Generator().manual_seed(seed)).bfloat16().float() for seed in (1, 2))
+    b = Builder()
+    b.observe("y", torch.mul(Data.of(x.numpy(), "bfloat16"), Data.of(y.numpy(), "bfloat16")))
+    bits = (x * y).numpy().view("uint32")
+    at_random = bits + np.random.default_rng(0).integers(0, 2**16, bits.size).astype("uint32")
+    results = [TensorValue("bfloat16", (300,), (each >> 16 << 16).tobytes()) for each in (at_random, bits)]
+    assert [judged_live(b.program(), result) for result in results] == ["pass", "diverge"]

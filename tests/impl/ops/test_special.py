@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import numpy
 import pytest
 import scipy.special as sp
@@ -100,3 +101,44 @@ def test_each_element_of_a_polynomial_has_its_own_degree(name):
     function = getattr(special, name)
     wanted = function(x.double(), degrees.double()).float()
     numpy.testing.assert_allclose(function(x, degrees).numpy(), wanted.numpy(), rtol=2e-7, atol=1e-12)
+
+
+def test_scaled_bessel_functions_of_the_largest_doubles_do_not_overflow():
+    x = numpy.array([1e300, 6e307, 1.7e308])
+    for name, scale in {
+        "i0e": 1,
+        "i1e": 1,
+        "scaled_modified_bessel_k0": numpy.pi,
+        "scaled_modified_bessel_k1": numpy.pi,
+    }.items():
+        expected = scale / numpy.sqrt(2 * numpy.pi) / numpy.sqrt(x)
+        numpy.testing.assert_allclose(getattr(torch.special, name)(torch.from_numpy(x)).numpy(), expected, rtol=1e-13)
+
+
+def test_the_upper_incomplete_gamma_of_a_small_shape_keeps_its_digits():
+    a, x = numpy.meshgrid([1e-30, 1e-12, 1e-5, 0.009, 0.011, 0.09], [1e-20, 1e-3, 0.5, 1.0, 1.05, 3.0])
+    expected = numpy.where(a < 1e-20, a * sp.exp1(x), sp.gammaincc(a, x))
+    numpy.testing.assert_allclose(torch.igammac(torch.from_numpy(a), torch.from_numpy(x)).numpy(), expected, rtol=1e-11)
+
+
+def test_the_incomplete_gamma_of_the_largest_doubles():
+    largest = torch.tensor(1.7e308, dtype=torch.float64)
+    assert torch.igamma(largest, largest).item() == 0.5
+
+
+def test_bessel_functions_of_huge_floats_are_in_phase():
+    x = torch.tensor([3e9, 1e15, 3.6893486e19, 1.1342745e38])
+    for name, function, order in (
+        ("j0", "besselj", 0),
+        ("j1", "besselj", 1),
+        ("y0", "bessely", 0),
+        ("y1", "bessely", 1),
+    ):
+        expected = [float(getattr(mpmath, function)(order, value)) for value in x.tolist()]
+        numpy.testing.assert_allclose(getattr(torch.special, f"bessel_{name}")(x).numpy(), expected, rtol=1e-6)
+
+
+def test_the_slope_of_log_ndtr_far_in_its_tail():
+    x = torch.tensor([-1e3, -1e5, -1e7], dtype=torch.float64, requires_grad=True)
+    torch.special.log_ndtr(x).sum().backward()
+    numpy.testing.assert_allclose(x.grad.numpy(), (-x - 1 / x).detach().numpy(), rtol=1e-11)

@@ -17,7 +17,7 @@ from ...tensors import COMPLEXES, FLOATS
 from . import traits
 from .calls import call
 from .entries import Entry, Sample
-from .properties import properties
+from .properties import OfGradient, properties
 
 _NAMES = ("x", "y", "z", "w")
 _SMALL = 2000  # elements; larger inputs are not read back
@@ -90,7 +90,9 @@ class Assembler:
         if written and parts:
             _observe_write(b, *written, parts[0], judged if not (unique or leaves) else None)
         if inputs and sum(data.numel for data in sample.tensors) <= _SMALL:
-            kind = judged.kind if judged.kind != "metadata" else "exact"
+            # Some ops update an input, as batch_norm does its statistics. Each element is then judged by its own size.
+            kind = "reduction" if judged.kind in ("sum", "solver") else judged.kind
+            kind = "exact" if kind == "metadata" else kind
             b.observe("inputs", inputs, Rule(kind, "mutation", precision=judged.precision))
         if inputs and parts:
             named = {f"result{'' if len(parts) == 1 else [i]}": part for i, part in enumerate(parts[:3])}
@@ -98,7 +100,12 @@ class Assembler:
         smooth = [part for part, output in zip(parts, sample.outputs) if output[3]]
         smooth = unique.smooth if unique and unique.smooth is not None else smooth
         if leaves and smooth:
-            (self._backward if order == 1 else self._twice_backward)(b, smooth, leaves, upstream)
+            of_gradient = unique.of_gradient if unique else None
+            order = 1 if of_gradient or traits.has_wrong_gradient(entry.path) else order
+            if order == 1:
+                self._backward(b, smooth, leaves, upstream, of_gradient)
+            else:
+                self._twice_backward(b, smooth, leaves, upstream)
             axes += ("gradient" if order == 1 else "second_gradient",)
             axes += ("unsound_gradient",) if order in entry.unsound_orders else ()
         layout_free = not (self._draws(sample) or traits.reads_storage(entry.path))
@@ -133,21 +140,26 @@ class Assembler:
         return float(np.abs(data.array()).max(initial=0)) * 2 if self.entry.kind == "solver" else None
 
     def _gradient_rule(self, symptom: Symptom) -> Rule:
-        kind: Kind = (
-            "solver" if self.entry.kind in ("solver", "special") or symptom == "second_gradient" else "reduction"
-        )
+        kind: Kind = self.entry.kind if self.entry.kind in ("solver", "special", "sum") else "reduction"
         # Whether a second derivative that is zero throughout is None depends on how the first was written.
         return Rule(kind, symptom, precision=self.dtype, ignore=("undefined",) * (symptom == "second_gradient"))
 
     def _upstream(self, like: Any, layout: str | None = None) -> Any:
         return probe("upstream", like, int(self.rng.integers(32)), layout)
 
-    def _backward(self, b: Builder, outputs: list[Any], leaves: dict[str, Any], layout: str | None) -> None:
+    def _backward(
+        self, b: Builder, outputs: list[Any], leaves: dict[str, Any], layout: str | None, of_gradient: OfGradient | None
+    ) -> None:
         gradients = [self._upstream(output, layout) for output in outputs]
         b.do(outputs[0].backward(gradients[0]) if len(outputs) == 1 else torch.autograd.backward(outputs, gradients))
         rule = self._gradient_rule("gradient")
         for name, leaf in leaves.items():
-            b.observe(f"{name}.grad", leaf.grad, rule)
+            if of_gradient and name == "x":
+                b.observe("x.grad", leaf.grad, _METADATA)
+                for label, value in of_gradient(probe("numpy", leaf.grad)).items():
+                    b.observe(f"x.grad {label}", value, rule)
+            else:
+                b.observe(f"{name}.grad", leaf.grad, rule)
 
     def _twice_backward(self, b: Builder, outputs: list[Any], leaves: dict[str, Any], layout: str | None) -> None:
         output = self.pick(outputs)

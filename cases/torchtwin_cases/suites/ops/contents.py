@@ -118,7 +118,7 @@ class Contents:
             yield from self._varied("negative", lambda array: -np.abs(array), order=1)
         if dtype in INTEGERS:
             yield from self._varied("limits", self._sprinkled(*values.hard_values(dtype)[0][1]))
-            if self.make.entry.kind == "reduction":  # terms of one sign, whose sum leaves the dtype
+            if self.make.entry.kind in ("sum", "reduction"):  # terms of one sign, whose sum leaves the dtype
                 yield from self._varied("limits", lambda array: np.iinfo(dtype).max - array % 8)
             return
         yield from self._varied("zeros", self._at_bounds, order=1)
@@ -132,7 +132,7 @@ class Contents:
         if dtype in ("float32", "float64"):
             yield from self._varied("tiny", lambda array: array * 2.0 ** -self.make.pick([10, 20]), order=1)
             yield from self._varied("huge", lambda array: array * 32, order=int("prod" not in path))
-            yield from self._varied("huge", lambda array: array + 1024)
+            yield from self._varied("huge", lambda array: array + 1024, order=int("prod" not in path))
             if self.make.entry.kind == "exact" or any(output[1] != dtype for output in self.samples[0].outputs):
                 yield from self._varied("subnormal", self._sprinkled(1e-40 if dtype == "float32" else 1e-310, 0.0))
         if self.effort > 1:

@@ -104,7 +104,7 @@ class Options:
     def _result_dtypes(self) -> Iterator[Case]:
         """`dtype=` casts the input before the op, and not the result after it. No signature tells who takes it."""
         entry = self.entry
-        if entry.kind != "reduction" or entry.path.startswith("nn.") or traits.draws(entry.path):
+        if entry.kind not in ("sum", "reduction") or entry.path.startswith("nn.") or traits.draws(entry.path):
             return
         lone = [s for s in self.samples if len(s.tensors) == 1 and s.args and s.args[0] is s.tensors[0]]
         for sample, dtype in zip(self.make.some(lone, 2), ("int64", "float64")):

@@ -67,6 +67,7 @@ class Pointwise:
             yield from self._mixed(self.templates[0])
             yield from self._exacting_scalars(self.templates[0])
             yield from self._layout_pairs(self.templates[0])
+        yield from self._far_gradients(self.templates[0])
 
     def _crossed(self, template: Sample, own: list[Any], partners: list[Any]) -> Sample:
         """Each of `own` in each operand's place, beside each of `own` and `partners` in the others'."""
@@ -144,6 +145,20 @@ class Pointwise:
             saturating = [12.0, 25.0, 60.0] + [-12.0, -25.0, -60.0, -110.0] * (low < -5)
             saturating += [110.0] * self.path.startswith("nn.functional.")
             yield make.case(self._crossed(template, saturating, [1.5]), "huge", order=int(len(template.tensors) == 1))
+
+    def _far_gradients(self, template: Sample) -> Iterator[Case]:
+        """Gradients with one operand in every doubling of its domain, which has no end if its samples reach past 5."""
+        make = self.make
+        if make.dtype not in FLOATS or not template.outputs[0][3] or traits.casts(self.path):
+            return
+        for place, (low, high) in enumerate(self._spans[len(template.tensors)]):
+            least, most = -math.inf if low < -5 else math.floor(low), math.inf if high > 5 else math.ceil(high)
+            least = max(least, -1000) if traits.steps_up_to_zero(self.path) else least
+            far = [value for value in values.magnitudes(make.dtype, make.rng) if least < value < most]
+            if far and template.tensors[place].dtype == make.dtype:
+                sample = self.shaped((len(far),), template=template)
+                moved = sample.with_tensors({place: values.like(sample.tensors[place], np.array(far))})
+                yield make.case(moved, "magnitudes", order=1)
 
     def _sizes(self) -> Iterator[Case]:
         make = self.make

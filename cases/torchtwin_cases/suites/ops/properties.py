@@ -14,11 +14,15 @@ from .entries import Entry, Sample
 
 numpy = host.numpy
 
+OfGradient = Callable[[Any], dict[str, Any]]
+
 
 @dataclass(frozen=True)
 class Properties:
     unique: dict[str, Any]  # by label, expressions that every right answer gives alike
     smooth: list[Any] | None = field(default=None)  # what to differentiate, if not the result itself
+    #: If the gradient of `x` is not unique either: from its values, what every right one gives alike.
+    of_gradient: OfGradient | None = None
 
 
 def _values(tensor: Any) -> Any:
@@ -61,14 +65,29 @@ def _picked(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     else:
         unique, smooth = ({} if lone else {"values": y[0]}) | {"elements at the indices": picked}, None
     unique["no index twice"] = numpy.diff(numpy.sort(indices, dim), axis=dim).all()
+
+    def of_gradient(gradient: Any) -> dict[str, Any]:
+        return {
+            "at the indices": numpy.take_along_axis(gradient, indices, dim),
+            "has this many elements that are not 0": numpy.count_nonzero(gradient),
+        }
+
+    return Properties(unique, smooth, of_gradient if _has_ties(sample) else None)
+
+
+def _has_ties(sample: Sample) -> bool:
     elements = sample.tensors[0].array()
-    return Properties(unique, [] if np.unique(elements).size < elements.size else smooth)
+    return np.unique(elements).size < elements.size
 
 
 def _sorted(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:
     """An unstable sort may send a gradient to any of several equal elements."""
-    elements = sample.tensors[0].array()
-    return Properties({"values": y}, []) if np.unique(elements).size < elements.size else None
+
+    def of_gradient(gradient: Any) -> dict[str, Any]:
+        groups = numpy.unique(_values(x).ravel(), return_inverse=True)[1]
+        return {"summed over equal elements": numpy.bincount(groups, gradient.ravel())}
+
+    return Properties({"values": y}, None, of_gradient) if _has_ties(sample) else None
 
 
 def _distinct(entry: Entry, sample: Sample, x: Any, y: Any) -> Properties | None:

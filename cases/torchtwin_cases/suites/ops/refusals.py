@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from ... import Case, Data
 from ...layouts import applies, relaid
+from ...program import Let, Observe, Program, Rule, Try, Var
 from ...tensors import COMPLEXES, FLOATS, INTEGERS
 from . import traits, values
 from .assembly import Assembler
@@ -17,8 +19,28 @@ from .entries import Sample
 
 Bad = tuple[Sample, str, dict[str, Any]]  # a sample, its axis, and options for the case
 
+_READ_BACK = 5000  # elements
+
 # A gap in one dtype, such as float16, is a kernel that PyTorch lacks. A gap in a whole category is a rule.
 _CATEGORIES = {"bool": ("bool",), "int64": INTEGERS, "float32": FLOATS, "complex64": COMPLEXES}
+
+
+def aftermath(case: Case) -> Case | None:
+    """For a call that may be refused, a case that attempts it and then looks at its inputs."""
+    lets = list(takewhile(lambda step: type(step) is Let, case.program.steps))
+    inputs = {
+        step.name: Var(step.name)
+        for step in lets
+        if type(step) is Let and type(step.value) is Data and step.value.numel <= _READ_BACK
+        if step.name and not step.name.startswith("out")
+    }
+    if case.expect != "refused" or not inputs:
+        return None
+    attempt = Try("the call", (lets[-1], Let("inputs", {})))  # a call that is accepted has a case of its own
+    seen = Observe("inputs after the refusal", Var("inputs"), Rule("exact", "mutation", ignore=("strides",)))
+    program = Program((*lets[:-1], Let("inputs", inputs), attempt, seen))
+    axes = (*case.axes, "after_refusal")
+    return Case(program, axes, generated=case.generated, misshapen=case.misshapen, after_refusal=True)
 
 
 class Refusals:

@@ -161,7 +161,7 @@ class Sizes:
         for turn, elements in enumerate(totals):
             yield from self._resized(*self._lengthened(alone, elements, not turn), "large", order=int(turn > 0))
         lone = [sample for sample in alone if len(sample.tensors) == 1 and sample.tensors[0].dtype == "float32"]
-        if lone and self.effort > 1 and make.entry.kind == "reduction":
+        if lone and self.effort > 1 and make.entry.kind in ("sum", "reduction"):
             # Far from zero, the rounding of a long running sum swamps the spread of its terms.
             sample, [shape] = self._lengthened(lone, values.THREADED, True)
             shifted = values.drawn(sample.tensors[0], shape, (1e5, 1e5 + 10), make.rng)

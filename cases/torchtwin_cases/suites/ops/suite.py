@@ -13,7 +13,7 @@ from .contents import Contents
 from .crossings import Crossings
 from .entries import Entry, Sample
 from .pointwise import Pointwise
-from .refusals import Refusals
+from .refusals import Refusals, aftermath
 from .sizes import Sizes
 from .variations import Variations
 
@@ -35,6 +35,11 @@ def ids(context: Context) -> Iterator[str]:
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
+    for case in _calls(id, context):
+        yield from filter(None, (case, aftermath(case)))
+
+
+def _calls(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
     entry = entries(context.oracle)[name]
     dtype = entry.main_dtype if variant == ERRORS else variant

@@ -43,6 +43,12 @@ solves = _names(
     r"""linalg\.(?!cross|diagonal|vecdot|multi_dot|vander|vector_norm).* cholesky.* geqrf ormqr qr lu.* svd .*_lowrank
     pinverse triangular_solve logdet matrix_exp"""
 )
+#: Each element of their results, and of their gradients, is a sum of terms of about one size.
+sums = _names(
+    r"""(masked\.)?(sum|mean|cumsum) nansum nanmean sum_to_size trace (__r)?matmul(__)? [bm]?mm mv addmm addmv addbmm
+    baddbmm v?dot inner tensordot einsum linalg\.(vecdot|multi_dot) F.(bi)?linear F.conv.* F.(adaptive_)?avg_pool.d
+    F.interpolate F.upsample_bilinear fft\.(?!.*shift).* i?stft"""
+)
 draws = _names(
     r"""cauchy exponential geometric log_normal normal uniform rand.* multinomial bernoulli .*_lowrank F.rrelu
     F..*dropout.* F.fractional_max_pool.d F.multi_head_attention_forward F.scaled_dot_product_attention"""
@@ -64,6 +70,8 @@ decays = _names(
 divides = _names("div floor_divide fmod remainder __rmod__")
 #: Their second operand is a degree, which is the length of a loop.
 is_polynomial = _names(r"special\..*_polynomial_.*")
+#: PyTorch takes a step for each unit by which an operand is below zero.
+steps_up_to_zero = _names(r"(special\.)?polygamma")
 #: The values of their first tensor are sizes or positions.
 counts = _names("bincount F.one_hot unravel_index (lin|log)space histc histogram.* repeat_interleave")
 #: Which of two writes to one place wins is not defined.
@@ -94,6 +102,8 @@ overruns_when_long = _names(r"fft\.i?[rh]fft[2n]")
 needs_order = _names("searchsorted bucketize histogram.*")
 #: They read the bits of a NaN, which the cast that makes a bfloat16 input does not keep.
 reads_nan_bits = _names("signbit copysign hash_tensor")
+#: PyTorch's gradient is wrong at most points, so its derivative is no standard.
+has_wrong_gradient = _names("as_strided_scatter")
 #: Its result depends on strides, and not on elements alone.
 reads_storage = _names("as_strided.* resize_.*")
 
@@ -116,4 +126,4 @@ def kind(name: str, is_pointwise: bool) -> Kind:
         return "solver"
     if is_pointwise:
         return "special" if special_functions(name) else "elementwise"
-    return "reduction"
+    return "sum" if sums(name) else "reduction"

@@ -180,7 +180,11 @@ class Variations:
     def _nothing_into_out(self) -> Iterator[Case]:
         """A sum of no terms must still overwrite its destination."""
         make = self.make
-        if not self.entry.has_out or self.entry.kind != "reduction" or traits.trusts_its_arguments(self.entry.path):
+        if (
+            not self.entry.has_out
+            or self.entry.kind not in ("sum", "reduction")
+            or traits.trusts_its_arguments(self.entry.path)
+        ):
             return
         summed = [
             (sample, size)

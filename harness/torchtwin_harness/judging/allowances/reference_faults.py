@@ -1,11 +1,11 @@
 """Allowances for cases in which PyTorch itself is at fault. This is the one place that decides so.
 
-Most give the verdict `invalid` where they apply, and None where they do not.
+Each excuses as little as it can: an element, or an observation. The rest of the case is still compared.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +15,11 @@ from torchtwin_cases.suite import Case
 
 from .. import numerics
 from ..reruns import Reruns, without_out
+from ..snapshots import at
 from ..spot import Spot
 from ..tolerances import POINTWISE
 from ..verdict import Verdict
+from . import rounding
 from .registry import allowance
 
 # Besides wrong values, what may come of reading memory that was never written.
@@ -73,26 +75,82 @@ def uncounted_write(case: Case, expected: Observation, actual: Observation) -> V
     return None
 
 
-@allowance
-def depends_on_layout(spot: Spot, tolerance: tuple[float, float], signs: bool = False) -> np.ndarray:
-    """PyTorch's vector loops and scalar loops disagree on some values. This gives a mask of the elements for which
-    it has another answer in another length or layout.
+def excuse_values(spot: Spot, actual: np.ndarray, mask: np.ndarray, signs: bool) -> tuple[np.ndarray, Verdict | None]:
+    """Those of the masked elements at which the reference is sound, and the verdict on the others if there are any.
 
-    Bound: those elements alone.
+    With `signs`, the difference is in the signs of zeros.
     """
-    expected = spot.tensor.array().reshape(-1)
-    mask = np.zeros(expected.shape, bool)
-    for found in filter(None, map(spot.within, spot.reruns["rearranged"])):
-        if found.dtype == spot.tensor.dtype and (other := found.array().reshape(-1)).size >= expected.size:
-            other = other[: expected.size]
-            mask |= np.signbit(other) != np.signbit(expected) if signs else numerics.outside(other, expected, tolerance)
-    return mask.reshape(spot.tensor.shape)
+    fault = None
+    for rule, how in (
+        (depends_on_layout, "changes with the inputs' length or layout"),
+        (fails_gradcheck, "is not what finite differences give"),
+        (varies_between_runs, "differs from run to run"),
+    ):
+        if mask.any() and (unsound := mask & rule(spot, actual, signs)).any():
+            mask, fault = np.asarray(mask & ~unsound), fault or _unsound(spot, unsound, how)
+    return mask, fault
 
 
-def layout_verdict(spot: Spot, mask: np.ndarray) -> Verdict:
+@allowance
+def depends_on_layout(spot: Spot, actual: np.ndarray, signs: bool) -> np.ndarray:
+    """PyTorch's vector loops and scalar loops disagree on some values, and some of its kernels misread strides.
+
+    Bound: the elements that change by more than rounding. Not the memory around a destination, which does depend
+    on its layout.
+    """
+    return _changes(spot, _rearranged(spot) if spot.rule.symptom != "mutation" else [], signs)
+
+
+@allowance
+def fails_gradcheck(spot: Spot, actual: np.ndarray, signs: bool) -> np.ndarray:
+    """PyTorch's gradient disagrees with finite differences.
+
+    Bound: only where its database expects that, since other gradients differ from them on purpose. The target must
+    agree with them at every element that was sampled.
+    """
+    is_gradient = spot.rule.symptom in ("gradient", "second_gradient")
+    for outcome in spot.reruns["finite_differences"] if is_gradient else ():
+        found = at(outcome.observations[0].value, (spot.label,)) if outcome.observations else None
+        if found is not None and found.shape == actual.shape and (known := np.isfinite(slopes := found.array())).any():
+            relative = max(1e-4, 2 * spot.tolerance[0])
+            tolerance = relative, relative * numerics.largest(slopes) + 1e-7
+            ours, theirs = (
+                (numerics.outside(side, slopes, tolerance) & known).any() for side in (spot.expected, actual)
+            )
+            is_bounded = np.abs(actual) <= 4 * max(numerics.largest(slopes), spot.largest)
+            return np.asarray(is_bounded & (ours and not theirs))
+    return np.zeros(actual.shape, bool)
+
+
+@allowance
+def varies_between_runs(spot: Spot, actual: np.ndarray, signs: bool) -> np.ndarray:
+    """PyTorch's values change with the number of threads, or with what new memory holds.
+
+    Bound: the elements that change by more than rounding.
+    """
+    return _changes(spot, [other for other in map(spot.values, spot.reruns["repeated"]) if other is not None], signs)
+
+
+def _rearranged(spot: Spot) -> list[np.ndarray]:
+    found = [each for each in map(spot.within, spot.reruns["rearranged"]) if each and each.dtype == spot.tensor.dtype]
+    longer = [each.array().reshape(-1) for each in found]
+    size = spot.expected.size
+    return [values[:size].reshape(spot.tensor.shape) for values in longer if values.size >= size]
+
+
+def _changes(spot: Spot, others: list[np.ndarray], signs: bool) -> np.ndarray:
+    mask = np.zeros(spot.tensor.shape, bool)
+    for other in others:
+        if signs:
+            mask |= np.signbit(other) != np.signbit(spot.expected)
+        else:
+            mask |= rounding.unexplained(spot, other, numerics.outside(other, spot.expected, spot.tolerance))[0]
+    return mask
+
+
+def _unsound(spot: Spot, mask: np.ndarray, how: str) -> Verdict:
     first = tuple(int(i) for i in np.argwhere(mask)[0])
-    message = f"the reference's {spot.tensor.array()[first]} at {list(first)} changes with the inputs' length or layout"
-    return Verdict("invalid", "inconsistent", message)
+    return Verdict("invalid", "inconsistent", f"the reference's {spot.expected[first]} at {list(first)} {how}")
 
 
 def needs_self_check(case: Case) -> bool:
@@ -101,32 +159,27 @@ def needs_self_check(case: Case) -> bool:
 
 
 def self_check(spot: Spot) -> Verdict | None:
-    mask = depends_on_layout(spot, _SELF_CHECK_TOLERANCE)
-    return layout_verdict(spot, mask) if mask.any() else None
+    for other in _rearranged(spot):
+        if (mask := numerics.outside(other, spot.expected, _SELF_CHECK_TOLERANCE)).any():
+            return _unsound(spot, mask, "changes with the inputs' length or layout")
+    return None
 
 
 @dataclass(frozen=True)
 class Dispute:
-    """A divergence that is about to be held against the target."""
+    """A difference that is about to be held against the target."""
 
     verdict: Verdict
     expected: Outcome
     actual: Outcome
     reruns: Reruns
-    #: The first difference of the second outcome from the first, with the allowances that these reruns support.
-    compare: Callable[[Reruns, Outcome, Outcome], Verdict]
-    restart_reference: Callable[[], None]
-
-    def recurs_in(self, rerun: Outcome) -> str:
-        """How a rerun of the reference differs from its first answer, if that is where the target differs."""
-        own = self.compare(Reruns(self.reruns.case, lambda program: Outcome()), self.expected, rerun)
-        alike = (own.symptom, own.observation) == (self.verdict.symptom, self.verdict.observation)
-        return own.message if alike or own.status == "crash" else ""
+    #: All that the second outcome does wrong if the first is right, with the allowances that these reruns support.
+    divergences: Callable[[Reruns, Outcome, Outcome], Iterator[Verdict]]
 
 
 def settle(dispute: Dispute) -> Verdict:
     """The dispute's verdict, or `invalid` if the reference is at fault."""
-    for rule in (out_changes_result, fails_gradcheck, varies_between_runs):
+    for rule in (out_changes_result, behaviour_varies):
         if fault := rule(dispute):
             return Verdict("invalid", "inconsistent", f"the reference {fault}")
     return dispute.verdict
@@ -136,39 +189,38 @@ def settle(dispute: Dispute) -> Verdict:
 def out_changes_result(dispute: Dispute) -> str:
     """PyTorch gives one result with `out=` and another without.
 
-    Bound: the target must give one of the two.
+    Bound: the target must give one of the two, and leave the other inputs as PyTorch does.
     """
-    case = dispute.reruns.case
-    for plain in dispute.reruns["without_out"] if dispute.verdict.symptom in ("value", "shape") else ():
-        if how := dispute.recurs_in(plain):
-            reruns = Reruns(replace(case, reference=without_out(case)), dispute.reruns.ask)
-            result = Outcome(dispute.actual.observations[:1])
-            if dispute.compare(reruns, plain, result).symptom not in ("value", "shape"):
-                return f"gives another result without out= ({how})"
+    case, verdict = dispute.reruns.case, dispute.verdict
+    is_about_input = verdict.symptom == "mutation" and verdict.path
+    for plain in dispute.reruns["without_out"] if not is_about_input and dispute.actual.end == "done" else ():
+        if plain.end != "done":
+            continue
+        reruns = Reruns(replace(case, reference=without_out(case), writes_out=False), dispute.reruns.ask)
+        ours, theirs = (
+            [
+                found.message
+                for found in dispute.divergences(reruns, plain, Outcome(side.observations[:1]))
+                if found.symptom in ("value", "shape")
+            ]
+            for side in (dispute.expected, dispute.actual)
+        )
+        if ours and not theirs:
+            return f"gives another result without out= ({ours[0]})"
     return ""
 
 
 @allowance
-def fails_gradcheck(dispute: Dispute) -> str:
-    """PyTorch's derivative disagrees with finite differences at this point.
+def behaviour_varies(dispute: Dispute) -> str:
+    """What PyTorch refuses, or a shape that it gives, changes with what new memory holds; or it crashes then.
 
-    Bound: only where its database expects that, since other gradients differ from finite differences on purpose.
+    Bound: it must change at the same place, and with the same symptom.
     """
-    symptom = dispute.verdict.symptom
-    for check in dispute.reruns[f"{symptom}_check"] if symptom in ("gradient", "second_gradient") else ():
-        if [seen.value for seen in check.observations] == [False]:
-            return "has a derivative that fails its own check against finite differences"
+    verdict = dispute.verdict
+    for again in dispute.reruns["repeated"] if verdict.differing is not None or verdict.symptom in _BY_CHANCE else ():
+        if again.end == "crash":
+            return f"differs from run to run ({again.error})"
+        for own in dispute.divergences(dispute.reruns, dispute.expected, again) if verdict.differing is None else ():
+            if (own.symptom, own.observation, own.path) == (verdict.symptom, verdict.observation, verdict.path):
+                return f"differs from run to run ({own.message})"
     return ""
-
-
-@allowance
-def varies_between_runs(dispute: Dispute) -> str:
-    """PyTorch's answer changes with the number of threads, or with what new memory holds.
-
-    Bound: it must change in the same observation, and with the same symptom.
-    """
-    if dispute.verdict.differing is None and dispute.verdict.symptom not in _BY_CHANCE:
-        return ""
-    dispute.restart_reference()
-    how = next(filter(None, map(dispute.recurs_in, dispute.reruns["repeated"])), "")
-    return how and f"differs from run to run ({how})"

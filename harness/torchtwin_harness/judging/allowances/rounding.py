@@ -1,6 +1,7 @@
-"""Allowances for values that are outside the table's tolerance, and yet as good as the reference's own.
+"""Allowances for values that are outside the table's tolerance, and yet as good as rounding lets them be.
 
-Each gives a mask of the elements that it excuses.
+Each gives the error that it allows at each element, measured from the float64 result where there is one. Two of them
+rerun the case on nearby inputs, one sample after another, for as long as an element is unexplained.
 """
 
 from __future__ import annotations
@@ -10,109 +11,175 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torchtwin_cases.observations import Outcome
 from torchtwin_cases.tensors import rounded
 
 from .. import numerics
-from ..reruns import Reruns
-from ..snapshots import tensors
+from ..neighbours import Neighbours, rounding_error
 from ..spot import Spot
-from ..tolerances import POINTWISE, real_dtype
+from ..tolerances import EPS, POINTWISE, SMALLEST, SUM_UNITS, unit
 from .registry import allowance
 
-_ERROR_RATIO = 4
-_JITTER_BOUNDS = {"float32": 1e-4, "float64": 1e-10}
+_SAMPLES = 7
 
 
-def unexplained(spot: Spot, actual: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Those of the masked elements that no allowance for rounding excuses."""
-    for rule in (as_accurate, lucky_reference, ill_conditioned):
-        if mask.any():
-            mask = np.asarray(mask & ~rule(spot, actual))
-    return mask
+def unexplained(spot: Spot, actual: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, float]:
+    """Those of the masked elements that no allowance for rounding excuses, and the least error allowed among them."""
+    margin = np.zeros(mask.shape)
+    for _, allowed, excused in excuses(spot, actual) if mask.any() else ():
+        mask, margin = np.asarray(mask & ~excused), np.maximum(margin, allowed)
+        if not mask.any():
+            break
+    return mask, float(margin[mask].min()) if mask.any() else 0.0
+
+
+def excuses(spot: Spot, actual: np.ndarray) -> Iterator[tuple[str, np.ndarray | float, np.ndarray]]:
+    """The name of an allowance, the error that it allows, and a mask of what it excuses; the cheapest first."""
+    if spot.precision is None:
+        return
+
+    def beyond_table(standard: np.ndarray) -> np.ndarray:
+        sizes = numerics.finite(np.abs(numerics.wide(standard)))
+        return np.asarray(numerics.error(actual, standard) - spot.tolerance[0] * sizes - spot.tolerance[1])
+
+    error = beyond_table(spot.expected)
+    for rule in (small_beside_result, underflow):
+        yield rule.__name__, (allowed := rule(spot)), error <= allowed
+    error = np.minimum(error, beyond_table(_truth(spot)))
+    for name, allowed in margins(spot):
+        yield name, allowed, error <= allowed
+        if np.isinf(error[error > allowed]).all():  # no margin reaches from a number to a NaN
+            return
+
+
+def margins(spot: Spot) -> Iterator[tuple[str, np.ndarray]]:
+    """Errors that are allowed at each element, by the name of the allowance. Each takes more reruns than the last."""
+    truth = _truth(spot)
+    own = rounding_error(spot, spot.expected, truth)
+    yield "as_accurate", as_accurate(spot, own)
+    yield "exact_zero", exact_zero(spot)
+    if spot.reruns.margins is not None:
+        if (recorded := spot.values(spot.reruns.margins)) is not None:
+            yield "the export's margin", recorded
+        return
+    if spot.reruns.narrowest is None:
+        yield "unmeasured", unmeasured(spot)
+        return
+    neighbours = Neighbours(spot, truth, own)
+    for sample in range(_SAMPLES):
+        neighbours.visit(sample)
+        yield "ill_conditioned", ill_conditioned(spot, neighbours.move)
+        yield "as_accurate", as_accurate(spot, neighbours.own_error)
+    if neighbours.visit_unrounded():
+        yield "ill_conditioned", ill_conditioned(spot, neighbours.move)
+    if not neighbours.has_own_error:
+        yield "unmeasured", unmeasured(spot)
+    if neighbours.lost.any():
+        yield "beyond_float32", beyond_float32(spot, neighbours.lost, neighbours.by_one_unit)
 
 
 @allowance
-def as_accurate(spot: Spot, actual: np.ndarray) -> np.ndarray:
-    """The target is about as close to the float64 result as PyTorch is. Outside pointwise ops it is chance which
-    element gets the worst rounding, so PyTorch's worst error stands for all.
+def small_beside_result(spot: Spot) -> np.ndarray | float:
+    """An element carries the rounding of the larger terms that went into it. This spares most reruns.
 
-    Bound: 4 times PyTorch's error. An error of over an eighth of a result that does not cancel is not rounding, and
-    counts as none.
+    Bound: a thousandth of the element itself. And for a `reduction` 32 units of the largest element; for a
+    `trajectory`, its relative tolerance of the rule's `scale`.
     """
-    if not spot.tolerance[0] or spot.precise is None:
-        return np.zeros(actual.shape, bool)
-    narrowed = rounded(spot.precise, spot.tensor.dtype)
-    precise = np.where(np.isfinite(narrowed), spot.precise, narrowed)  # where the dtype overflows, infinity is right
-    own_error = numerics.error(spot.tensor.array(), precise)
-    finite = np.isfinite(own_error)
-    if spot.rule.kind not in POINTWISE:
-        worst, size = own_error.max(initial=0.0, where=finite), numerics.largest(precise)
-        is_rounding = worst <= size / 8 + spot.tolerance[1] or size < worst * 1e-6
-        own_error = np.full(actual.shape, worst if is_rounding else 0.0)
-    near = finite & (numerics.error(actual, precise) <= _ERROR_RATIO * own_error)
-    return np.asarray(near | ~numerics.outside(actual, precise, spot.tolerance))
-
-
-@allowance
-def lucky_reference(spot: Spot, actual: np.ndarray) -> np.ndarray:
-    """Where terms cancel, or a float64 result has a narrower operand, PyTorch's error may be small by luck. It is
-    measured again on nearby inputs.
-
-    Bound: 4 times the worst of those errors, and an eighth of the inputs or the result.
-    """
-    if not spot.tolerance[0] or spot.precise is None or not _may_be_lucky(spot, numerics.largest(actual)):
-        return np.zeros(actual.shape, bool)
-    return np.asarray(numerics.error(actual, spot.precise) <= _error_nearby(spot))
-
-
-@allowance
-def ill_conditioned(spot: Spot, actual: np.ndarray) -> np.ndarray:
-    """A result that moves when the inputs move in their last bits is not defined more closely than that.
-
-    Bound: 4 times the move, for the kind `reduction`. A move of over 1e-4 of the result (1e-10 in float64) is a jump,
-    as at a tie, and counts as none.
-    """
-    return np.asarray(numerics.error(actual, spot.tensor.array()) < _jitter(spot))
-
-
-def reruns_that_matter(reruns: Reruns, expected: Outcome) -> Iterator[str]:
-    """The names of the reruns that may let a result pass which the table alone would not."""
-    for index, seen in enumerate(expected.observations):
-        for path, tensor in tensors(seen.value):
-            spot = Spot(tensor, index, path, seen.rule or reruns.case.rule, reruns)
-            if spot.rule.kind in ("exact", "metadata") or real_dtype(tensor.dtype) is None:
-                continue
-            if spot.precise is not None:
-                yield "widened"
-                if _may_be_lucky(spot, reruns.input_size / 8) and _error_nearby(spot) > spot.tolerance[1]:
-                    yield "nudged"
-            if _jitter(spot) > spot.tolerance[1]:
-                yield f"jittered_{real_dtype(tensor.dtype)}"
-
-
-def _may_be_lucky(spot: Spot, target_size: float) -> bool:
-    assert spot.precise is not None
-    cancels = numerics.largest(spot.precise) * 1e6 < target_size <= spot.reruns.input_size / 8
-    return spot.rule.kind in ("reduction", "solver") and (spot.is_double or cancels)
-
-
-def _error_nearby(spot: Spot) -> float:
-    results = list(map(spot.values, spot.reruns["nudged"]))
-    errors = [
-        numerics.largest(numerics.error(narrow, wide))
-        for narrow, wide in zip(results[::2], results[1::2])
-        if narrow is not None and wide is not None
-    ]
-    most = max(numerics.largest(spot.tensor.array()), spot.reruns.input_size) / 8 if spot.is_double else math.inf
-    return _ERROR_RATIO * max((error for error in errors if error <= most), default=0.0)
-
-
-def _jitter(spot: Spot) -> float:
-    dtype, expected = str(real_dtype(spot.tensor.dtype)), spot.tensor.array()
-    if spot.rule.kind != "reduction" or dtype not in _JITTER_BOUNDS:
+    if spot.rule.kind == "reduction":
+        most = SUM_UNITS * unit(str(spot.precision)) * spot.largest
+    elif spot.rule.kind == "trajectory":
+        most = spot.tolerance[0] * (spot.rule.scale or 0.0)
+    else:
         return 0.0
-    others = [other for other in map(spot.values, spot.reruns[f"jittered_{dtype}"]) if other is not None]
-    moves = [numerics.largest(numerics.error(other, expected)) for other in others]
-    most = _JITTER_BOUNDS[dtype] * numerics.largest(expected)
-    return _ERROR_RATIO * max((move for move in moves if move <= most), default=0.0)
+    return np.asarray(np.minimum(most, 1e-3 * _sizes(spot)))
+
+
+@allowance
+def underflow(spot: Spot) -> float:
+    """Near the least normal number, an exponential may underflow early.
+
+    Bound: 1024 times that number in float32 or float64; outside pointwise ops, where it may then be multiplied, that
+    number over eps. And 8 units of the inputs, so that flushing a subnormal input fails.
+    """
+    row = "float64" if spot.precision == "float64" else "float32"
+    factor = 1024 if spot.rule.kind in POINTWISE else 1 / EPS[row]
+    return min(factor * SMALLEST[row] / EPS[row], 8 * unit(row) * spot.reruns.input_size)
+
+
+@allowance
+def as_accurate(spot: Spot, own_error: np.ndarray) -> np.ndarray:
+    """The target is about as close to the float64 result as PyTorch is, here or on nearby inputs. Outside pointwise
+    ops it is chance which element gets the worst rounding. The last rounding of a 16-bit result is not counted, so
+    where PyTorch accumulates in float32 the target must too.
+
+    Bound: for pointwise ops, 8 times PyTorch's error at that element. For others, 128 times that, and 4 times its
+    worst in the tensor.
+    """
+    if spot.rule.kind in POINTWISE:
+        return 8 * own_error
+    return np.asarray(np.minimum(128 * own_error, 4 * own_error.max(initial=0.0)))
+
+
+@allowance
+def ill_conditioned(spot: Spot, move: np.ndarray) -> np.ndarray:
+    """A result that moves when each input moves by one unit is not defined more closely than that. This is how a sum
+    that cancels keeps the rounding of its terms. The longer the sum, the more that adds up.
+
+    Bound: 16 times the move at that element. For n terms, 4 √n times the move, up to a thousandth of the result.
+    """
+    if spot.rule.kind in POINTWISE:
+        return 16 * move
+    long_sum = np.minimum((16 + 4 * math.sqrt(spot.terms)) * move, 1e-3 * spot.largest)
+    return np.asarray(np.maximum(16 * move, long_sum))
+
+
+@allowance
+def exact_zero(spot: Spot) -> np.ndarray:
+    """Where PyTorch's formula gives exactly 0, another may leave the rounding of terms that cancel.
+
+    Bound: those elements alone, and a few units of the result or of the inputs, which count as 16 at most.
+    """
+    return np.where(spot.expected == 0, _coarse(spot), 0.0)
+
+
+@allowance
+def unmeasured(spot: Spot) -> np.ndarray:
+    """PyTorch's error cannot be measured for a program that draws random numbers or has no float inputs, nor from an
+    export of version 1. All elements then share one tolerance.
+
+    Bound: as for `exact_zero`, but integer inputs count in full; for pointwise ops, 1e-4 of the element.
+    """
+    allowed = np.full(spot.expected.shape, _coarse(spot))
+    return np.minimum(allowed, 1e-4 * _sizes(spot)) if spot.rule.kind in POINTWISE else allowed
+
+
+@allowance
+def beyond_float32(spot: Spot, lost: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    """PyTorch's error in float64 is taken to be that in float32, scaled. Where float32 has lost all digits, that is
+    too little. The error is then taken from how the result scatters when the inputs move by one unit.
+
+    Bound: twice the scatter, up to three quarters of the element. Or as for `exact_zero`, if float32 lost the digits
+    by cancellation and not by underflow.
+    """
+    sizes = _sizes(spot)
+    cancelled = np.minimum(_coarse(spot), np.where(sizes > 1e-30, np.inf, 1e-3 * sizes))
+    return np.where(lost, np.maximum(cancelled, np.minimum(2 * scatter, 0.75 * sizes)), 0.0)
+
+
+def _sizes(spot: Spot) -> np.ndarray:
+    return numerics.finite(np.abs(numerics.wide(spot.expected)))
+
+
+def _coarse(spot: Spot) -> float:
+    one, inputs = unit(str(spot.precision)), spot.reruns.input_size
+    if spot.rule.kind in POINTWISE:
+        return 8 * one * min(inputs, 16.0)
+    inputs = min(inputs, 16.0) if spot.reruns.narrowest else inputs  # integers cannot be moved to measure their effect
+    of_terms = one * (8 + 2 * math.sqrt(spot.terms)) * max(spot.largest, inputs)
+    return max(of_terms, spot.tolerance[0] * (spot.rule.scale or 0.0))
+
+
+def _truth(spot: Spot) -> np.ndarray:
+    if spot.precise is None:
+        return spot.expected
+    narrow = rounded(spot.precise, spot.tensor.dtype)
+    return np.where(np.isfinite(narrow), spot.precise, narrow)  # where the dtype overflows, infinity is right

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.observations import Raised
-from torchtwin_cases.tensors import TensorValue
+from torchtwin_cases.program import Let, Program
+from torchtwin_cases.tensors import Data, TensorValue
 
 from .registry import allowance
 
@@ -52,3 +53,19 @@ def complex_not_finite(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
     Bound: both elements must be other than finite, and results that are judged exactly must match in each part.
     """
     return np.asarray(~np.isfinite(expected) & ~np.isfinite(actual))
+
+
+@allowance
+def written_before_refusing(
+    path: tuple[Any, ...], expected: np.ndarray, actual: np.ndarray, program: Program
+) -> np.ndarray:
+    """PyTorch may write part of its result before it finds that it must refuse, as at a bad index. A target may check
+    first. `path` holds the name of the input.
+
+    Bound: the elements that PyTorch has changed.
+    """
+    for step in program.steps:
+        if type(step) is Let and (step.name,) == path and type(step.value) is Data and step.value.shape == actual.shape:
+            before = step.value.array()
+            return np.asarray((expected != before) & ~(np.isnan(expected) & np.isnan(before)))
+    return np.zeros(actual.shape, bool)

@@ -89,7 +89,8 @@ const Pointwise softplus_backward =
 const Pointwise log_sigmoid_backward =
     tuned_pointwise("log_sigmoid_backward(grad, input)", 2)
         .slope(kX1, itself<log_sigmoid_backward>)
-        .slope(kTwo, [](const Point& p) { return -both_grads(p) * logistic_slope(apply("sigmoid", p.x[1])); });
+        .slope(kTwo,
+               [](const Point& p) { return -both_grads(p) * logistic_slope(apply("sigmoid", -apply("abs", p.x[1]))); });
 
 const Pointwise logsigmoid =
     tuned_pointwise("logsigmoid(input)", 1).slope(kX0, through<log_sigmoid_backward>).node("LogSigmoidBackward0");

@@ -154,8 +154,12 @@ def _soft_margin(score: Tensor, sign: Tensor) -> Tensor:
 
 @derivative("_soft_margin", "score", "sign")
 def _(grad: Tensor, score: Tensor, sign: Tensor) -> tuple[Tensor, Tensor]:
-    odds = (-score * sign).exp()
-    slope = -odds / (1 + odds)
+    # The sigmoid of `miss`, written so that its own derivative does not cancel. As in PyTorch, it is NaN where the
+    # loss overflows.
+    miss = -score * sign
+    is_wrong = miss.real > 0
+    odds = torch.where(is_wrong, -miss, miss).exp()
+    slope = -torch.where(is_wrong, 1, odds) / (1 + odds) + 0 * miss.detach().exp()
     return grad * (slope * sign).conj(), grad * (slope * score).conj()
 
 

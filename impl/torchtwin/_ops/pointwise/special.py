@@ -43,7 +43,11 @@ def _(grad: Tensor, result: Tensor) -> Tensor:
 
 @derivative("special.log_ndtr")
 def _(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
-    return grad / _ROOT_TWO_PI * (-(result + input.square() / 2)).exp()
+    # The density over the distribution. Below zero both vanish, and their logarithms would cancel.
+    in_tail = input < -1
+    tail = 2 / torch.special.erfcx(torch.where(in_tail, input, -1) * -math.sqrt(0.5))
+    near = (-torch.where(in_tail, 0, result + input.square() / 2)).exp()
+    return grad / _ROOT_TWO_PI * torch.where(in_tail, tail, near)
 
 
 @derivative("lgamma")

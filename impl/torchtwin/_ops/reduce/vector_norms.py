@@ -88,6 +88,8 @@ def renorm(input: Tensor, p: Number, dim: int, maxnorm: Number) -> Tensor:
         raise RuntimeError(f"renorm: expected at least 2 dimensions, got shape {tuple(input.shape)}")
     dim = wrap_dim("renorm", dim, input.dim())
     others = [d for d in range(input.dim()) if d != dim]
-    norms = _vector_norm(input, p, others, True, dtype=compute_dtype(input.dtype))
+    wide = input.to(compute_dtype(input.dtype))  # so that the two parts of the gradient add up before they are rounded
+    norms = _vector_norm(wide, p, others, True, dtype=wide.dtype)
     factor = torch.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)
-    return (input * factor.to(input.real.dtype)).contiguous()
+    rounding = (factor.to(input.real.dtype) - factor).detach()  # PyTorch rounds the factor to the input's dtype
+    return (wide * (factor + rounding)).to(input.dtype).contiguous()
