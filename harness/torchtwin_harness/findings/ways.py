@@ -59,7 +59,7 @@ def _name(symptom: str, expected: Any, actual: Any) -> str:
 def _numbers(value: Any) -> np.ndarray | None:
     if type(value) is int:
         return np.array(value, object)
-    return tensor.array() if (tensor := as_tensor(value)) else None
+    return tensor.array() if (tensor := as_tensor(value)) and tensor.data is not None else None
 
 
 def _sorts_of_input(trial: Trial, differing: np.ndarray) -> np.ndarray:
