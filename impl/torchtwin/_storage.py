@@ -91,6 +91,8 @@ class StorageMethods(_Common):
         """Moves the bytes to where other processes can write them too."""
         from torchtwin._tensor.shared_memory import share
 
+        if self._is_meta():
+            raise RuntimeError("share_memory_: a storage on the meta device has no memory")
         share(self)
         return self
 

@@ -107,7 +107,8 @@ PyObject* call_node(PyObject* object, PyObject* arguments, PyObject* keywords) {
     Gradients grads;
     for (PyObject* item : items_of(arguments)) {
       const OutputInfo& info = node.outputs[grads.size()];
-      const Tensor grad = from_python<OptionalTensor>(item);
+      // As in a pass, an output such as an index has no gradient.
+      const Tensor grad = is_inexact(info.dtype) ? from_python<OptionalTensor>(item) : Tensor();
       require(!grad || (grad.sizes() == info.sizes && grad.is_meta() == info.is_meta), name, ": gradient ",
               grads.size(), " must have its output's device, and the shape ", info.sizes);
       grads.push_back(grad && !info.any_dtype ? to(grad, info.dtype) : grad);

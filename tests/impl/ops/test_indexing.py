@@ -116,3 +116,9 @@ def test_gradients_of_many_repeats_do_not_stall_in_bfloat16():
     [selected] = torch.autograd.grad(x.index_select(1, torch.zeros(1024, dtype=torch.int64)).sum(), x)
     [combined] = torch.autograd.grad(torch.combinations(x[0], 4).sum(), x)
     assert (selected[0, 0].item(), combined[0, 0].item()) == (1024, 456)  # 455, rounded
+
+
+@pytest.mark.parametrize("write", [lambda x, i: x.index_fill_(0, i, 2), lambda x, i: x.index_put_((i,), x[0] * 2)])
+def test_a_write_into_an_expanded_tensor_warns(write):
+    with pytest.warns(UserWarning, match="expanded"):
+        assert write(torch.ones(1).expand(3), torch.tensor([0])).tolist() == [2, 2, 2]

@@ -70,6 +70,8 @@ def test_a_meta_storage_has_a_size_but_no_values():
         for read in (storage.tolist, storage.cpu, lambda storage=storage: storage[0]):
             with pytest.raises(NotImplementedError):
                 read()
+        with pytest.raises(RuntimeError, match="no memory"):
+            storage.share_memory_()
 
 
 def test_a_storage_of_another_dtype_is_not_read_as_this_one():

@@ -165,6 +165,7 @@ Tensor index_fill_(const Tensor& input, int64_t dim, const Tensor& index, const 
   require(is_complex(input.dtype()) || !is_complex(value.dtype()), "index_fill: a complex value does not fit ",
           input.dtype());
   require_apart("index_fill", input, index);
+  warn_if_expanded("index_fill_", input);
   Recording recording(value->is_number ? "IndexFillBackward0" : "IndexFillBackward1", {input, value},
                       Recording::kInPlace);
   Dims sizes = input.dim() ? input.sizes() : Dims{1};

@@ -200,6 +200,7 @@ Tensor index_put_(const Tensor& input, const TensorList& indices, const Tensor& 
   require_no_partial_overlap("index_put_", input, values);
   for (const Tensor& index : indices)
     if (index && !is_masked_fill) require_apart("index_put_", input, index);
+  warn_if_expanded(is_masked_fill ? "masked_fill_" : "index_put_", input);
   Recording recording("IndexPutBackward0", {input, values}, Recording::kInPlace);
   if (!input.is_meta()) {
     const Tensor source =

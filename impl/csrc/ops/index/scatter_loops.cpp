@@ -133,6 +133,12 @@ Run writer(DType dtype, Combine combine) {
 
 }  // namespace
 
+void warn_if_expanded(std::string_view op, const Tensor& destination) {
+  for (int64_t d = 0; d < destination.dim() && destination.numel(); ++d)
+    if (destination.strides()[d] == 0 && destination.sizes()[d] > 1)
+      return warn({op, ": the tensor is expanded, so each write shows in several places; clone it first"});
+}
+
 void require_apart(std::string_view op, const Tensor& destination, const Tensor& input) {
   require_no_partial_overlap(op, destination, input);
   const bool is_same = destination->storage.is(input->storage) && destination.offset() == input.offset() &&

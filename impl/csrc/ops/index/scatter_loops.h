@@ -10,6 +10,8 @@ enum class Combine { Replace, Add, Multiply, Largest, Smallest };
 
 // Raises if the input is the destination, or shares a part of its memory.
 void require_apart(std::string_view op, const Tensor& destination, const Tensor& input);
+// For the ops that may write an expanded tensor.
+void warn_if_expanded(std::string_view op, const Tensor& destination);
 // Raises unless each index is in [0, size).
 void require_in_range(ErrorType type, std::string_view op, const Tensor& index, int64_t size);
 

@@ -79,11 +79,10 @@ Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value
   require(mask.dtype() == DType::Bool, "masked_fill: the mask must be of bool, got ", mask.dtype());
   require(value.dim() == 0, "masked_fill: the value must be a number or a 0-dim tensor, got shape ", value.sizes());
   if (!value.is_meta()) item(value).require_fits("masked_fill", input.dtype());
-  for (int64_t d = 0; into.inplace && d < input.dim(); ++d) {
-    if (input.strides()[d] != 0 || input.sizes()[d] < 2) continue;
-    warn({"masked_fill_: the tensor is expanded, so each write shows in several places; clone it first"});
-    return index_put_(input, {expand(mask, input.sizes())}, to(value, input.dtype()));
-  }
+  // In an expanded tensor, an element that the mask leaves alone must not be written back over a filled one.
+  for (int64_t d = 0; into.inplace && d < input.dim(); ++d)
+    if (input.strides()[d] == 0 && input.sizes()[d] > 1)
+      return index_put_(input, {expand(mask, input.sizes())}, to(value, input.dtype()));
   if (into.tensor || (input.is_contiguous() && mask.is_contiguous())) return filled({input, mask, value}, into);
   return filled({contiguous(input), contiguous(mask), value});
 }
