@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .errors import CannotRun
+from .machine import REAL_PYTORCH
 
 #: Each subcommand's module, which has `add_arguments(parser)` and `run(arguments) -> int`, and its line of help.
 COMMANDS = {
@@ -54,6 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words[:1] == ["run"]:
         # The script's arguments are its own, and the harness knows the library only by name.
         os.execv(sys.executable, [sys.executable, "-m", "torchtwin", *words[1:]])
+    subparsers.add_parser("enable", help="make this environment's torch torchtwin, for every program and for pip")
+    subparsers.add_parser("disable", help="undo enable")
+    if words[:1] in (["enable"], ["disable"]):
+        os.execv(sys.executable, [sys.executable, "-m", "torchtwin._scripts.switch", *words])
+    os.environ.update(REAL_PYTORCH)
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words[:1])  # prints the help or the error, and exits
     if sys.stdout is None:

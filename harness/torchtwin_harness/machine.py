@@ -7,6 +7,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+#: With this in its environment, a process gets PyTorch itself even after `torchtwin enable` or under `torchtwin run`.
+REAL_PYTORCH = {"TORCHTWIN_DISABLE": "1"}
+
 
 def describe_cpu() -> str:
     """The processor's name and the number of cores that this process may use."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import operator
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import torchtwin as torch
@@ -14,10 +15,10 @@ from torchtwin._tensor.extending import extends
 from torchtwin.storage import _Common
 
 
-def construct(source: int | Sequence[int] = 0, *, device: Any = None) -> UntypedStorage:
+def construct(source: Any = 0, *, device: Any = None) -> UntypedStorage:
     """`UntypedStorage(nbytes)`, or `UntypedStorage(bytes)`."""
-    if isinstance(source, int):
-        return UntypedStorage._new(source, device is not None and names_meta(device))
+    if not hasattr(source, "__len__"):
+        return UntypedStorage._new(operator.index(source), device is not None and names_meta(device))
     return torch.tensor(list(source), dtype=torch.uint8, device=device or CPU).untyped_storage()
 
 
@@ -112,7 +113,10 @@ class StorageMethods(_Common):
             from torchtwin._tensor.shared_memory import send
 
             return send(self)
-        return self._reduce_to_copy()
+        if self._is_meta():
+            return self._reduce_to_copy()
+        # PyTorch reads this form too. Unlike in its own, tensors that share a storage still do when they are loaded.
+        return operator.attrgetter("_untyped_storage"), (_Saved(self),)
 
     def _reduce_to_copy(self: Any) -> tuple[Any, ...]:
         return (_restore, (self.nbytes(),) if self._is_meta() else (bytes(self),))
@@ -122,6 +126,18 @@ class StorageMethods(_Common):
 
     def _wrapping(self: Any, storage: UntypedStorage) -> UntypedStorage:
         return storage
+
+
+class _Saved:
+    """Is pickled as a checkpoint of the storage's bytes, and so comes back as a `TypedStorage`."""
+
+    def __init__(self, storage: UntypedStorage) -> None:
+        self.storage = storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        typed = torch.TypedStorage(wrap_storage=self.storage, dtype=torch.uint8)
+        torch.save(typed, stream := io.BytesIO(), _use_new_zipfile_serialization=False)
+        return torch.storage._load_from_bytes, (stream.getvalue(),)
 
 
 def _restore(contents: bytes | int) -> UntypedStorage:

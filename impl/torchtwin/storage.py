@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -143,8 +145,8 @@ class TypedStorage(_Common):
             self._untyped_storage = torchtwin.tensor(
                 contents, dtype=self.dtype, device=device or "cpu"
             ).untyped_storage()
-        elif contents is None or isinstance(contents, int):
-            self._untyped_storage = UntypedStorage((contents or 0) * self.dtype.itemsize, device=device)
+        elif contents is None or hasattr(contents, "__index__"):
+            self._untyped_storage = UntypedStorage(operator.index(contents or 0) * self.dtype.itemsize, device=device)
         else:
             raise TypeError(f"TypedStorage: expected a length or a sequence, got {type(contents).__name__}")
 
@@ -215,3 +217,8 @@ class TypedStorage(_Common):
 
     def _wrapping(self, storage: UntypedStorage) -> TypedStorage:
         return TypedStorage(wrap_storage=storage, dtype=self.dtype)
+
+
+def _load_from_bytes(b: bytes) -> Any:
+    """How a plain pickle rebuilds a storage."""
+    return torchtwin.load(io.BytesIO(b), weights_only=True, mmap=False)

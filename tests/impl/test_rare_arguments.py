@@ -5,6 +5,7 @@ import math
 import os
 import pickle
 
+import numpy as np
 import pytest
 
 import torchtwin as torch
@@ -103,3 +104,7 @@ def test_no_function_of_os_can_be_allowed_in_a_checkpoint():
     torch.save(os.getpid, stream := io.BytesIO())
     with torch.serialization.safe_globals([os.getpid]), pytest.raises(pickle.UnpicklingError, match="nothing of"):
         torch.load(io.BytesIO(stream.getvalue()))
+
+
+def test_a_numpy_integer_is_a_storages_size():
+    assert len(torch.FloatStorage(np.int64(5))) == len(torch.UntypedStorage(np.int64(5))) == 5

@@ -61,10 +61,10 @@ class Reference:
     def version(self) -> str:
         if self._worker.spec.python:
             return str(self._worker.info["version"])
-        try:
-            return importlib.metadata.version("torch")
-        except importlib.metadata.PackageNotFoundError:
-            raise CannotRun("PyTorch is not installed; run: pip install 'torchtwin[check]'") from None
+        for found in importlib.metadata.distributions(name="torch"):
+            if found.read_text("INSTALLER") != "torchtwin\n":
+                return found.version
+        raise CannotRun("PyTorch is not installed; run: torchtwin disable; pip install 'torchtwin[check]'")
 
     @property
     def python(self) -> str:

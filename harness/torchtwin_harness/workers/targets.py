@@ -74,6 +74,8 @@ def _adapter(spec: TargetSpec) -> Adapter:
         return found(device=spec.device)
     if not hasattr(found, "Tensor"):
         raise ImportError(f"{spec.name} has no Tensor class, and defines no adapter")
+    if spec.name == "torch" and found is sys.modules.get("torchtwin"):
+        raise ImportError("torch is torchtwin in this Python, so it cannot serve as PyTorch")
     if spec.replace:
         return _Replacing(found, spec.device, *spec.replace, spec.ignore)
     return (_PyTorch if found.__name__ == "torch" else Adapter)(found, spec.device)

@@ -21,6 +21,7 @@ from torchtwin_cases.observations import End, Outcome, Raised
 from torchtwin_cases.program import Program
 
 from ..errors import CannotRun
+from ..machine import REAL_PYTORCH
 from . import wire
 from .targets import DeviceError, TargetSpec
 
@@ -151,7 +152,7 @@ class Worker:
     def _start(self) -> None:
         self._control, theirs = socket.socketpair()
         python = self.spec.python or sys.executable
-        environment = _DEFAULTS | dict(os.environ)
+        environment = _DEFAULTS | dict(os.environ) | REAL_PYTORCH
         with theirs:
             try:
                 self._process = subprocess.Popen(

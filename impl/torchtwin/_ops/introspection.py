@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import keyword
 import operator
@@ -71,7 +72,9 @@ def doc(function: Any) -> str:
 
 
 def reduce(function: Any) -> tuple[Any, ...]:
-    """Ops are pickled by name."""
+    """Ops are pickled by name. While torchtwin stands in for PyTorch, that is one which PyTorch finds too."""
+    if torchtwin.__name__ == "torch" and "._" not in f".{function.__qualname__}":
+        return importlib.import_module("pkgutil").resolve_name, (f"torch:{function.__qualname__}",)
     return registered, (function.__qualname__,)
 
 

@@ -6,83 +6,102 @@ name, which would make a second set of its classes.
 
 import importlib
 import importlib.util
+import os
 import sys
-from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from .. import _C
-from .._names.gaps import missing_attribute, not_found
 from .._names.module_names import to_ours, to_pytorch
-from .native_names import NATIVE_NAMES
+from . import placeholders
+from .renaming import rename
+
+SEARCH_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "search_path")
+
+
+def _adopt(name: str) -> None:
+    """Makes a module of ours, which has run to its end, into PyTorch's."""
+    module, theirs = sys.modules.get(name), to_pytorch(name)
+    if theirs is None or not isinstance(module, ModuleType) or theirs in sys.modules:
+        return
+    # Importing a module binds it on its parent. Aliasing ahead of time keeps that from happening a second time, which
+    # would replace a function that has its module's name, such as `autograd.gradcheck`.
+    sys.modules[theirs] = module
+    if module.__name__ == name:
+        vars(module).setdefault("__path__", [])  # It may be a package in PyTorch; the finder is then asked too.
+        placeholders.complete(module, theirs)
+        rename(module, theirs)
+
+
+def _adopt_loaded() -> None:
+    # Inner modules come first, so that a class is named after the innermost public module that has it.
+    for name in sorted((name for name in sys.modules.copy() if name.startswith("torchtwin")), key=len, reverse=True):
+        if not getattr(getattr(sys.modules[name], "__spec__", None), "_initializing", False):
+            _adopt(name)
+
+
+class _Adopting:
+    """Stands before the loader of one of our modules, until that has run."""
+
+    def __init__(self, loader: Any) -> None:
+        self.loader, self.create_module = loader, loader.create_module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self.loader
+        known = len(sys.modules)
+        self.loader.exec_module(module)
+        # It may have put modules there that have no file.
+        for name in list(sys.modules)[known:]:
+            if getattr(getattr(sys.modules.get(name), "__spec__", None), "loader", True) is None:
+                _adopt(name)
+        _adopt(module.__spec__.name)
 
 
 class _Aliases:
     """The finder and loader of PyTorch's module names."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        ours = to_ours(name)
-        if ours is None:
-            return None
-        if ours not in sys.modules and importlib.util.find_spec(ours) is None:
-            # Returning None would let the search go on to an installed PyTorch.
-            raise ModuleNotFoundError(not_found(f"module {name!r}"), name=name)
-        return ModuleSpec(name, self)  # type: ignore[arg-type]
-
-    def find_distributions(self, context: Any = None) -> Iterator[Any]:
-        if getattr(context, "name", None) == "torch":
-            from .distribution import AsPyTorch
-
-            yield AsPyTorch()
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if to_pytorch(name):
+            others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+            if (spec := next(filter(None, others), None)) and spec.loader:
+                spec.loader = _Adopting(spec.loader)  # type: ignore[assignment]
+            return spec
+        # The search for any other name goes on only in our own folders, so it cannot reach an installed PyTorch.
+        exists = to_ours(name) and (placeholders.is_ours(name) or placeholders.is_listed(name))
+        return ModuleSpec(name, self, is_package=True) if exists else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
-    def exec_module(self, placeholder: ModuleType) -> None:
-        ours = to_ours(placeholder.__name__)
-        assert ours is not None
+    def exec_module(self, blank: ModuleType) -> None:
+        name = blank.__name__
+        del sys.modules[name]
+        if not placeholders.is_ours(name):
+            placeholders.complete(blank, name)
         # The import system hands out whatever this entry holds afterwards.
-        sys.modules[placeholder.__name__] = importlib.import_module(ours)
-        _alias_loaded_modules()
+        sys.modules[name] = importlib.import_module(to_ours(name) or "") if placeholders.is_ours(name) else blank
 
 
-def _alias_loaded_modules() -> None:
-    # Importing a module binds it on its parent. Aliasing ahead of time keeps that from happening a second time, which
-    # would replace a function that has its module's name, such as `autograd.gradcheck`.
-    for name, module in list(sys.modules.items()):
-        theirs = to_pytorch(name)
-        if theirs is not None and isinstance(module, ModuleType):
-            sys.modules.setdefault(theirs, module)
-            vars(module).setdefault("__getattr__", missing_attribute(name))
-            vars(module).setdefault("__path__", [])  # It may be a package in PyTorch; the finder is then asked too.
-
-
-class _InstallOnArrival:
-    """Installs the hook in the process that unpickles it."""
-
-    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
-        return install, ()
-
-
-def _reach_spawned_workers() -> None:
-    # A spawned worker imports the main script before it runs any code of the caller's. The one thing that it reads
-    # earlier is its preparation data.
-    from multiprocessing import set_forkserver_preload, spawn
-
-    prepare = spawn.get_preparation_data
-    spawn.get_preparation_data = lambda name: {**prepare(name), "torchtwin": _InstallOnArrival()}
-    set_forkserver_preload([])
+def _reach_children() -> None:
+    """Workers of `multiprocessing` and joblib get this process's search path, and other programs its environment."""
+    if SEARCH_PATH not in sys.path:
+        sys.path.insert(1, SEARCH_PATH)
+    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([SEARCH_PATH, *inherited]))
+    os.environ.pop("TORCHTWIN_DISABLE", None)
 
 
 def install() -> None:
-    """Make `torch`, `torchvision` and `torchaudio` import torchtwin, here and in `multiprocessing` workers."""
+    """Make `torch`, `torchvision` and `torchaudio` import torchtwin, here and in the processes that this one starts."""
     finders: list[Any] = sys.meta_path
     if any(isinstance(finder, _Aliases) for finder in finders):
         return
     if sys.modules.get("torch") not in (None, sys.modules["torchtwin"]):
         raise RuntimeError("install: PyTorch is already imported; call torchtwin.install() before `import torch`")
+    sys.modules.pop("torch", None)
     finders.insert(0, _Aliases())
-    vars(_C).update(NATIVE_NAMES)
-    _alias_loaded_modules()
-    _reach_spawned_workers()
+    _adopt_loaded()
+    _reach_children()

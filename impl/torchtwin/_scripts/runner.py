@@ -11,7 +11,9 @@ from types import ModuleType, TracebackType
 
 from .import_hook import install
 
-_USAGE = "usage: torchtwin run (SCRIPT | -m MODULE) [ARGS...]\n\nRun a PyTorch program on torchtwin."
+_USAGE = """usage: torchtwin run [SCRIPT | -m MODULE | -c CODE] [ARGS...]
+
+Run a PyTorch program on torchtwin, or with none, the REPL."""
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -19,8 +21,11 @@ def run(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] in ("-h", "--help"):
         print(_USAGE)
         return 0
+    if not arguments or arguments[0] in ("-c", "-"):
+        install()
+        os.execv(sys.executable, [sys.executable, *arguments])
     as_module = len(arguments) > 1 and arguments[0] == "-m"
-    if not arguments or (arguments[0].startswith("-") and not as_module):
+    if arguments[0].startswith("-") and not as_module:
         print(_USAGE, file=sys.stderr)
         return 2
     if not as_module and not os.path.exists(arguments[0]):

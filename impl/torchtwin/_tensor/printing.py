@@ -145,7 +145,7 @@ def _facts(tensor: Tensor) -> list[str]:
 
 def represent(tensor: Tensor, contents: str | None = None) -> str:
     """The tensor's `repr`, with `contents` in place of its elements if that is given."""
-    is_plain = type(tensor) is Tensor or type(tensor).__module__ == "torchtwin.nn.parameter"
+    is_plain = type(tensor) is Tensor or type(tensor).__module__.partition(".")[2] == "nn.parameter"
     text = "tensor(" if is_plain else f"{type(tensor).__name__}("
     indent = len(text)
     new_line = ",\n" + " " * indent

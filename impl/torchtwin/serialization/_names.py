@@ -59,7 +59,7 @@ def pytorch_name(obj: Any) -> Name | None:
     if id(obj) in _FORMAT_NAME_OF:
         return _FORMAT_NAME_OF[id(obj)]
     home, name = getattr(obj, "__module__", None) or "torchtwin", getattr(obj, "__name__", "")
-    if not isinstance(home, str) or to_pytorch(home) is None:
+    if not isinstance(home, str) or to_pytorch(home := to_ours(home) or home) is None:
         return None
     for module in (*_outwards(home), "torchtwin.nn.functional"):
         if "._" not in module and getattr(sys.modules.get(module), name, None) is obj:

@@ -1,3 +1,4 @@
+import collections
 import copy
 import pickle
 
@@ -213,3 +214,11 @@ def test_a_subclass_is_asked_about_backward_and_hooks_but_not_as_data():
     tensor.backward()
     assert type(torch.as_tensor(tensor, dtype=torch.float64)) is torch.Tensor and type(tensor.new(1)) is Watched
     assert seen == [torch.Tensor.register_hook, torch.Tensor.backward, torch.Tensor.new] and tensor.grad == 3
+
+
+def test_data_is_not_asked_to_handle_its_own_conversion():
+    class Lazy(collections.UserList):
+        __torch_function__ = classmethod(lambda *arguments: "handled")
+
+    assert torch.is_tensor(Lazy()) is False and torch.numel(Lazy()) == "handled"
+    assert torch.tensor(Lazy([1])).tolist() == torch.as_tensor(Lazy([1])).tolist() == [1]

@@ -1,0 +1,142 @@
+"""What PyTorch has and torchtwin lacks, as things that can be imported, named and subclassed, and raise when used.
+
+pytorch_names.txt lists PyTorch's modules, as `python -m torchtwin_oracle.public_names` writes them. A line has a module
+and its members. A member is `KIND:name`, followed by `=` and the module and name of its home if that is elsewhere.
+"""
+
+import functools
+import importlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+from .._names.gaps import gap, missing_attribute, refusing
+from .._names.module_names import to_ours
+from .private_names import PRIVATE_NAMES
+
+_ASKS_FOR_A_FEATURE = re.compile(r"is_(\w+_)?(available|built|initialized|supported)|has_triton\w*")
+_BASES = {"class": (), "error": (Exception,), "warning": (Warning,)}
+_own_lookups: dict[str, Callable[[str], Any]] = {}
+
+
+@functools.cache
+def _lines() -> dict[str, str]:
+    with open(os.path.join(os.path.dirname(__file__), "pytorch_names.txt")) as file:
+        return dict(line.rstrip().partition(" ")[::2] for line in file)
+
+
+@functools.cache
+def _members(module: str) -> dict[str, tuple[str, str]]:
+    """Each member's kind, and the path of its home."""
+    found = re.findall(r"(\w+):(\w+)=?(\S*)", _lines().get(module, ""))
+    return {name: (kind, home or f"{module}.{name}") for kind, name, home in found}
+
+
+def is_listed(module: str) -> bool:
+    return module in _lines()
+
+
+def is_ours(module: str) -> bool:
+    """Whether torchtwin has a module of its own for this one of PyTorch's."""
+    ours, package = to_ours(module) or "", module.rpartition(".")[0]
+    if ours in sys.modules or not package:
+        return True
+    if not is_ours(package):
+        return False
+    holder = importlib.import_module(to_ours(package) or "")
+    return ours in sys.modules or (hasattr(holder, "__path__") and importlib.util.find_spec(ours) is not None)
+
+
+class _Absent:
+    """A constant, such as a quantized dtype or a member of an enumeration."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __repr__(self) -> str:
+        return f"<{self._path}, a gap in torchtwin>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise gap(self._path)
+
+    def __getitem__(self, key: object) -> Any:
+        return Any  # it may be a type alias
+
+    __iter__ = __call__
+
+    def __or__(self, other: object) -> Any:
+        return Any
+
+    __ror__ = __or__
+
+
+class _AbsentClass(type):
+    _path: str
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_") or "_path" not in vars(cls):
+            raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+        return _placeholder("value", f"{cls._path}.{name}")
+
+    def __getitem__(cls, parameters: object) -> Any:
+        return cls
+
+
+@functools.cache
+def _placeholder(kind: str, path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    if kind == "value":
+        return _Absent(path)
+    if kind != "function":
+        members = {"__module__": module, "_path": path} | ({} if _BASES[kind] else {"__new__": refusing(path)})
+        return _AbsentClass(name, _BASES[kind], members)
+    function = (lambda *args, **kwargs: False) if _ASKS_FOR_A_FEATURE.fullmatch(name) else refusing(path)
+    function.__module__, function.__name__, function.__qualname__ = module, name, name
+    return function
+
+
+def _implemented(home: str) -> Any:
+    """Ours for the thing that has this home, under any of the paths that PyTorch gives it."""
+    module, _, name = home.rpartition(".")
+    others = [
+        (other, found) for other, line in _lines().items() if f"={home}" in line for found in _aliases(other, home)
+    ]
+    for place, key in [(module, name), *others]:
+        if is_ours(place):
+            ours = importlib.import_module(to_ours(place) or "")
+            try:
+                return vars(ours)[key] if key in vars(ours) else _own_lookups.get(place, ours.__getattribute__)(key)
+            except AttributeError:
+                continue
+    return None
+
+
+def _aliases(module: str, home: str) -> list[str]:
+    return [name for name, (_, path) in _members(module).items() if path == home]
+
+
+def complete(module: ModuleType, name: str) -> None:
+    """Gives the module the submodules and members that PyTorch's of this name has, and it lacks."""
+    own = _own_lookups[name] = vars(module).get("__getattr__") or missing_attribute(name)
+
+    def find(member: str) -> Any:
+        try:
+            return own(member)
+        except AttributeError:
+            if member.startswith("__") and member != "__version__":
+                raise
+            if member == "__version__" and name in ("torchvision", "torchaudio"):
+                return importlib.import_module("importlib.metadata").version(name)
+            if member in _members(name):
+                kind, home = _members(name)[member]
+                found = _implemented(home)
+                return _placeholder(kind, home) if found is None else found
+            if not is_listed(f"{name}.{member}"):
+                raise
+        return importlib.import_module(f"{name}.{member}")
+
+    vars(module).update(PRIVATE_NAMES.get(name, {}), __getattr__=find)
