@@ -30,13 +30,18 @@ FAMILIES = "tensor pointwise shape index reduce linalg random signal sparse nn"
 ORDERS = {
     "torchtwin": """
         __config__ __future__ _names torch_version version types return_types utils.hooks utils._downloads _core
-        utils._pytree profiler _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
+        utils._pytree _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
+        _transforms profiler autograd.profiler
         fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub utils ops library
         _stand_ins amp cpu cuda mps mtia xpu accelerator distributed fx onnx
         nn functional func optim distributions backends serialization jit compiler _dynamo _inductor
         vision audio _scripts __main__
     """,
     "torchtwin._ops": f"framework+registry+signatures+introspection {FAMILIES}",
+    "torchtwin._transforms": """
+        stack described batched forward jacobians batching batching_tensors batching_layers decompositions sampling
+        reverse tangents functions operators aten subclasses flops dispatch custom_ops interpreter
+    """,
     "torchtwin_cases": """
         symptoms tensors layouts program observations builder printing suite outlines runtime probes
         validation migrations codec suites

@@ -32,7 +32,7 @@ from torchtwin._tensor.legacy import (
 from torchtwin.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from torchtwin._C import Generator, default_generator
 from torchtwin.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state, thread_safe_generator
-from torchtwin._core.override_levels import DisableTorchFunction, DisableTorchFunctionSubclass
+from torchtwin._core.override_levels import DisableTorchFunction, DisableTorchFunctionSubclass, _DisableTorchDispatch
 from torchtwin import _ops
 from torchtwin._api.top import *
 
@@ -61,6 +61,8 @@ set_num_threads(_threads.default_count())
 
 newaxis = None
 legacy_contiguous_format = contiguous_format
+_C._DisableTorchDispatch = _DisableTorchDispatch
+_C._disabled_torch_dispatch_impl = vars(Tensor)["__torch_dispatch__"]
 _C.DisableTorchFunction = DisableTorchFunction
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
 torch = _sys.modules[__name__]  # PyTorch has itself as an attribute, and some code relies on that

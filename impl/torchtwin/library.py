@@ -1,128 +1,63 @@
-"""Custom ops that are written in Python. They run eagerly, and appear in `torch.ops`."""
+"""Custom ops that are written in Python. They appear in `torch.ops`, and every transform sees them."""
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
-import itertools
-from collections.abc import Callable, Iterable, Sequence
-from types import SimpleNamespace
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import torchtwin as torch
-from torchtwin import Tensor, ops
+from torchtwin._names.gaps import gap
 from torchtwin._names.lazy import namespace
-from torchtwin.utils._pytree import tree_leaves
+from torchtwin._transforms import aten
+from torchtwin._transforms.custom_ops import Definition
+from torchtwin._transforms.operators import OpOverload, OpOverloadPacket
 
-__all__ = ["CustomOpDef", "custom_op", "register_autograd", "register_fake", "register_kernel"]
+__all__ = [
+    "CustomOpDef",
+    "Library",
+    "custom_op",
+    "define",
+    "impl",
+    "register_autograd",
+    "register_fake",
+    "register_kernel",
+    "register_torch_dispatch",
+    "register_vmap",
+]
 __getattr__, __dir__ = namespace(__name__)
 
 _Function = Callable[..., Any]
 _Devices = str | Iterable[str] | None
-_defined: dict[str, CustomOpDef] = {}
-
-
-def _is_leaf(value: Any) -> bool:
-    """Of the lists among an op's arguments and results, only one of tensors has a gradient for each item."""
-    return not isinstance(value, (list, tuple)) or not any(isinstance(item, Tensor) for item in value)
-
-
-class _Flattened:
-    """Arguments or results, with each list of tensors spread out, since autograd sees only bare tensors."""
-
-    def __init__(self, values: Sequence[Any]) -> None:
-        self.lengths = [None if _is_leaf(value) else len(value) for value in values]
-
-    def flatten(self, values: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(item for value, n in zip(values, self.lengths) for item in ([value] if n is None else value))
-
-    def nest(self, leaves: Iterable[Any]) -> tuple[Any, ...]:
-        rest = iter(leaves)
-        return tuple(next(rest) if n is None else [*itertools.islice(rest, n)] for n in self.lengths)
-
-
-def _function(op: CustomOpDef) -> Any:
-    """The op's `autograd.Function`. Its last argument is the record of one call, in which forward notes the results."""
-
-    def forward(ctx: Any, *leaves: Any) -> Any:
-        ctx._call = call = leaves[-1]
-        inputs, needs = call.inputs.nest(leaves), ctx.needs_input_grad
-        keywords = vars(call).pop("keywords")
-        output = op._run(inputs, keywords)
-        if op._setup_context is not None:
-            extra = {"keyword_only_inputs": keywords} if keywords else {}
-            ctx.needs_input_grad = call.inputs.nest(needs)
-            op._setup_context(ctx=ctx, inputs=inputs, output=output, **extra)
-            ctx.needs_input_grad = needs
-        call.is_tuple = isinstance(output, tuple)
-        outputs = output if call.is_tuple else (output,)
-        call.outputs = _Flattened(outputs)
-        return call.outputs.flatten(outputs)
-
-    def backward(ctx: Any, *grads: Any) -> Any:
-        if op._backward is None:
-            raise RuntimeError(f"backward: {op._qualname} has no derivative; give it one with register_autograd")
-        inputs, needs = ctx._call.inputs, ctx.needs_input_grad
-        ctx.needs_input_grad = inputs.nest(needs)
-        try:
-            given = op._backward(ctx, *ctx._call.outputs.nest(grads))
-        finally:
-            ctx.needs_input_grad = needs
-        given = given if isinstance(given, tuple) else (given,)
-        lists = [(value, n) for value, n in zip(given, inputs.lengths) if n is not None]
-        if len(given) < len(inputs.lengths) or any(not isinstance(v, (list, tuple)) or len(v) != n for v, n in lists):
-            raise RuntimeError(
-                f"backward: {op._qualname} must give a gradient for each argument, and a list of them for a list"
-            )
-        flat = inputs.flatten(given)  # a list that stays whole held no tensor, so it has no gradient
-        return *(None if isinstance(grad, list) else grad for grad in flat), None, *given[len(inputs.lengths) :]
-
-    members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    return type(op._qualname.replace("::", "_"), (torch.autograd.Function,), members)
+# A dispatch key that is not here names a device, whose kernel is kept and never reached.
+_KERNEL_KEYS = {
+    "": "composite",
+    "compositeimplicitautograd": "composite",
+    "compositeexplicitautograd": None,
+    "default": None,
+    "autograd": "autograd",
+    "autogradcpu": "autograd",
+}
 
 
 class CustomOpDef:
     """What `custom_op` makes. Autograd does not look inside it."""
 
-    def __init__(self, name: str, fn: _Function, mutates_args: str | Iterable[str], /) -> None:
-        self._qualname, self._signature, self.__doc__ = name, inspect.signature(fn), fn.__doc__
-        parameters = self._signature.parameters
-        self._mutated = {*parameters} if mutates_args == "unknown" else {*mutates_args}
-        if (isinstance(mutates_args, str) and mutates_args != "unknown") or not self._mutated <= parameters.keys():
-            raise ValueError(f"custom_op: mutates_args is 'unknown' or some of {[*parameters]}, not {mutates_args!r}")
-        self._kernels: dict[str | None, _Function] = {}
-        self._backward: _Function | None = None
-        self._setup_context: _Function | None = None
-        self._function = _function(self)
-        self.default = self
+    def __init__(self, definition: Definition) -> None:
+        self._definition, self._qualname = definition, definition.name
+        self.default = self._opoverload = definition.overload
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        bound = self._signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        written = tree_leaves([bound.arguments[name] for name in self._mutated])
-        torch.autograd.graph.increment_version(value for value in written if isinstance(value, Tensor))
-        tracked = [value for value in tree_leaves(bound.args) if isinstance(value, Tensor) and value.requires_grad]
-        if not (tracked and torch.is_grad_enabled()):
-            with torch.no_grad():
-                return self._run(bound.args, bound.kwargs)
-        call = SimpleNamespace(inputs=_Flattened(bound.args), keywords=bound.kwargs)
-        leaves = self._function.apply(*call.inputs.flatten(bound.args), call)
-        outputs = call.outputs.nest(leaves)
-        return outputs if call.is_tuple else outputs[0]
-
-    def _run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        is_meta = any(isinstance(value, Tensor) and value.is_meta for value in tree_leaves(args))
-        kernel = self._kernels.get("meta") if is_meta else self._kernels.get("cpu", self._kernels.get(None))
-        if kernel is None:
-            raise NotImplementedError(f"{self._qualname}: has no kernel for {'meta' if is_meta else 'cpu'} tensors")
-        return kernel(*args, **keywords)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._definition(*args, **kwargs)
 
     def register_kernel(self, device_types: _Devices, fn: _Function | None = None, /) -> Any:
         """Gives the op a body for some types of device, or with None for all."""
         if fn is None:
             return functools.partial(self.register_kernel, device_types)
         kinds = [device_types] if device_types is None or isinstance(device_types, str) else device_types
-        self._kernels.update(dict.fromkeys(kinds, fn))
+        self._definition.kernels.update(dict.fromkeys(kinds, fn))
         return fn
 
     def register_fake(self, fn: _Function, /) -> Any:
@@ -131,7 +66,21 @@ class CustomOpDef:
 
     def register_autograd(self, backward: _Function, /, *, setup_context: _Function | None = None) -> None:
         """Gives the op a derivative, in the two parts that an `autograd.Function` has."""
-        self._backward, self._setup_context = backward, setup_context
+        self._definition.backward, self._definition.setup_context = backward, setup_context
+
+    def register_vmap(self, func: _Function | None = None) -> Any:
+        """Gives the op a rule like a Function's `vmap`. Without one, vmap calls it for each sample."""
+        if func is None:
+            return self.register_vmap
+        self._definition.vmap = func
+        return func
+
+    def register_torch_dispatch(self, torch_dispatch_class: type, fn: _Function | None = None, /) -> Any:
+        """Gives the op a handler that takes the place of the `__torch_dispatch__` of a subclass or a mode."""
+        if fn is None:
+            return functools.partial(self.register_torch_dispatch, torch_dispatch_class)
+        self._opoverload.rules[torch_dispatch_class] = fn
+        return fn
 
 
 def custom_op(
@@ -150,31 +99,133 @@ def custom_op(
     """
     if fn is None:
         return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types)
-    space, _, short = name.partition("::")
-    if not (space.isidentifier() and short.isidentifier()):
-        raise ValueError(f"custom_op: expected a name of the form 'namespace::name', got {name!r}")
-    op = _defined[name] = CustomOpDef(name, fn, mutates_args)
+    signature = inspect.signature(fn)
+    parameters = signature.parameters
+    mutated = {*parameters} if mutates_args == "unknown" else {*mutates_args}
+    if (isinstance(mutates_args, str) and mutates_args != "unknown") or not mutated <= parameters.keys():
+        raise ValueError(f"custom_op: mutates_args is 'unknown' or some of {[*parameters]}, not {mutates_args!r}")
+    op = CustomOpDef(Definition(name, signature, mutated))
+    op.__doc__ = fn.__doc__
     op.register_kernel(device_types, fn)
-    setattr(vars(ops).setdefault(space, SimpleNamespace()), short, op)
     return op
 
 
-def _find(op: str | CustomOpDef) -> CustomOpDef:
-    if isinstance(op, str) and op not in _defined:
-        raise RuntimeError(f"library: there is no custom op {op}; define it with custom_op")
-    return _defined[op] if isinstance(op, str) else op
+def _read_schema(schema: str) -> tuple[str, inspect.Signature, list[str]]:
+    """The name, the parameters and those that are written, from "name(Tensor(a!) x, *, int n=1) -> Tensor"."""
+    found = re.fullmatch(r"\s*([\w:.]*)\s*\((.*?)\)\s*->.+", schema, re.DOTALL)
+    if found is None:
+        raise ValueError(f"library: expected a schema such as 'name(Tensor x) -> Tensor', got {schema!r}")
+    parameters, mutated = [], []
+    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    for part in map(str.strip, re.findall(r"(?:\[[^]]*]|\([^)]*\)|\"[^\"]*\"|'[^']*'|[^,])+", found[2])):
+        if part == "*":
+            kind = inspect.Parameter.KEYWORD_ONLY
+            continue
+        pieces = re.fullmatch(r"(.+?)\s+(\w+)\s*(?:=\s*(.+))?", part, re.DOTALL)
+        if pieces is None:
+            raise ValueError(f"library: expected a type and a name in a schema, got {part!r}")
+        default = inspect.Parameter.empty if pieces[3] is None else ast.literal_eval(pieces[3])
+        parameters.append(
+            inspect.Parameter(pieces[2], kind, default=default, annotation=re.sub(r"\(.*\)|\?", "", pieces[1]))
+        )
+        if "!" in pieces[1]:
+            mutated.append(pieces[2])
+    return found[1], inspect.Signature(parameters), mutated
 
 
-def register_kernel(op: str | CustomOpDef, device_types: _Devices, func: _Function | None = None, /) -> Any:
+def _overload(name: str) -> OpOverload | None:
+    space, _, rest = name.partition("::")
+    short, _, overload = rest.partition(".")
+    packet = aten.packets.get((space, short))
+    return None if packet is None else packet._overloads.get(overload or "default")
+
+
+def _find(op: Any) -> CustomOpDef:
+    """From an op, or its name."""
+    if isinstance(op, CustomOpDef):
+        return op
+    name = (
+        op.name() if isinstance(op, OpOverload) else op._qualified_op_name if isinstance(op, OpOverloadPacket) else op
+    )
+    if name.startswith("aten::"):
+        raise gap(f"changing the built-in op {name}", "A TorchDispatchMode can stand in for it.")
+    if (overload := _overload(name)) is None:
+        raise RuntimeError(f"library: there is no custom op {name}; define it first")
+    return CustomOpDef(overload.function)  # type: ignore[arg-type]
+
+
+class Library:
+    """Defines the ops of one namespace by their schemas, and gives them kernels by dispatch key."""
+
+    def __init__(self, ns: str, kind: str, dispatch_key: str = "") -> None:
+        if kind not in ("DEF", "IMPL", "FRAGMENT"):
+            raise ValueError(f"Library: kind is 'DEF', 'IMPL' or 'FRAGMENT', not {kind!r}")
+        self.ns, self.kind, self.dispatch_key = ns, kind, dispatch_key
+        self._defined: list[Definition] = []
+
+    def _qualified(self, name: str) -> str:
+        return name if "::" in name else f"{self.ns}::{name}"
+
+    def define(self, schema: str, alias_analysis: str = "", *, tags: Any = ()) -> str:
+        """Gives the op's name. `alias_analysis` and `tags` are for compilers."""
+        name, signature, mutated = _read_schema(schema)
+        if self.kind == "IMPL" or _overload(self._qualified(name)) is not None:
+            raise RuntimeError(f"Library: {self._qualified(name)} is defined already, or this library is of kind IMPL")
+        self._defined.append(Definition(self._qualified(name), signature, mutated))
+        return name
+
+    def impl(self, op_name: Any, fn: _Function, dispatch_key: str = "", *, allow_override: bool = False) -> None:
+        key = (dispatch_key or self.dispatch_key).lower()
+        op = _find(self._qualified(op_name) if isinstance(op_name, str) else op_name)
+        if _KERNEL_KEYS.get(key, key) in op._definition.kernels and not allow_override:
+            raise RuntimeError(
+                f"Library: {op._qualname} has a kernel for {dispatch_key or self.dispatch_key!r} already"
+            )
+        op.register_kernel(_KERNEL_KEYS.get(key, key), fn)
+
+    def _destroy(self) -> None:
+        while self._defined:
+            self._defined.pop().forget()
+
+
+def define(qualname: str, schema: str, *, lib: Library | None = None, tags: Any = ()) -> None:
+    """Defines "SPACE::OP" by a schema without a name, such as "(Tensor x) -> Tensor"."""
+    (lib or Library(qualname.partition("::")[0], "FRAGMENT")).define(qualname + schema)
+
+
+def impl(qualname: Any, types: Any, func: Any = None, *, lib: Library | None = None) -> Any:
+    """Gives a defined op a kernel for some device types or dispatch keys. The older form takes a library first."""
+    if isinstance(qualname, Library):
+        return functools.partial(impl, qualname._qualified(types), func or qualname.dispatch_key)
+    if func is None:
+        return functools.partial(impl, qualname, types)
+    keys = [key.lower() for key in ([types] if isinstance(types, str) else types)]
+    return _find(qualname).register_kernel([_KERNEL_KEYS.get(key, key) for key in keys], func)  # type: ignore[misc]
+
+
+# `lib` only bounds a registration's life in PyTorch. Here it lasts as long as its op.
+
+
+def register_kernel(op: Any, device_types: _Devices, func: _Function | None = None, /, *, lib: Any = None) -> Any:
     """`CustomOpDef.register_kernel`, for an op or its name."""
     return _find(op).register_kernel(device_types, func)
 
 
-def register_fake(op: str | CustomOpDef, func: _Function | None = None, /) -> Any:
+def register_fake(op: Any, func: _Function | None = None, /, *, lib: Any = None) -> Any:
     """`CustomOpDef.register_fake`, for an op or its name."""
     return _find(op).register_kernel("meta", func)
 
 
-def register_autograd(op: str | CustomOpDef, backward: _Function, /, *, setup_context: _Function | None = None) -> None:
+def register_autograd(op: Any, backward: _Function, /, *, setup_context: Any = None, lib: Any = None) -> None:
     """`CustomOpDef.register_autograd`, for an op or its name."""
     _find(op).register_autograd(backward, setup_context=setup_context)
+
+
+def register_vmap(op: Any, func: _Function | None = None, /, *, lib: Any = None) -> Any:
+    """`CustomOpDef.register_vmap`, for an op or its name."""
+    return _find(op).register_vmap(func)
+
+
+def register_torch_dispatch(op: Any, torch_dispatch_class: type, func: Any = None, /, *, lib: Any = None) -> Any:
+    """`CustomOpDef.register_torch_dispatch`, for an op or its name."""
+    return _find(op).register_torch_dispatch(torch_dispatch_class, func)

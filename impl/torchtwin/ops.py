@@ -1,6 +1,33 @@
-"""The namespaces of the ops that `library.custom_op` has defined. PyTorch's own, such as `aten`, are missing."""
+"""Operators by namespace: `aten`, for the ops that torchtwin has, and those that `torch.library` has defined."""
 
-from ._names.lazy import namespace
+from __future__ import annotations
 
-__all__: list[str] = []
-__getattr__, __dir__ = namespace(__name__)
+from typing import Any
+
+from torchtwin._names.gaps import not_found, refusing
+from torchtwin._transforms import aten as _aten
+
+__all__ = ["load_library"]
+
+load_library = refusing("ops.load_library", "A compiled extension needs PyTorch's own C++ library.")
+
+
+class _Namespace:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __getattr__(self, name: str) -> Any:
+        found = _aten.packet(name) if self.name == "aten" else _aten.packets.get((self.name, name))
+        if found is None:
+            raise AttributeError(not_found(f"torchtwin.ops.{self.name}.{name}"))
+        return found
+
+    def __repr__(self) -> str:
+        return f"<namespace torchtwin.ops.{self.name}>"
+
+
+def __getattr__(name: str) -> _Namespace:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    namespace: _Namespace = globals().setdefault(name, _Namespace(name))
+    return namespace

@@ -92,16 +92,6 @@ def test_nothing_is_a_cuda_tensor_and_products_take_no_out_dtype():
             product(*operands, out_dtype=torch.float32)
 
 
-def test_a_profiler_can_be_entered_only_while_it_is_disabled():
-    from torchtwin.utils.flop_counter import FlopCounterMode
-
-    with torch.autograd.profiler.profile(enabled=False) as nothing:
-        assert nothing is None
-    for profiler in (torch.autograd.profiler.profile, torch.profiler.profile, FlopCounterMode):
-        with pytest.raises(NotImplementedError, match="gap in torchtwin"), profiler():
-            pass
-
-
 def test_private_names_that_frameworks_use():
     from torchtwin.utils._foreach_utils import _group_tensors_by_device_and_dtype
 

@@ -68,3 +68,39 @@ def test_gradients_pass_through_lists_of_tensors():
     weighted.register_autograd(lambda ctx, grads: (grads[:1], None, None))
     with pytest.raises(RuntimeError, match="a list of them for a list"):
         weighted([a, b], [1.0, 1.0], shift)[0].backward()
+
+
+def test_transforms_and_modes_see_a_custom_op():
+    from torchtwin.utils.flop_counter import FlopCounterMode
+
+    rows = torch.arange(4.0).view(2, 2)
+    assert torch.vmap(scaled)(rows).tolist() == (2 * rows).tolist()
+    assert torch.func.jvp(scaled, (rows,), (rows,))[1].tolist() == (2 * rows).tolist()
+    formulas = {torch.ops.trial.scaled: lambda shape, factor, out_shape: shape.numel()}
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        scaled(rows.requires_grad_()).sum().backward()
+    assert (counter.get_total_flops(), rows.grad.tolist()) == (4, [[2, 2], [2, 2]])
+
+
+def test_a_library_defines_overloads_by_schema_and_kernels_by_key():
+    library = torch.library.Library("schemas", "DEF")
+    library.define("shift(Tensor(a!) x, int[] by=[1, 2], *, str note='a, b') -> ()")
+    library.define("shift.Tensor(Tensor x, Tensor by) -> Tensor")
+    library.impl("shift", lambda x, by, note: x.add_(sum(by)) is None or None, "CPU")
+    library.impl("shift.Tensor", torch.add, "CompositeImplicitAutograd")
+    x = torch.zeros(1)
+    torch.ops.schemas.shift(x)
+    assert x.item() == 3
+    assert torch.ops.schemas.shift(x, torch.ones(1, requires_grad=True)).grad_fn.name() == "AddBackward0"
+    with pytest.raises(RuntimeError, match="defined already"):
+        library.define("shift(Tensor x) -> Tensor")
+    library._destroy()
+    assert not hasattr(torch.ops.schemas, "shift")
+
+
+def test_a_registered_vmap_rule_gets_the_whole_batch():
+    shapes = []
+    op = torch.library.custom_op("trial::noted", lambda x: shapes.append(x.shape) or x.clone(), mutates_args=())
+    op.register_vmap(lambda info, in_dims, x: (op(x), in_dims[0]))
+    torch.vmap(op)(torch.ones(3, 2))
+    assert shapes == [(3, 2)]

@@ -73,8 +73,8 @@ def test_a_module_has_what_it_lists_and_lists_what_it_defines(name):
 @pytest.mark.parametrize(
     "path",
     [
-        "quantize_per_tensor", "ops.aten", "nn.quantized", "nn.functional.scaled_mm", "nn.utils.unheard_of",
-        "optim.Lion", "sparse.spsolve", "linalg.unheard_of", "autograd.forward_ad", "utils.data.IterDataPipe",
+        "quantize_per_tensor", "ops.aten.qr_", "nn.quantized", "nn.functional.scaled_mm", "nn.utils.unheard_of",
+        "optim.Lion", "sparse.spsolve", "linalg.unheard_of", "autograd.unheard_of", "utils.data.IterDataPipe",
         "cuda.nvtx", "testing.FileCheck", "vision.tv_tensors", "Tensor.to_sparse_csr", "_foreach_unheard_of",
     ],
 )  # fmt: skip

@@ -3,6 +3,8 @@
 SUITES = {
     "ops": "torchtwin_cases.suites.ops.suite",
     "programs": "torchtwin_cases.suites.programs",
+    "transforms": "torchtwin_cases.suites.transforms.each_op",
+    "func": "torchtwin_cases.suites.transforms.compositions",
     "random": "torchtwin_cases.suites.random",
     "grad": "torchtwin_cases.suites.grad",
     "zero_grad": "torchtwin_cases.suites.zero_grad",

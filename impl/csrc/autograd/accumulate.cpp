@@ -32,7 +32,7 @@ bool has_gradient_layout(const Tensor& gradient, const Tensor& leaf) {
 }
 
 Tensor first_gradient(const Tensor& leaf, Tensor gradient) {
-  if (is_sparse(gradient)) return call("clone", gradient);
+  if (is_sparse(gradient) || is_handled(gradient)) return call("clone", gradient);
   if (!grad_enabled() && gradient.is_unique() && has_gradient_layout(gradient, leaf))
     return gradient->base || gradient.requires_grad() ? detach(gradient) : gradient;
   const Tensor copy = empty_strided(leaf.sizes(), gradient_strides(leaf), gradient.dtype(), gradient.is_meta());
@@ -99,7 +99,7 @@ void add_gradient(Tensor& total, Tensor addend) {
   if (!addend) return;
   if (!total)
     total = std::move(addend);
-  else if (!grad_enabled() && is_private(total) && total.dtype() == addend.dtype())
+  else if (!grad_enabled() && is_private(total) && !is_handled(addend) && total.dtype() == addend.dtype())
     add_into(total, addend);
   else
     total = sum_of(total, addend);
@@ -114,7 +114,7 @@ void accumulate_into_leaf(const Tensor& leaf, Tensor gradient) {
   const InUse in_use(is_sparse(gradient) ? InUse::kPython : InUse::kNative, {operands, 2});
   if (!held)
     leaf->grad = first_gradient(leaf, std::move(gradient));
-  else if (grad_enabled() || (is_sparse(held) && !is_sparse(gradient)))
+  else if (grad_enabled() || (is_sparse(held) && !is_sparse(gradient)) || (is_handled(gradient) && !is_handled(held)))
     leaf->grad = sum_of(held, gradient);
   else
     add_into(held, gradient);

@@ -226,9 +226,7 @@ class Pass {
   std::priority_queue<Ready, std::vector<Ready>, IsEarlier> ready_;
 };
 
-}  // namespace
-
-Gradients apply_rule(Node& node, Gradients& grads, Span<bool> needed) {
+Gradients run_rule(Node& node, Gradients& grads, Span<bool> needed) {
   Backward backward(node, grads, needed);
   if (!*node.name) {
     const Object flags = tuple_of(needed, [](bool flag) { return to_python(flag); });
@@ -242,11 +240,34 @@ Gradients apply_rule(Node& node, Gradients& grads, Span<bool> needed) {
       // Rules are written for dense gradients.
       for (Tensor& grad : grads)
         if (grad && grad->traits & kSparse) grad = call("Tensor.to_dense", grad);
+      std::optional<Sketching> on_meta;
+      if (!node.outputs.empty() && node.outputs[0].is_meta) on_meta.emplace(true);
       node.rule(backward);
     }
   }
   fit_to_edges(node, backward.results, needed);
   return std::move(backward.results);
+}
+
+}  // namespace
+
+Gradients apply_rule(Node& node, Gradients& grads, Span<bool> needed) {
+  if (!has_interpreters) [[likely]]
+    return run_rule(node, grads, needed);
+  std::optional<Observation> observation;
+  if (thread_state().watched & kObserved) observation.emplace(join({"node ", node_name(node)}), Span<PyObject*>());
+  try {
+    return run_rule(node, grads, needed);
+  } catch (const PythonError&) {
+    if (std::none_of(grads.begin(), grads.end(), is_handled) || !is_hollow_refusal()) throw;
+    PyErr_Clear();
+  }
+  Gradients results(node.edges.size());
+  const Object flags = tuple_of(needed, [](bool flag) { return to_python(flag); });
+  take_from(call_object(python_attribute("_transforms.reverse", "rule_by_samples"),
+                        {&node.head, as_tuple(grads).ptr(), flags.ptr()}),
+            results);
+  return results;
 }
 
 TensorList run_backward(Span<Edge> roots, Tensors seeds, Span<Edge> targets, BackwardOptions options) {

@@ -1,14 +1,42 @@
 #include "autograd/recording.h"
 
 #include "autograd/views.h"
+#include "core/interception.h"
 
 namespace tt {
+
+constinit thread_local const TensorList* given_results = nullptr;
+
+namespace {
+
+// The sketch ends here, since sealing what was saved may run hooks.
+void take_given_results(Node& node, Tensor* results, int64_t count) {
+  const TensorList& given = *std::exchange(given_results, nullptr);
+  require(std::ssize(given) == count, node.name, ": __torch_dispatch__ gave ", given.size(), " results, not ", count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (results[i]->base) {
+      given[i]->base = results[i]->base, given[i]->origin = results[i]->origin;
+      share_version(given[i], results[i]);
+    }
+    for (Saved& saved : node.saved)
+      if (saved.value.ptr() == results[i].ptr()) saved.value = given[i].or_none();
+    results[i] = given[i];
+  }
+  Sketching::set(false);
+  thread_state().skips_handlers = false;
+}
+
+}  // namespace
 
 void Recording::start(const char* name, Tensors inputs) {
   // enable_grad does not turn recording back on inside inference mode.
   const bool recorded = needs_grad(inputs) && !thread_state().inference;
   if (mode_ == kInPlace) require_writable(inputs[0], recorded);
   if (!recorded || (mode_ == kInPlace && !is_inexact(inputs[0].dtype()))) return;
+  // The history of a batch is that of the tensor inside it, which this node would pass over.
+  if (has_interpreters && !sketching())
+    for (const Tensor& input : inputs)
+      if (input && input->traits & kHollow) refuse_hollow();
   Ref<Node> node = new_node(name);
   node->edges.reserve(inputs.size());
   for (const Tensor& input : inputs) node->edges.push_back(gradient_edge(input));
@@ -38,6 +66,8 @@ void Recording::attach(Tensor* results, int64_t count) {
   if (!node_) return;
   thread_state().grad_enabled = true;
   const Ref<Node> node = std::move(node_);
+  if (sketching() && given_results && mode_ == kFresh) [[unlikely]]
+    take_given_results(*node, results, count);
   // A view of a tensor from inference mode is such a tensor too, and has no history.
   if (keeps_views_ && count && results[0]->is_inference) return;
   for (int64_t i = 0; i < count; ++i) {

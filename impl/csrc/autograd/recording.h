@@ -16,6 +16,9 @@ inline bool needs_grad(Tensors inputs) {
   return false;
 }
 
+// During a sketch, what the next node takes for its results in place of the meta tensors that it is handed.
+extern constinit thread_local const TensorList* given_results;
+
 class Recording {
  public:
   // kInPlace: the op writes its first input. That is checked here, and counted by finish().

@@ -4,11 +4,13 @@
 #pragma once
 
 #include "autograd/recording.h"
-#include "core/call.h"
+#include "core/interception.h"
 
 namespace tt {
 
 Tensor zeros(const Dims& sizes, DType dtype, bool is_meta = false);
+// On the device of `model`, and with its batch or its subclass.
+Tensor new_zeros(const Tensor& model, const Dims& sizes);
 Tensor full(const Dims& sizes, const Scalar& value, DType dtype, bool is_meta = false);
 Tensor copy_(const Tensor& input, const Operand& source);
 Tensor zero_(const Tensor& input);

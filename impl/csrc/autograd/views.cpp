@@ -56,7 +56,9 @@ Tensor view_backward(const Tensor& grad, const Window& root, const Window& windo
 // The root's gradient passes through, but for the part under the view, which goes through the op that wrote it.
 void write_through_view(Backward& b, const Window& root, const Window& window) {
   const Tensor& grad = b.grad();
-  const Tensor physical = empty_strided(root.geometry.sizes, root.geometry.strides, grad.dtype(), grad.is_meta());
+  const Tensor physical = is_handled(grad)
+                              ? call("Tensor.new_empty_strided", grad, root.geometry.sizes, root.geometry.strides)
+                              : empty_strided(root.geometry.sizes, root.geometry.strides, grad.dtype(), grad.is_meta());
   copy_(physical, flipped(grad, root.flips));
   const Tensor part = replay(physical, root, window);
   const Ref<Node> inner = b.node.inner;
@@ -75,8 +77,13 @@ void write_through_view(Backward& b, const Window& root, const Window& window) {
 
 // A flat tensor of `length` into which each element of `values` is added at its place under `geometry`.
 Tensor scatter_by_geometry(const Tensor& values, const Geometry& geometry, int64_t length) {
-  Recording recording("AsStridedScatterBackward0", {values});
   const bool overlaps = may_overlap(geometry.sizes, geometry.strides);
+  if (is_seen(values) && !overlaps) {
+    const Tensor flat = new_zeros(values, {length});
+    copy_(as_strided(flat, geometry.sizes, geometry.strides, geometry.offset), values);
+    return flat;
+  }
+  Recording recording("AsStridedScatterBackward0", {values});
   const Tensor flat = zeros({length}, overlaps ? compute_dtype(values.dtype()) : values.dtype(), values.is_meta());
   const Tensor places = shallow_copy(flat, geometry);
   if (!overlaps) {

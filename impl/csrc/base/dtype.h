@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/half.h"
+#include "base/sketching.h"
 
 namespace tt {
 
@@ -124,12 +125,13 @@ using Real = std::conditional_t<std::is_same_v<T, Complex64>, float,
                                 std::conditional_t<std::is_same_v<T, Complex128>, double, T>>;
 
 // dispatch<kFloats>("op", dtype, [&]<class T>() { ... }) raises NotImplementedError outside the set.
+// A sketch skips the body.
 template <DTypeSet set, class Body>
 void dispatch(std::string_view op, DType dtype, Body&& body) {
   switch (dtype) {
-#define TT_CASE(name, T)                                                         \
-  case DType::name:                                                              \
-    if constexpr (is_in(DType::name, set)) return body.template operator()<T>(); \
+#define TT_CASE(name, T)                                                                                \
+  case DType::name:                                                                                     \
+    if constexpr (is_in(DType::name, set)) return sketching() ? void() : body.template operator()<T>(); \
     break;
     TT_KERNEL_DTYPES(TT_CASE)
 #undef TT_CASE

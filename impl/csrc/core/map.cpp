@@ -259,7 +259,7 @@ StridedLoop::Operand loop_operand(const Tensor& tensor, const Dims& sizes) {
 
 void map_elements(Loop loop, const Tensor& out, DType writes, Tensors inputs, DType reads, int64_t grain) {
   const int64_t total = out.numel();
-  if (total == 0) return;
+  if (total == 0 || sketching()) return;
   // Most calls need nothing but the loop.
   void* plain[kMaxPorts] = {out.raw_data()};
   const auto is_plain = [total](const Tensor& x, DType dtype) {
@@ -320,7 +320,7 @@ void map_elements(Loop loop, const Tensor& out, DType writes, Tensors inputs, DT
 
 void copy_elements(const Tensor& to, const Tensor& from) {
   const int64_t total = to.numel();
-  if (total == 0) return;
+  if (total == 0 || sketching()) return;
   const uint8_t flips = (to->traits ^ from->traits) & (kConj | kNeg);
   const DType to_dtype = to.dtype(), from_dtype = from.dtype();
   const auto copy = [&](char* const* data, const int64_t* steps, int64_t length) {

@@ -14,6 +14,8 @@ struct ThreadState {
   Overrides overrides = Overrides::On;  // which __torch_function__ handlers are asked
   int function_modes = 0;               // the depth of the stack that torchtwin.overrides keeps
   int saved_hooks = 0;                  // the depth of the stack that torchtwin.autograd.graph keeps
+  uint8_t watched = 0;                  // what the interpreters ask to see: a set of Watch
+  bool skips_handlers = false;          // tensors with kHandled count as plain ones
 };
 
 inline ThreadState& thread_state() {

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/interception.h"
 #include "kernels/cast.h"
 
 namespace tt {
@@ -43,7 +44,7 @@ void measure(TensorObject& tensor) {
 }
 
 void copy_traits(const Tensor& tensor, const Tensor& source) {
-  tensor->traits = source->traits;
+  tensor->traits = (source->traits & ~kHandled) | (tensor->traits & kHandled);
   tensor->is_inference = source->is_inference;
   if (!source->sparse_values && !tensor->sparse_values) return;
   tensor->is_coalesced = source->is_coalesced;
@@ -62,6 +63,7 @@ std::optional<DType> combine_ranks(std::optional<DType> high, std::optional<DTyp
 }  // namespace
 
 void require_bytes(const Tensor& tensor, uint8_t refused_traits) {
+  if (tensor->traits & kHollow) refuse_hollow();
   const uint8_t found = tensor->traits & refused_traits;
   require<NotImplementedError>(!(found & kSparse), "this operation needs a dense tensor; call to_dense() first");
   require<NotImplementedError>(!(found & kMeta), "a tensor on the meta device has no data to read or write");
@@ -98,6 +100,8 @@ void destroy_tensor(TensorObject& tensor) {
 }
 
 void set_geometry(const Tensor& tensor, Geometry geometry) {
+  if (tensor->traits & kHollow) [[unlikely]]
+    refuse_hollow();
   tensor->geometry = std::move(geometry);
   measure(*tensor);
 }
@@ -109,13 +113,13 @@ void require_within(std::string_view op, const Storage& storage, const Geometry&
 }
 
 Tensor empty(const Dims& sizes, DType dtype, bool is_meta) {
-  Ref<Storage> storage = new_storage(bytes_of(count_elements(sizes), dtype), is_meta);
+  Ref<Storage> storage = new_storage(bytes_of(count_elements(sizes), dtype), is_meta || sketching());
   return new_tensor(std::move(storage), {sizes, contiguous_strides(sizes)}, dtype);
 }
 
 Tensor empty_strided(const Dims& sizes, const Dims& strides, DType dtype, bool is_meta) {
   Geometry geometry{sizes, strides};
-  Ref<Storage> storage = new_storage(bytes_of(extent(geometry), dtype), is_meta);
+  Ref<Storage> storage = new_storage(bytes_of(extent(geometry), dtype), is_meta || sketching());
   return new_tensor(std::move(storage), std::move(geometry), dtype);
 }
 
@@ -156,6 +160,12 @@ Tensor shallow_copy(const Tensor& tensor, Geometry geometry, PyTypeObject* type)
 }
 
 Tensor detach(const Tensor& tensor, PyTypeObject* type) {
+  if (tensor->traits & kHandled && type == tensor_type && !thread_state().skips_handlers) [[unlikely]] {
+    const Scoped<uint8_t> unwatched(thread_state().watched, 0);
+    const Tensor copy = call("detach", tensor);
+    share_version(copy, tensor);
+    return copy;
+  }
   Tensor copy = shallow_copy(tensor, tensor.geometry(), type);
   share_version(copy, tensor);
   return copy;
@@ -172,6 +182,7 @@ void bump_version(const Tensor& tensor) { ++counter_of(tensor).value; }
 
 void assign_data(const Tensor& tensor, const Tensor& source) {
   if (tensor.is(source)) return;
+  if ((tensor->traits | source->traits) & kHollow) refuse_hollow();
   const Ref<Storage> outgoing = std::exchange(tensor->storage, source->storage);
   tensor->dtype = source.dtype();
   set_geometry(tensor, source.geometry());

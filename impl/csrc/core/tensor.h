@@ -58,7 +58,14 @@ enum class ViewOrigin : uint8_t { Ordinary, NoGrad, Inference, OneOfSeveral, Cus
 enum class GradDType : uint8_t { Same, Given, Any };
 
 // Reasons why a kernel cannot simply read a tensor's bytes.
-enum Trait : uint8_t { kConj = 1, kNeg = 2, kMeta = 4, kSparse = 8 };
+enum Trait : uint8_t {
+  kConj = 1,
+  kNeg = 2,
+  kMeta = 4,
+  kSparse = 8,
+  kHollow = 16,   // it only stands for values that a Python object holds
+  kHandled = 32,  // its ops go to the interpreters; unlike the others, this is not passed on to an alias
+};
 
 struct TensorFields {
   Ref<Storage> storage;

@@ -152,6 +152,19 @@ Object hand_to_python(const char* module, PyObject* subject, const Call& call) {
                      {subject, call.arguments().ptr(), call.keyword_dict().ptr()});
 }
 
+Object run_watched(const CallableFields::Entry& entry, const Call& call, Bound& bound) {
+  Overload& overload = *entry.overload;
+  const bool is_native = overload.thunk && !goes_to_interpreters(overload, bound.traits);
+  std::optional<InUse> in_use;
+  if (!call.is_internal || bound.is_private) in_use.emplace(is_native ? InUse::kNative : InUse::kPython, call.all());
+  uint8_t& watched = thread_state().watched;
+  if (!(watched & kObserved) || overload.is_question) return run_overload(overload, bound, entry.inplace);
+  const Observation observation(overload.name + (entry.inplace ? "_" : ""), call.all());
+  // The steps of a native op are no events of their own.
+  const Scoped<uint8_t> whole(watched, overload.thunk ? watched & ~kObserved : watched);
+  return run_overload(overload, bound, entry.inplace);
+}
+
 Object invoke(Callable& callable, const Call& call) {
   ArgumentSummary summary;
   for (PyObject* value : call.all()) summary.look_at(value);
@@ -178,6 +191,9 @@ Object invoke(Callable& callable, const Call& call) {
     Bound bound;
     bound.traits = summary.traits;
     if (!bind(callable, entry, call, bound)) continue;
+    bound.is_private = callable.is_private;
+    if (has_interpreters) [[unlikely]]
+      return run_watched(entry, call, bound);
     std::optional<InUse> in_use;
     if (!call.is_internal) in_use.emplace(entry.overload->thunk ? InUse::kNative : InUse::kPython, call.all());
     return run_overload(*entry.overload, bound, entry.inplace);
@@ -197,9 +213,19 @@ Object invoke(Callable& callable, const Call& call) {
 
 PyObject* call_callable(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {
   return guarded([&] {
-    const Call call{arguments, PyVectorcall_NARGS(count), keywords ? items_of(keywords) : Span<PyObject*>()};
-    return invoke(*reinterpret_cast<Callable*>(self), call);
+    Callable& callable = *reinterpret_cast<Callable*>(self);
+    const Call call{arguments, PyVectorcall_NARGS(count), keywords ? items_of(keywords) : Span<PyObject*>(),
+                    callable.is_private};
+    // Python code that runs during a sketch, such as a hook or a finalizer, is no part of it.
+    std::optional<Sketching> in_earnest;
+    if (sketching()) [[unlikely]]
+      in_earnest.emplace(false);
+    return invoke(callable, call);
   });
+}
+
+Object call_internal(Callable& callable, Span<PyObject*> arguments) {
+  return invoke(callable, {arguments.begin(), arguments.size(), {}, true});
 }
 
 Object call_registered(std::string_view name, Span<Object> arguments) {
@@ -207,7 +233,7 @@ Object call_registered(std::string_view name, Span<Object> arguments) {
   require<NotImplementedError>(callable, "torchtwin has no op ", name);
   SmallVector<PyObject*, 8> values;
   for (const Object& argument : arguments) values.push_back(argument.ptr());
-  return invoke(*callable, {values.data(), values.size(), {}, true});
+  return call_internal(*callable, values);
 }
 
 }  // namespace tt

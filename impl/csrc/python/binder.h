@@ -17,6 +17,7 @@ struct Bound {
   PyObject *out = nullptr, *device = nullptr, *layout = nullptr, *requires_grad = nullptr, *pin_memory = nullptr;
   PyObject* keywords = nullptr;  // a dict, for a function that binds itself; its arguments[0] is a tuple
   uint8_t traits = 0;            // of all its tensors together
+  bool is_private = false;       // comes from an interpreter, which is handed only the op inside its forms
   SmallVector<Object, 2> held;
 
   void replace(int64_t index, Object value) {
@@ -26,6 +27,7 @@ struct Bound {
 };
 
 // forms.cpp
+bool goes_to_interpreters(const Overload& overload, uint8_t traits);
 Object run_overload(Overload& overload, Bound& bound, bool inplace);
 
 }  // namespace tt

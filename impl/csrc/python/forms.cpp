@@ -79,31 +79,43 @@ Object run_recorded(const Overload& overload, Bound& bound) {
   return call_object(overload.derivative, {result.ptr(), named.ptr()});
 }
 
-// For a native op that only knows plain tensors: it gets zeros for meta tensors, and conjugates carried out.
+// Indices and single numbers may stay on the CPU beside meta tensors.
+bool is_on_cpu(PyObject* object) {
+  const Tensor tensor = is_tensor(object) ? as_tensor(object) : Tensor();
+  return tensor && !tensor.is_meta() && tensor.dim() && is_inexact(tensor.dtype());
+}
+
+// A native op that only knows plain tensors is sketched for meta ones, and gets conjugates carried out.
 Object run_on_stand_ins(const Overload& overload, Bound& bound) {
   require<NotImplementedError>(!(bound.traits & kSparse), overload.name, ": not defined for sparse tensors");
-  const bool on_meta = bound.traits & kMeta;
   const bool writes = overload.name.ends_with('_') && !overload.name.ends_with("__") && is_tensor(bound.arguments[0]);
   const Tensor written = writes ? as_tensor(bound.arguments[0]) : Tensor();
-  if (writes && written.is_meta())
-    return Recording("MetaWriteBackward", {written}, Recording::kInPlace)
-        .finish(written, [](Backward& b) { b.give(0, b.grad()); })
-        .or_none();
-  require(!writes || !on_meta, overload.name,
-          ": a tensor on the meta device has no values to write into one on the CPU");
-  for (size_t i = 0; i < overload.parameters.size(); ++i)
-    bound.replace(i, map_tensors(bound.arguments[i], on_meta ? zeros_for_meta : resolved));
+  if (bound.traits & kMeta) {
+    const Span<PyObject*> arguments = arguments_of(overload, bound);
+    require((!writes || written.is_meta()) && std::none_of(arguments.begin(), arguments.end(), is_on_cpu),
+            overload.name, ": got tensors on two devices, cpu and meta");
+    const Sketching sketch(true);
+    return run_recorded(overload, bound);
+  }
+  for (size_t i = 0; i < overload.parameters.size(); ++i) bound.replace(i, map_tensors(bound.arguments[i], resolved));
   const Object result = run_recorded(overload, bound);
   if (writes && written.ptr() != bound.arguments[0]) return copy_(written, as_tensor(bound.arguments[0])).or_none();
-  require(!on_meta || !is_number(result.ptr()), overload.name, ": a tensor on the meta device has no values");
-  return on_meta ? map_tensors(result.ptr(), to_meta) : result;
+  return result;
 }
 
 bool takes_as_they_are(const Overload& overload, const Bound& bound) {
-  return !bound.traits || !overload.thunk || overload.has(bound.traits & kSparse ? kAnyLayout : kAnyTensor);
+  return !(bound.traits & ~(kHollow | kHandled)) || !overload.thunk ||
+         overload.has(bound.traits & kSparse ? kAnyLayout : kAnyTensor);
 }
 
-Object compute(const Overload& overload, Bound& bound) {
+Object hand_over(Overload& overload, Bound& bound, bool inplace) {
+  normalise(overload, bound);
+  return interpret(overload, arguments_of(overload, bound), inplace);
+}
+
+Object compute(Overload& overload, Bound& bound) {
+  if (has_interpreters && goes_to_interpreters(overload, bound.traits)) [[unlikely]]
+    return hand_over(overload, bound, false);
   return takes_as_they_are(overload, bound) ? run_recorded(overload, bound) : run_on_stand_ins(overload, bound);
 }
 
@@ -112,7 +124,9 @@ bool writes_directly(const Overload& overload, const Bound& bound) {
          !(overload.derivative && is_recorded(overload, bound));
 }
 
-Object run_inplace(const Overload& overload, Bound& bound) {
+Object run_inplace(Overload& overload, Bound& bound) {
+  if (has_interpreters && goes_to_interpreters(overload, bound.traits)) [[unlikely]]
+    return hand_over(overload, bound, true);
   const Tensor self = as_tensor(arguments_of(overload, bound)[0]);
   if (writes_directly(overload, bound)) return run_body(overload, bound, {self, true});
   const bool recorded = is_recorded(overload, bound);
@@ -137,14 +151,15 @@ Object run_inplace(const Overload& overload, Bound& bound) {
   return copy_(self, result).or_none();
 }
 
-Object run_out(const Overload& overload, Bound& bound) {
+Object run_out(Overload& overload, Bound& bound) {
   const bool is_single = is_tensor(bound.out);
   require<TypeError>(is_single || accepts({Kind::Tensors}, bound.out), overload.name,
                      ": 'out' must be a tensor or a tuple of them, got ", type_name(bound.out));
   const TensorList outs = is_single ? TensorList{as_tensor(bound.out)} : Convert<TensorList>::from(bound.out);
   if (is_single && overload.dtype_parameter >= 0 && bound.arguments[overload.dtype_parameter] == Py_None)
     bound.replace(overload.dtype_parameter, to_python(outs[0].dtype()));
-  if (is_single && writes_directly(overload, bound)) return run_body(overload, bound, {outs[0]});
+  if (is_single && writes_directly(overload, bound) && !is_intercepted(bound.traits, kEveryOp | kRandomOps))
+    return run_body(overload, bound, {outs[0]});
 
   const Object result = compute(overload, bound);
   const TensorList results =
@@ -163,18 +178,18 @@ Object run_out(const Overload& overload, Bound& bound) {
   return is_single ? outs[0].or_none() : to_python(outs);
 }
 
-Object run_factory(const Overload& overload, Bound& bound) {
+Object run_factory(Overload& overload, Bound& bound) {
   for (PyObject* flag : {bound.requires_grad, bound.pin_memory})
     require<TypeError>(!flag || PyBool_Check(flag), overload.name, ": requires_grad and pin_memory must be bools");
   require(bound.pin_memory != Py_True, overload.name,
           ": pinned memory needs an accelerator, and torchtwin runs on the CPU");
   bool& on_meta = thread_state().factories_on_meta;
   const bool has_model = !overload.parameters.empty() && overload.parameters[0].type.kind == Kind::Tensor;
-  const Scoped<bool> device(on_meta, bound.device ? names_meta(bound.device)
-                                     : has_model  ? as_tensor(bound.arguments[0]).is_meta()
-                                                  : on_meta);
+  const Scoped<bool> device(on_meta, bound.device                     ? names_meta(bound.device)
+                                     : has_model && !bound.is_private ? as_tensor(bound.arguments[0]).is_meta()
+                                                                      : on_meta);
   // A model lends its shape and dtype, not its values.
-  if (has_model) bound.traits &= kSparse;
+  if (has_model) bound.traits &= kSparse | kHandled;
   Object result = bound.out ? run_out(overload, bound) : compute(overload, bound);
   if (on_meta && !bound.out) result = map_tensors(result.ptr(), to_meta);
   if (bound.layout) result = call_object(python_attribute("_core.layouts", "in_layout"), {result.ptr(), bound.layout});
@@ -183,6 +198,11 @@ Object run_factory(const Overload& overload, Bound& bound) {
 }
 
 }  // namespace
+
+bool goes_to_interpreters(const Overload& overload, uint8_t traits) {
+  return !overload.is_composite && !overload.binds_itself &&
+         is_intercepted(traits, overload.is_random ? kEveryOp | kRandomOps : kEveryOp);
+}
 
 Object run_overload(Overload& overload, Bound& bound, bool inplace) {
   if (inplace) return run_inplace(overload, bound);
@@ -194,7 +214,7 @@ Object run_overload(Overload& overload, Bound& bound, bool inplace) {
     VersionCounter* const counter = reinterpret_cast<TensorObject*>(result.ptr())->counter;
     if (counter && counter->references == 1 && !as_tensor(result.ptr())->base) counter->value = 0;
   }
-  if (!overload.result_class || !is_sequence(result.ptr())) return result;
+  if (!overload.result_class || bound.is_private || !is_sequence(result.ptr())) return result;
   return call_object(overload.result_class, {result.ptr()});
 }
 

@@ -14,13 +14,14 @@ namespace {
 PyObject* the_module;
 
 Object declare_python_op(std::string_view name, const Object& function, const Object& body, int64_t forms,
-                         std::string_view fields, const Object& aliases) {
+                         std::string_view fields, const Object& aliases, std::string_view kind) {
   auto* overload = new Overload;
   overload->name = name;
   overload->result_fields = fields;
   overload->forms = forms;
   overload->function = function;
   overload->body = body;
+  Declaration(overload).kind(std::string(kind).c_str());
   Callable* callable = declare_overload(overload);
   const Object names = Object::take(PySequence_Tuple(aliases.ptr()));
   for (PyObject* alias : items_of(names.ptr()))
@@ -32,7 +33,9 @@ Tensor make_subclass(const Object& type, const Tensor& data, bool keeps_history)
   auto* subclass = reinterpret_cast<PyTypeObject*>(type.ptr());
   require<TypeError>(PyType_Check(type.ptr()) && PyType_IsSubtype(subclass, tensor_type),
                      "expected a subclass of Tensor");
+  if (data->traits & kHollow) refuse_hollow();
   Tensor result = detach(data, subclass);
+  mark_if_handled(result);
   if (keeps_history && !(data->traits & kSparse)) {
     const Tensor view = alias(data);
     result->base = view->base, result->origin = view->origin;
@@ -45,7 +48,8 @@ void add_module_functions() {
   static PyMethodDef functions[] = {
       function("_declare",
                [](std::string_view name, const Object& runs, const Object& body, int64_t forms, std::string_view fields,
-                  const Object& aliases) { return declare_python_op(name, runs, body, forms, fields, aliases); }),
+                  const Object& aliases,
+                  std::string_view kind) { return declare_python_op(name, runs, body, forms, fields, aliases, kind); }),
       function("_alias",
                [](std::string_view key, std::string_view original) {
                  declare_alias(std::string(key), original, key.ends_with("__"));
@@ -130,6 +134,7 @@ PyMODINIT_FUNC PyInit__C() {
     create_node_type();
     add_module_functions();
     add_autograd_functions();
+    add_interpreter_functions();
     declare_families();
     return module;
   });

@@ -34,7 +34,7 @@ void find_members_natively(const Object& type) {
   PyType_Modified(subclass);
 }
 
-const Family family([] { def("_find_members_natively(cls)", find_members_natively, kFunction); });
+const Family family([] { def("_find_members_natively(cls)", find_members_natively, kFunction).kind("question"); });
 
 }  // namespace
 }  // namespace tt

@@ -71,7 +71,8 @@ struct Subscript {
       check_status(PySlice_Unpack(item, &start, &stop, &step));
       if (start != 0 || stop < view.sizes()[dim_] || step != 1) view = slice(view, dim_, start, stop, step);
       ++dim_;
-    } else if (const Tensor index = as_tensor(item); index.dim() > 0 || is_inexact(index.dtype())) {
+    } else if (const Tensor index = as_tensor(item);
+               index.dim() > 0 || is_inexact(index.dtype()) || (index->traits & (kHollow | kMeta) && !is_mask(index))) {
       add_index(index);
     } else if (is_mask(index)) {
       add_flag(tt::item(index).to<bool>());
@@ -119,8 +120,8 @@ void set_item(const Tensor& input, const Object& key, const Operand& given) {
 }
 
 const Family family([] {
-  def("__getitem__(input, index)", get_item, kMethod | kAnyTensor);
-  def("__setitem__(input, index, value)", set_item, kMethod | kAnyTensor);
+  def("__getitem__(input, index)", get_item, kMethod | kAnyTensor).kind("composite");
+  def("__setitem__(input, index, value)", set_item, kMethod | kAnyTensor).kind("composite");
 });
 
 }  // namespace

@@ -53,7 +53,7 @@ Object get_data(const Tensor& self) {
   PyTypeObject* const type = Py_TYPE(self.ptr());
   if (type != tensor_type && thread_state().overrides == Overrides::On && _PyType_Lookup(type, name) != disabled)
     return call_object(python_attribute("overrides", "_dispatch_data"), {self.ptr()});
-  return shallow_copy(self, self.geometry()).or_none();
+  return (is_handled(self) ? call("detach", self) : shallow_copy(self, self.geometry())).or_none();
 }
 
 void set_data(const Tensor& self, PyObject* value) {

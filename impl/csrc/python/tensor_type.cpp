@@ -14,8 +14,10 @@ PyObject* construct(PyTypeObject* type, PyObject* arguments, PyObject* keywords)
     if (type == tensor_type) return made;
     // Only an instance that is made from another tensor is a view.
     const Tensor tensor = as_tensor(made.ptr());
-    if (!tensor->base) return detach(tensor, type).or_none();
-    return call_method(made.ptr(), "as_subclass", {reinterpret_cast<PyObject*>(type)});
+    if (tensor->base) return call_method(made.ptr(), "as_subclass", {reinterpret_cast<PyObject*>(type)});
+    const Tensor result = detach(tensor, type);
+    mark_if_handled(result);
+    return result.or_none();
   });
 }
 
@@ -60,6 +62,13 @@ void dealloc(PyObject* object) {
 }
 
 }  // namespace
+
+void mark_if_handled(const Tensor& tensor) {
+  static PyObject* const name = PyUnicode_InternFromString("__torch_dispatch__");
+  if (_PyType_Lookup(Py_TYPE(tensor.ptr()), name) == _PyType_Lookup(tensor_type, name)) return;
+  python_attribute("_transforms.dispatch", "through_handlers");  // loads the interpreters
+  tensor->traits |= kHandled;
+}
 
 void create_tensor_type() {
   static PyMemberDef members[] = {

@@ -32,7 +32,10 @@ void create_storage_type();
 void create_tensor_type();
 void create_node_type();
 void add_autograd_functions();
+void add_interpreter_functions();
 
 PyGetSetDef* tensor_properties();
+// Gives an instance of a subclass with a __torch_dispatch__ of its own the trait kHandled.
+void mark_if_handled(const Tensor& tensor);
 
 }  // namespace tt

@@ -22,3 +22,18 @@ class DisableTorchFunction(DisableTorchFunctionSubclass):
     """A context in which neither handlers nor modes are asked."""
 
     _level = _OFF
+
+
+class _DisableTorchDispatch:
+    """Inside it, neither a mode's `__torch_dispatch__` nor a subclass's is asked."""
+
+    def __enter__(self) -> None:
+        from torchtwin._transforms.stack import set_modes
+
+        self._before = set_modes([]), _C._skip_handlers(True)
+
+    def __exit__(self, *_: object) -> None:
+        from torchtwin._transforms.stack import set_modes
+
+        set_modes(self._before[0])
+        _C._skip_handlers(self._before[1])

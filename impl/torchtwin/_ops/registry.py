@@ -29,6 +29,7 @@ def op(
     promotion: Promotion | None = None,
     returns: str = "",
     aliases: tuple[str, ...] = (),
+    kind: str = "",
 ) -> Callable[[_F], _F]:
     """Registers a function as an op, under its own name unless one is given. "linalg." prefixes its own."""
     forms = FUNCTION * function | METHOD * method | INPLACE * inplace | INPLACE_FUNCTION * inplace_function
@@ -37,7 +38,7 @@ def op(
     def declare(body: _F) -> _F:
         full_name = name if name and not name.endswith(".") else (name or "") + body.__name__
         runs = body if promotion is None else promoting(body, promotion)
-        declared: _F = _C._declare(full_name, runs, body, forms, returns, aliases)
+        declared: _F = _C._declare(full_name, runs, body, forms, returns, aliases, kind)
         return declared
 
     return declare

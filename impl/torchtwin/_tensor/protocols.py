@@ -10,7 +10,6 @@ import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Tensor
 from torchtwin._core.override_levels import DisableTorchFunctionSubclass
-from torchtwin._names.gaps import gap
 from torchtwin._tensor.extending import extends
 
 
@@ -43,18 +42,44 @@ def _assemble(cls: type, requires_grad: bool, *parts: Any) -> Tensor:
     return Tensor._make_subclass(cls, tensor, requires_grad)
 
 
-def _refuse_dispatch(cls: type, *_: Any) -> Any:
-    raise gap(f"__torch_dispatch__, which {cls.__name__} defines,")
-
-
 @extends(Tensor)
 class Protocols:
     __array_priority__ = 1000
 
     def __init_subclass__(cls, **options: Any) -> None:
         super(Tensor, cls).__init_subclass__(**options)  # type: ignore[misc]
-        if "__torch_dispatch__" in vars(cls):
-            cls.__torch_function__ = classmethod(_refuse_dispatch)  # type: ignore[assignment, method-assign]
+        # The default handler would turn every result of `__torch_dispatch__` into this class.
+        is_default = getattr(cls.__torch_function__, "__func__", None) is vars(Tensor)["__torch_function__"].__func__
+        if "__torch_dispatch__" in vars(cls) and is_default:
+            cls.__torch_function__ = _C._disabled_torch_function_impl  # type: ignore[method-assign]
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Runs the op on the tensors' own memory."""
+        with _C._DisableTorchDispatch():
+            return func(*args, **kwargs or {})
+
+    @staticmethod
+    def _make_wrapper_subclass(
+        cls: Any,
+        size: Any,
+        strides: Any = None,
+        storage_offset: int | None = None,
+        memory_format: Any = None,
+        dtype: Any = None,
+        layout: Any = None,
+        device: Any = None,
+        pin_memory: bool = False,
+        requires_grad: bool = False,
+    ) -> Any:
+        """An instance without memory of its own, whose `__torch_dispatch__` gives every op its meaning."""
+        from torchtwin._transforms.subclasses import wrapper
+
+        if layout not in (None, torch.strided) or pin_memory:
+            raise NotImplementedError("_make_wrapper_subclass: a wrapper is strided, and its memory is not pinned")
+        return wrapper(cls, size, strides, storage_offset or 0, memory_format, dtype, device).requires_grad_(
+            requires_grad
+        )
 
     @staticmethod
     def _make_subclass(cls: Any, data: Tensor, require_grad: bool = False) -> Any:

@@ -26,6 +26,14 @@ def _seeds(given: Any, count: int) -> tuple[Any, ...]:
     return seeds
 
 
+def _run(*arguments: Any) -> Any:
+    if not _C._is_transforming():
+        return _C._run_backward(*arguments)
+    from torchtwin._transforms.reverse import run_backward
+
+    return run_backward(*arguments)
+
+
 def backward(
     tensors: Any,
     grad_tensors: Any = None,
@@ -45,20 +53,20 @@ def backward(
         raise RuntimeError("backward: 'inputs' is empty; leave it out to reach every leaf")
     outputs = _several(tensors)
     retain = create_graph if retain_graph is None else retain_graph
-    _C._run_backward(outputs, _seeds(grad_tensors, len(outputs)), targets, bool(retain), bool(create_graph), True)
+    _run(outputs, _seeds(grad_tensors, len(outputs)), targets, bool(retain), bool(create_graph), True)
 
 
 def _batched(outputs: Sequence[Any], seeds: Sequence[Any], targets: Sequence[Any], retain: bool, create: bool) -> Any:
-    """One pass for each row of the gradients, with the results stacked."""
+    """One pass under vmap, over the first dimension of the gradients."""
+    from torchtwin._transforms.batched import BatchLevel
+
     sizes = {len(seed) if seed is not None and seed.ndim else None for seed in seeds}
     count = sizes.pop()
-    if sizes or not count:
+    if sizes or count is None:
         raise RuntimeError("grad: with is_grads_batched, all gradients need one and the same leading dimension")
-    rows = [
-        _C._run_backward(outputs, [seed[i] for seed in seeds], targets, retain or i < count - 1, create, False)
-        for i in range(count)
-    ]
-    return tuple(None if column[0] is None else torch.stack(column) for column in zip(*rows))
+    with BatchLevel(count) as level:
+        found = _run(outputs, [level.wrap(seed) for seed in seeds], targets, retain, create, False)
+        return [None if part is None else level.samples(part) for part in found]
 
 
 def grad(
@@ -90,7 +98,7 @@ def grad(
     if is_grads_batched:
         found = list(_batched(roots, seeds, targets, retain, bool(create_graph)))
     else:
-        found = list(_C._run_backward(roots, seeds, targets, retain, bool(create_graph), False))
+        found = list(_run(roots, seeds, targets, retain, bool(create_graph), False))
     for place, target in enumerate(targets):
         if found[place] is not None or (allow_unused and not materialize_grads):
             continue

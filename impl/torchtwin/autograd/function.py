@@ -56,6 +56,8 @@ class FunctionCtx(Node):
     dirty_tensors: tuple[Tensor, ...] = ()
     non_differentiable: tuple[Tensor, ...] = ()
     _materializes = True
+    _for_forward: tuple[Tensor | None, ...] = ()
+    _shown_saved: tuple[Any, ...] | None = None  # what a transform wants `saved_tensors` to be
     _input_kinds: list[_Kind | None]
     _tensor_outputs: list[bool]
 
@@ -64,8 +66,8 @@ class FunctionCtx(Node):
         self.to_save = tensors
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
-        """Names tensors for `jvp`. Only forward mode would call that, so nothing has to be kept."""
-        _require_tensors("save_for_forward", tensors)
+        """Keeps tensors for `saved_tensors` in `jvp`."""
+        self._for_forward = _require_tensors("save_for_forward", tensors)
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declares inputs that forward wrote in place. It must return them."""
@@ -81,17 +83,20 @@ class FunctionCtx(Node):
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        return self._saved_tensors()
+        return self._saved_tensors() if self._shown_saved is None else self._shown_saved
 
     @property
     def saved_variables(self) -> tuple[Any, ...]:
         warnings.warn("saved_variables is the old name of saved_tensors", DeprecationWarning, stacklevel=2)
         return self.saved_tensors
 
+    def _forget(self) -> None:
+        self.to_save = self._for_forward = self.dirty_tensors = self.non_differentiable = ()
+
     def _adopt(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...], is_recorded: bool) -> tuple[Any, ...]:
         """Gives the outputs of forward their history, and saves what it asked for."""
         to_save, dirty, constant = self.to_save, self.dirty_tensors, self.non_differentiable
-        self.to_save = self.dirty_tensors = self.non_differentiable = ()
+        self._forget()
         for tensor in dirty:
             if not _among(tensor, outputs):
                 raise RuntimeError(f"{self._forward_cls.__name__}: a tensor that is marked dirty must be returned")
@@ -192,6 +197,14 @@ class Function:
     def vjp(ctx: Any, *grad_outputs: Any) -> Any:
         raise NotImplementedError("a Function must define backward or vjp to be differentiated")
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        raise NotImplementedError("a Function must define jvp to be used in forward mode")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any) -> Any:
+        raise NotImplementedError("a Function must define vmap, or set generate_vmap_rule, to be used under vmap")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs forward, and records the Function for backward."""
@@ -205,6 +218,16 @@ class Function:
             elif bound.kwargs:
                 raise TypeError(f"{cls.__name__}.apply: {list(bound.kwargs)} cannot be passed on by position")
             args, kwargs = bound.args[0 if has_setup else 1 :], bound.kwargs
+        if _C._is_transforming():
+            from torchtwin._transforms import functions
+
+            return functions.apply(cls, args, kwargs)
+        return cls._record(args, kwargs)[1]
+
+    @classmethod
+    def _record(cls, args: Any, kwargs: dict[str, Any]) -> tuple[FunctionCtx, Any, tuple[Any, ...]]:
+        """Gives `ctx`, the output, and what forward saved for `jvp`, wrote and marked as not differentiable."""
+        has_setup = cls.setup_context is not Function.setup_context
         ctx = cls._backward_cls()
         ctx.needs_input_grad = tuple(isinstance(value, Tensor) and value.requires_grad for value in args)
         is_recorded = _C.is_grad_enabled() and any(ctx.needs_input_grad)
@@ -214,8 +237,9 @@ class Function:
             output = cls.forward(*args, **kwargs) if has_setup else cls.forward(ctx, *args, **kwargs)
             if has_setup:
                 cls.setup_context(ctx, args, output)
+        marks = ctx._for_forward, ctx.dirty_tensors, ctx.non_differentiable
         outputs = ctx._adopt(args, output if isinstance(output, tuple) else (output,), is_recorded)
-        return outputs if isinstance(output, tuple) else outputs[0]
+        return ctx, outputs if isinstance(output, tuple) else outputs[0], marks
 
 
 class InplaceFunction(Function):

@@ -71,7 +71,9 @@ class _Evaluation:
             raise RuntimeError("a Hessian needs a function that returns one tensor of one element")
         return self.pull_back(self.outputs, self.inputs, [torch.ones_like(self.returned)], True)
 
-    def jacobians(self, outputs: _Tensors) -> list[list[Tensor]]:
+    def jacobians(self, outputs: _Tensors, vectorize: bool) -> list[list[Tensor]]:
+        if vectorize:
+            return [self.batched_rows(output) for output in outputs]
         blocks = []
         for output in outputs:
             rows = []
@@ -82,6 +84,11 @@ class _Evaluation:
             columns = [torch.stack(parts) for parts in zip(*rows)] or [x.new_zeros(0) for x in self.inputs]
             blocks.append(self.result([c.view(output.shape + x.shape) for c, x in zip(columns, self.inputs)]))
         return blocks
+
+    def batched_rows(self, output: Tensor) -> list[Tensor]:
+        units = torch.eye(output.numel(), dtype=output.dtype, device=output.device).view(output.numel(), *output.shape)
+        rows = torch.vmap(lambda unit: self.pull_back((output,), self.inputs, (unit,), self.create_graph))(units)
+        return self.result([part.reshape(output.shape + x.shape) for part, x in zip(rows, self.inputs)])
 
     def answer(self, model: Any, product: _Tensors) -> tuple[Any, Any]:
         return _like(self.returned, self.result(self.outputs)), _like(model, self.result(product))
@@ -130,10 +137,18 @@ def hvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
 def _check_strategy(strategy: str, vectorize: bool, strict: bool) -> None:
     if strategy not in ("reverse-mode", "forward-mode"):
         raise AssertionError(f"the strategy must be 'reverse-mode' or 'forward-mode', got {strategy!r}")
-    if strategy == "forward-mode":
-        raise NotImplementedError("torchtwin has no forward-mode differentiation; use 'reverse-mode'")
+    if strategy == "forward-mode" and not vectorize:
+        raise NotImplementedError("the strategy 'forward-mode' needs vectorize=True")
     if vectorize and strict:
         raise RuntimeError("strict=True and vectorize=True cannot be combined")
+
+
+def _forward_jacobian(func: Callable[..., Any], inputs: Any, create_graph: bool) -> Any:
+    if create_graph:
+        raise NotImplementedError("the strategy 'forward-mode' cannot be combined with create_graph=True")
+    given = [tensor.detach() for tensor in _tensors(inputs, "the inputs")]
+    with torch.no_grad():
+        return torch.func.jacfwd(func, tuple(range(len(given))) if isinstance(inputs, tuple) else 0)(*given)
 
 
 @enable_grad()
@@ -145,10 +160,12 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """The derivative of each output by each input. `vectorize` gives the same result, and no sooner."""
+    """The derivative of each output by each input. With `vectorize`, from one pass under vmap for each output."""
     _check_strategy(strategy, vectorize, strict)
+    if strategy == "forward-mode":
+        return _forward_jacobian(func, inputs, create_graph)
     at = _Evaluation(func, inputs, create_graph, strict)
-    return _like(at.returned, [_like(inputs, row) for row in at.jacobians(at.outputs)])
+    return _like(at.returned, [_like(inputs, row) for row in at.jacobians(at.outputs, vectorize)])
 
 
 @enable_grad()
@@ -162,5 +179,8 @@ def hessian(
 ) -> Any:
     """The second derivatives of a scalar function, by each pair of inputs."""
     _check_strategy(outer_jacobian_strategy, vectorize, strict)
+    if outer_jacobian_strategy == "forward-mode":
+        places = tuple(range(len(inputs))) if isinstance(inputs, tuple) else 0
+        return _forward_jacobian(torch.func.grad(lambda *xs: func(*xs).reshape(()), places), inputs, create_graph)
     at = _Evaluation(func, inputs, create_graph, strict)
-    return _like(inputs, [_like(inputs, row) for row in at.jacobians(at.gradient())])
+    return _like(inputs, [_like(inputs, row) for row in at.jacobians(at.gradient(), vectorize)])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor
+from torchtwin.autograd import forward_ad
 from torchtwin.autograd._backward import grad
 from torchtwin.autograd.function import Function
 
@@ -111,6 +113,33 @@ class _Check:
                 kept.append(_reals(torch.zeros_like(variable) if part is None else part))
         return [_as_matrix(kept, len(_reals(variable))) for kept, variable in zip(rows, self.variables)]
 
+    def pushed(self, tensor: Tensor, tangent: Tensor) -> list[Tensor]:
+        """The outputs' tangents in forward mode, if one of the inputs has this one."""
+        with forward_ad.dual_level():
+            duals = [forward_ad.make_dual(x, tangent) if x is tensor else x for x in self.inputs]
+            outputs = [forward_ad.unpack_dual(y) for y in _several(self.func(*duals)) if _is_inexact(y)]
+        return [torch.zeros_like(primal) if slope is None else slope for primal, slope in outputs]
+
+    def tangents(self, tensor: Tensor, directions: Tensor) -> list[Tensor]:
+        """As `differences`, from forward mode."""
+        rows = [self.pushed(tensor, _shaped_like(direction, tensor)) for direction in directions]
+        return [_as_matrix([_reals(row[i]) for row in rows], len(_reals(y))) for i, y in enumerate(self.outputs)]
+
+    def require_batchable(self, what: str, linear: Callable[[Tensor], Any], model: Tensor) -> None:
+        """Under vmap the function must give what it gives for each of two vectors."""
+        vectors = torch.rand(2, *model.shape, dtype=model.dtype, generator=torch.Generator())
+        try:
+            batches = torch.vmap(linear)(vectors)
+        except RuntimeError as error:
+            raise GradcheckError(f"{what} cannot be computed under vmap: {error}") from error
+        for batch, *rows in zip(batches, *map(linear, vectors)):
+            if not torch.allclose(batch, torch.stack(rows), equal_nan=True):
+                raise GradcheckError(f"under vmap, {what} are {batch}, but one at a time {rows}")
+
+    def pulled(self, output: Tensor, seed: Tensor) -> list[Tensor]:
+        found = grad(output, self.variables, seed, retain_graph=True, allow_unused=True)
+        return [part for part in found if part is not None]
+
     def require_zero_from_nothing(self, output: Tensor, is_undefined: bool) -> None:
         root = _DropsGradient.apply(output) if is_undefined else output
         what = "an undefined" if is_undefined else "a zero"
@@ -141,15 +170,31 @@ def gradcheck(
     masked: bool | None = None,
 ) -> bool:
     """Whether the gradients of `func` match central differences; `fast_mode` tries one random direction only."""
-    if check_forward_ad or check_batched_forward_grad or check_batched_grad or not check_backward_ad or masked:
-        raise NotImplementedError("gradcheck: torchtwin has no forward mode, vmap or masked sparse inputs to check")
+    if not (check_forward_ad or check_backward_ad):
+        raise AssertionError("gradcheck: check_forward_ad and check_backward_ad cannot both be off")
+    if (check_batched_grad and not check_backward_ad) or (check_batched_forward_grad and not check_forward_ad):
+        raise AssertionError("gradcheck: a batched check needs the plain check of its mode")
+    if masked:
+        raise NotImplementedError("gradcheck: torchtwin has no masked sparse inputs to check")
     check = _Check(func, _several(inputs))
     generator = torch.Generator() if fast_mode else None
     moves = [_directions(variable, generator) for variable in check.variables]
     numerical = [check.differences(variable, directions, eps) for variable, directions in zip(check.variables, moves)]
     has_history = any(output.requires_grad for output in check.outputs)
+
+    def require_close(complaint: str, found: Tensor, expected: Tensor, allowed: float = atol) -> None:
+        if not ((found - expected).abs() <= allowed + rtol * expected.abs()).all():
+            raise GradcheckError(f"{complaint}:\nnumerical: {expected}\nanalytical: {found}")
+
     try:
-        for i, output in enumerate(check.outputs):
+        for j, variable in enumerate(check.variables if check_forward_ad else ()):
+            for i, (found, expected) in enumerate(zip(check.tangents(variable, moves[j]), numerical[j])):
+                require_close(
+                    f"Jacobian computed with forward mode mismatch for output {i} and input {j}", found, expected
+                )
+            if check_batched_forward_grad:
+                check.require_batchable("the tangents", functools.partial(check.pushed, variable), variable)
+        for i, output in enumerate(check.outputs if check_backward_ad else ()):
             if not output.requires_grad:
                 if not has_history and any((rates[i].abs() > atol).any() for rates in numerical):
                     raise GradcheckError(f"output {i} depends on the inputs, but does not require grad")
@@ -164,10 +209,9 @@ def gradcheck(
                     expected, found = expected @ weights.t(), directions @ found
                     # Each entry of the Jacobian may be off by atol, and this is a weighted sum of them.
                     allowed *= float(directions.sum() * weights.sum())
-                if not ((found - expected).abs() <= allowed + rtol * expected.abs()).all():
-                    raise GradcheckError(
-                        f"Jacobian mismatch for output {i} and input {j}:\nnumerical: {expected}\nanalytical: {found}"
-                    )
+                require_close(f"Jacobian mismatch for output {i} and input {j}", found, expected, allowed)
+            if check_batched_grad:
+                check.require_batchable("the gradients", functools.partial(check.pulled, output), output)
             for is_undefined in (False, True) if check_undefined_grad else (False,):
                 check.require_zero_from_nothing(output, is_undefined)
     except GradcheckError:

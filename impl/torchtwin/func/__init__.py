@@ -1,8 +1,8 @@
-"""Transforms of functions, built on reverse-mode autograd. They compose; `vmap` is a loop."""
+"""Transforms of functions, which compose with each other and with autograd."""
 
 from .._names.lazy import namespace
-from ._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp
-from ._modules import functional_call, stack_module_state
+from ._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp
+from ._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
 from ._vmap import vmap
 
 __all__ = [
@@ -13,6 +13,8 @@ __all__ = [
     "jacfwd",
     "jacrev",
     "jvp",
+    "linearize",
+    "replace_all_batch_norm_modules_",
     "stack_module_state",
     "vjp",
     "vmap",

@@ -8,6 +8,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin.nn import Module
+from torchtwin.nn.modules.batchnorm import _BatchNorm
 from torchtwin.nn.utils import stateless
 
 _Named = dict[str, Tensor]
@@ -48,3 +49,12 @@ def stack_module_state(models: Sequence[Module]) -> tuple[_Named, _Named]:
     if len({(type(model), model.training) for model in models}) != 1:
         raise RuntimeError("stack_module_state: needs at least one model, all of one class and in one mode")
     return _stacked([dict(m.named_parameters()) for m in models]), _stacked([dict(m.named_buffers()) for m in models])
+
+
+def replace_all_batch_norm_modules_(root: Module) -> Module:
+    """Takes the running statistics from every batch norm in the module, since vmap cannot update shared ones."""
+    for module in root.modules():
+        if isinstance(module, _BatchNorm) and module.track_running_stats:
+            module.running_mean = module.running_var = module.num_batches_tracked = None
+            module.track_running_stats = False
+    return root

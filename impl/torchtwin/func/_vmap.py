@@ -1,66 +1,57 @@
-"""`vmap`, as one call for each slice."""
+"""`vmap`: the function runs once, on tensors that look like one sample and hold them all."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._names.gaps import gap
-from torchtwin.utils._pytree import tree_flatten, tree_leaves, tree_map
+from torchtwin._transforms.batched import BatchLevel
+from torchtwin.utils._pytree import TreeSpec, tree_flatten
 
 
-def _dim_of_each_leaf(keyword: str, dims: Any, tree: Any) -> list[int | None]:
-    """`dims` is nested as `tree` is, but may stop early: one entry then serves all the leaves below it."""
-    entries, spec = tree_flatten(dims)
+def _dim_of_each_leaf(keyword: str, dims: Any, spec: TreeSpec) -> list[int | None]:
+    """`dims` is nested as the values are, but may stop early: one entry then serves all the leaves below it."""
+    if dims is None or isinstance(dims, int):
+        return [dims] * spec.num_leaves
+    if type(dims) is tuple and spec.type is tuple and len(dims) == spec.num_children:
+        return [
+            dim for part, child in zip(dims, spec.children_specs) for dim in _dim_of_each_leaf(keyword, part, child)
+        ]
+    entries, own_spec = tree_flatten(dims)
     if not all(dim is None or isinstance(dim, int) for dim in entries):
         raise ValueError(f"vmap: {keyword} may hold only ints and None, got {dims!r}")
     try:
-        parts = spec.flatten_up_to(tree)
+        parts = own_spec.flatten_up_to(spec.unflatten(range(spec.num_leaves)))
     except ValueError as error:
-        raise ValueError(f"vmap: {keyword}={dims!r} does not fit the values; {error}") from None
-    return [dim for dim, part in zip(entries, parts) for _ in tree_leaves(part)]
+        raise ValueError(f"vmap: {keyword} has {dims!r}, which does not fit the values; {error}") from None
+    by_place = {place: dim for dim, part in zip(entries, parts) for place in tree_flatten(part)[0]}
+    return [by_place[place] for place in range(spec.num_leaves)]
 
 
-def _slices(args: tuple[Any, ...], in_dims: Any) -> list[tuple[Any, ...]]:
-    """The arguments of each call."""
-    leaves, spec = tree_flatten(args)
-    columns = {}
-    for place, (leaf, dim) in enumerate(zip(leaves, _dim_of_each_leaf("in_dims", in_dims, args))):
+def _batch_size(leaves: Sequence[Any], dims: Sequence[int | None]) -> int:
+    sizes = set()
+    for place, (leaf, dim) in enumerate(zip(leaves, dims)):
         if dim is not None:
             if not isinstance(leaf, Tensor) or not -leaf.ndim <= dim < leaf.ndim:
                 raise ValueError(f"vmap: input {place} has no dimension {dim} to map over; give it None in in_dims")
-            # Unlike those of `unbind`, these views may be written to.
-            columns[place] = [leaf.select(dim, index) for index in range(leaf.shape[dim])]
-    sizes = {len(column) for column in columns.values()}
+            sizes.add(leaf.size(dim))
     if len(sizes) != 1:
         raise ValueError(f"vmap: needs mapped dimensions, all of one size, but their sizes are {sorted(sizes)}")
-    if sizes == {0}:
-        raise gap("vmap over a dimension of size 0")
-    return [
-        spec.unflatten(columns[place][index] if place in columns else leaf for place, leaf in enumerate(leaves))
-        for index in range(sizes.pop())
-    ]
+    return sizes.pop()
 
 
-def require_no_draws(name: str, state: Tensor) -> None:
-    """Raises unless the default generator is still in `state`."""
-    if not torch.get_rng_state().equal(state):
-        raise RuntimeError(f"{name}: the function draws random numbers, which randomness='error' forbids")
-
-
-def _joined(results: tuple[Any, ...], dim: int | None) -> Any:
-    first = results[0]
+def _unbatched(level: BatchLevel, result: Any, dim: int | None) -> Any:
     if dim is None:
-        same = (r is first or not isinstance(r, Tensor) or r.allclose(first, 0, 0, True) for r in results)
-        if not all(same):
-            raise ValueError("vmap: a result differs between slices, so its entry in out_dims cannot be None")
-        return first
-    if not isinstance(first, Tensor):
-        raise ValueError(f"vmap: the function must give tensors, got a {type(first).__name__}")
-    return torch.stack(results, dim)
+        if level.owns(result):
+            raise ValueError("vmap: a result differs between samples, so its entry in out_dims cannot be None")
+        return result
+    if not isinstance(result, Tensor):
+        raise ValueError(f"vmap: the function must give tensors, got a {type(result).__name__}")
+    samples = level.samples(result)
+    return samples.movedim(0, dim) if dim else samples
 
 
 def vmap(
@@ -71,7 +62,7 @@ def vmap(
     *,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """`func` over a dimension of its arguments. It runs on one slice at a time, which meets any `chunk_size`."""
+    """`func` over a dimension of its arguments. It runs once, or with `chunk_size` once for each so many samples."""
     if randomness not in ("error", "different", "same"):
         raise RuntimeError(f"vmap: randomness is 'error', 'different' or 'same', not {randomness!r}")
     if chunk_size is not None and chunk_size <= 0:
@@ -79,17 +70,32 @@ def vmap(
 
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        state, results = torch.get_rng_state(), []
-        for arguments in _slices(args, in_dims):
+        if not isinstance(in_dims, (int, tuple)):
+            raise ValueError(f"vmap: in_dims must be an int or a tuple, got {in_dims!r}")
+        leaves, spec = tree_flatten(args)
+        dims = _dim_of_each_leaf("in_dims", in_dims, spec)
+        size = _batch_size(leaves, dims)
+        leaves = [leaf.movedim(dim, 0) if dim else leaf for leaf, dim in zip(leaves, dims)]
+
+        def run(values: Sequence[Any], count: int) -> tuple[list[Any], TreeSpec, list[int | None]]:
+            with BatchLevel(count, randomness) as level:
+                samples = [value if dim is None else level.wrap(value) for value, dim in zip(values, dims)]
+                results, result_spec = tree_flatten(func(*spec.unflatten(samples), **kwargs))
+                is_lone = result_spec.is_leaf() and isinstance(out_dims, tuple) and len(out_dims) == 1
+                places = _dim_of_each_leaf("out_dims", out_dims[0] if is_lone else out_dims, result_spec)
+                return [_unbatched(level, result, dim) for result, dim in zip(results, places)], result_spec, places
+
+        if chunk_size is None or chunk_size >= size:
+            results, result_spec, _ = run(leaves, size)
+            return result_spec.unflatten(results)
+        start, chunks = torch.get_rng_state(), []
+        for first in range(0, size, chunk_size):
             if randomness == "same":
-                torch.set_rng_state(state)
-            # A result may be a tensor that the next call writes to.
-            results.append(tree_map(lambda r: r.clone() if isinstance(r, Tensor) else r, func(*arguments, **kwargs)))
-        if randomness == "error":
-            require_no_draws("vmap", state)
-        spec = tree_flatten(results[0])[1]
-        lone = spec.is_leaf() and isinstance(out_dims, tuple) and len(out_dims) == 1
-        dims = _dim_of_each_leaf("out_dims", out_dims[0] if lone else out_dims, results[0])
-        return spec.unflatten(map(_joined, zip(*map(spec.flatten_up_to, results)), dims))
+                torch.set_rng_state(start)
+            part = [x if dim is None else x[first : first + chunk_size] for x, dim in zip(leaves, dims)]
+            results, result_spec, places = run(part, min(chunk_size, size - first))
+            chunks.append(results)
+        columns = zip(zip(*chunks), places)
+        return result_spec.unflatten(parts[0] if dim is None else torch.cat(parts, dim) for parts, dim in columns)
 
     return mapped

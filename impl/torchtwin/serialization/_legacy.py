@@ -14,7 +14,7 @@ from ..storage import TypedStorage
 from ._allowed import STANDARD
 from ._archive import bytes_of, read_exactly
 from ._pickling import dumps
-from ._storages import LoadedStorages, MapLocation, Reference, SavedStorages
+from ._storages import LoadedStorages, MapLocation, Reference, SavedStorages, goes_to_meta
 from ._unpickling import GuardedUnpickler, Unpickle
 
 _MAGIC = 0x1950A86A20F9469CFC6C
@@ -87,7 +87,7 @@ def read(stream: IO[bytes], unpickle: Unpickle, map_location: MapLocation) -> An
         or sorted(keys) != sorted(skimmer.references)
     ):
         raise RuntimeError("load: the file is damaged: its list of storages does not match its tensors")
-    contents = _read_storages(stream, [skimmer.references[key] for key in keys])
+    contents = _read_storages(stream, [skimmer.references[key] for key in keys], map_location)
     end = stream.tell()
     storages = LoadedStorages(lambda reference: contents[reference.key], map_location)
 
@@ -107,7 +107,9 @@ def read(stream: IO[bytes], unpickle: Unpickle, map_location: MapLocation) -> An
     return obj
 
 
-def _read_storages(stream: IO[bytes], references: list[Reference]) -> dict[str, UntypedStorage]:
+def _read_storages(
+    stream: IO[bytes], references: list[Reference], map_location: MapLocation
+) -> dict[str, UntypedStorage]:
     start = stream.tell()
     stream.seek(0, os.SEEK_END)
     missing = start + sum(8 + reference.nbytes for reference in references) - stream.tell()
@@ -118,6 +120,9 @@ def _read_storages(stream: IO[bytes], references: list[Reference]) -> dict[str, 
     for reference in references:
         if int.from_bytes(stream.read(8), "little") * reference.dtype.itemsize != reference.nbytes:
             raise RuntimeError(f"load: the file is damaged: it gives two sizes for storage {reference.key!r}")
+        if goes_to_meta(map_location, reference):
+            stream.seek(reference.nbytes, os.SEEK_CUR)
+            continue
         contents[reference.key] = UntypedStorage(reference.nbytes)
         read_exactly(stream, bytes_of(contents[reference.key]))
     return contents

@@ -50,6 +50,11 @@ class SavedStorages:
         return "storage", kind, key, "cpu", storage.size()
 
 
+def goes_to_meta(mapping: MapLocation, reference: Reference) -> bool:
+    """Whether the storage's bytes will not be needed. A function has to be shown them."""
+    return str(mapping.get(reference.location) if isinstance(mapping, dict) else mapping) == "meta"
+
+
 class LoadedStorages:
     """Resolves references: each storage is fetched once, checked, and placed as `map_location` says."""
 
@@ -63,7 +68,9 @@ class LoadedStorages:
     def resolve(self, saved: Any) -> TypedStorage:
         reference = Reference.parse(saved)
         if reference.key not in self.by_key:
-            self.by_key[reference.key] = self._place(self._fetch(reference), reference)
+            is_read = not goes_to_meta(self._map_location, reference)
+            fetched = self._fetch(reference) if is_read else UntypedStorage(reference.nbytes, device="meta")
+            self.by_key[reference.key] = self._place(fetched, reference)
         storage = TypedStorage(wrap_storage=self.by_key[reference.key], dtype=reference.dtype)
         if storage.nbytes() != reference.nbytes:
             raise RuntimeError(

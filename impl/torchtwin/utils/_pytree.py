@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from torchtwin._core.size import Size
@@ -93,7 +91,7 @@ def _get_node_type(tree: PyTree) -> Any:
     return type(tree)
 
 
-@dataclass(frozen=True)
+@dataclass
 class TreeSpec:
     """A tree without its leaves. A leaf's own spec has the type None."""
 
@@ -101,9 +99,8 @@ class TreeSpec:
     context: Context
     children_specs: list[TreeSpec]
 
-    @functools.cached_property
-    def num_leaves(self) -> int:
-        return 1 if self.is_leaf() else sum(child.num_leaves for child in self.children_specs)
+    def __post_init__(self) -> None:
+        self.num_leaves: int = 1 if self.type is None else sum([child.num_leaves for child in self.children_specs])
 
     @property
     def num_children(self) -> int:
@@ -120,10 +117,12 @@ class TreeSpec:
         leaves = list(leaves)
         if len(leaves) != self.num_leaves:
             raise ValueError(f"tree_unflatten: the tree has {self.num_leaves} leaves, but got {len(leaves)}")
-        if self.is_leaf():
-            return leaves[0]
-        remaining = iter(leaves)
-        children = [child.unflatten(islice(remaining, child.num_leaves)) for child in self.children_specs]
+        return self._built(iter(leaves))
+
+    def _built(self, leaves: Iterator[Any]) -> PyTree:
+        if self.type is None:
+            return next(leaves)
+        children = [child._built(leaves) for child in self.children_specs]
         return SUPPORTED_NODES[self.type].unflatten_fn(children, self.context)
 
     def flatten_up_to(self, tree: PyTree) -> list[PyTree]:
@@ -151,14 +150,22 @@ class LeafSpec(TreeSpec):
         super().__init__(None, None, [])
 
 
+_LEAF = LeafSpec()
+
+
+def _flatten_into(leaves: list[Any], tree: PyTree, is_leaf: _IsLeaf) -> TreeSpec:
+    node = SUPPORTED_NODES.get(_get_node_type(tree) if isinstance(tree, tuple) else type(tree))
+    if node is None or (is_leaf is not None and is_leaf(tree)):
+        leaves.append(tree)
+        return _LEAF
+    children, context = node.flatten_fn(tree)
+    return TreeSpec(node.type, context, [_flatten_into(leaves, child, is_leaf) for child in children])
+
+
 def tree_flatten(tree: PyTree, is_leaf: _IsLeaf = None) -> tuple[list[Any], TreeSpec]:
     """The leaves from left to right, and the spec that puts them back. None is a leaf."""
-    node = SUPPORTED_NODES.get(_get_node_type(tree))
-    if node is None or (is_leaf is not None and is_leaf(tree)):
-        return [tree], LeafSpec()
-    children, context = node.flatten_fn(tree)
-    parts = [tree_flatten(child, is_leaf) for child in children]
-    return [leaf for leaves, _ in parts for leaf in leaves], TreeSpec(node.type, context, [spec for _, spec in parts])
+    leaves: list[Any] = []
+    return leaves, _flatten_into(leaves, tree, is_leaf)
 
 
 def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:

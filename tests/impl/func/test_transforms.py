@@ -110,19 +110,3 @@ def test_a_pull_back_records_as_create_graph_says_or_else_as_the_grad_mode_does(
     with torch.set_grad_enabled(grad_mode):
         (gradient,) = pull_back(torch.ones(2, requires_grad=True), create_graph=create_graph)
     assert gradient.requires_grad == (grad_mode if create_graph is None else create_graph)
-
-
-def test_forward_mode_refuses_what_a_backward_pass_cannot_see():
-    class Triple(torch.autograd.Function):
-        forward = staticmethod(lambda ctx, x: x * 3)
-        backward = staticmethod(lambda ctx, grad: -grad)
-
-    for function in (torch.no_grad()(lambda x: x * x), Triple.apply):
-        with pytest.raises(NotImplementedError):
-            torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
-
-
-def test_torch_dispatch_is_refused_and_not_ignored():
-    kind = type("Logged", (torch.Tensor,), {"__torch_dispatch__": classmethod(lambda *_: None)})
-    with pytest.raises(NotImplementedError):
-        torch.ones(2).as_subclass(kind) + 1

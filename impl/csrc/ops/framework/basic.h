@@ -8,6 +8,9 @@
 
 namespace tt {
 
+// Whether a rule must work in ordinary ops, and not in a fused kernel: to be differentiated again, or for a batch.
+inline bool needs_formula(const Tensor& grad) { return grad_enabled() || is_handled(grad); }
+
 // tensor/creation.cpp
 Tensor zeros_like(const Tensor& model);
 

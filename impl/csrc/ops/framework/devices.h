@@ -7,8 +7,7 @@ namespace tt {
 
 // Raises for a device that is neither.
 bool names_meta(PyObject* device);
-// Both record history, and leave a tensor that is already there alone.
+// Records history, and leaves a tensor that is already there alone.
 Tensor to_meta(const Tensor& input);
-Tensor zeros_for_meta(const Tensor& input);
 
 }  // namespace tt

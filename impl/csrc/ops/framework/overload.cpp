@@ -73,6 +73,8 @@ void Overload::read() {
   if (is_read) return;  // another thread got there while Python ran
   for (int64_t i = 0; i < count; ++i)
     if (PyUnicode_CompareWithASCIIString(found[i].name.ptr(), "dtype") == 0) dtype_parameter = i;
+  for (const Parameter& parameter : found)
+    is_random |= thunk && PyUnicode_CompareWithASCIIString(parameter.name.ptr(), "generator") == 0;
   parameters = std::move(found);
   positional = found_positional;
   keyword_names = names;

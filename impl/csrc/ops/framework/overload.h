@@ -7,6 +7,8 @@ namespace tt {
 
 inline constexpr int kMaxParameters = 32;
 
+class Pointwise;
+
 struct Parameter {
   Object name;
   ArgType type;
@@ -18,6 +20,10 @@ struct Overload {
   std::string name;
   std::string result_fields;  // "values indices"
   uint32_t forms = 0;
+  std::string kind;
+  // From the kind. The interpreters are not handed the first two, and vmap is always handed the last.
+  bool is_question = false, is_composite = false, is_random = false;
+  Object description;  // what the interpreters know it by
 
   // A native one.
   std::string signature;
@@ -26,6 +32,7 @@ struct Overload {
   Thunk thunk = nullptr;
   const void* target = nullptr;
   bool takes_into = false;
+  const Pointwise* functor = nullptr;
 
   // A Python one: what runs, and the function whose parameters that has.
   Object function, body;
@@ -54,6 +61,7 @@ struct CallableFields {
   const CallableFields* original = this;  // differs for an alias, which follows the original's entries
   bool is_method = false;
   bool is_operator = false;  // gives NotImplemented for arguments that it does not take
+  bool is_private = false;   // an interpreter's: it takes one overload's arguments, all by position
 };
 
 struct CallableHeader {
@@ -75,5 +83,13 @@ Callable* declare_overload(Overload* overload);
 void declare_alias(const std::string& key, std::string_view original, bool is_operator = false);
 // The Python derivative of the op's latest overload, which becomes `fresh` if it has none.
 Object derivative_of(std::string_view name, const Object& fresh);
+
+// interpreting.cpp
+void set_interpreter(const Object& interpret);
+const Object& described(Overload& overload);
+Object interpret(Overload& overload, Span<PyObject*> arguments, bool inplace);
+
+// python/binder.cpp. Keyword-only arguments go by position, and __torch_function__ is not asked.
+Object call_internal(Callable& callable, Span<PyObject*> arguments);
 
 }  // namespace tt

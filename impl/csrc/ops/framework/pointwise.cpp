@@ -4,6 +4,7 @@
 #include "autograd/views.h"
 
 #include "ops/framework/basic.h"
+#include "ops/framework/overload.h"
 
 namespace tt {
 namespace {
@@ -125,6 +126,9 @@ Tensor Pointwise::destination(Tensors operands, DType dtype, const Into& into) c
     if (operand.dim() && operand.sizes() != sizes) sizes = broadcast_sizes(name_, sizes, operand.sizes());
     on_meta |= operand.is_meta();
   }
+  for (const Tensor& operand : operands)
+    require(!on_meta || operand.is_meta() || !operand.dim() || sketching(), name_,
+            ": got tensors on two devices, cpu and meta");
   const auto layout = [&] {
     const auto has_gaps = [](const Tensor& x) { return !x.is_contiguous() && !is_dense(x.sizes(), x.strides()); };
     if (std::none_of(operands.begin(), operands.end(), has_gaps)) return result_strides(sizes, operands);
@@ -157,7 +161,7 @@ Tensor Pointwise::destination(Tensors operands, DType dtype, const Into& into) c
 }
 
 void Pointwise::run(Tensors operands, DType common, const Kernel& kernel, const Tensor& out) const {
-  if (out.is_meta()) return;
+  if (out.is_meta() || sketching()) return;
   const DType compute = is_in(common, kWideUnsigned) ? DType::Int64 : compute_dtype(common);
   if (compute == common) return map_elements(kernel.loop, out, kernel.writes, operands, compute, grain_);
   // Operands are rounded to the common dtype before they are widened again.
@@ -223,7 +227,41 @@ Tensor Pointwise::operator()(Span<Operand> operands, const Into& into) const {
   require(operands.size() == arity_, name_, " takes ", arity_, " operands");
   SmallVector<Tensor, kMaxArity> tensors;
   for (const Tensor& operand : operands) tensors.push_back(operand);
-  return apply(tensors, into);
+  return is_any_seen(tensors) ? through_binder(operands, into) : apply(tensors, into);
+}
+
+Tensor Pointwise::through_binder(Span<Operand> operands, const Into& into) const {
+  if (!overload_) {
+    auto* const overload = new Overload;
+    overload->name = name_, overload->signature = signature_, overload->forms = kAnyTensor;
+    overload->types.assign(arity_, {Kind::Operand});
+    overload->target = overload->functor = this, overload->takes_into = true;
+    overload->thunk = [](const void* target, PyObject* const* arguments, const Into& into) {
+      const Pointwise& self = *static_cast<const Pointwise*>(target);
+      Tensor tensors[kMaxArity];
+      for (int i = 0; i < self.arity_; ++i) tensors[i] = Convert<Operand>::from(arguments[i]);
+      return self.apply({tensors, self.arity_}, into).or_none();
+    };
+    Declaration(overload_ = overload).kind("pointwise");
+  }
+  const Object arguments =
+      tuple_of(operands, [](const Tensor& x) { return x->is_number ? to_python(item(x)) : x.or_none(); });
+  const Object op =
+      Object::take(PyObject_GetAttrString(described(*overload_).ptr(), into.inplace ? "call_inplace" : "call"));
+  const Tensor result =
+      from_python<Tensor>(call_internal(*reinterpret_cast<Callable*>(op.ptr()), items_of(arguments.ptr())).ptr());
+  if (!into.tensor || into.inplace) return result;
+  prepare_out(name_, into.tensor, result.sizes(), result.strides(), result.dtype(), true);
+  return copy_(into.tensor, result);
+}
+
+Tensor Pointwise::slope_at(int64_t operand, const Tensor& grad, const Tensor& result, Tensors operands) const {
+  require(operands.size() == arity_ && operand >= 0, name_, " takes ", arity_, " operands");
+  if (operand >= slopes_ || !rules_[operand]) return {};
+  Point point{grad, uses_[operand] & kResult ? result : Tensor(), {}};
+  for (int i = 0; i < arity_; ++i)
+    if (uses_[operand] >> i & 1) point.x[i] = operands[i];
+  return rules_[operand](point);
 }
 
 Declaration def(const Pointwise& op, uint32_t forms) {
@@ -253,8 +291,10 @@ Declaration def(const Pointwise& op, uint32_t forms) {
   for (const DType dtype : {DType::Int32, DType::Int64})
     if (const Loop tuned = tuned_loop("integer_" + kept.name_, dtype == DType::Int64))
       kept.kernels[static_cast<int>(dtype)].loop = tuned;
-  return declare_native(kept.signature_.c_str(), {kept.types_, kept.arity_}, {Kind::Tensor}, thunk, declared, true,
-                        forms | kAnyTensor);
+  const Declaration declaration = declare_native(kept.signature_.c_str(), {kept.types_, kept.arity_}, {Kind::Tensor},
+                                                 thunk, declared, true, forms | kAnyTensor);
+  declaration.overload().functor = &kept;
+  return declaration.kind("pointwise");
 }
 
 }  // namespace tt

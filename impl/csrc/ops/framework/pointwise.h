@@ -51,6 +51,8 @@ class Pointwise {
   Pointwise& check(void (*check)(Tensors operands, DType common));
 
   Tensor operator()(Span<Operand> operands, const Into& into = {}) const;
+  // What `grad` gives one operand, for forward mode. Undefined if the op has no slope there.
+  Tensor slope_at(int64_t operand, const Tensor& grad, const Tensor& result, Tensors operands) const;
 
   Kernel kernels[kKernelDTypes];
 
@@ -61,6 +63,7 @@ class Pointwise {
   Tensor destination(Tensors operands, DType dtype, const Into& into) const;
   void run(Tensors operands, DType common, const Kernel& kernel, const Tensor& out) const;
   Tensor apply(Tensors operands, const Into& into) const;
+  Tensor through_binder(Span<Operand> operands, const Into& into) const;
 
   std::string signature_, name_;
   const char* node_name_;
@@ -75,6 +78,7 @@ class Pointwise {
   bool wide_scalar_ = false;
   int64_t grain_ = kGrain;
   mutable Kernel tuned_[2];
+  mutable Overload* overload_ = nullptr;  // made when an interpreter first sees the functor
 };
 
 // The op must outlive its use: keep it at namespace scope, or hand it to def, which keeps a copy.

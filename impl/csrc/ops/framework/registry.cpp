@@ -100,6 +100,14 @@ Declaration Declaration::as_operator(const char* name, const char* inplace) cons
   return *this;
 }
 
+Declaration Declaration::kind(const char* words) const {
+  const std::string& kind = overload_->kind = words;
+  overload_->is_question = kind == "question";
+  overload_->is_composite = overload_->is_question || (overload_->thunk && kind == "composite");
+  overload_->is_random = kind.find("random") != kind.npos;
+  return *this;
+}
+
 Declaration declare_native(const char* signature, Span<ArgType> types, ArgType result, Thunk thunk, const void* target,
                            bool takes_into, uint32_t forms) {
   auto* overload = new Overload;

@@ -7,7 +7,7 @@
 
 #include <tuple>
 
-#include "core/call.h"
+#include "core/interception.h"
 
 namespace tt {
 
@@ -44,6 +44,9 @@ class Declaration {
   Declaration alias(const char* name) const;
   // Serves a Python operator, such as "__add__"; with `inplace`, the augmented one too.
   Declaration as_operator(const char* name, const char* inplace = nullptr) const;
+  // Tells the transforms what sort of op it is, such as "along linear". docs/adding-an-op.md has the words.
+  Declaration kind(const char* words) const;
+  Overload& overload() const { return *overload_; }
 
  private:
   Overload* overload_;

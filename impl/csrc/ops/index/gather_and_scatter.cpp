@@ -41,7 +41,7 @@ Tensor corner(const char* op, const Tensor& source, const Tensor& index) {
   return shallow_copy(source, std::move(geometry));
 }
 
-Tensor zeros_for(const Backward& b, int64_t input) { return zeros(b.input(input).sizes, b.grad().dtype()); }
+Tensor zeros_for(const Backward& b, int64_t input) { return new_zeros(b.grad(), b.input(input).sizes); }
 
 void require_destination(const char* op, const Tensor& input, const Tensor& index, const Tensor& source) {
   require(source.dtype() == input.dtype(), op, ": expected a source of ", input.dtype(), ", got ", source.dtype());
@@ -68,6 +68,8 @@ Tensor scatter_value_(const Tensor& input, int64_t dim, const Tensor& index, con
 
 template <Combine combine>
 Tensor scatter_(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
+  if (is_seen(input, index, source))
+    return call(combine == Combine::Add ? "Tensor.scatter_add_" : "Tensor.scatter_", input, dim, index, source);
   const char* const op = combine == Combine::Add ? "scatter_add" : "scatter";
   dim = wrap_dim(op, dim, input.dim());
   Recording recording(combine == Combine::Add ? "ScatterAddBackward0" : "ScatterBackward0", {input, source},
@@ -85,6 +87,7 @@ Tensor spread(const char* op, const Scalar& value, const Tensor& input, const Di
 }
 
 Tensor scatter_value_(const Tensor& input, int64_t dim, const Tensor& index, const Scalar& value) {
+  if (is_seen(input, index)) return call("Tensor.scatter_", input, dim, index, value);
   dim = wrap_dim("scatter", dim, input.dim());
   Recording recording("ScatterBackward1", {input}, Recording::kInPlace);
   write_elements("scatter", input, dim, index, spread("scatter", value, input, index.sizes()), Combine::Replace);
@@ -140,6 +143,7 @@ Tensor slices_of_grad(const Backward& b, int64_t dim) {
 }
 
 Tensor index_add_(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
+  if (is_seen(input, index, source)) return call("Tensor.index_add_", input, dim, index, source, alpha);
   dim = wrap_dim("index_add", dim, input.dim());
   alpha.require_fits("index_add", input.dtype());
   // PyTorch's type for this error depends on the kernel that it chooses.
@@ -158,6 +162,7 @@ Tensor index_add_(const Tensor& input, int64_t dim, const Tensor& index, const T
 
 // Alone among these, it counts negative indices from the end.
 Tensor index_fill_(const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
+  if (is_seen(input, index)) return call("Tensor.index_fill_", input, dim, index, value);
   dim = wrap_dim("index_fill", dim, input.dim());
   require(value.dim() == 0, "index_fill: the value must be a number or a 0-dim tensor, got shape ", value.sizes());
   require<IndexError>(index.dtype() == DType::Int64, "index_fill: the index must be of int64, got ", index.dtype());
@@ -172,7 +177,8 @@ Tensor index_fill_(const Tensor& input, int64_t dim, const Tensor& index, const 
   const Tensor places = slice_index("index_fill", input, dim, where(lt(index, 0), index + sizes[dim], index));
   require_in_range(IndexError, "index_fill", places, sizes[dim]);
   sizes[dim] = index.numel();
-  scatter_elements(input, dim, places, spread("index_fill", item(value), input, sizes), Combine::Replace);
+  scatter_elements(input, dim, places, spread("index_fill", value.is_meta() ? 0 : item(value), input, sizes),
+                   Combine::Replace);
   return recording.save(index).finish(input, [dim](Backward& b) {
     if (b.needs(0)) b.give(0, index_fill_(clone(b.grad()), dim, b.saved(0), 0));
     if (b.needs(1))
@@ -202,9 +208,9 @@ struct OnCopy<write> {
 
 // Declares the op that writes its input, and the one that writes a copy.
 template <auto write>
-void def_both(const std::string& name, const char* parameters) {
-  def((name + "_" + parameters).c_str(), write, kMethod);
-  def((name + parameters).c_str(), OnCopy<write>::run, kCommon | kOut);
+void def_both(const std::string& name, const char* parameters, const char* kind) {
+  def((name + "_" + parameters).c_str(), write, kMethod).kind(kind);
+  def((name + parameters).c_str(), OnCopy<write>::run, kCommon | kOut).kind(kind);
 }
 
 const Family family([] {
@@ -213,28 +219,31 @@ const Family family([] {
       [](const Tensor& input, int64_t dim, const Tensor& index, bool sparse_grad) {
         return sparse_grad ? call("_gather_with_sparse_grad", input, dim, index) : gather(input, dim, index);
       },
-      kCommon | kOut);
-  def("index_select(input, dim, index)", index_select, kCommon | kOut);
-  def_both<scatter_<Combine::Replace>>("scatter", "(input, dim, index, src)");
-  def_both<scatter_value_>("scatter", "(input, dim, index, value)");
-  def_both<scatter_combined_>("scatter", "(input, dim, index, src, *, reduce)");
-  def_both<scatter_combined_value_>("scatter", "(input, dim, index, value, *, reduce)");
-  def_both<scatter_<Combine::Add>>("scatter_add", "(input, dim, index, src)");
-  def_both<index_add_>("index_add", "(input, dim, index, source, *, alpha=1)");
-  def_both<index_copy_>("index_copy", "(input, dim, index, source)");
-  def("index_fill_(input, dim, index, value)", index_fill_, kMethod);
+      kCommon | kOut)
+      .kind("along linear");
+  def("index_select(input, dim, index)", index_select, kCommon | kOut).kind("linear");
+  def_both<scatter_<Combine::Replace>>("scatter", "(input, dim, index, src)", "along linear");
+  def_both<scatter_value_>("scatter", "(input, dim, index, value)", "along linear");
+  def_both<scatter_combined_>("scatter", "(input, dim, index, src, *, reduce)", "along");
+  def_both<scatter_combined_value_>("scatter", "(input, dim, index, value, *, reduce)", "along");
+  def_both<scatter_<Combine::Add>>("scatter_add", "(input, dim, index, src)", "along linear");
+  def_both<index_add_>("index_add", "(input, dim, index, source, *, alpha=1)", "linear");
+  def_both<index_copy_>("index_copy", "(input, dim, index, source)", "linear");
+  def("index_fill_(input, dim, index, value)", index_fill_, kMethod).kind("linear");
   def(
       "index_fill(input, dim, index, value)",
       [](const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
         return index_fill_(clone(input), dim, index, value);
       },
-      kCommon);
+      kCommon)
+      .kind("linear");
   def("_scatter_reduce_(input, dim, index, src, reduce)", scatter_reduce_, kFunction);
 });
 
 }  // namespace
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
+  if (is_seen(input, index)) return call("gather", input, dim, index);
   dim = wrap_dim("gather", dim, input.dim());
   Recording recording("GatherBackward0", {input});
   const Tensor result = empty(index.sizes(), input.dtype());
@@ -246,6 +255,7 @@ Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
 }
 
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
+  if (is_seen(input, index)) return call("index_select", input, dim, index);
   dim = wrap_dim("index_select", dim, input.dim());
   require(input.dim() || index.numel() == 1, "index_select: a 0-dim tensor takes one index, got ", index.numel());
   Recording recording("IndexSelectBackward0", {input});

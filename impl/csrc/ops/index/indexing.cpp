@@ -9,6 +9,8 @@ namespace {
 
 // One row of coordinates for each dimension.
 Tensor nonzero_rows(const Tensor& input) {
+  require<NotImplementedError>(!input.is_meta(), "nonzero: its shape depends on values, which a meta tensor lacks");
+  const Sketching in_earnest(false);
   const NoGrad no_grad;
   const Tensor mask = dense(input, DType::Bool);
   const int64_t numel = mask.numel(), count = item(sum(mask)).to<int64_t>();
@@ -95,7 +97,7 @@ struct Selection {
       tensor_strides.insert(place + d, 0);
       offset_strides.insert(place + d, offsets.strides()[d]);
     }
-    for (int64_t d = first; d <= last && !input.is_meta(); ++d)
+    for (int64_t d = first; d <= last && !input.is_meta() && !sketching(); ++d)
       if (coordinates[d]) add_offsets(coordinates[d], d, input.sizes()[d], input.strides()[d] * input.itemsize());
   }
 
@@ -149,46 +151,62 @@ TensorList optional_tensors(const Object& indices) {
 }
 
 const Family family([] {
-  def("_require_apart(name, destination, input)", require_apart, kFunction | kAnyTensor);
-  def("nonzero(input, *, as_tuple=False)", nonzero, kCommon | kOut);
+  def("_require_apart(name, destination, input)", require_apart, kFunction | kAnyTensor).kind("question");
+  def(
+      "_index(input, indices)",
+      [](const Tensor& input, const Object& indices) { return index(input, optional_tensors(indices)); },
+      kFunction | kAnyTensor)
+      .kind("linear");
+  def("nonzero(input, *, as_tuple=False)", nonzero, kCommon | kOut).kind("dynamic");
   def(
       "index_put_(input, indices, values, accumulate=False)",
       [](const Tensor& input, const Object& indices, const Tensor& values, bool accumulate) {
         return index_put_(input, optional_tensors(indices), values, accumulate);
       },
-      kCommon | kAnyTensor);
+      kCommon | kAnyTensor)
+      .kind("linear");
   def(
       "index_put(input, indices, values, accumulate=False)",
       [](const Tensor& input, const Object& indices, const Tensor& values, bool accumulate) {
         return index_put_(clone(input), optional_tensors(indices), values, accumulate);
       },
-      kCommon | kAnyTensor);
+      kCommon | kAnyTensor)
+      .kind("composite");
 });
 
 }  // namespace
 
 Tensor index(const Tensor& input, const TensorList& indices) {
+  if (is_seen(input) || is_any_seen(indices)) return call("_index", input, indices);
   Recording recording("IndexBackward0", {input});
   const Tensor source = resolved(input);
   const Selection selection(source, as_coordinates(source, indices));
   const Dims strides = strides_following(selection.sizes, {selection.tensor_strides, selection.offset_strides});
   const Tensor result = empty_strided(selection.sizes, strides, input.dtype(), input.is_meta());
-  if (!input.is_meta()) {
+  if (!result.is_meta()) {
     const StridedLoop walk = selection.loop(result, source, StridedLoop::kMemoryOrder);
     const Unlocked unlocked(walk.count(), {result, source});
     gather_at_offsets(walk, input.dtype());
   }
   save_all(recording, indices);
   return recording.finish(result, [](Backward& b) {
-    b.give(0,
-           index_put_(zeros(b.input(0).sizes, b.grad().dtype(), b.grad().is_meta()), saved_indices(b), b.grad(), true));
+    b.give(0, index_put_(new_zeros(b.grad(), b.input(0).sizes), saved_indices(b), b.grad(), true));
   });
 }
 
 Tensor index_put_(const Tensor& input, const TensorList& indices, const Tensor& values, bool accumulate) {
+  if (is_seen(input, values) || is_any_seen(indices)) return call("index_put_", input, indices, values, accumulate);
   if (input->traits & (kConj | kNeg)) return copy_(input, index_put_(clone(input), indices, values, accumulate));
   if (accumulate && input.dtype() == DType::Complex32 && values.dtype() == DType::Complex32)
     return copy_(input, index_put_(to(input, DType::Complex64), indices, to(values, DType::Complex64), true));
+  // How many elements a mask picks does not show in the result.
+  if (input.is_meta() && std::any_of(indices.begin(), indices.end(), [](const Tensor& index) {
+        return index && index.is_meta() && index.dtype() == DType::Bool;
+      }))
+    return Recording("IndexPutBackward0", {input, values}, Recording::kInPlace).finish(input, [](Backward& b) {
+      for (int i : {0, 1})
+        if (b.needs(i)) b.give(i, new_zeros(b.grad(), b.input(i).sizes));
+    });
   const Selection selection(input, as_coordinates(input, indices));
   const bool is_masked_fill =
       values.numel() == 1 && !accumulate && indices.back() && indices.back().dtype() == DType::Bool;
@@ -202,7 +220,7 @@ Tensor index_put_(const Tensor& input, const TensorList& indices, const Tensor& 
     if (index && !is_masked_fill) require_apart("index_put_", input, index);
   warn_if_expanded(is_masked_fill ? "masked_fill_" : "index_put_", input);
   Recording recording("IndexPutBackward0", {input, values}, Recording::kInPlace);
-  if (!input.is_meta()) {
+  if (!input.is_meta() && !sketching()) {
     const Tensor source =
         values->storage.is(input->storage) ? clone(to(values, input.dtype())) : resolved(to(values, input.dtype()));
     // One thread, in index order: of repeated indices the last wins, and sums are repeatable.

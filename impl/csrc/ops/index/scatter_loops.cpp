@@ -107,7 +107,7 @@ struct Write {
 
 template <DTypeSet dtypes, Combine combine>
 Run writer(DType dtype) {
-  Run run;
+  Run run = nullptr;
   dispatch<dtypes>("scatter", dtype, [&]<class T>() { run = visit_run<T, Write<combine>>; });
   return run;
 }
@@ -147,7 +147,7 @@ void require_apart(std::string_view op, const Tensor& destination, const Tensor&
 }
 
 void require_in_range(ErrorType type, std::string_view op, const Tensor& index, int64_t size) {
-  if (index.numel() == 0) return;
+  if (index.numel() == 0 || sketching()) return;
   Dims sizes = index.sizes();
   for (int64_t d = 0; d < sizes.size(); ++d)
     if (index.strides()[d] == 0) sizes[d] = 1;
@@ -165,7 +165,7 @@ void require_in_range(ErrorType type, std::string_view op, const Tensor& index, 
 }
 
 bool gather_elements(const Tensor& values, const Tensor& tensor, int64_t dim, const Tensor& index) {
-  if (values.numel() == 0) return true;
+  if (values.numel() == 0 || sketching()) return true;
   const StridedLoop walk = walk_of(values, tensor, dim, index);
   const Unlocked unlocked(walk.count(), {values, tensor, index});
   return read_along(walk, tensor.dtype(), axis_of(tensor, dim));
@@ -176,8 +176,8 @@ void gather_at_offsets(const StridedLoop& walk, DType dtype) {
 }
 
 void scatter_elements(const Tensor& tensor, int64_t dim, const Tensor& index, const Tensor& values, Combine combine) {
-  if (values.numel() == 0) return;
-  if (tensor->traits || (tensor.dtype() == DType::Complex32 && combine != Combine::Replace)) {
+  if (values.numel() == 0 || sketching()) return;
+  if (tensor->traits & (kConj | kNeg) || (tensor.dtype() == DType::Complex32 && combine != Combine::Replace)) {
     const Tensor plain = dense(tensor, compute_dtype(tensor.dtype()));
     scatter_elements(plain, dim, index, to(values, plain.dtype()), combine);
     return copy_elements(tensor, plain);

@@ -109,6 +109,7 @@ Tensor pivot_order(const Tensor& pivots, int64_t rows) {
   Dims sizes = pivots.sizes();
   const int64_t count = std::exchange(sizes.back(), rows);
   const Tensor swaps = dense(pivots, DType::Int32), order = empty(sizes, DType::Int64);
+  if (sketching()) return order;
   const int32_t* swap = swaps.data<int32_t>();
   for (int64_t *row = order.data<int64_t>(), *const end = row + order.numel(); row < end; row += rows) {
     std::iota(row, row + rows, 0);
@@ -121,9 +122,9 @@ Tensor pivot_order(const Tensor& pivots, int64_t rows) {
 }
 
 const Family family([] {
-  def("_lu(input)", lu, kFunction);
-  def("_cholesky(input)", cholesky, kFunction);
-  def("_substitute(triangles, sides, upper, unit)", substitute, kFunction);
+  def("_lu(input)", lu, kFunction).kind("matrices");
+  def("_cholesky(input)", cholesky, kFunction).kind("matrices");
+  def("_substitute(triangles, sides, upper, unit)", substitute, kFunction).kind("matrices");
   def("_pivot_order(pivots, rows)", pivot_order, kFunction);
 });
 

@@ -64,6 +64,9 @@ Tensor compute(const Terms& terms, const Tensor& left, const Tensor& right, cons
   // PyTorch takes bools where it has nothing to multiply, and nothing to scale.
   const bool is_idle = (!left.numel() || !right.numel()) && left.dim() + right.dim() > 2 && !(addend && addend.numel());
   require_dtype(terms.op, dtype, is_idle ? kNumbers | kBool : kNumbers);
+  // A matrix that is only repeated, as vmap repeats a weight, is a single one.
+  if (left.dim() == 3 && right.dim() == 3 && right.size(0) > 1 && right.size(0) == left.size(0) && !right.stride(0))
+    return compute(terms, left, select(right, 0, 0), addend);
   // Against a single matrix, a whole stack is one tall matrix.
   const bool folds = left.dim() > 2 && right.dim() <= 2;
   const Tensor a = folds ? dense(left, working) : resolved(to(left, working)), b = resolved(to(right, working));
@@ -121,6 +124,8 @@ Tensor as_one_matrix(const Tensor& stack) {
 }
 
 Tensor product(const Terms& terms, const Tensor& a, const Tensor& b, const Tensor& addend = {}) {
+  if (is_seen(a, b) && !addend)
+    return call(a.dim() == 2 && b.dim() == 2 ? "mm" : "matmul", a, terms.transposes_b ? flip(b) : b);
   // The node's edges are in PyTorch's order, with an addend first.
   const Tensor operands[] = {addend, a, b};
   const int64_t first = bool(addend), second = first + 1;
@@ -219,19 +224,21 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
 }
 
 static const Family family([] {
-  def("matmul(input, other)", matmul, kCommon | kOut).alias("linalg.matmul").as_operator("__matmul__");
-  def("__rmatmul__(input, other)", [](const Tensor& a, const Tensor& b) { return matmul(b, a); }, kMethod);
-  def("mm(input, mat2)", mm, kCommon | kOut);
-  def("bmm(input, mat2)", bmm, kCommon | kOut);
-  def("mv(input, vec)", mv, kCommon | kOut);
-  def("dot(input, tensor)", dot, kCommon | kOut);
+  def("matmul(input, other)", matmul, kCommon | kOut).kind("bilinear").alias("linalg.matmul").as_operator("__matmul__");
+  def(
+      "__rmatmul__(input, other)", [](const Tensor& a, const Tensor& b) { return matmul(b, a); }, kMethod)
+      .kind("composite");
+  def("mm(input, mat2)", mm, kCommon | kOut).kind("bilinear");
+  def("bmm(input, mat2)", bmm, kCommon | kOut).kind("bilinear");
+  def("mv(input, vec)", mv, kCommon | kOut).kind("bilinear");
+  def("dot(input, tensor)", dot, kCommon | kOut).kind("bilinear");
   def("vdot(input, other)", vdot, kCommon | kOut);
   constexpr uint32_t kAdding = kCommon | kInplace | kOut;
   def("addmm(input, mat1, mat2, *, beta=1, alpha=1)", addmm, kAdding);
   def("addmv(input, mat, vec, *, beta=1, alpha=1)", addmv, kAdding | kInplaceFunction);
   def("baddbmm(input, batch1, batch2, *, beta=1, alpha=1)", baddbmm, kAdding);
   def("addbmm(input, batch1, batch2, *, beta=1, alpha=1)", addbmm, kAdding);
-  def("nn.functional.linear(input, weight, bias=None)", linear, kFunction | kOut);
+  def("nn.functional.linear(input, weight, bias=None)", linear, kFunction | kOut).kind("bilinear");
 });
 
 }  // namespace tt

@@ -201,51 +201,56 @@ Tensor maybe_in_place(const Tensor& input, const Object& inplace) {
 
 const Family family([] {
   constexpr uint32_t kPlain = kFunction | kAnyTensor, kWrites = kInplaceFunction | kAnyTensor;
-  def("relu(input)", rectify, kCommon | kInplace | kWrites);
+  def("relu(input)", rectify, kCommon | kInplace | kWrites).kind("composite");
   def(
       "nn.functional.relu(input, inplace=False)",
-      [](const Tensor& input, const Object& inplace) { return rectify(input, into_input_if(inplace, input)); }, kPlain);
+      [](const Tensor& input, const Object& inplace) { return rectify(input, into_input_if(inplace, input)); }, kPlain)
+      .kind("composite");
   def(pointwise<kInexact>("sigmoid(input)", Promotion::IntToFloat,
                           []<class T>(T x) { return T(1) / (T(1) + std::exp(-x)); })
           .slope(kResult, through<sigmoid_backward>),
       kUnaryForms)
       .alias("special.expit")
       .alias("nn.functional.sigmoid");
-  def("nn.functional.gelu(input, *, approximate='none')", gelu, kPlain | kOut);
-  def("nn.functional.silu(input, inplace=False)", maybe_in_place<silu>, kPlain);
-  def("nn.functional.mish(input, inplace=False)", maybe_in_place<mish>, kPlain);
-  def("nn.functional.hardsigmoid(input, inplace=False)", maybe_in_place<hardsigmoid>, kPlain);
-  def("nn.functional.hardswish(input, inplace=False)", maybe_in_place<hardswish>, kPlain);
+  def("nn.functional.gelu(input, *, approximate='none')", gelu, kPlain | kOut).kind("composite");
+  def("nn.functional.silu(input, inplace=False)", maybe_in_place<silu>, kPlain).kind("composite");
+  def("nn.functional.mish(input, inplace=False)", maybe_in_place<mish>, kPlain).kind("composite");
+  def("nn.functional.hardsigmoid(input, inplace=False)", maybe_in_place<hardsigmoid>, kPlain).kind("composite");
+  def("nn.functional.hardswish(input, inplace=False)", maybe_in_place<hardswish>, kPlain).kind("composite");
   def(tuned_pointwise("nn.functional.softplus(input, beta: Scalar=1, threshold: Scalar=20)", 3)
           .slope(kThree, through<softplus_backward>),
       kFunction | kOut);
   def(
       "nn.functional.logsigmoid(input)", [](const Tensor& input) { return logsigmoid({contiguous(input)}); },
-      kPlain | kOut);
+      kPlain | kOut)
+      .kind("composite");
   def(
       "hardshrink(input, lambd=0.5)",
       [](const Tensor& input, double lambd, const Into& into) {
         return require_dtype("hardshrink", input.dtype(), kFloats), hardshrink({input, lambd}, into);
       },
       kPlain | kMethod | kOut)
+      .kind("composite")
       .alias("nn.functional.hardshrink");
-  def("nn.functional.softshrink(input, lambd=0.5)", softshrink, kPlain | kOut);
+  def("nn.functional.softshrink(input, lambd=0.5)", softshrink, kPlain | kOut).kind("composite");
 
   // Their forms with an `inplace` flag are in Python.
-  def("celu(input, alpha=1)", celu, kPlain | kWrites);
-  def("selu(input)", selu, kPlain | kWrites);
-  def("threshold(input, threshold, value)", apply_threshold, kPlain | kWrites | kOut);
-  def("_hardtanh(input, min_val=-1, max_val=1)", hardtanh, kPlain | kWrites);
+  def("celu(input, alpha=1)", celu, kPlain | kWrites).kind("composite");
+  def("selu(input)", selu, kPlain | kWrites).kind("composite");
+  def("threshold(input, threshold, value)", apply_threshold, kPlain | kWrites | kOut).kind("composite");
+  def("_hardtanh(input, min_val=-1, max_val=1)", hardtanh, kPlain | kWrites).kind("composite");
   def(
       "_elu(input, alpha=1, scale=1, input_scale=1)",
       [](const Tensor& input, double alpha, double scale, double rate, const Into& into) {
         return elu({input, alpha * scale, scale, rate}, into);
       },
-      kPlain | kWrites);
+      kPlain | kWrites)
+      .kind("composite");
   def(
       "_leaky_relu(input, negative_slope=0.01)",
       [](const Tensor& input, const Operand& slope, const Into& into) { return leaky_relu({input, slope}, into); },
-      kPlain | kWrites);
+      kPlain | kWrites)
+      .kind("composite");
 });
 
 }  // namespace

@@ -71,7 +71,7 @@ Tensor dropout_factors(const Options& options, const Tensor& query, const Tensor
 }
 
 void backward(Backward& b, const Options& options) {
-  if (grad_enabled()) {
+  if (needs_formula(b.grad())) {
     const Tensor query = b.saved(0), key = b.saved(1);
     const Tensor factors = options.streams ? dropout_factors(options, query, key) : Tensor();
     const auto slopes = call<TensorList>("_attention_gradients", b.grad(), query, key, b.saved(2), b.saved(3), factors,
@@ -119,7 +119,8 @@ Tensor blocked_attention(const Tensor& query, const Tensor& key, const Tensor& v
              with_contiguous_rows(mask),
              {},
              empty({batch, count, 2, queries}, query.dtype())};
-  const Options options{causal, scale, dropout, dropout > 0 ? fork_streams(batch * count, queries, keys) : nullptr};
+  const Options options{causal, scale, dropout,
+                        dropout > 0 && !sketching() ? fork_streams(batch * count, queries, keys) : nullptr};
   x.output = value.size(3) == key.size(3) && dropout == 0
                  ? empty_rows_like(x.query)
                  : empty({batch, count, queries, value.size(3)}, query.dtype());
@@ -133,7 +134,8 @@ Tensor blocked_attention(const Tensor& query, const Tensor& key, const Tensor& v
 }
 
 const Family family([] {
-  def("_blocked_attention(query, key, value, mask, is_causal, scale, dropout)", blocked_attention, kFunction);
+  def("_blocked_attention(query, key, value, mask, is_causal, scale, dropout)", blocked_attention, kFunction)
+      .kind("random");
 });
 
 }  // namespace

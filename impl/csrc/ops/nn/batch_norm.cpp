@@ -150,7 +150,7 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
   }
   recording.save(input).save(weight).save(means).save(rstds);
   const auto rule = [plan](Backward& b) {
-    grad_enabled() ? differentiable_backward(plan, b) : fused_backward(plan, b);
+    needs_formula(b.grad()) ? differentiable_backward(plan, b) : fused_backward(plan, b);
   };
   return {recording.finish(to(result, input.dtype()), rule), means, rstds};
 }

@@ -8,6 +8,7 @@
 
 #include "kernels/isa.h"
 #include "ops/framework/basic.h"
+#include "ops/framework/batches.h"
 #include "ops/nn/spatial.h"
 
 namespace tt {
@@ -96,7 +97,15 @@ Tensor contract(const Plan& plan, Role missing, const Operands& operands, const 
       const int other = kInput + kWeight + kOutput - missing - role;
       Operands rest;
       rest[missing] = b.grad(), rest[other] = conj(b.saved(other));
-      b.give(role, contract(plan, role, rest));
+      if (role == kWeight || missing == kWeight) {
+        b.give(role, contract(plan, role, rest));
+        continue;
+      }
+      b.give(role, on_joined_samples(b.grad(), [&](const Tensor& grad, int64_t count) {
+               Plan wider = plan;
+               wider.shape.batch *= count, rest[missing] = grad;
+               return contract(wider, role, rest);
+             }));
     }
     if (b.needs(3)) {
       Dims dims{0};
@@ -250,12 +259,15 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const OptionalTens
 
 #define TT_DECLARE(rank)                                                                                               \
   def("conv" #rank "d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", conv<rank>, kFunction)    \
+      .kind("bilinear")                                                                                                \
       .alias("nn.functional.conv" #rank "d");                                                                          \
   def("conv" #rank "d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)", conv_by_mode<rank>, \
-      kFunction);                                                                                                      \
+      kFunction)                                                                                                       \
+      .kind("bilinear");                                                                                               \
   def("conv_transpose" #rank                                                                                           \
       "d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",                      \
       conv_transpose<rank>, kFunction)                                                                                 \
+      .kind("bilinear")                                                                                                \
       .alias("nn.functional.conv_transpose" #rank "d")
 
 const Family family([] {
@@ -263,7 +275,8 @@ const Family family([] {
   TT_DECLARE(2);
   TT_DECLARE(3);
   def("convolution(input, weight, bias, stride, padding, dilation, transposed, output_padding, groups)", convolution,
-      kFunction);
+      kFunction)
+      .kind("bilinear");
 });
 
 }  // namespace

@@ -77,7 +77,7 @@ Dims label_starts(const Tensor& labels, const Dims& lengths, int64_t classes) {
   for (const int64_t length : lengths) {
     require(length >= 0 && length <= (padded ? labels.size(1) : labels.numel() - next), "ctc_loss: target lengths ",
             lengths, " do not fit targets of shape ", labels.sizes());
-    for (const int64_t label : Span<int64_t>(labels.data<int64_t>() + next, length)) {
+    for (const int64_t label : sketching() ? Span<int64_t>() : Span<int64_t>(labels.data<int64_t>() + next, length)) {
       require(label >= 0 && label < classes, "ctc_loss: label ", label, " is not among ", classes, " classes");
     }
     starts.push_back(next);

@@ -25,8 +25,11 @@ Tensor drop(const Tensor& input, double p, bool by_channel, const Into& into) {
   require(is_floating(dtype), "dropout: scaling what is kept needs a floating dtype, got ", dtype);
   Dims channels = input.sizes();
   for (int64_t d = 2; d < channels.size(); ++d) channels[d] = 1;
-  const Tensor mask = by_channel ? empty(channels, DType::Bool, input.is_meta()) : empty_like(input, DType::Bool);
-  if (!mask.is_meta()) engine_of("dropout", {}).fill_trials(mask.data<bool>(), mask.numel(), 1 - p);
+  Tensor mask = by_channel ? empty(channels, DType::Bool, input.is_meta()) : empty_like(input, DType::Bool);
+  if (is_intercepted(input->traits, kEveryOp | kRandomOps))
+    mask = call("_trials", mask, 1 - p);
+  else if (!mask.is_meta())
+    engine_of("dropout", {}).fill_trials(mask.data<bool>(), mask.numel(), 1 - p);
   const double scale = rounded_to(dtype, 1 / rounded_to(compute_dtype(dtype), 1 - p));
   return masked({input, mask, scale}, into);
 }
@@ -42,11 +45,18 @@ Tensor functional_dropout(const Tensor& input, double p, bool training, const Ob
   return training ? drop(input, p, false, into_input_if(inplace, input)) : input;
 }
 
+// A mask that is laid out like `model`.
+Tensor trials(const Tensor& model, double p, const Object& generator) {
+  return call("Tensor.bernoulli_", empty_like(model, DType::Bool), p, generator);
+}
+
 const Family family([] {
+  def("_trials(model, p, *, generator=None)", trials, kFunction | kAnyTensor);
   constexpr uint32_t kPlain = kFunction | kAnyTensor;
-  def("dropout(input, p, train)", dropout<false>, kPlain | kInplaceFunction);
-  def("feature_dropout(input, p, train)", dropout<true>, kPlain | kInplaceFunction);
-  def("nn.functional.dropout(input, p=0.5, training=True, inplace=False)", functional_dropout, kPlain);
+  def("dropout(input, p, train)", dropout<false>, kPlain | kInplaceFunction).kind("composite");
+  def("feature_dropout(input, p, train)", dropout<true>, kPlain | kInplaceFunction).kind("composite");
+  def("nn.functional.dropout(input, p=0.5, training=True, inplace=False)", functional_dropout, kPlain)
+      .kind("composite");
 });
 
 }  // namespace

@@ -14,6 +14,7 @@ Tensor row_indices(const char* op, const Tensor& indices, int64_t rows) {
           ": indices must be int64 or int32, but are ", indices.dtype());
   require(rows > 0 || indices.numel() == 0, op, ": the table has no rows");
   const Tensor result = dense(indices, DType::Int64);
+  if (sketching()) return result;
   for (const int64_t row : Span<int64_t>(result.data<int64_t>(), result.numel())) {
     require<kOutside>(row >= 0 && row < rows, op, ": index ", row, " is outside a table of ", rows, " rows");
   }
@@ -170,7 +171,8 @@ Tensor bag_winners(const Tensor& weight, const Tensor& indices, const Tensor& bo
 }
 
 const Family family([] {
-  def("embedding(weight, indices, padding_idx=-1, scale_grad_by_freq=False, sparse=False)", embedding, kFunction);
+  def("embedding(weight, indices, padding_idx=-1, scale_grad_by_freq=False, sparse=False)", embedding, kFunction)
+      .kind("linear");
   def("_embedding_gradient(grad, indices, rows, padding_idx, scale_grad_by_freq, sparse)", table_gradient, kFunction);
   def("_sum_bags(weight, indices, bounds, scales, scale_grad_by_freq, sparse)", sum_bags, kFunction);
   def("_bag_winners(weight, indices, bounds)", bag_winners, kFunction);

@@ -205,9 +205,12 @@ Tensor grid_sampler(const Tensor& input, const Tensor& grid, int64_t mode, int64
 }
 
 const Family family([] {
-  def("grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)", grid_sampler<0>, kFunction);
-  def("grid_sampler_2d(input, grid, interpolation_mode, padding_mode, align_corners)", grid_sampler<2>, kFunction);
-  def("grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners)", grid_sampler<3>, kFunction);
+  def("grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)", grid_sampler<0>, kFunction)
+      .kind("samples");
+  def("grid_sampler_2d(input, grid, interpolation_mode, padding_mode, align_corners)", grid_sampler<2>, kFunction)
+      .kind("samples");
+  def("grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners)", grid_sampler<3>, kFunction)
+      .kind("samples");
 });
 
 }  // namespace

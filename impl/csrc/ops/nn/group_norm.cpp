@@ -161,7 +161,7 @@ Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& wei
   });
   recording.save(input).save(weight).save(means).save(rstds);
   const auto rule = [plan](Backward& b) {
-    grad_enabled() ? differentiable_backward(plan, b) : fused_backward(plan, b);
+    needs_formula(b.grad()) ? differentiable_backward(plan, b) : fused_backward(plan, b);
   };
   return recording.finish(contiguous(to(result, input.dtype()), plan.format), rule);
 }

@@ -158,7 +158,8 @@ Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<doub
 }
 
 const Family family([] {
-  def("_interpolate(input, size, factors, mode, align_corners, antialias)", interpolate, kFunction);
+  def("_interpolate(input, size, factors, mode, align_corners, antialias)", interpolate, kFunction)
+      .kind("samples linear");
 });
 
 }  // namespace

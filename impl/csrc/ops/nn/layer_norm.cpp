@@ -91,7 +91,7 @@ Normalized normalize(const Plan& plan, const Tensor& input, const Tensor& weight
   });
   recording.save(input).save(weight).save(mean).save(rstd);
   const auto rule = [plan](Backward& b) {
-    grad_enabled() ? differentiable_backward(plan, b) : fused_backward(plan, b);
+    needs_formula(b.grad()) ? differentiable_backward(plan, b) : fused_backward(plan, b);
   };
   return {recording.finish(to(result, input.dtype()), rule), mean, rstd};
 }

@@ -12,6 +12,7 @@ void check_amounts(const Tensor& input, const Dims& pad) {
 }
 
 Tensor pad_constant(const Tensor& input, const Dims& pad, const Scalar& value) {
+  if (is_seen(input)) return call("constant_pad_nd", input, pad, value);
   check_amounts(input, pad);
   Recording recording("ConstantPadNdBackward0", {input});
   Tensor kept = input;
@@ -101,7 +102,7 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::opt
 }
 
 const Family family([] {
-  def("constant_pad_nd(input, pad, value=0)", pad_constant, kFunction);
+  def("constant_pad_nd(input, pad, value=0)", pad_constant, kFunction).kind("leading linear");
   def("nn.functional.pad(input, pad, mode='constant', value=None)", pad, kFunction);
 });
 

@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "kernels/rounding.h"
 #include "ops/framework/basic.h"
+#include "ops/framework/batches.h"
 #include "ops/nn/spatial.h"
 
 namespace tt {
@@ -183,7 +184,12 @@ TensorList maxima(const Tensor& input, const Windows& windows, bool wants_indice
   const Tensor values = recording.save(indices).finish(
       in_format(result, input.dtype(), windows.format),
       [sizes = windows.input, rank = windows.rank, format = windows.format](Backward& b) {
-        b.give(0, move_by_index(kAdd, b.grad(), b.saved(0), sizes, rank, format));
+        b.give(0, on_joined_samples(b.grad(), [&](const Tensor& grad, int64_t count) {
+                 Dims wider = sizes;
+                 wider[0] *= count;
+                 return move_by_index(kAdd, grad, count == 1 ? b.saved(0) : call("cat", TensorList(count, b.saved(0))),
+                                      wider, rank, format);
+               }));
       });
   return wants_indices ? TensorList{values, indices} : TensorList{values};
 }
@@ -207,8 +213,14 @@ Tensor average(const Tensor& input, const Windows& windows, bool adjoint = false
   });
   const Tensor laid_out = in_format(result, input.dtype(), windows.format);
   if (!recording) return laid_out;
-  return recording.finish(laid_out,
-                          [windows, adjoint](Backward& b) { b.give(0, average(b.grad(), windows, !adjoint)); });
+  return recording.finish(laid_out, [windows, adjoint](Backward& b) {
+    b.give(0, on_joined_samples(b.grad(), [&](const Tensor& grad, int64_t count) {
+             if (count == 1) return average(grad, windows, !adjoint);
+             Windows wider = windows;
+             wider.input[0] *= count, wider.output[0] *= count;
+             return average(grad, wider, !adjoint);
+           }));
+  });
 }
 
 TensorList sliding_max(std::string_view op, const Tensor& input, int64_t rank, const Dims& kernel, const Dims& stride,
@@ -264,6 +276,7 @@ TensorList max_from_starts(std::string_view op, const Tensor& input, const Dims&
     require(starts[d].dim() == 2 && starts[d].size(0) == planes, op, ": needs starts for ", planes,
             " planes, got shape ", starts[d].sizes());
     windows.set(d, starts[d].size(1), [](int64_t) { return PoolWindow{}; });
+    if (sketching()) continue;
     const Tensor values = dense(starts[d], DType::Int64);
     for (int64_t start : Span(values.data<int64_t>(), values.numel())) {
       require(start >= 0 && start <= windows.size(d) - kernel[d], op, ": a window at ", start,
@@ -299,13 +312,15 @@ Tensor unpool(std::string_view op, const Tensor& input, const Tensor& indices, c
 
 const Family family([] {
   def("_sliding_max(name, input, rank, kernel_size, stride, padding, dilation, ceil_mode, return_indices)", sliding_max,
-      kFunction);
+      kFunction)
+      .kind("samples");
   def("_sliding_average(name, input, rank, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor)",
-      sliding_average, kFunction);
-  def("_adaptive_max(name, input, output_size, return_indices)", adaptive_max, kFunction);
-  def("_adaptive_average(name, input, output_size)", adaptive_average, kFunction);
+      sliding_average, kFunction)
+      .kind("samples linear");
+  def("_adaptive_max(name, input, output_size, return_indices)", adaptive_max, kFunction).kind("samples");
+  def("_adaptive_average(name, input, output_size)", adaptive_average, kFunction).kind("samples linear");
   def("_max_from_starts(name, input, kernel_size, starts)", max_from_starts, kFunction);
-  def("_unpool(name, input, indices, output_size)", unpool, kFunction);
+  def("_unpool(name, input, indices, output_size)", unpool, kFunction).kind("samples linear");
 });
 
 }  // namespace

@@ -42,7 +42,7 @@ LogOfSum<T> log_of_sum_for(DType dtype) {
 
 Tensor gradient(const Tensor& grad, const Tensor& result, int64_t dim, bool log) {
   const DType working = compute_dtype(result.dtype());
-  if (grad_enabled()) {
+  if (needs_formula(grad)) {
     const Tensor g = to(grad, working), y = to(result, working);
     return log ? g - call("exp", y) * sum(g, {dim}, true) : (g - sum(g * y, {dim}, true)) * y;
   }
@@ -103,12 +103,16 @@ Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype)
 }
 
 static const Family family([] {
-  def("softmax(input, dim, dtype=None)", softmax, kCommon | kOut).alias("special.softmax");
-  def("log_softmax(input, dim, dtype=None)", log_softmax, kCommon | kOut).alias("special.log_softmax");
-  def("nn.functional.softmax(input, dim=None, _stacklevel=3, dtype=None)", functional<kPlain>, kFunction);
-  def("nn.functional.softmin(input, dim=None, _stacklevel=3, dtype=None)", functional<kPlain, true>, kFunction);
-  def("nn.functional.log_softmax(input, dim=None, _stacklevel=3, dtype=None)", functional<kLog>, kFunction);
-  def("_attention_softmax(input)", [](const Tensor& input) { return normalize(input, -1, {}, kSafe); }, kFunction);
+  def("softmax(input, dim, dtype=None)", softmax, kCommon | kOut).kind("along").alias("special.softmax");
+  def("log_softmax(input, dim, dtype=None)", log_softmax, kCommon | kOut).kind("along").alias("special.log_softmax");
+  def("nn.functional.softmax(input, dim=None, _stacklevel=3, dtype=None)", functional<kPlain>, kFunction).kind("along");
+  def("nn.functional.softmin(input, dim=None, _stacklevel=3, dtype=None)", functional<kPlain, true>, kFunction)
+      .kind("along");
+  def("nn.functional.log_softmax(input, dim=None, _stacklevel=3, dtype=None)", functional<kLog>, kFunction)
+      .kind("along");
+  def(
+      "_attention_softmax(input)", [](const Tensor& input) { return normalize(input, -1, {}, kSafe); }, kFunction)
+      .kind("leading");
 });
 
 }  // namespace tt

@@ -99,13 +99,15 @@ Tensor alpha_first(const Tensor& a, const Scalar& alpha, const Operand& b, const
 const Family family([] {
   constexpr uint32_t kReflected = kMethod | kAnyTensor;
   def("add(input, other, *, alpha=1)", add, kAllForms | kAnyTensor)
+      .kind("composite")
       .as_operator("__add__", "__iadd__")
       .as_operator("__radd__");
   def("sub(input, other, *, alpha=1)", sub, kAllForms | kAnyTensor)
+      .kind("composite")
       .alias("subtract")
       .as_operator("__sub__", "__isub__");
-  def("add(input, alpha, other)", alpha_first<add>, kAllForms | kAnyTensor);
-  def("sub(input, alpha, other)", alpha_first<sub>, kAllForms | kAnyTensor);
+  def("add(input, alpha, other)", alpha_first<add>, kAllForms | kAnyTensor).kind("composite");
+  def("sub(input, alpha, other)", alpha_first<sub>, kAllForms | kAnyTensor).kind("composite");
   def(
       "rsub(input, other, *, alpha=1)",
       [](const Tensor& a, const Operand& b, const Scalar& alpha) {
@@ -113,6 +115,7 @@ const Family family([] {
         return is_plain ? rsub_op({b, a}) : sub(b, a, alpha, {});
       },
       kFunction | kAnyTensor)
+      .kind("composite")
       .as_operator("__rsub__");
   def(mul_op, kAllForms).alias("multiply").as_operator("__mul__", "__imul__").as_operator("__rmul__");
   def(div_op, kAllForms)
@@ -122,6 +125,7 @@ const Family family([] {
       .as_operator("__div__", "__idiv__");
   def(
       "__rdiv__(input, other)", [](const Tensor& a, const Operand& b) { return reciprocal_op({a}) * b; }, kReflected)
+      .kind("composite")
       .as_operator("__rtruediv__");
   def(neg_op, kAllForms | kInplaceFunction).alias("negative").as_operator("__neg__");
   def(
@@ -130,6 +134,7 @@ const Family family([] {
         return require(input.dtype() != DType::Bool, "positive: not defined for bool"), input;
       },
       kCommon | kAnyTensor)
+      .kind("composite")
       .as_operator("__pos__");
   def(reciprocal_op, kAllForms | kInplaceFunction);
 });

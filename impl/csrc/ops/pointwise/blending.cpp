@@ -78,7 +78,7 @@ const Pointwise filled =
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value, const Into& into) {
   require(mask.dtype() == DType::Bool, "masked_fill: the mask must be of bool, got ", mask.dtype());
   require(value.dim() == 0, "masked_fill: the value must be a number or a 0-dim tensor, got shape ", value.sizes());
-  if (!value.is_meta()) item(value).require_fits("masked_fill", input.dtype());
+  if (!(value->traits & (kMeta | kHollow))) item(value).require_fits("masked_fill", input.dtype());
   // In an expanded tensor, an element that the mask leaves alone must not be written back over a filled one.
   for (int64_t d = 0; into.inplace && d < input.dim(); ++d)
     if (input.strides()[d] == 0 && input.sizes()[d] > 1)
@@ -91,12 +91,12 @@ Tensor no_step_slope(const Point&) { fail("heaviside has no derivative"); }
 
 const Family family([] {
   constexpr uint32_t kForms = kAllForms | kAnyTensor;
-  def("lerp(input, end, weight)", lerp, kForms);
-  def("addcmul(input, tensor1, tensor2, *, value=1)", addcmul, kForms);
-  def("addcmul(input, value, tensor1, tensor2)", value_first<addcmul>, kForms);
-  def("addcdiv(input, tensor1, tensor2, *, value=1)", addcdiv, kForms);
-  def("addcdiv(input, value, tensor1, tensor2)", value_first<addcdiv>, kForms);
-  def("masked_fill(input, mask, value)", masked_fill, kCommon | kInplace | kAnyTensor);
+  def("lerp(input, end, weight)", lerp, kForms).kind("composite");
+  def("addcmul(input, tensor1, tensor2, *, value=1)", addcmul, kForms).kind("composite");
+  def("addcmul(input, value, tensor1, tensor2)", value_first<addcmul>, kForms).kind("composite");
+  def("addcdiv(input, tensor1, tensor2, *, value=1)", addcdiv, kForms).kind("composite");
+  def("addcdiv(input, value, tensor1, tensor2)", value_first<addcdiv>, kForms).kind("composite");
+  def("masked_fill(input, mask, value)", masked_fill, kCommon | kInplace | kAnyTensor).kind("composite");
   def(pointwise<kBool | kReals>("heaviside(input, values: Tensor)", Promotion::Common,
                                 []<class T>(T x, T at_zero) { return x == T(0) ? at_zero : T(x > T(0)); })
           .slope(kNothing, no_step_slope)

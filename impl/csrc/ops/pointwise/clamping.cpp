@@ -111,8 +111,8 @@ const Family family([] {
           .slope(kBoth, winner_takes<le, 1>)
           .check([](Tensors, DType dtype) { refuse_complex("fmin", dtype); }),
       kPureForms);
-  def("clamp(input, min=None, max=None)", clamp_by_tensors, kUnaryForms | kAnyTensor).alias("clip");
-  def("clamp(input, min=None, max=None)", clamp_by_numbers, kUnaryForms | kAnyTensor);
+  def("clamp(input, min=None, max=None)", clamp_by_tensors, kUnaryForms | kAnyTensor).kind("composite").alias("clip");
+  def("clamp(input, min=None, max=None)", clamp_by_numbers, kUnaryForms | kAnyTensor).kind("composite");
   def_one_sided<clamp_min>("clamp_min(input, min)");
   def_one_sided<clamp_max>("clamp_max(input, max)");
 });

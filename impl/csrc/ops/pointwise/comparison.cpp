@@ -46,11 +46,13 @@ const Family family([] {
   def(where_op, kFunction | kOut);
   def(
       "where(condition)", [](const Tensor& condition) { return call<TensorList>("nonzero", condition, true); },
-      kFunction);
+      kFunction)
+      .kind("composite");
   def(
       "where(input, condition, other)",
       [](const Tensor& input, const Tensor& condition, const Operand& other) { return where(condition, input, other); },
-      kMethod | kAnyTensor);
+      kMethod | kAnyTensor)
+      .kind("composite");
 });
 
 }  // namespace

@@ -23,7 +23,7 @@ Tensor pair(const Tensor& real, const Tensor& imag) {
   return result;
 }
 
-const Family family([] { def("_pair(real, imag)", pair, kFunction); });
+const Family family([] { def("_pair(real, imag)", pair, kFunction).kind("pointwise"); });
 
 }  // namespace
 }  // namespace tt

@@ -93,7 +93,9 @@ Tensor div(const Operand& input, const Operand& other, std::optional<std::string
   if (*mode == "floor") return floored({input, other}, into);
   require(*mode == "trunc", "div: rounding_mode must be None, \"trunc\" or \"floor\", got \"", *mode, "\"");
   // Between two tensors of 16-bit floats, PyTorch rounds the quotient before it cuts it.
-  if (other.numel() == 1 || !is_in(result_type({input, other}), kHalves)) return truncated({input, other}, into);
+  if (other.numel() == 1 || is_intercepted(input->traits | other->traits) ||
+      !is_in(result_type({input, other}), kHalves))
+    return truncated({input, other}, into);
   Recording recording("DivBackward2", {input, other});
   const Tensor whole = recording.finish(truncated({input / other, 1}), [](Backward& b) {
     for (int i : {0, 1})
@@ -118,16 +120,18 @@ T least_multiple(T a, T b) {
 }
 
 const Family family([] {
-  def("div(input, other, *, rounding_mode)", div, kAllForms | kAnyTensor);
+  def("div(input, other, *, rounding_mode)", div, kAllForms | kAnyTensor).kind("composite");
   def(floor_divide, kAllForms).as_operator("__floordiv__", "__ifloordiv__");
   def(
       "_rfloordiv(input, other)",
       [](const Tensor& input, const Operand& other) { return floor_divide({other, input}); }, kFunction | kAnyTensor)
+      .kind("composite")
       .as_operator("__rfloordiv__");
   def(remainder, kAllForms).as_operator("__mod__", "__imod__");
   def(
       "_rmod(input, other)", [](const Tensor& input, const Operand& other) { return remainder({other, input}); },
       kFunction | kAnyTensor)
+      .kind("composite")
       .as_operator("__rmod__");
   def(pointwise<kReals>("fmod(input, other)", Promotion::Common, [](auto a, auto b) { return truncated_rest(a, b); })
           .slope(kNothing, unchanged)

@@ -71,14 +71,14 @@ const Family family([] {
 
   constexpr uint32_t kOperator = kFunction | kAnyTensor;
   def(bitwise_not, kExactForms);
-  def("_invert(input)", invert, kOperator).as_operator("__invert__");
+  def("_invert(input)", invert, kOperator).kind("composite").as_operator("__invert__");
   def(bitwise_and, kAllForms).as_operator("__and__", "__iand__").as_operator("__rand__");
   def(bitwise_or, kAllForms).as_operator("__or__", "__ior__").as_operator("__ror__");
   def(bitwise_xor, kAllForms).as_operator("__xor__", "__ixor__").as_operator("__rxor__");
   def(left_shift, kAllForms).as_operator("__lshift__", "__ilshift__");
   def(right_shift, kAllForms).as_operator("__rshift__", "__irshift__");
-  def("_rlshift(input, other)", reflected<left_shift>, kOperator).as_operator("__rlshift__");
-  def("_rrshift(input, other)", reflected<right_shift>, kOperator).as_operator("__rrshift__");
+  def("_rlshift(input, other)", reflected<left_shift>, kOperator).kind("composite").as_operator("__rlshift__");
+  def("_rrshift(input, other)", reflected<right_shift>, kOperator).kind("composite").as_operator("__rrshift__");
 
   constexpr DTypeSet kTestable = kAll | kComplex32 | kWideUnsigned | kFloat8, kOrdered = kBool | kReals;
   def(pointwise<kTestable>("isnan(input)", kCommonType, [](auto x) { return is_nan(x); }), kCommon);

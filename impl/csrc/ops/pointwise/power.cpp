@@ -127,10 +127,11 @@ const Family family([] {
       "pow(input, exponent)",
       [](const Tensor& input, const Tensor& exponent, const Into& into) { return general({input, exponent}, into); },
       kAllForms | kAnyTensor)
+      .kind("composite")
       .as_operator("__pow__", "__ipow__");
-  def("pow(input, exponent)", pow_number, kAllForms | kAnyTensor);
-  def("pow(self, exponent)", number_pow, kFunction | kOutCasts | kAnyTensor);
-  def("_rpow(input, other)", reflected_pow, kFunction | kAnyTensor).as_operator("__rpow__");
+  def("pow(input, exponent)", pow_number, kAllForms | kAnyTensor).kind("composite");
+  def("pow(self, exponent)", number_pow, kFunction | kOutCasts | kAnyTensor).kind("composite");
+  def("_rpow(input, other)", reflected_pow, kFunction | kAnyTensor).kind("composite").as_operator("__rpow__");
 });
 
 }  // namespace

@@ -70,12 +70,12 @@ const Family family([] {
   def(rounding("ceil(input)"), kRounds);
   def(rounding("trunc(input)"), kRounds).alias("fix");
   def(rounding("round(input)"), kRounds).alias("special.round");
-  def("round(input, *, decimals)", round_to_decimals, kRounds | kAnyTensor);
+  def("round(input, *, decimals)", round_to_decimals, kRounds | kAnyTensor).kind("composite");
   def(tuned_pointwise("frac(input)", 1).slope(kNothing, unchanged), kRounds);
 
   constexpr auto sign = [](auto x) { return sign_of(x); };
-  def("abs(input)", abs, kRounds | kAnyTensor).as_operator("__abs__");
-  def("absolute(input)", abs, kExactForms | kAnyTensor);
+  def("abs(input)", abs, kRounds | kAnyTensor).kind("composite").as_operator("__abs__");
+  def("absolute(input)", abs, kExactForms | kAnyTensor).kind("composite");
   def(pointwise<kBool | kReals>("sign(input)", Promotion::Common, sign).slope(kNothing, flat), kExactForms);
   def(pointwise<kAll | kComplex32>("sgn(input)", Promotion::Common, sign).slope(kX0 | kResult, sgn_slope), kExactForms);
   def(pointwise<kFloats>("copysign(input, other)", Promotion::IntToFloat,

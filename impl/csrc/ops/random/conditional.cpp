@@ -19,6 +19,7 @@ Tensor poisson(const Tensor& input, const Object& generator) {
   RandomEngine& engine = engine_of("poisson", generator);
   require_dtype("poisson", input.dtype(), kFloats);
   const Tensor room = room_holding(input);
+  if (sketching()) return to(room, input.dtype());
   double* const data = room.data<double>();
   const int64_t n = room.numel();
   for (int64_t i = 0; i < n; ++i) require(data[i] >= 0, "poisson: a rate must not be negative, got ", data[i]);
@@ -35,6 +36,7 @@ Tensor binomial(const Tensor& count, const Tensor& prob, const Object& generator
   require_dtype("binomial", count.dtype(), kWideFloats);
   const Dims sizes = broadcast_sizes("binomial", count.sizes(), prob.sizes());
   const Tensor room = room_holding(expand(count, sizes)), chances = room_holding(expand(prob, sizes));
+  if (sketching()) return to(room, count.dtype());
   double *const data = room.data<double>(), *const p = chances.data<double>();
   const bool is_float32 = count.dtype() == DType::Float32;
   for (int64_t i = 0; i < room.numel(); ++i) data[i] = binomial_variate(engine, data[i], p[i], is_float32);
@@ -46,6 +48,7 @@ Tensor draw_gammas(const char* op, const Tensor& shapes, double least, const Obj
   RandomEngine& engine = engine_of(op, generator);
   require_dtype(op, shapes.dtype(), kWideFloats);
   const Tensor room = room_holding(shapes);
+  if (sketching()) return room;
   double* const data = room.data<double>();
   for (int64_t i = 0; i < room.numel(); ++i) data[i] = std::max(least, gamma_variate(engine, data[i]));
   return room;
@@ -96,6 +99,7 @@ Tensor rrelu_slopes(const Tensor& input, double lower, double upper, const Objec
   RandomEngine& engine = engine_of("rrelu", generator);
   require_dtype("rrelu", input.dtype(), kWideFloats | set_of(DType::BFloat16));
   const Tensor room = room_holding(input);
+  if (sketching()) return to(room, input.dtype());
   double* const data = room.data<double>();
   for (int64_t i = 0; i < room.numel(); ++i) data[i] = data[i] <= 0 ? lower + engine.uniform() * (upper - lower) : 1;
   return to(room, input.dtype());

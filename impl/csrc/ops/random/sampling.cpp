@@ -8,7 +8,7 @@ Tensor draw_into(const char* op, const char* node, const Tensor& tensor, DType d
                  const std::function<void(void*, int64_t)>& draw) {
   Recording recording(node, {tensor}, Recording::kInPlace);
   require_no_self_overlap(op, tensor);
-  if (!tensor.is_meta() && tensor.numel()) {
+  if (!tensor.is_meta() && !sketching() && tensor.numel()) {
     const bool is_direct = tensor.dtype() == drawn && !tensor->traits && is_dense(tensor.sizes(), tensor.strides());
     const Tensor room = is_direct ? tensor : empty_like(tensor, drawn);
     draw(room.data(), room.numel());

@@ -203,6 +203,7 @@ Tensor any(const Tensor& input, const MaybeDims& dims, bool keepdim) {
   return reduce_merging(input, reduction, DType::Bool, is_any ? "maximum" : "minimum",
                         [dtype](const Tensor& slab, const Reduction& part) {
                           const Tensor block = part.block(slab, DType::Bool), result = empty(part.sizes, dtype);
+                          if (sketching()) return result;
                           uint8_t* out = result.data<uint8_t>();
                           const uint8_t* data = block.data<uint8_t>();
                           const Unlocked unlocked(block.numel(), {result, block});
@@ -226,19 +227,19 @@ Tensor max_of_two(const Tensor& input, const Tensor& other) {
 
 const Family family([] {
   constexpr uint32_t kForms = kCommon | kOut;
-  def("max(input)", max_of_all<true>, kForms);
-  def("max(input, other)", max_of_two<true>, kCommon | kOutCasts | kAnyTensor);
-  def("max(input, dim, keepdim=False) -> (values, indices)", max_along<true>, kForms);
-  def("min(input)", max_of_all<false>, kForms);
-  def("min(input, other)", max_of_two<false>, kCommon | kOutCasts | kAnyTensor);
-  def("min(input, dim, keepdim=False) -> (values, indices)", max_along<false>, kForms);
-  def("amax(input, dim=None, keepdim=False)", amax<true>, kForms);
-  def("amin(input, dim=None, keepdim=False)", amax<false>, kForms);
-  def("argmax(input, dim=None, keepdim=False)", argmax<true>, kForms);
-  def("argmin(input, dim=None, keepdim=False)", argmax<false>, kForms);
-  def("any(input, dim=None, keepdim=False)", any<true>, kForms);
-  def("all(input, dim=None, keepdim=False)", any<false>, kForms);
-  def("equal(input, other)", equal, kCommon);
+  def("max(input)", max_of_all<true>, kForms).kind("reduction");
+  def("max(input, other)", max_of_two<true>, kCommon | kOutCasts | kAnyTensor).kind("composite");
+  def("max(input, dim, keepdim=False) -> (values, indices)", max_along<true>, kForms).kind("reduction");
+  def("min(input)", max_of_all<false>, kForms).kind("reduction");
+  def("min(input, other)", max_of_two<false>, kCommon | kOutCasts | kAnyTensor).kind("composite");
+  def("min(input, dim, keepdim=False) -> (values, indices)", max_along<false>, kForms).kind("reduction");
+  def("amax(input, dim=None, keepdim=False)", amax<true>, kForms).kind("reduction");
+  def("amin(input, dim=None, keepdim=False)", amax<false>, kForms).kind("reduction");
+  def("argmax(input, dim=None, keepdim=False)", argmax<true>, kForms).kind("reduction");
+  def("argmin(input, dim=None, keepdim=False)", argmax<false>, kForms).kind("reduction");
+  def("any(input, dim=None, keepdim=False)", any<true>, kForms).kind("reduction");
+  def("all(input, dim=None, keepdim=False)", any<false>, kForms).kind("reduction");
+  def("equal(input, other)", equal, kCommon).kind("values");
 });
 
 }  // namespace

@@ -79,8 +79,9 @@ Tensor variance(const Tensor& input, const MaybeDims& dims, const std::optional<
   Recording recording(takes_root ? "StdBackward0" : "VarBackward0", {input});
   const Tensor exact = scatter_of(input, reduction);
   const double divisor = length ? std::max(freedom, 0.0) : 0;
-  for (double *value = exact.data<double>(), *end = value + exact.numel(); value != end; ++value)
-    *value = takes_root ? std::sqrt(*value / divisor) : *value / divisor;
+  if (!sketching())
+    for (double *value = exact.data<double>(), *end = value + exact.numel(); value != end; ++value)
+      *value = takes_root ? std::sqrt(*value / divisor) : *value / divisor;
   const Tensor result = to(exact, real_dtype(input.dtype()));
   recording.save(input).save(takes_root ? result : Tensor());
   return recording.finish(result, [reduction, freedom, is_whole = !dims || !input.dim()](Backward& b) {
@@ -203,16 +204,17 @@ Tensor vector_norm_into(const Tensor& input, const Scalar& ord, const MaybeDims&
 }
 
 const Family family([] {
-  def("prod(input, dim=None, keepdim=False, *, dtype=None)", prod, kCommon | kOut);
-  def("nansum(input, dim=None, keepdim=False, *, dtype=None)", nansum, kCommon | kOut);
+  def("prod(input, dim=None, keepdim=False, *, dtype=None)", prod, kCommon | kOut).kind("reduction");
+  def("nansum(input, dim=None, keepdim=False, *, dtype=None)", nansum, kCommon | kOut).kind("reduction");
   constexpr uint32_t kForms = kCommon | kOutCasts;
-  def("var(input, unbiased)", variance_of_all<false>, kCommon);
-  def("var(input, dim=None, *, correction=None, keepdim=False)", variance<false>, kForms);
-  def("var(input, dim=None, unbiased=True, keepdim=False)", variance_along<false>, kForms);
-  def("std(input, unbiased)", variance_of_all<true>, kCommon);
-  def("std(input, dim=None, *, correction=None, keepdim=False)", variance<true>, kForms);
-  def("std(input, dim=None, unbiased=True, keepdim=False)", variance_along<true>, kForms);
-  def("linalg.vector_norm(input, ord=2, dim=None, keepdim=False, *, dtype=None)", vector_norm_into, kFunction | kOut);
+  def("var(input, unbiased)", variance_of_all<false>, kCommon).kind("reduction");
+  def("var(input, dim=None, *, correction=None, keepdim=False)", variance<false>, kForms).kind("reduction");
+  def("var(input, dim=None, unbiased=True, keepdim=False)", variance_along<false>, kForms).kind("reduction");
+  def("std(input, unbiased)", variance_of_all<true>, kCommon).kind("reduction");
+  def("std(input, dim=None, *, correction=None, keepdim=False)", variance<true>, kForms).kind("reduction");
+  def("std(input, dim=None, unbiased=True, keepdim=False)", variance_along<true>, kForms).kind("reduction");
+  def("linalg.vector_norm(input, ord=2, dim=None, keepdim=False, *, dtype=None)", vector_norm_into, kFunction | kOut)
+      .kind("reduction");
 });
 
 }  // namespace

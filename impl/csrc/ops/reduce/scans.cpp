@@ -58,6 +58,7 @@ DType total_dtype(const char* op, const Tensor& input, MaybeDType wanted) {
 }
 
 Tensor cumsum(const Tensor& input, int64_t dim, MaybeDType dtype) {
+  if (is_seen(input)) return call("cumsum", input, dim, dtype);
   dim = wrap_dim("cumsum", dim, input.dim());
   Recording recording("CumsumBackward0", {input});
   const Tensor result = scanned<kArithmetic>("cumsum", input, dim, total_dtype("cumsum", input, dtype), std::plus());
@@ -124,17 +125,19 @@ TensorList running_extreme(const char* op, const char* node, const Tensor& input
 }
 
 const Family family([] {
-  def("cumsum(input, dim, *, dtype=None)", cumsum, kCommon | kInplace | kOut);
-  def("cumprod(input, dim, *, dtype=None)", cumprod, kCommon | kInplace | kOut);
-  def("logcumsumexp(input, dim)", logcumsumexp, kCommon | kOut);
+  def("cumsum(input, dim, *, dtype=None)", cumsum, kCommon | kInplace | kOut).kind("along linear");
+  def("cumprod(input, dim, *, dtype=None)", cumprod, kCommon | kInplace | kOut).kind("along");
+  def("logcumsumexp(input, dim)", logcumsumexp, kCommon | kOut).kind("along");
   def(
       "cummax(input, dim) -> (values, indices)",
       [](const Tensor& input, int64_t dim) { return running_extreme("cummax", "CummaxBackward0", input, dim, true); },
-      kCommon | kOut);
+      kCommon | kOut)
+      .kind("along");
   def(
       "cummin(input, dim) -> (values, indices)",
       [](const Tensor& input, int64_t dim) { return running_extreme("cummin", "CumminBackward0", input, dim, false); },
-      kCommon | kOut);
+      kCommon | kOut)
+      .kind("along");
 });
 
 }  // namespace

@@ -113,6 +113,7 @@ Tensor hash_tensor(const Tensor& input, const MaybeDims& dims, bool keepdim, int
   require_dtype("hash_tensor", input.dtype(), kBool | kReals);
   const Tensor block = reduction.block(input, is_floating(input.dtype()) ? DType::Float64 : DType::Int64);
   const Tensor result = empty(reduction.sizes, DType::UInt64);
+  if (sketching()) return result;
   fold<uint64_t>(
       reduction.lanes, result.data<uint64_t>(), block.data<uint64_t>(), 0, [](uint64_t x, int64_t) { return x; },
       std::bit_xor());
@@ -123,7 +124,7 @@ const Family family([] {
   def("_sorted_places(sorted_sequence, input, right)", sorted_places, kFunction);
   def("_even_bins(edges, input)", even_bins, kFunction);
   def("_row_order(input)", row_order, kFunction);
-  def("hash_tensor(input, dim=None, *, keepdim=False, mode=0)", hash_tensor, kCommon | kOut);
+  def("hash_tensor(input, dim=None, *, keepdim=False, mode=0)", hash_tensor, kCommon | kOut).kind("reduction");
 });
 
 }  // namespace

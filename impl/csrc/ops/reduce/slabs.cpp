@@ -55,7 +55,7 @@ Dims reduced_dims(const Dims& flags) {
 }
 
 bool needs_slabs(const Tensor& input, DType dtype) {
-  return input.numel() > kSlab && !input.is_meta() &&
+  return input.numel() > kSlab && !input.is_meta() && !sketching() &&
          (input.dtype() != dtype || !is_dense(input.sizes(), input.strides()));
 }
 

@@ -176,33 +176,37 @@ TensorList one_of_each_lane(const char* op, const char* node, DTypeSet dtypes, c
 
 const Family family([] {
   constexpr uint32_t kForms = kCommon | kOut;
-  def("sort(input, dim=-1, descending=False, *, stable=None) -> (values, indices)", sort, kForms);
-  def("argsort(input, dim=-1, descending=False, *, stable=None)", argsort, kForms);
-  def("topk(input, k, dim=-1, largest=True, sorted=True) -> (values, indices)", topk, kForms);
+  def("sort(input, dim=-1, descending=False, *, stable=None) -> (values, indices)", sort, kForms).kind("along");
+  def("argsort(input, dim=-1, descending=False, *, stable=None)", argsort, kForms).kind("along");
+  def("topk(input, k, dim=-1, largest=True, sorted=True) -> (values, indices)", topk, kForms).kind("along");
   def(
       "kthvalue(input, k, dim=-1, keepdim=False) -> (values, indices)",
       [](const Tensor& input, int64_t k, int64_t dim, bool keepdim) {
         return one_of_each_lane("kthvalue", "KthvalueBackward0", kReals, input, dim, keepdim, Choice::Kth, k);
       },
-      kForms);
+      kForms)
+      .kind("reduction");
   def(
       "median(input, dim, keepdim=False) -> (values, indices)",
       [](const Tensor& input, int64_t dim, bool keepdim) {
         return one_of_each_lane("median", "MedianBackward1", kReals, input, dim, keepdim, Choice::Median);
       },
-      kForms);
+      kForms)
+      .kind("reduction");
   def(
       "nanmedian(input, dim, keepdim=False) -> (values, indices)",
       [](const Tensor& input, int64_t dim, bool keepdim) {
         return one_of_each_lane("nanmedian", "NanmedianBackward1", kReals, input, dim, keepdim, Choice::NanMedian);
       },
-      kForms);
+      kForms)
+      .kind("reduction");
   def(
       "mode(input, dim=-1, keepdim=False) -> (values, indices)",
       [](const Tensor& input, int64_t dim, bool keepdim) {
         return one_of_each_lane("mode", "ModeBackward0", kBool | kReals, input, dim, keepdim, Choice::Mode);
       },
-      kForms);
+      kForms)
+      .kind("reduction");
 });
 
 }  // namespace

@@ -183,8 +183,10 @@ const Family family([] {
       [](const Tensor& input, const std::optional<Dims>& dims, bool keepdim, std::optional<DType> dtype) {
         return sum(input, dims.value_or(Dims()), keepdim, dtype);
       },
-      kCommon | kOut | kAnyTensor);
-  def("mean(input, dim=None, keepdim=False, *, dtype=None)", mean, kCommon | kOut | kAnyTensor);
+      kCommon | kOut | kAnyTensor)
+      .kind("reduction linear");
+  def("mean(input, dim=None, keepdim=False, *, dtype=None)", mean, kCommon | kOut | kAnyTensor)
+      .kind("reduction linear");
   def(
       "sum_to_size(input, size)",
       [](const Tensor& input, const Dims& sizes) {
@@ -192,12 +194,14 @@ const Family family([] {
                 input.sizes());
         return sum_to(input, sizes);
       },
-      kMethod | kAnyTensor);
+      kMethod | kAnyTensor)
+      .kind("composite");
 });
 
 }  // namespace
 
 Tensor sum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+  if (is_seen(input)) return call("sum", input, dims.empty() ? std::nullopt : std::optional(dims), keepdim, dtype);
   return reduce("sum", input, dims, keepdim, dtype.value_or(is_inexact(input.dtype()) ? input.dtype() : DType::Int64),
                 false);
 }

@@ -21,29 +21,34 @@ Tensor pairs_to_complex(const Tensor& pairs) { return view_as_complex(clone(pair
 Tensor complex_to_pairs(const Tensor& numbers) { return view_as_real(resolved(numbers)); }
 
 const Family family([] {
-  def("conj(input)", conj, kCommon | kView);
-  def("_neg_view(input)", neg_view, kCommon | kView);
-  def("view_as_real(input)", view_as_real, kFunction | kView);
-  def("view_as_complex(input)", view_as_complex, kFunction | kView);
-  def("real(input)", real, kFunction | kView);
-  def("imag(input)", imag, kFunction | kView);
+  def("conj(input)", conj, kCommon | kView).kind("composite");
+  def("_conj(input)", conj, kFunction | kView).kind("view leading linear");
+  def("_neg_view(input)", neg_view, kCommon | kView).kind("view leading linear");
+  def("view_as_real(input)", view_as_real, kFunction | kView).kind("view leading linear");
+  def("view_as_complex(input)", view_as_complex, kFunction | kView).kind("view leading linear");
+  def("real(input)", real, kFunction | kView).kind("composite");
+  def("imag(input)", imag, kFunction | kView).kind("composite");
   def(
       "conj_physical(input)",
       [](const Tensor& input) { return is_complex(input.dtype()) ? clone(conj(input)) : input; },
-      kCommon | kInplace | kInplaceFunction | kOut | kAnyTensor);
+      kCommon | kInplace | kInplaceFunction | kOut | kAnyTensor)
+      .kind("leading linear");
 });
 
 }  // namespace
 
 Tensor conj(const Tensor& input) {
+  if (is_seen(input) && is_complex(input.dtype()) && !input->is_number) return call("_conj", input);
   return is_complex(input.dtype()) ? recorded<conj>("ConjBackward0", input, with_flipped(input, kConj)) : input;
 }
 
 Tensor neg_view(const Tensor& input) {
+  if (is_seen(input)) return call("_neg_view", input);
   return recorded<neg_view>("NegViewBackward0", input, with_flipped(input, kNeg));
 }
 
 Tensor view_as_real(const Tensor& input) {
+  if (is_seen(input)) return call("view_as_real", input);
   require(is_complex(input.dtype()), "view_as_real: expected a complex tensor, got ", input.dtype());
   require(!(input->traits & kConj), "view_as_real: the tensor is a lazy conjugate; call resolve_conj() first");
   Geometry geometry = input.geometry();
@@ -55,6 +60,7 @@ Tensor view_as_real(const Tensor& input) {
 }
 
 Tensor view_as_complex(const Tensor& input) {
+  if (is_seen(input)) return call("view_as_complex", input);
   require(is_in(input.dtype(), kWideFloats | set_of(DType::Float16)),
           "view_as_complex: expected float16, float32 or float64, got ", input.dtype());
   require(input.dim() > 0 && input.sizes().back() == 2 && input.strides().back() == 1,

@@ -9,10 +9,11 @@ namespace tt {
 namespace {
 
 Tensor flip(const Tensor& input, const Dims& dims) {
+  if (is_seen(input)) return call("flip", input, dims);
   const Dims flipped = wrap_dims("flip", dims, input.dim());
   Recording recording("FlipBackward0", {input});
   const Tensor result = empty_like(input);
-  if (result.numel()) {
+  if (result.numel() && !sketching()) {
     StridedLoop::Operand source = loop_operand(input, input.sizes());
     for (int64_t d : input.dim() ? flipped : Dims()) {
       source.data = static_cast<char*>(source.data) + (input.sizes()[d] - 1) * source.strides[d] * source.itemsize;
@@ -58,10 +59,11 @@ Tensor repeat(const Tensor& input, const Dims& repeats) {
 
 template <bool is_upper>
 Tensor triangle(const Tensor& input, int64_t diagonal) {
+  if (is_seen(input)) return call(is_upper ? "triu" : "tril", input, diagonal);
   require(input.dim() >= 2, is_upper ? "triu" : "tril", ": expected at least 2 dimensions, got shape ", input.sizes());
   Recording recording(is_upper ? "TriuBackward0" : "TrilBackward0", {input});
   const Tensor source = dense(input), result = empty(input.sizes(), input.dtype());
-  if (result.numel()) {
+  if (result.numel() && !sketching()) {
     const int64_t rows = input.size(-2), columns = input.size(-1), size = input.itemsize(), width = columns * size;
     const int64_t shift = std::clamp(diagonal, -rows, columns) + !is_upper;
     const char* from = source.data();
@@ -95,11 +97,11 @@ Tensor repeated_indices(const Tensor& given) {
 }
 
 const Family family([] {
-  def("flip(input, dims)", flip, kCommon);
-  def("repeat(input, repeats)", repeat, kMethod | kAnyTensor);
-  def("tril(input, diagonal=0)", triangle<false>, kCommon | kInplace | kOut);
-  def("triu(input, diagonal=0)", triangle<true>, kCommon | kInplace | kOut);
-  def("_repeated_indices(counts)", repeated_indices, kFunction);
+  def("flip(input, dims)", flip, kCommon).kind("along linear");
+  def("repeat(input, repeats)", repeat, kMethod | kAnyTensor).kind("linear");
+  def("tril(input, diagonal=0)", triangle<false>, kCommon | kInplace | kOut).kind("leading linear");
+  def("triu(input, diagonal=0)", triangle<true>, kCommon | kInplace | kOut).kind("leading linear");
+  def("_repeated_indices(counts)", repeated_indices, kFunction).kind("dynamic");
 });
 
 }  // namespace

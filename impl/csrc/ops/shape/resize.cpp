@@ -76,9 +76,10 @@ Tensor set_(const Tensor& input, const Object& source, std::optional<int64_t> of
 }
 
 const Family family([] {
-  def("resize_(input, size, *, memory_format=None)", resize_, kMethod | kAnyTensor);
-  def("resize_as_(input, the_template, *, memory_format=None)", resize_as_, kCommon | kAnyTensor);
-  def("set_(input, source=None, storage_offset=None, size=None, stride=None)", set_, kMethod | kAnyTensor);
+  def("resize_(input, size, *, memory_format=None)", resize_, kMethod | kAnyTensor).kind("memory");
+  def("resize_as_(input, the_template, *, memory_format=None)", resize_as_, kCommon | kAnyTensor).kind("memory");
+  def("set_(input, source=None, storage_offset=None, size=None, stride=None)", set_, kMethod | kAnyTensor)
+      .kind("memory");
 });
 
 }  // namespace

@@ -55,6 +55,7 @@ void join_windows(const Tensor& result, const TensorList& tensors, int64_t dim) 
 }
 
 Tensor cat(const TensorList& tensors, int64_t dim) {
+  if (is_any_seen(tensors)) return call("cat", tensors, dim);
   require<ValueError>(!tensors.empty(), "cat: expected at least one tensor");
   const auto first = std::find_if_not(tensors.begin(), tensors.end(), is_skipped);
   const Tensor& model = first == tensors.end() ? tensors[0] : *first;
@@ -65,6 +66,7 @@ Tensor cat(const TensorList& tensors, int64_t dim) {
   MemoryFormat format = suggested_format(model.sizes(), model.strides());
   for (const Tensor& tensor : tensors) {
     if (suggested_format(tensor.sizes(), tensor.strides()) != format) format = MemoryFormat::Contiguous;
+    require(tensor.is_meta() == model.is_meta() || sketching(), "cat: got tensors on two devices, cpu and meta");
     lengths.push_back(is_skipped(tensor) ? -1 : tensor.dim() == model.dim() ? tensor.sizes()[dim] : 0);
     if (is_skipped(tensor)) continue;
     sizes[dim] = lengths.back();
@@ -85,6 +87,7 @@ Tensor cat(const TensorList& tensors, int64_t dim) {
 }
 
 Tensor stack(const TensorList& tensors, int64_t dim) {
+  if (is_any_seen(tensors)) return call("stack", tensors, dim);
   require(!tensors.empty(), "stack: expected at least one tensor");
   dim = wrap_dim("stack", dim, tensors[0].dim() + 1);
   Recording recording("StackBackward0", tensors);
@@ -134,6 +137,7 @@ int64_t length_to_cut(const char* op, const Tensor& input, int64_t dim) {
 }
 
 TensorList pieces_of(const char* node, const Tensor& input, const Dims& lengths, int64_t dim) {
+  if (is_seen(input)) return call<TensorList>("split_with_sizes", input, lengths, dim);
   int64_t left = length_to_cut("split", input, dim);
   dim = wrap_dim("split", dim, input.dim());
   Geometry geometry = input.geometry();
@@ -180,15 +184,18 @@ TensorList unbind(const Tensor& input, int64_t dim) {
 }
 
 const Family family([] {
-  def("cat(tensors, dim=0)", joined_into<cat>, kFunction | kOutCasts | kAnyTensor).alias("concat").alias("concatenate");
-  def("stack(tensors, dim=0)", joined_into<stack>, kFunction | kOutCasts | kAnyTensor);
-  def("split(tensor, split_size_or_sections, dim=0)", split, kFunction | kView);
-  def("split(tensor, split_size_or_sections, dim=0)", split_with_sizes, kFunction | kView);
-  def("split(input, split_size, dim=0)", split, kMethod | kView);
-  def("split(input, split_size, dim=0)", split_with_sizes, kMethod | kView);
-  def("split_with_sizes(input, split_sizes, dim=0)", split_with_sizes, kCommon | kView);
-  def("chunk(input, chunks, dim=0)", chunk, kCommon | kView);
-  def("unbind(input, dim=0)", unbind, kCommon | kView);
+  def("cat(tensors, dim=0)", joined_into<cat>, kFunction | kOutCasts | kAnyTensor)
+      .kind("along linear")
+      .alias("concat")
+      .alias("concatenate");
+  def("stack(tensors, dim=0)", joined_into<stack>, kFunction | kOutCasts | kAnyTensor).kind("along linear");
+  def("split(tensor, split_size_or_sections, dim=0)", split, kFunction | kView).kind("composite");
+  def("split(tensor, split_size_or_sections, dim=0)", split_with_sizes, kFunction | kView).kind("composite");
+  def("split(input, split_size, dim=0)", split, kMethod | kView).kind("composite");
+  def("split(input, split_size, dim=0)", split_with_sizes, kMethod | kView).kind("composite");
+  def("split_with_sizes(input, split_sizes, dim=0)", split_with_sizes, kCommon | kView).kind("view along linear");
+  def("chunk(input, chunks, dim=0)", chunk, kCommon | kView).kind("composite");
+  def("unbind(input, dim=0)", unbind, kCommon | kView).kind("view along linear");
 });
 
 }  // namespace

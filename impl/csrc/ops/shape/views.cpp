@@ -15,7 +15,7 @@ Tensor recorded_view(const char* node, const Tensor& input, Geometry geometry, F
 void reshape_back(Backward& b) { b.give(0, reshape(b.grad(), b.input(0).sizes)); }
 void pass_on(Backward& b) { b.give(0, b.grad()); }
 
-Tensor zeros_for_input(const Backward& b) { return zeros(b.input(0).sizes, b.grad().dtype(), b.grad().is_meta()); }
+Tensor zeros_for_input(const Backward& b) { return new_zeros(b.grad(), b.input(0).sizes); }
 
 // Fills in a size given as -1.
 Dims infer_sizes(const char* op, const Dims& given, int64_t numel) {
@@ -35,6 +35,7 @@ Dims infer_sizes(const char* op, const Dims& given, int64_t numel) {
 }
 
 Tensor squeeze_dims(const char* node, const Tensor& input, const Dims& dims) {
+  if (is_seen(input)) return call("squeeze", input, dims);
   const Dims chosen = wrap_dims("squeeze", dims, input.dim());
   Geometry geometry = input.geometry();
   for (int64_t d = input.dim() - 1; d >= 0; --d)
@@ -50,6 +51,7 @@ Tensor squeeze_all(const Tensor& input) {
 }
 
 Tensor swapped(const char* node, const Tensor& input, int64_t a, int64_t b) {
+  if (is_seen(input)) return call("transpose", input, a, b);
   a = wrap_dim("transpose", a, input.dim()), b = wrap_dim("transpose", b, input.dim());
   Geometry geometry = input.geometry();
   if (a != b) std::swap(geometry.sizes[a], geometry.sizes[b]), std::swap(geometry.strides[a], geometry.strides[b]);
@@ -95,6 +97,7 @@ Tensor movedim(const Tensor& input, const Dims& source, const Dims& destination)
 }
 
 Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
+  if (is_seen(input)) return call("diagonal", input, offset, dim1, dim2);
   dim1 = wrap_dim("diagonal", dim1, input.dim()), dim2 = wrap_dim("diagonal", dim2, input.dim());
   require(dim1 != dim2, "diagonal: dim1 and dim2 are both ", dim1);
   const int64_t rows = input.sizes()[dim1], columns = input.sizes()[dim2];
@@ -113,6 +116,7 @@ Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2)
 }
 
 Tensor unfold(const Tensor& input, int64_t dim, int64_t size, int64_t step) {
+  if (is_seen(input)) return call("Tensor.unfold", input, dim, size, step);
   dim = wrap_dim("unfold", dim, input.dim());
   require(size >= 0 && size <= input.size(dim), "unfold: a window of ", size, " does not fit a dimension of ",
           input.size(dim));
@@ -153,40 +157,61 @@ Tensor view_dtype(const Tensor& input, DType dtype) {
   return result;
 }
 
+// Repeats a tensor for each sample of a vmap. Whether the samples' gradients are then added up is known only in
+// backward.
+Tensor lift(const Tensor& input, int64_t dim, int64_t size, int64_t level) {
+  dim = wrap_dim("_lift", dim, input.dim() + 1);
+  Geometry geometry = input.geometry();
+  geometry.sizes.insert(dim, size), geometry.strides.insert(dim, 0);
+  count_elements(geometry.sizes);
+  return recorded_view("LiftBackward0", input, std::move(geometry), [dim, level](Backward& b) {
+    b.give(0, from_python<Tensor>(call_object(python_attribute("_transforms.reverse", "unlift"),
+                                              {b.grad().ptr(), to_python(dim).ptr(), to_python(level).ptr()})
+                                      .ptr()));
+  });
+}
+
 const Family family([] {
-  def("view(input, size)", view, kMethod | kView);
-  def("view(input, dtype)", view_dtype, kMethod | kView);
+  def("view(input, size)", view, kMethod | kView).kind("view linear");
+  def("view(input, dtype)", view_dtype, kMethod | kView).kind("view");
   def(
       "view_as(input, other)", [](const Tensor& input, const Tensor& other) { return view(input, other.sizes()); },
-      kMethod | kView);
-  def("reshape(input, shape)", reshape, kCommon | kView);
+      kMethod | kView)
+      .kind("composite");
+  def("reshape(input, shape)", reshape, kCommon | kView).kind("composite");
   def(
       "reshape_as(input, other)",
-      [](const Tensor& input, const Tensor& other) { return reshape(input, other.sizes()); }, kMethod | kView);
-  def("flatten(input, start_dim=0, end_dim=-1)", flatten, kCommon | kView);
-  def("unflatten(input, dim, sizes)", unflatten, kCommon | kView);
-  def("movedim(input, source, destination)", movedim, kCommon | kView).alias("moveaxis");
-  def("diagonal(input, offset=0, dim1=0, dim2=1)", diagonal, kCommon | kView);
-  def("unfold(input, dimension, size, step)", unfold, kMethod | kView);
+      [](const Tensor& input, const Tensor& other) { return reshape(input, other.sizes()); }, kMethod | kView)
+      .kind("composite");
+  def("flatten(input, start_dim=0, end_dim=-1)", flatten, kCommon | kView).kind("composite");
+  def("unflatten(input, dim, sizes)", unflatten, kCommon | kView).kind("composite");
+  def("movedim(input, source, destination)", movedim, kCommon | kView).kind("composite").alias("moveaxis");
+  def("diagonal(input, offset=0, dim1=0, dim2=1)", diagonal, kCommon | kView).kind("view along linear");
+  def("unfold(input, dimension, size, step)", unfold, kMethod | kView).kind("view along linear");
   // `implicit` only tells PyTorch's tracer who asked for the broadcast.
   def(
       "expand(input, size, *, implicit=False)",
-      [](const Tensor& input, const Dims& sizes, bool) { return expand(input, sizes); }, kMethod | kView);
-  def("broadcast_to(input, size)", expand, kCommon | kView);
+      [](const Tensor& input, const Dims& sizes, bool) { return expand(input, sizes); }, kMethod | kView)
+      .kind("view linear");
+  def("broadcast_to(input, size)", expand, kCommon | kView).kind("composite");
   def(
       "expand_as(input, other)", [](const Tensor& input, const Tensor& other) { return expand(input, other.sizes()); },
-      kMethod | kView);
-  def("permute(input, dims)", permute, kCommon | kView);
-  def("transpose(input, dim0, dim1)", transpose, kCommon | kInplace | kView).alias("swapdims");
-  def("swapaxes(input, axis0, axis1)", transpose, kCommon | kInplace | kView);
-  def("t(input)", t, kCommon | kInplace | kView);
-  def("unsqueeze(input, dim)", unsqueeze, kCommon | kInplace | kView);
-  def("squeeze(input)", squeeze_all, kCommon | kInplace | kView);
+      kMethod | kView)
+      .kind("composite");
+  def("permute(input, dims)", permute, kCommon | kView).kind("view linear");
+  def("transpose(input, dim0, dim1)", transpose, kCommon | kInplace | kView)
+      .kind("view along linear")
+      .alias("swapdims");
+  def("swapaxes(input, axis0, axis1)", transpose, kCommon | kInplace | kView).kind("view along linear");
+  def("t(input)", t, kCommon | kInplace | kView).kind("view linear");
+  def("unsqueeze(input, dim)", unsqueeze, kCommon | kInplace | kView).kind("view along linear");
+  def("squeeze(input)", squeeze_all, kCommon | kInplace | kView).kind("view linear");
   def(
       "squeeze(input, dim)",
       [](const Tensor& input, const Dims& dims) { return squeeze_dims("SqueezeBackward1", input, dims); },
-      kCommon | kInplace | kView);
-  def("select(input, dim, index)", select, kCommon | kView);
+      kCommon | kInplace | kView)
+      .kind("view along linear");
+  def("select(input, dim, index)", select, kCommon | kView).kind("view along linear");
   def(
       "narrow(input, dim, start, length)",
       [](const Tensor& input, int64_t dim, const Tensor& start, int64_t length) {
@@ -194,26 +219,35 @@ const Family family([] {
                 start.sizes(), " of ", start.dtype());
         return narrow(input, dim, item(start).to<int64_t>(), length);
       },
-      kCommon | kView);
-  def("narrow(input, dim, start, length)", narrow, kCommon | kView);
-  def("as_strided(input, size, stride, storage_offset=None)", as_strided,
-      kCommon | kInplace | kInplaceFunction | kView);
-  def("_alias(input)", alias, kMethod | kView);
+      kCommon | kView)
+      .kind("composite");
+  def("narrow(input, dim, start, length)", narrow, kCommon | kView).kind("composite");
+  def("as_strided(input, size, stride, storage_offset=None)", as_strided, kCommon | kInplace | kInplaceFunction | kView)
+      .kind("view linear");
+  def("_slice(input, dim, start, end, step)", slice, kFunction | kView).kind("view along linear");
+  def("_lift(input, dim, size, level)", lift, kFunction | kView).kind("view along linear");
+  def("_alias(input)", alias, kMethod | kView).kind("view leading linear");
 });
 
 }  // namespace
 
-Tensor alias(const Tensor& input) { return recorded_view("AliasBackward0", input, input.geometry(), pass_on); }
+Tensor alias(const Tensor& input) {
+  if (is_seen(input)) return call("Tensor._alias", input);
+  return recorded_view("AliasBackward0", input, input.geometry(), pass_on);
+}
 
 Tensor as_strided(const Tensor& input, const Dims& sizes, const Dims& strides, std::optional<int64_t> offset) {
+  if (is_seen(input)) return call("as_strided", input, sizes, strides, offset);
   const Geometry geometry{sizes, strides, offset.value_or(input.offset())};
-  require_within("as_strided", *input->storage, geometry, input.dtype());
+  // There is no end of a meta tensor's memory to pass.
+  input.is_meta() ? void(extent(geometry)) : require_within("as_strided", *input->storage, geometry, input.dtype());
   return recorded_view("AsStridedBackward0", input, geometry, [from = input.geometry(), geometry](Backward& b) {
     b.give(0, as_strided_backward(b.grad(), from, geometry));
   });
 }
 
 Tensor view(const Tensor& input, const Dims& given) {
+  if (is_seen(input)) return call("Tensor.view", input, given);
   Dims sizes = infer_sizes("view", given, input.numel());
   std::optional<Dims> strides = view_strides(input.sizes(), input.strides(), sizes);
   require(strides.has_value(), "view: shape ", input.sizes(), " with strides ", input.strides(), " cannot be seen as ",
@@ -223,6 +257,9 @@ Tensor view(const Tensor& input, const Dims& given) {
 
 Tensor reshape(const Tensor& input, const Dims& given) {
   Dims sizes = infer_sizes("reshape", given, input.numel());
+  if (is_seen(input))
+    return view(view_strides(input.sizes(), input.strides(), sizes) ? input : clone(input, MemoryFormat::Contiguous),
+                sizes);
   if (std::optional<Dims> strides = view_strides(input.sizes(), input.strides(), sizes))
     return recorded_view("ViewBackward0", input, {std::move(sizes), std::move(*strides), input.offset()}, reshape_back);
   Recording recording("UnsafeViewBackward0", {input});
@@ -232,6 +269,7 @@ Tensor reshape(const Tensor& input, const Dims& given) {
 }
 
 Tensor expand(const Tensor& input, const Dims& sizes) {
+  if (is_seen(input)) return call("Tensor.expand", input, sizes);
   const int64_t lead = sizes.size() - input.dim();
   require(lead >= 0, "expand: ", sizes, " has fewer dimensions than the tensor's shape ", input.sizes());
   Geometry geometry{sizes, Dims(sizes.size()), input.offset()};
@@ -248,6 +286,7 @@ Tensor expand(const Tensor& input, const Dims& sizes) {
 }
 
 Tensor permute(const Tensor& input, const Dims& dims) {
+  if (is_seen(input)) return call("permute", input, dims);
   require(dims.size() == input.dim(), "permute: ", dims, " does not order the ", input.dim(),
           " dimensions of the tensor");
   const Dims order = wrap_dims("permute", dims, input.dim());
@@ -267,6 +306,7 @@ Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1) {
 }
 
 Tensor unsqueeze(const Tensor& input, int64_t dim) {
+  if (is_seen(input)) return call("unsqueeze", input, dim);
   dim = wrap_dim("unsqueeze", dim, input.dim() + 1);
   Geometry geometry = input.geometry();
   geometry.strides.insert(dim, dim < input.dim() ? input.sizes()[dim] * input.strides()[dim] : 1);
@@ -278,6 +318,7 @@ Tensor unsqueeze(const Tensor& input, int64_t dim) {
 Tensor squeeze(const Tensor& input, int64_t dim) { return squeeze_dims("SqueezeBackward1", input, {dim}); }
 
 Tensor select(const Tensor& input, int64_t dim, int64_t index) {
+  if (is_seen(input)) return call("select", input, dim, index);
   require<IndexError>(input.dim() > 0, "select: a 0-dim tensor cannot be indexed; use item()");
   dim = wrap_dim("select", dim, input.dim());
   const int64_t size = input.sizes()[dim];
@@ -294,6 +335,7 @@ Tensor select(const Tensor& input, int64_t dim, int64_t index) {
 }
 
 Tensor slice(const Tensor& input, int64_t dim, int64_t start, int64_t stop, int64_t step) {
+  if (is_seen(input)) return call("_slice", input, dim, start, stop, step);
   require<IndexError>(input.dim() > 0, "slice: a 0-dim tensor cannot be sliced");
   require<ValueError>(step > 0, "slice: the step must be positive, got ", step, "; use flip() to reverse");
   dim = wrap_dim("slice", dim, input.dim());

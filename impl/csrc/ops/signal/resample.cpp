@@ -1,5 +1,7 @@
 #include "ops/signal/resample.h"
 
+#include "ops/framework/batches.h"
+
 namespace tt {
 namespace {
 
@@ -8,7 +10,7 @@ Tensor along(const Tensor& source, int64_t dim, const Taps& taps, bool picks) {
   Dims sizes = source.sizes();
   sizes[dim] = taps.outputs();
   const Tensor result = empty(sizes, source.dtype());
-  if (result.numel() == 0) return result;
+  if (result.numel() == 0 || sketching()) return result;
   int64_t inner = 1;
   for (int64_t d = dim + 1; d < sizes.size(); ++d) inner *= sizes[d];
   const int64_t outer = result.numel() / inner / taps.outputs();
@@ -49,7 +51,8 @@ Tensor resample(const char* node, const Tensor& input, std::vector<Taps> maps) {
   return recording.finish(values, [node, maps = std::move(maps)](Backward& b) {
     std::vector<Taps> adjoints;
     for (const Taps& taps : maps) adjoints.push_back(taps.transposed());
-    b.give(0, resample(node, b.grad(), std::move(adjoints)));
+    if (std::ssize(maps) == b.grad().dim()) return b.give(0, resample(node, b.grad(), std::move(adjoints)));
+    b.give(0, on_joined_samples(b.grad(), [&](const Tensor& grad, int64_t) { return resample(node, grad, adjoints); }));
   });
 }
 

@@ -12,6 +12,8 @@ void write_values(const Tensor& to, const Tensor& from) {
 }
 
 Tensor copy_of(const char* node, const Tensor& input, DType dtype, MemoryFormat format) {
+  if (is_seen(input) && !input->is_number)
+    return dtype == input.dtype() ? call("clone", input, format) : call("Tensor._cast", input, dtype, true, format);
   Recording recording(node, {input});
   const Tensor result = empty_like(input, dtype, format);
   write_values(result, input);
@@ -34,7 +36,7 @@ Tensor cast_to(const Tensor& input, std::optional<MemoryFormat> format) {
 Tensor fill_from(const Tensor& input, const Tensor& value) {
   require(value.dim() == 0, "fill_: the value must be a number or a 0-dim tensor, got shape ", value.sizes());
   Recording recording("FillBackward3", {input, value}, Recording::kInPlace);
-  if (!input.is_meta()) fill_elements(input, item(value));
+  if (!input.is_meta() && !sketching()) fill_elements(input, item(value));
   return recording.finish(input, [](Backward& b) {
     if (b.needs(0)) b.give(0, zeros_like(b.grad()));
     b.give(1, b.grad());
@@ -51,57 +53,65 @@ const Family family([] {
   constexpr uint32_t kForms = kMethod | kAnyTensor;
   def(
       "copy_(input, other, non_blocking=False)",
-      [](const Tensor& input, const Operand& other, bool) { return copy_(input, other); }, kForms);
-  def("fill_(input, value)", fill_from, kForms | kFunction);
-  def("fill_(input, value)", fill_, kForms | kFunction);
+      [](const Tensor& input, const Operand& other, bool) { return copy_(input, other); }, kForms)
+      .kind("linear");
+  def("fill_(input, value)", fill_from, kForms | kFunction).kind("linear");
+  def("fill_(input, value)", fill_, kForms | kFunction).kind("linear");
   def(
       "fill(input, value)", [](const Tensor& input, const Object& value) { return call("fill_", clone(input), value); },
-      kFunction | kAnyTensor);
-  def("zero_(input)", zero_, kForms | kFunction);
+      kFunction | kAnyTensor)
+      .kind("composite");
+  def("zero_(input)", zero_, kForms | kFunction).kind("leading linear");
   def(
       "clone(input, *, memory_format=None)",
       [](const Tensor& input, std::optional<MemoryFormat> format) {
         return clone(input, format.value_or(MemoryFormat::Preserve));
       },
-      kForms | kFunction);
+      kForms | kFunction)
+      .kind("linear");
   def(
       "contiguous(input, memory_format=None)",
       [](const Tensor& input, std::optional<MemoryFormat> format) {
         return contiguous(input, format.value_or(MemoryFormat::Contiguous));
       },
-      kForms);
+      kForms)
+      .kind("composite");
   def(
       "resolve_conj(input)", [](const Tensor& input) { return input->traits & kConj ? clone(input) : input; },
-      kForms | kFunction);
+      kForms | kFunction)
+      .kind("composite");
   def(
       "resolve_neg(input)", [](const Tensor& input) { return input->traits & kNeg ? clone(input) : input; },
-      kForms | kFunction);
+      kForms | kFunction)
+      .kind("composite");
   // The commonest calls of `to`. torchtwin/_ops/tensor/casting.py has the rest.
   def(
       "to(input, dtype)",
       [](const Tensor& input, DType dtype) {
         return input->traits & kSparse ? call("Tensor._cast", input, dtype) : to(input, dtype);
       },
-      kMethod | kAnyLayout);
-  def("_cast(input, dtype, copy=False, memory_format=None)", cast, kForms);
-  def("bool(input, *, memory_format=None)", cast_to<DType::Bool>, kForms);
-  def("byte(input, *, memory_format=None)", cast_to<DType::UInt8>, kForms);
-  def("char(input, *, memory_format=None)", cast_to<DType::Int8>, kForms);
-  def("short(input, *, memory_format=None)", cast_to<DType::Int16>, kForms);
-  def("int(input, *, memory_format=None)", cast_to<DType::Int32>, kForms);
-  def("long(input, *, memory_format=None)", cast_to<DType::Int64>, kForms);
-  def("half(input, *, memory_format=None)", cast_to<DType::Float16>, kForms);
-  def("bfloat16(input, *, memory_format=None)", cast_to<DType::BFloat16>, kForms);
-  def("float(input, *, memory_format=None)", cast_to<DType::Float32>, kForms);
-  def("double(input, *, memory_format=None)", cast_to<DType::Float64>, kForms);
-  def("chalf(input, *, memory_format=None)", cast_to<DType::Complex32>, kForms);
-  def("cfloat(input, *, memory_format=None)", cast_to<DType::Complex64>, kForms);
-  def("cdouble(input, *, memory_format=None)", cast_to<DType::Complex128>, kForms);
+      kMethod | kAnyLayout)
+      .kind("composite");
+  def("_cast(input, dtype, copy=False, memory_format=None)", cast, kForms).kind("linear");
+  def("bool(input, *, memory_format=None)", cast_to<DType::Bool>, kForms).kind("composite");
+  def("byte(input, *, memory_format=None)", cast_to<DType::UInt8>, kForms).kind("composite");
+  def("char(input, *, memory_format=None)", cast_to<DType::Int8>, kForms).kind("composite");
+  def("short(input, *, memory_format=None)", cast_to<DType::Int16>, kForms).kind("composite");
+  def("int(input, *, memory_format=None)", cast_to<DType::Int32>, kForms).kind("composite");
+  def("long(input, *, memory_format=None)", cast_to<DType::Int64>, kForms).kind("composite");
+  def("half(input, *, memory_format=None)", cast_to<DType::Float16>, kForms).kind("composite");
+  def("bfloat16(input, *, memory_format=None)", cast_to<DType::BFloat16>, kForms).kind("composite");
+  def("float(input, *, memory_format=None)", cast_to<DType::Float32>, kForms).kind("composite");
+  def("double(input, *, memory_format=None)", cast_to<DType::Float64>, kForms).kind("composite");
+  def("chalf(input, *, memory_format=None)", cast_to<DType::Complex32>, kForms).kind("composite");
+  def("cfloat(input, *, memory_format=None)", cast_to<DType::Complex64>, kForms).kind("composite");
+  def("cdouble(input, *, memory_format=None)", cast_to<DType::Complex128>, kForms).kind("composite");
 });
 
 }  // namespace
 
 Tensor copy_(const Tensor& input, const Operand& source) {
+  if (is_seen(input, source)) return call("Tensor.copy_", input, source);
   require(expands_to(source.sizes(), input.sizes()), "copy_: a source of shape ", source.sizes(),
           " does not broadcast to ", input.sizes());
   const bool is_itself = input->storage.is(source->storage) && input.offset() == source.offset() &&
@@ -117,12 +127,16 @@ Tensor copy_(const Tensor& input, const Operand& source) {
 }
 
 Tensor fill_(const Tensor& input, const Scalar& value) {
+  if (is_seen(input)) return call("fill_", input, value);
   // PyTorch lets a lone 16-bit float overflow to infinity.
   if (input.numel() != 1 || !is_in(input.dtype(), kHalves)) value.require_fits("fill_", input.dtype());
   return overwrite("FillBackward2", input, value);
 }
 
-Tensor zero_(const Tensor& input) { return overwrite("ZeroBackward0", input, 0); }
+Tensor zero_(const Tensor& input) {
+  if (is_seen(input)) return call("zero_", input);
+  return overwrite("ZeroBackward0", input, 0);
+}
 
 Tensor clone(const Tensor& input, MemoryFormat format) {
   return copy_of("CloneBackward0", input, input.dtype(), format);

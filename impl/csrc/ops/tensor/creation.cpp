@@ -118,6 +118,12 @@ Tensor zeros(const Dims& sizes, DType dtype, bool is_meta) { return full(sizes, 
 Tensor full(const Dims& sizes, const Scalar& value, DType dtype, bool is_meta) {
   return filled(empty(sizes, dtype, is_meta), value);
 }
-Tensor zeros_like(const Tensor& model) { return filled(empty_like(model), 0); }
+Tensor new_zeros(const Tensor& model, const Dims& sizes) {
+  return is_seen(model) ? call("Tensor.new_zeros", model, sizes) : zeros(sizes, model.dtype(), model.is_meta());
+}
+Tensor zeros_like(const Tensor& model) {
+  if (is_seen(model)) return call("zeros_like", model);
+  return filled(empty_like(model), 0);
+}
 
 }  // namespace tt

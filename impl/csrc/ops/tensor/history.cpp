@@ -14,10 +14,25 @@ Tensor detach_(const Tensor& input) {
   return input;
 }
 
+// The same memory with a node of its own, and neither a leaf nor a view, so that it may be written.
+Tensor tracked(const Tensor& input) {
+  const Ref<Node> node = new_node("TrackedBackward0");
+  node->edges.push_back(gradient_edge(input));
+  node->rule = [](Backward& b) { b.give(0, b.grad()); };
+  const Tensor result = detach(input);
+  set_history(result, {node, add_output(*node, result)});
+  return result;
+}
+
 const Family family([] {
-  def("detach(input)", [](const Tensor& input) { return detach(input); }, kCommon | kAnyLayout);
-  def("detach_(input)", detach_, kCommon | kAnyLayout);
-  def("requires_grad_(input, requires_grad=True)", requires_grad_, kMethod | kAnyLayout);
+  // What torchtwin.func differentiates by, and a detach() that forward mode sees through.
+  def("_tracked(input)", tracked, kFunction | kAnyLayout).kind("leading linear");
+  def(
+      "_untracked(input)", [](const Tensor& input) { return detach(input); }, kFunction | kAnyLayout)
+      .kind("leading linear");
+  def("detach(input)", [](const Tensor& input) { return detach(input); }, kCommon | kAnyLayout).kind("leading");
+  def("detach_(input)", detach_, kCommon | kAnyLayout).kind("memory");
+  def("requires_grad_(input, requires_grad=True)", requires_grad_, kMethod | kAnyLayout).kind("memory");
 });
 
 }  // namespace

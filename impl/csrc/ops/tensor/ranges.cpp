@@ -63,7 +63,7 @@ Tensor range(const Scalar& start, const Scalar& end, const Scalar& step, MaybeDT
 
 Scalar bound_of(const char* op, const Tensor& bound) {
   require(bound.dim() == 0, op, ": start and end must be numbers or 0-dim tensors, got shape ", bound.sizes());
-  return item(bound);
+  return bound.is_meta() ? item(scalar_tensor(0, bound.dtype())) : item(bound);
 }
 
 DType spaced_dtype(const char* op, const Scalar& start, const Scalar& end, int64_t steps, MaybeDType dtype) {
@@ -134,6 +134,7 @@ Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset, MaybeDTyp
   const __int128 total = is_upper ? __int128{rows} * columns - left : left;
   require(total < INT64_MAX / 16, op, ": a matrix of ", Dims{rows, columns}, " is too large");
   const int64_t count = total;
+  if (thread_state().factories_on_meta) return empty({2, count}, dtype.value_or(DType::Int64), true);
   const Tensor result = empty({2, count}, DType::Int64);
   int64_t* out = result.data<int64_t>();
   for (int64_t row = first; row < end; ++row) {

@@ -46,19 +46,22 @@ Object index_value(const Tensor& input) {
 
 const Family family([] {
   constexpr uint32_t kForms = kMethod | kAnyTensor;
-  def("tolist(input)", tolist, kForms);
-  def("item(input)", item, kForms);
-  def("is_nonzero(input)", is_nonzero, kForms | kFunction);
-  def("__bool__(input)", is_nonzero, kForms);
-  def("__float__(input)", [](const Tensor& input) { return only_real("float", input).to<double>(); }, kForms);
+  def("tolist(input)", tolist, kForms).kind("values");
+  def("item(input)", item, kForms).kind("values");
+  def("is_nonzero(input)", is_nonzero, kForms | kFunction).kind("values");
+  def("__bool__(input)", is_nonzero, kForms).kind("values");
+  def(
+      "__float__(input)", [](const Tensor& input) { return only_real("float", input).to<double>(); }, kForms)
+      .kind("values");
   def(
       "__int__(input)",
-      [](const Tensor& input) { return Object::take(PyNumber_Long(to_python(only_real("int", input)).ptr())); },
-      kForms);
+      [](const Tensor& input) { return Object::take(PyNumber_Long(to_python(only_real("int", input)).ptr())); }, kForms)
+      .kind("values");
   def(
       "__complex__(input)", [](const Tensor& input) { return Scalar(only_value("complex", input).to<Complex128>()); },
-      kForms);
-  def("__index__(input)", index_value, kForms);
+      kForms)
+      .kind("values");
+  def("__index__(input)", index_value, kForms).kind("values");
 });
 
 }  // namespace

@@ -10,10 +10,15 @@ from torchtwin import Tensor
 from torchtwin._ops.signatures import DType
 
 
+def blank_array(shape: Sequence[int], dtype: DType) -> Any:
+    """Stands for the result of a routine that is skipped for meta tensors."""
+    return torch.zeros((), dtype=dtype, device="cpu").expand(tuple(shape)).numpy()
+
+
 def array_of(tensor: Tensor) -> Any:
-    """The tensor's values, not to be written. Zeros stand in for a meta tensor's."""
+    """The tensor's values, not to be written. A meta tensor gives zeros that take no memory."""
     if tensor.is_meta:
-        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+        return blank_array(tensor.shape, tensor.dtype)
     return tensor.numpy(force=True)
 
 
@@ -23,4 +28,4 @@ def tensor_of(array: Any, like: Tensor, dtype: DType | None = None, order: Seque
     for dim in reversed(order or range(array.ndim)):
         strides[dim], step = step, step * max(array.shape[dim], 1)
     result = torch.empty_strided(array.shape, strides, dtype=dtype or like.dtype, device=like.device)
-    return result.copy_(torch.from_numpy(array)) if array.size else result
+    return result.copy_(torch.from_numpy(array)) if array.size and not like.is_meta else result

@@ -82,6 +82,8 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Puts the first elements of `source`, in order, where the mask is true."""
     if source.dtype != input.dtype:
         raise RuntimeError(f"masked_scatter: expected a source of {input.dtype}, got {source.dtype}")
+    if input.is_meta:
+        return torch.where(mask, source.sum(), input).contiguous()
     input, places = _masked("masked_scatter", input, mask)
     if source.numel() < len(places):
         raise RuntimeError(f"masked_scatter: the mask has {len(places)} places, but the source only {source.numel()}")
@@ -101,6 +103,8 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """As `nonzero`, cut or filled to `size` rows."""
     if size < 0:
         raise RuntimeError(f"nonzero_static: size must not be negative, got {size}")
+    if input.is_meta:
+        return input.new_empty(size, input.dim(), dtype=torch.int64)
     found = input.nonzero()[:size]
     result = found.new_full((size, input.dim()), fill_value)
     result[: len(found)] = found
@@ -119,7 +123,7 @@ def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
     return (indices.unsqueeze(-1) // steps % sizes).unbind(-1)
 
 
-@op()
+@op(kind="along linear")
 def _gather_with_sparse_grad(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return input.gather(dim, index)
 

@@ -36,7 +36,7 @@ def _counts(like: Tensor, dim: int, index: Tensor, include_self: bool) -> Tensor
     return ones.new_full(like.shape, include_self).scatter_add_(dim, index, ones).clamp_(min=1)
 
 
-@op(method=True, inplace=True, out=True)
+@op(method=True, inplace=True, out=True, kind="along")
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:

@@ -18,7 +18,7 @@ from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
 
 
-@op("linalg.", out=True, returns="L info")
+@op("linalg.", out=True, returns="L info", kind="matrices")
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     """`cholesky`, which reports the order of the first minor that fails in `info` rather than raising."""
     require_factorable("linalg.cholesky", input, square=True)
@@ -62,7 +62,7 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False, *, out: T
     return written(_cholesky_solve(input, input2, upper), out)
 
 
-@op()
+@op(kind="matrices")
 def _cholesky_solve(input: Tensor, input2: Tensor, upper: bool) -> Tensor:
     lower = input2.mH if upper else input2
     return substitute(lower.mH, substitute(lower, input, upper=False), upper=True)
@@ -76,7 +76,7 @@ def _(
     return by_sides, _by_factor(-by_sides @ result.mH, input2, upper) if needs[1] else None
 
 
-@op(method=True, out="cast")
+@op(method=True, out="cast", kind="matrices")
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of A, given its Cholesky factor."""
     require_factorable("cholesky_inverse", input, square=True)

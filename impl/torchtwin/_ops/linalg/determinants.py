@@ -24,7 +24,7 @@ def _times_inverse(scale: Tensor, matrices: Tensor) -> Tensor:
     return scale[..., None, None] * inv_ex(matrices)[0].mH
 
 
-@op("linalg.", out=True)
+@op("linalg.", out=True, kind="matrices")
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix."""
     pivots, sign = _pivots_and_sign("linalg.det", A)
@@ -44,7 +44,7 @@ def _(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     return torch.where(singular, cofactors, _times_inverse(grad * result.conj(), torch.where(singular, eye, A)))
 
 
-@op("linalg.", out=True, returns="sign logabsdet")
+@op("linalg.", out=True, returns="sign logabsdet", kind="matrices")
 def slogdet(A: Tensor) -> tuple[Tensor, Tensor]:
     """The sign of the determinant, and the logarithm of its magnitude."""
     pivots, sign = _pivots_and_sign("linalg.slogdet", A)

@@ -10,7 +10,14 @@ from torchtwin import Tensor
 from torchtwin._ops.framework.through_numpy import array_of, tensor_of
 from torchtwin._ops.linalg.solving import solve
 from torchtwin._ops.linalg.spectra import converged, over_gaps, require_no_phase
-from torchtwin._ops.linalg.stacks import diagonal_of, matrices_of, needs_history, require_factorable
+from torchtwin._ops.linalg.stacks import (
+    blank_matrices,
+    blank_vectors,
+    diagonal_of,
+    matrices_of,
+    needs_history,
+    require_factorable,
+)
 from torchtwin._ops.registry import derivative, op
 
 
@@ -21,12 +28,15 @@ def _hermitian(name: str, matrices: Tensor, triangle: str) -> tuple[Any, str]:
     return array_of(matrices), triangle.upper()
 
 
-@op("linalg.", out=True, returns="eigenvalues eigenvectors")
+@op("linalg.", out=True, returns="eigenvalues eigenvectors", kind="matrices")
 def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     """Ascending eigenvalues and their vectors, from one triangle of each Hermitian matrix."""
     import numpy as np
 
-    values, vectors = converged("linalg.eigh", np.linalg.eigh, *_hermitian("linalg.eigh", input, UPLO))
+    arguments = _hermitian("linalg.eigh", input, UPLO)
+    if input.is_meta:
+        return blank_vectors(input, input.dtype.to_real()), blank_matrices(input, input.size(-1), input.size(-1))
+    values, vectors = converged("linalg.eigh", np.linalg.eigh, *arguments)
     return tensor_of(values, input, input.dtype.to_real()), matrices_of(vectors, input)
 
 
@@ -41,27 +51,29 @@ def _(grad: tuple[Tensor | None, Tensor | None], result: tuple[Tensor, Tensor]) 
     return vectors @ (over_gaps((projected - projected.mH) / 2, values) + torch.diag_embed(by_values)) @ vectors.mH
 
 
-@op("linalg.", out="cast")
+@op("linalg.", out="cast", kind="matrices")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues, from one triangle of each Hermitian matrix."""
     import numpy as np
 
-    if needs_history(input):
+    if needs_history(input) or input.is_meta:
         return eigh(input, UPLO)[0]
     values = converged("linalg.eigvalsh", np.linalg.eigvalsh, *_hermitian("linalg.eigvalsh", input, UPLO))
     return tensor_of(values, input, input.dtype.to_real())
 
 
-@op("linalg.", out="cast", returns="eigenvalues eigenvectors")
+@op("linalg.", out="cast", returns="eigenvalues eigenvectors", kind="matrices")
 def eig(input: Tensor) -> tuple[Tensor, Tensor]:
     """Complex eigenvalues, in no fixed order, and their vectors of length 1."""
     import numpy as np
 
     require_factorable("linalg.eig", input, square=True)
-    if not input.is_meta and not input.isfinite().all():
+    dtype = input.dtype.to_complex()
+    if input.is_meta:
+        return blank_vectors(input, dtype), blank_matrices(input, input.size(-1), input.size(-1), dtype)
+    if not input.isfinite().all():
         raise RuntimeError("linalg.eig: a matrix holds NaN or an infinity")
     values, vectors = converged("linalg.eig", np.linalg.eig, array_of(input))
-    dtype = input.dtype.to_complex()
     return tensor_of(values, input, dtype), matrices_of(vectors, input, dtype)
 
 
@@ -79,12 +91,12 @@ def _(grad: tuple[Tensor | None, Tensor | None], input: Tensor, result: tuple[Te
     return whole if input.is_complex() else whole.real
 
 
-@op("linalg.", out="cast")
+@op("linalg.", out="cast", kind="matrices")
 def eigvals(input: Tensor) -> Tensor:
     """The complex eigenvalues, in no fixed order. Those of a matrix that is not finite are NaN."""
     import numpy as np
 
-    if needs_history(input):
+    if needs_history(input) or input.is_meta:
         return eig(input)[0]
     require_factorable("linalg.eigvals", input, square=True)
     matrices = array_of(input)

@@ -44,7 +44,7 @@ def _exp_of_small(x: Tensor) -> Tensor:
     return total
 
 
-@op(method=True)
+@op(method=True, kind="matrices")
 def matrix_exp(input: Tensor) -> Tensor:
     """The exponential of each matrix, by scaling and squaring in double precision."""
     require_matrices("matrix_exp", input, square=True)

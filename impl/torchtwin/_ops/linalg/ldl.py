@@ -29,6 +29,9 @@ def ldl_factor_ex(
     import numpy as np
 
     require_factorable("linalg.ldl_factor", input, square=True)
+    if input.is_meta:
+        info = input.new_empty(input.shape[:-2], dtype=torch.int32)
+        return matrices_of(array_of(input), input), input.new_empty(input.shape[:-1], dtype=torch.int32), info
     factors = np.tril(array_of(input))
     pivots, codes = np.zeros(factors.shape[:-1], np.int32), np.zeros(factors.shape[:-2], np.int32)
     factor = _routine("linalg.ldl_factor", "trf", factors, hermitian)
@@ -71,10 +74,12 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
         got = f"{pivots.dtype} {tuple(pivots.shape)}"
         raise RuntimeError(f"linalg.ldl_solve: needs integer pivots of shape {tuple(LD.shape[:-1])}, got {got}")
     factors, sides = map(array_of, common_batch(LD, B))
+    if B.is_meta:
+        return matrices_of(sides, B)
     swaps, solution = np.broadcast_to(array_of(pivots), factors.shape[:-1]), np.empty(sides.shape, sides.dtype)
     solve = _routine("linalg.ldl_solve", "trs", factors, hermitian)
     with limited_threads(sides):
-        for place in np.ndindex(sides.shape[:-2]) if sides.size and not B.is_meta else ():
+        for place in np.ndindex(sides.shape[:-2]) if sides.size else ():
             _require_pivots(swaps[place].tolist())
             solution[place] = solve(factors[place], swaps[place], sides[place], lower=1)[0]
     return matrices_of(solution, B)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.framework.through_numpy import array_of, tensor_of
+from torchtwin._ops.framework.through_numpy import array_of, blank_array, tensor_of
 from torchtwin._ops.framework.underivable import refuse_derivative
 from torchtwin._ops.linalg.lapack_threads import limited_threads
 from torchtwin._ops.linalg.stacks import column_major, diagonal_of, identity, matrices_of, require_factorable
@@ -17,11 +17,17 @@ from torchtwin._ops.registry import derivative, op
 def _factored(matrices: Tensor, mode: Any) -> Any:
     import numpy as np
 
+    if matrices.is_meta:
+        *batch, rows, columns = matrices.shape
+        order = rows if mode == "complete" else min(rows, columns)
+        shapes = [(columns, rows), (order,)] if mode == "raw" else [(rows, order), (order, columns)]
+        parts = [blank_array((*batch, *shape), matrices.dtype) for shape in shapes]
+        return parts[1] if mode == "r" else parts
     with limited_threads(matrices):
         return np.linalg.qr(array_of(matrices), mode)
 
 
-@op("linalg.", out=True, returns="Q R")
+@op("linalg.", out=True, returns="Q R", kind="matrices")
 def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Q with orthonormal columns and an upper triangular R. Mode "complete" makes Q square, and "r" leaves it empty."""
     require_factorable("linalg.qr", A)
@@ -57,7 +63,7 @@ def _older_qr(input: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
     return qr(input, "reduced" if some else "complete")
 
 
-@op(method=True, out="cast", returns="a tau")
+@op(method=True, out="cast", returns="a tau", kind="matrices")
 def geqrf(input: Tensor) -> tuple[Tensor, Tensor]:
     """R with the reflectors that make Q below its diagonal, and their scales."""
     require_factorable("geqrf", input)

@@ -19,7 +19,7 @@ from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import Ints
 
 
-@op()
+@op(kind="matrices")
 def _solve(matrices: Tensor, sides: Tensor, factors: Tensor, pivots: Tensor, adjoint: bool) -> Tensor:
     """Takes the matrices for their gradient alone, so that every derivative reuses their factors."""
     return solve_factored(factors, pivots, sides, adjoint)
@@ -72,7 +72,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return _solved("linalg.solve", A, B, left, True)[0]
 
 
-@op("linalg.", out=True, returns="inverse info")
+@op("linalg.", out=True, returns="inverse info", kind="matrices")
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     """`inv`, which reports a singular matrix in `info` rather than raising."""
     require_factorable("linalg.inv", A, square=True)

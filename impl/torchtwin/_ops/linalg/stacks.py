@@ -80,6 +80,16 @@ def matrices_of(array: Any, like: Tensor, dtype: DType | None = None) -> Tensor:
     return tensor_of(array, like, dtype, (*range(array.ndim - 2), array.ndim - 1, array.ndim - 2))
 
 
+def blank_matrices(like: Tensor, rows: int, columns: int, dtype: DType | None = None) -> Tensor:
+    """A result for a stack on the meta device."""
+    return like.new_empty(*like.shape[:-2], columns, rows, dtype=dtype).mT.detach()
+
+
+def blank_vectors(like: Tensor, dtype: DType) -> Tensor:
+    """Likewise, with one number for each element of a matrix's diagonal."""
+    return like.new_empty(*like.shape[:-2], min(like.shape[-2:]), dtype=dtype)
+
+
 def identity(like: Tensor, rows: int | None = None, columns: int | None = None) -> Tensor:
     """One identity matrix, by default of the order of `like`."""
     rows = like.size(-1) if rows is None else rows

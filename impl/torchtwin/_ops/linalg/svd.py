@@ -8,6 +8,8 @@ from torchtwin._ops.framework.through_numpy import array_of, tensor_of
 from torchtwin._ops.linalg.spectra import converged, over_gaps, require_no_phase
 from torchtwin._ops.linalg.stacks import (
     LinAlgError,
+    blank_matrices,
+    blank_vectors,
     column_major,
     diagonal_of,
     matrices_of,
@@ -23,12 +25,16 @@ def _require_decomposable(name: str, matrices: Tensor, driver: str | None) -> No
         raise RuntimeError(f"{name}: driver={driver!r} chooses among GPU routines; leave it at None")
 
 
-@op("linalg.", out=True, returns="U S Vh")
+@op("linalg.", out=True, returns="U S Vh", kind="matrices")
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """U, the singular values from the largest, and Vᴴ. A pair of vectors may differ from PyTorch's in sign."""
     import numpy as np
 
     _require_decomposable("linalg.svd", A, driver)
+    if A.is_meta:
+        (rows, columns), order = A.shape[-2:], min(A.shape[-2:])
+        u, vh = (rows, rows if full_matrices else order), (columns if full_matrices else order, columns)
+        return blank_matrices(A, *u), blank_vectors(A, A.dtype.to_real()), blank_matrices(A, *vh)
     array = array_of(A)
     # LAPACK may never return from an infinity.
     if not np.isfinite(array).all():
@@ -62,13 +68,13 @@ def _(grad: tuple[Tensor | None, ...], result: tuple[Tensor, Tensor, Tensor]) ->
     return whole
 
 
-@op("linalg.", out=True)
+@op("linalg.", out=True, kind="matrices")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, from the largest. Those of a matrix with an infinity are NaN."""
     import numpy as np
 
     _require_decomposable("linalg.svdvals", A, driver)
-    if needs_history(A):
+    if needs_history(A) or A.is_meta:
         return svd(A, False)[1]
     array = array_of(A)
     infinite = np.isinf(array)

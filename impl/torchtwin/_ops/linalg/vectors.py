@@ -59,7 +59,7 @@ def _differences(x1: Tensor, x2: Tensor) -> Iterator[tuple[slice, Tensor]]:
         yield rows, x1[..., rows, None, :] - x2.unsqueeze(-3)
 
 
-@op()
+@op(kind="matrices")
 def _distances(x1: Tensor, x2: Tensor, p: float) -> Tensor:
     if x1.size(-1) == 0:
         return x1.new_zeros(*x1.shape[:-1], x2.size(-2))
@@ -85,7 +85,7 @@ def _(grad: Tensor, x1: Tensor, x2: Tensor, p: float, result: Tensor) -> tuple[T
     return torch.cat(by_first, -2), by_second
 
 
-@op()
+@op(kind="matrices")
 def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     first, second = (x1 * x1).sum(-1, True), (x2 * x2).sum(-1, True)
     left = torch.cat([x1 * -2, first, torch.ones_like(first)], -1)

@@ -33,7 +33,7 @@ def _additive(allowed: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where(allowed, allowed.new_zeros((), dtype=dtype), -math.inf)
 
 
-def _weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float) -> Tensor:
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float) -> Tensor:
     # Sharing the scale between the factors keeps either from overflowing, and rounds as PyTorch does.
     root = math.sqrt(abs(scale))
     return _softmax((query * math.copysign(root, scale)) @ (key * root).transpose(-1, -2), mask, is_causal)
@@ -60,7 +60,7 @@ def _attention_gradients(
     scale: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The blocked kernel's gradients in ordinary ops, for when they are to be differentiated again."""
-    kept = weights = _weights(query, key, mask, is_causal, scale)
+    kept = weights = attention_weights(query, key, mask, is_causal, scale)
     by_weight = grad @ value.transpose(-1, -2)
     if dropout is not None:
         kept, by_weight = weights * dropout, by_weight * dropout
@@ -142,7 +142,7 @@ def scaled_dot_product_attention(
         # The sums tie the zeros into the graph.
         result = query.new_zeros((*query.shape[:-1], value.shape[-1])) + (query.sum() + key.sum() + value.sum()) * 0
     elif learns_mask or _needs_whole_matrix(query, key, value, dropout_p, is_causal):
-        weights = _weights(query, key, mask, is_causal, scale)
+        weights = attention_weights(query, key, mask, is_causal, scale)
         result = (torch.dropout(weights, dropout_p, True) if dropout_p > 0 else weights) @ value
     elif query.shape[-2] == 1:
         # The kernel spreads queries over its lanes, so a single one is better served by plain products.

@@ -55,6 +55,8 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
         raise NotImplementedError(f"pdist: needs float32 or float64, but got {input.dtype}")
     if len(input) < 2:
         return input.flatten()[:0].clone()
+    if input.is_meta:
+        return input.sum().expand(len(input) * (len(input) - 1) // 2).clone()
     rows = torch.arange(len(input), device=input.device)
     pairs = rows.unsqueeze(1) < rows
     if p == 0:

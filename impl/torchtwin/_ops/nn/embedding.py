@@ -105,6 +105,9 @@ def _bags(
     indices, bounds = indices.long(), offsets.long()
     if not has_last:
         bounds = torch.cat([bounds, bounds.new_full((1,), len(indices) if len(bounds) else 0)])
+    if weight.is_meta:
+        winners = torch._bag_winners(weight, indices, bounds) if _BAG_MODES[mode] == "max" else None
+        return torch._sum_bags(weight, indices, bounds, scales, by_frequency, sparse), bounds, winners
     if not len(bounds) or bounds[0] != 0 or bounds[-1] > len(indices) or (bounds[1:] < bounds[:-1]).any():
         raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {len(indices)}")
     if len(bounds) > 1 and bounds[-1] < len(indices) and not _stops_at_last_offset(weight, mode, padding):

@@ -217,6 +217,8 @@ def multilabel_margin_loss(
     listed = (target.reshape(rows.shape) < 0).cumsum(1) == 0
     labels = target.reshape(rows.shape) * listed
     others = torch.zeros_like(labels).scatter_add(1, labels, listed.long()) == 0
+    if input.is_meta:
+        return reduced(rows.sum(1).reshape(input.shape[:-1]), how)
     samples, places = listed.nonzero(as_tuple=True)
     gaps = 1 - rows[samples, labels[samples, places]].unsqueeze(1) + rows[samples]
     losses = rows.new_zeros(len(rows)).index_add(0, samples, torch.where(others[samples], _excess(gaps), 0).sum(1))

@@ -147,7 +147,7 @@ def binary_cross_entropy_with_logits(
     return _with_logits(input, target, weight, pos_weight, how)
 
 
-@op()
+@op(kind="pointwise")
 def _soft_margin(score: Tensor, sign: Tensor) -> Tensor:
     return (-score * sign).exp().log1p()
 

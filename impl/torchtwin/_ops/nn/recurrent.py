@@ -31,7 +31,7 @@ def _advance(cell: int, driven: Tensor, state: Sequence[Tensor], w_hh: Tensor, b
     return [reveal.sigmoid() * memory.tanh(), memory]
 
 
-def _scan_stepwise(
+def scan_stepwise(
     cell: int,
     driven: Tensor,
     sizes: Sequence[int],
@@ -76,7 +76,7 @@ def _(
     # Aliases, so that the gradient of one input does not pass through another that was computed from it.
     inputs: Any = [None if x is None else x.view_as(x) for x in (driven, hidden, memory, w_hh, b_hh)]
     state = inputs[1 : 3 if cell == _LSTM else 2]
-    outputs = _scan_stepwise(cell, inputs[0], sizes, state, inputs[3], inputs[4], reverse)
+    outputs = scan_stepwise(cell, inputs[0], sizes, state, inputs[3], inputs[4], reverse)
     seeds = [torch.zeros_like(output) if seed is None else seed for output, seed in zip(outputs, grad)]
     wanted = [x for x, need in zip(inputs, needs) if need]
     found = iter(torch.autograd.grad(outputs, wanted, seeds, create_graph=True))
@@ -91,7 +91,7 @@ def _run_layer(
     w_hr = weights[-1] if len(weights) % 2 else None
     driven = torch.nn.functional.linear(rows, w_ih, b_ih)
     if w_hr is not None or driven.dtype not in (torch.float32, torch.float64):
-        return _scan_stepwise(cell, driven, sizes, state, w_hh, b_hh, reverse, w_hr)
+        return scan_stepwise(cell, driven, sizes, state, w_hh, b_hh, reverse, w_hr)
     memory = state[1] if cell == _LSTM else None
     # An argument and not a result, so that backward does not hold on to the outputs, which may then be written to.
     trace = driven.new_empty(0) if torch.is_grad_enabled() else None

@@ -73,7 +73,7 @@ def l1_loss(
     return _weighted_mean_or(how, _weighted("l1_loss", losses, input, weight), weight)
 
 
-@op()
+@op(kind="pointwise")
 def _huber(error: Tensor, width: float, slope: float) -> Tensor:
     """A parabola within ±width that continues in lines of the given slope."""
     return torch._huber_curve(error, width, 1.0 if slope == width else slope / width)

@@ -75,7 +75,7 @@ def _require_rank(name: str, input: Tensor, rank: int) -> None:
         )
 
 
-@op("nn.functional.")
+@op("nn.functional.", kind="samples linear")
 def unfold(
     input: Tensor, kernel_size: Ints, dilation: Ints = (1,), padding: Ints = (0,), stride: Ints = (1,)
 ) -> Tensor:
@@ -99,7 +99,7 @@ def _(grad: Tensor, input_shape: Ints, kernel_size: Ints, dilation: Ints, paddin
     return fold(grad, input_shape[-2:], kernel_size, dilation, padding, stride)
 
 
-@op("nn.functional.")
+@op("nn.functional.", kind="samples linear")
 def fold(
     input: Tensor,
     output_size: Ints,

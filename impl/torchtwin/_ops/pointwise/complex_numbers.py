@@ -26,7 +26,7 @@ def _(grad: Tensor) -> tuple[Tensor, Tensor]:
     return grad.real, grad.imag
 
 
-@op(out=True)
+@op(out=True, kind="pointwise")
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """Complex numbers from their sizes and angles."""
     _check_parts("polar", abs, angle)
@@ -40,7 +40,7 @@ def _(grad: Tensor, result: Tensor) -> tuple[Tensor, Tensor]:
     return (grad.conj() * result.sgn()).real, (grad.conj() * result * 1j).real
 
 
-@op(method=True, out="cast")
+@op(method=True, out="cast", kind="pointwise")
 def angle(input: Tensor) -> Tensor:
     """The angle from the positive real axis, from −π to π."""
     return torch.atan2(input.imag, input.real).contiguous() if input.is_complex() else torch._real_angle(input)

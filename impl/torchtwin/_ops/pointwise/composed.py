@@ -72,7 +72,7 @@ def _power_of_two(exponent: Tensor, input: Tensor) -> Tensor:
     return torch.pow(input.new_full((), 2), exponent)
 
 
-@op(method=True, inplace=True, inplace_function=True, out="cast")
+@op(method=True, inplace=True, inplace_function=True, out="cast", kind="pointwise")
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input × 2^other, which for whole exponents does not overflow on the way."""
     if input.is_floating_point() and _is_whole(other):
@@ -85,7 +85,7 @@ def _(grad: Tensor, input: Tensor, other: Tensor, result: Tensor) -> tuple[Tenso
     return grad * _power_of_two(other, input).conj(), grad * result.conj() * math.log(2)
 
 
-@op(method=True, out=True, returns="mantissa exponent")
+@op(method=True, out=True, returns="mantissa exponent", kind="pointwise")
 def frexp(input: Tensor) -> tuple[Tensor, Tensor]:
     """A mantissa of size from 0.5 up to 1, and the power of two that it is to be multiplied by."""
     if not input.is_floating_point():
@@ -99,7 +99,7 @@ def _(grad: tuple[Tensor, None], result: tuple[Tensor, Tensor]) -> Tensor:
     return grad[0] / result[1].to(grad[0].dtype).exp2()
 
 
-@op(method=True, inplace=True, out="cast")
+@op(method=True, inplace=True, out="cast", kind="pointwise")
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
     """The float next to `input`, in the direction of `other`."""
     dtype = common_dtype(input, other)
@@ -134,7 +134,7 @@ def nan_to_num(
     )
 
 
-@op(method=True, inplace=True, inplace_function=True, out="cast", aliases=("special.logit",))
+@op(method=True, inplace=True, inplace_function=True, out="cast", aliases=("special.logit",), kind="pointwise")
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """log(p / (1 − p)), with p first kept `eps` away from 0 and 1."""
     if eps is None or eps < 0:
@@ -184,7 +184,7 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     return close | (error.isfinite() & (error <= atol + (rtol * other).abs()))
 
 
-@op(method=True)
+@op(method=True, kind="values")
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether `isclose` holds everywhere."""
     return not (~isclose(input, other, rtol, atol, equal_nan)).sum().item()

@@ -64,7 +64,7 @@ def _(grad: Tensor, input: Tensor, dim: int, result: Tensor) -> Tensor:
     return spread(torch.where(grad > 0, size, lowest)) - spread(torch.where(grad < 0, size, lowest))
 
 
-@op(method=True, out="cast", promotion=INT_TO_FLOAT, aliases=("special.logsumexp",))
+@op(method=True, out="cast", promotion=INT_TO_FLOAT, aliases=("special.logsumexp",), kind="reduction")
 def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     """log Σ exp, without overflow."""
     if input.numel() == 0:

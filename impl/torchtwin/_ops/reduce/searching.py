@@ -110,7 +110,7 @@ def _distinct(name: str, input: Tensor, dim: int | None, sorts: bool, with_inver
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@op(method=True)
+@op(method=True, kind="dynamic")
 def unique(
     input: Tensor, sorted: Any = True, return_inverse: Any = False, return_counts: Any = False, dim: int | None = None
 ) -> Any:
@@ -118,7 +118,7 @@ def unique(
     return _distinct("unique", input, dim, True, return_inverse, return_counts)
 
 
-@op(method=True)
+@op(method=True, kind="dynamic")
 def unique_consecutive(
     input: Tensor, return_inverse: Any = False, return_counts: Any = False, dim: int | None = None
 ) -> Any:

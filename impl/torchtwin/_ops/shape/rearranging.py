@@ -71,6 +71,8 @@ def _repeated_indices(repeats: Tensor, *, output_size: int | None = None) -> Ten
         raise RuntimeError(f"repeat_interleave: the counts must be a vector, got shape {tuple(repeats.shape)}")
     if repeats.dtype not in (torch.int32, torch.int64):
         raise NotImplementedError(f"repeat_interleave: the counts must be of int64 or int32, got {repeats.dtype}")
+    if repeats.is_meta and output_size is not None:
+        return repeats.new_empty(output_size)
     indices = torch._repeated_indices(repeats)
     if len(repeats):
         _check_length(len(indices), output_size)

@@ -11,7 +11,7 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.dimensions import along, wrap_dim
 from torchtwin._ops.framework.row_major_out import written
-from torchtwin._ops.framework.through_numpy import array_of, tensor_of
+from torchtwin._ops.framework.through_numpy import array_of, blank_array, tensor_of
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import DType, Ints
 
@@ -39,14 +39,19 @@ def _transformed(
         return result
     norm = _NORMS[2 - scaling if routine.startswith("i") else scaling]
     signal = input if "r" in routine else input.to(dtype)  # NumPy would take real numbers to double precision
-    with np.errstate(all="ignore"):
-        array = getattr(np.fft, routine)(array_of(signal), sizes, dims, norm)
+    if input.is_meta:
+        shape = list(input.shape)
+        shape[dims[-1]] = sizes[-1] // 2 + 1 if routine == "rfftn" else sizes[-1]
+        array = blank_array(shape, dtype)
+    else:
+        with np.errstate(all="ignore"):
+            array = getattr(np.fft, routine)(array_of(signal), sizes, dims, norm)
     return tensor_of(
         array, input, dtype, _layout(input, dims[:-1], dims[-1:]) if "r" in routine else _layout(input, dims)
     )
 
 
-@op()
+@op(kind="along linear")
 def _fft_c2c(input: Tensor, dims: Ints, scaling: int, forward: bool) -> Tensor:
     if not dims:
         return input.clone()
@@ -66,7 +71,7 @@ def _waves(length: int, scaling: int) -> Any:
     return np.ascontiguousarray(np.fft.rfft(np.eye(length), norm=_NORMS[scaling])).view(np.float64)
 
 
-@op()
+@op(kind="along linear")
 def _fft_r2c(input: Tensor, dims: Ints, scaling: int) -> Tensor:
     # Many short signals are sooner done as one product, but that would spread an infinity as NaN.
     if list(dims) == [input.dim() - 1] and input.size(-1) <= 32 and input.numel() > 4096 and not input.is_meta:
@@ -82,7 +87,7 @@ def _(grad: Tensor, dims: Ints, scaling: int, input_shape: Ints) -> Tensor:
     return _fft_c2c(_resized(grad, dims[-1:], [input_shape[dims[-1]]]), dims, scaling, False).real
 
 
-@op()
+@op(kind="along linear")
 def _fft_c2r(input: Tensor, dim: int, scaling: int, size: int) -> Tensor:
     return _transformed("irfftn", input, [dim], scaling, input.dtype.to_real(), size)
 

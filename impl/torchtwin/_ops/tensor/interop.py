@@ -11,7 +11,7 @@ from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import DType
 
 
-@op(function=False, method=True)
+@op(function=False, method=True, kind="values")
 def numpy(input: Tensor, *, force: bool = False) -> Any:
     """An array on the same memory, after which the storage cannot be resized. `force` detaches and resolves first."""
     import numpy as np

@@ -1,0 +1,1 @@
+"""Forward mode, vmap and the meta device: on each op, and on generated compositions."""

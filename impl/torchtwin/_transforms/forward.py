@@ -1,0 +1,134 @@
+"""Which tensors have tangents.
+
+A dual tensor is an ordinary one that its level has a tangent for, so that any tensor can become one by being written.
+A tangent is laid out like its tensor, and that of a view is the same view of its parent's. Writes therefore reach the
+tangents of all aliases, as they reach their values.
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torchtwin as torch
+from torchtwin import Tensor
+from torchtwin._names.gaps import gap
+from torchtwin._transforms.batched import Batched
+from torchtwin._transforms.described import is_inexact
+from torchtwin._transforms.stack import EVERY_OP, Level
+
+# A view's parent, and how to take that view of another tensor.
+Origin = tuple[Tensor, Callable[[Tensor], Tensor]]
+
+
+def laid_out_like(tangent: Tensor, primal: Tensor) -> Tensor:
+    """A copy with the primal's shape, dtype and order of strides."""
+    if tangent.is_complex() and not primal.is_complex():
+        tangent = tangent.real
+    return _blank(tangent, primal).copy_(tangent)
+
+
+def _blank(source: Tensor, primal: Tensor) -> Tensor:
+    """It is batched as `source` is, so that this can be written into it."""
+    if primal.is_contiguous():
+        return source.new_empty(primal.shape, dtype=primal.dtype)
+    strides = torch.empty_like(torch.empty_strided(primal.shape, primal.stride(), device="meta")).stride()
+    return source.new_empty_strided(primal.shape, strides, dtype=primal.dtype)
+
+
+def fitted(tangent: Tensor, primal: Tensor) -> Tensor:
+    """The tangent itself if it is laid out like the primal, and otherwise such a copy."""
+    is_alike = (tangent.is_contiguous() and primal.is_contiguous()) or tangent.stride() == primal.stride()
+    if is_alike and tangent.dtype is primal.dtype and tangent.shape == primal.shape:
+        return tangent
+    return laid_out_like(tangent, primal)
+
+
+class ForwardLevel(Level):
+    """Its methods run ops on tangents, so they are called while it is passing ops on."""
+
+    watches = EVERY_OP
+
+    def __init__(self) -> None:
+        # By a tensor's id: a weak reference to end the entry, the tangent, and for a view without one its origin.
+        self._entries: dict[int, tuple[Any, Tensor | None, Origin | None]] = {}
+        # The ids of those whose tangent was not computed from their own value. See reverse.py.
+        self.seeds: set[int] = set()
+
+    def __exit__(self, *_: object) -> None:
+        self._entries.clear()
+        super().__exit__()
+
+    def attach(self, tensor: Tensor, tangent: Tensor | None, origin: Origin | None = None) -> None:
+        key = id(tensor)
+        self.seeds.discard(key)
+        self._entries[key] = weakref.ref(tensor, functools.partial(self._entries.pop, key)), tangent, origin
+
+    def seed(self, primal: Tensor, tangent: Tensor) -> Tensor:
+        """`dual`, for a user's tensors."""
+        if not (is_inexact(primal) and is_inexact(tangent)):
+            raise ValueError(
+                f"a dual tensor needs floating-point or complex parts, got {primal.dtype} and {tangent.dtype}"
+            )
+        if primal.shape != tangent.shape:
+            raise RuntimeError(
+                f"a tangent of shape {tuple(tangent.shape)} does not suit a tensor of {tuple(primal.shape)}"
+            )
+        if self.tangent(primal) is not None or self.tangent(tangent) is not None:
+            raise RuntimeError("a dual tensor cannot be made of tensors that have tangents already; use unpack_dual")
+        return self.dual(primal, tangent)
+
+    def dual(self, primal: Tensor, tangent: Tensor | None) -> Tensor:
+        """A view of the primal that has this tangent. Either may be batched by a level inside this one."""
+        inner = [x.level for x in (primal, tangent) if type(x) is Batched and x.level.rank > self.rank]
+        if inner:
+            level = max(inner, key=lambda level: level.rank)
+            return level.wrap(self.dual(level.samples(primal), None if tangent is None else level.samples(tangent)))
+        view: Tensor = primal._alias()
+        self.attach(view, None if tangent is None else fitted(tangent, view))
+        self.seeds.add(id(view))
+        return view
+
+    def tangent(self, tensor: Tensor) -> Tensor | None:
+        entry = self._entries.get(id(tensor))
+        if entry is None:
+            if type(tensor) is Batched:
+                if tensor.level.rank < self.rank or (inside := self.tangent(tensor.value)) is None:
+                    return None
+                return tensor.level.wrap(inside)
+            origin = None if tensor._base is None else _origin_by_geometry(tensor)
+        elif entry[2] is None:
+            return entry[1]
+        else:
+            origin = entry[2]
+        whole = None if origin is None else self.tangent(origin[0])
+        return None if origin is None or whole is None else origin[1](whole)
+
+    def writable_tangent(self, tensor: Tensor, source: Tensor) -> Tensor:
+        """The tensor's tangent. If it has none, then all of the memory that it is a view of gets zeros."""
+        tangent = self.tangent(tensor)
+        if tangent is not None:
+            return tangent
+        entry = self._entries.get(id(tensor))
+        origin = entry[2] if entry else None if tensor._base is None else _origin_by_geometry(tensor)
+        if origin is not None:
+            return origin[1](self.writable_tangent(origin[0], source))
+        tangent = _blank(source, tensor).zero_()
+        self.attach(tensor, tangent)
+        return tangent
+
+
+def _origin_by_geometry(view: Tensor) -> Origin:
+    """For a view that was made before the level began."""
+    root: Any = view._base
+    shape, strides, start = view.shape, view.stride(), view.storage_offset() - root.storage_offset()
+    is_plain = view.dtype is root.dtype and (view.is_conj(), view.is_neg()) == (root.is_conj(), root.is_neg())
+
+    def take(whole: Tensor) -> Tensor:
+        if not is_plain or whole.stride() != root.stride():
+            raise gap("forward mode through this view, which is older than the tangent of its base,", "Take it again.")
+        return whole.as_strided(shape, strides, whole.storage_offset() + start)
+
+    return root, take

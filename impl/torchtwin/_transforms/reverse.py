@@ -1,0 +1,233 @@
+"""Backward passes inside vmap and forward mode.
+
+Autograd stands below both, so its graph is of whole batches and has a tensor's tangent as one more tensor in it.
+
+- Samples are independent, so one pass over a batch gives each its own gradient. Where a shared tensor met a batch,
+  `_lift` has left a node. That hands on the samples' gradients as a batch, and the rules before it run under vmap.
+- The tangent of a gradient is a gradient of the outputs' tangents, so a second pass finds it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torchtwin as torch
+from torchtwin import _C, Tensor
+from torchtwin._names.gaps import gap
+from torchtwin._transforms.batched import Batched, BatchLevel, unwrapped
+from torchtwin._transforms.batching import over_samples
+from torchtwin._transforms.described import is_inexact
+from torchtwin._transforms.forward import ForwardLevel
+from torchtwin._transforms.stack import HollowError, state
+
+_Many = Sequence[Any]
+
+
+def unlift(grad: Tensor, dim: int, rank: int) -> Tensor:
+    """The derivative of `_lift`. Once its vmap has ended, a pass is one from outside, and sums the samples."""
+    for level in state.levels:
+        if level.rank == rank:
+            batch: Tensor = level.batch_of(grad.movedim(dim, 0) if dim else grad)
+            return batch
+    return grad.sum(dim)
+
+
+def joined(grad: Tensor) -> Tensor:
+    """All samples of a gradient along its own first dimension, for `on_joined_samples` in C++."""
+    whole, levels = unwrapped(grad)
+    if not levels or not whole.numel() or (_C.is_grad_enabled() and any(level.tapes for level in levels)):
+        raise HollowError("this gradient cannot join a layer's batch")
+    return whole.flatten(0, len(levels))
+
+
+def parted(result: Tensor, grad: Tensor) -> Tensor:
+    """The inverse of `joined`, for what a rule has made of that gradient."""
+    levels = unwrapped(grad)[1][::-1]
+    result = result.unflatten(0, (*(level.size for level in levels), len(grad)))
+    for level in levels:
+        result = level.wrap(result)
+    return result
+
+
+def rule_by_samples(node: Any, grads: _Many, needed: _Many) -> Any:
+    """For a rule that was handed a batch of gradients, and needs their memory."""
+    levels = [grad.level for grad in grads if type(grad) is Batched]
+    if not levels:
+        raise gap(f"{node.name()} for a gradient that is a wrapper subclass")
+    level = max(levels, key=lambda level: level.rank)
+    if level.tapes and _C.is_grad_enabled():
+        # The rule's saved tensors would be shared without a `_lift`, and get the sum of the samples' gradients.
+        raise gap(f"a second derivative for each sample through {node.name()} of tensors that all samples share")
+    return over_samples(level, node.name(), lambda *row: _C._run_rule(node, row, needed), grads)
+
+
+def _forward_level() -> ForwardLevel | None:
+    for level in reversed(state.levels):
+        if type(level) is ForwardLevel and level.is_active:
+            return level
+    return None
+
+
+def gradients(outputs: _Many, inputs: _Many, seeds: _Many, retain: bool, create: bool) -> _Many:
+    """`autograd.grad`, with None for an input that was not used."""
+    level = _forward_level()
+    if level is not None:
+        found: _Many = level.passing_on(_dual_gradients, level, outputs, inputs, seeds, retain, create)
+        return found
+    roots, whole_seeds = list(outputs), list(seeds)
+    for place, output in enumerate(outputs):
+        if type(output) is Batched:
+            roots[place], levels = unwrapped(output)
+            for inner in levels:
+                whole_seeds[place] = inner.samples(whole_seeds[place])
+    targets = [unwrapped(input) for input in inputs]
+    state.open_ops += 1
+    try:
+        found = list(_C._run_backward(roots, whole_seeds, [target for target, _ in targets], retain, create, False))
+    finally:
+        state.open_ops -= 1
+    for place, (_, levels) in enumerate(targets):
+        for outer in reversed(levels) if found[place] is not None else ():
+            found[place] = outer.batch_of(found[place])
+    return found
+
+
+def _tangent_terms(level: ForwardLevel, outputs: _Many, seeds: _Many) -> tuple[list[Any], list[Any]]:
+    """The roots and the seeds of the pass that gives the gradients' tangents."""
+    roots, weights = [], []
+    for output, seed in zip(outputs, seeds):
+        if isinstance(output, Tensor) and (tangent := level.tangent(output)) is not None and tangent.requires_grad:
+            roots.append(tangent)
+            weights.append(seed)
+        if seed is not None and (tangent := level.tangent(seed)) is not None:
+            roots.append(output)
+            weights.append(tangent)
+    return roots, weights
+
+
+def _dual_gradients(
+    level: ForwardLevel, outputs: _Many, inputs: _Many, seeds: _Many, retain: bool, create: bool
+) -> _Many:
+    roots, weights = _tangent_terms(level, outputs, seeds)
+    if not roots:
+        return gradients(outputs, inputs, seeds, retain, create)
+    for input in inputs:
+        while type(input) is Batched and input.level.rank > level.rank:
+            input = input.value
+        tangent = level.tangent(input) if isinstance(input, Tensor) else None
+        if tangent is not None and tangent.requires_grad and id(input) not in level.seeds:
+            raise gap("the tangent of the gradient of an intermediate dual tensor", "Use func.grad or func.vjp.")
+    tangents = gradients(roots, inputs, weights, True, create)
+    found = gradients(outputs, inputs, seeds, retain, create)
+    return [
+        part if part is None or tangent is None else level.dual(part, tangent) for part, tangent in zip(found, tangents)
+    ]
+
+
+def run_backward(outputs: _Many, seeds: _Many, inputs: _Many, retain: bool, create: bool, accumulate: bool) -> _Many:
+    """Stands in for the engine while a transform runs."""
+    batches = [level for x in outputs if isinstance(x, Tensor) for level in unwrapped(x)[1]]
+    is_batched = batches or any(type(seed) is Batched for seed in seeds)
+    if (accumulate and is_batched) or not all(level.tapes for level in batches):
+        raise RuntimeError(
+            "vmap: backward() and autograd.grad() cannot be called on a batch; use func.grad or func.vjp"
+        )
+    seeds = [
+        torch.ones_like(x)
+        if seed is None and isinstance(x, Tensor) and x.numel() == 1 and x.is_floating_point()
+        else seed
+        for x, seed in zip(outputs, seeds)
+    ]
+    if not accumulate:
+        return gradients(outputs, inputs, seeds, retain, create)
+    level = _forward_level()
+    if level is None:
+        found: _Many = _C._run_backward(outputs, seeds, inputs, retain, create, True)
+    else:
+        found = level.passing_on(_accumulate_duals, level, outputs, seeds, inputs, retain, create)
+    return found
+
+
+def _accumulate_duals(
+    level: ForwardLevel, outputs: _Many, seeds: _Many, inputs: _Many, retain: bool, create: bool
+) -> _Many:
+    roots, weights = _tangent_terms(level, outputs, seeds)
+    leaves = (inputs or _leaves(outputs)) if roots else ()
+    tangents = gradients(roots, leaves, weights, True, create) if leaves else ()
+    before = [None if leaf._grad is None else level.tangent(leaf._grad) for leaf in leaves]
+    run_backward(outputs, seeds, inputs, retain, create, True)
+    for leaf, earlier, tangent in zip(leaves, before, tangents):
+        if leaf._grad is not None and tangent is not None:
+            level.attach(leaf._grad, tangent if earlier is None else earlier + tangent)
+    return ()
+
+
+def _leaves(outputs: _Many) -> list[Tensor]:
+    waiting = [_C._gradient_edge(x)[0] if isinstance(x, Tensor) else x[0] for x in outputs]
+    seen = dict.fromkeys(node for node in waiting if node is not None)
+    waiting = list(seen)
+    while waiting:
+        fresh = dict.fromkeys(node for node, _ in waiting.pop().next_functions if node is not None and node not in seen)
+        seen |= fresh
+        waiting += fresh
+    return [node._leaf for node in seen if node._leaf is not None]
+
+
+def _parts(tensor: Tensor) -> list[Tensor]:
+    """The tensors that autograd knows this one by: what is inside its wrappers, and its tangents."""
+    level = _forward_level()
+    if level is None:
+        return [unwrapped(tensor)[0]]
+
+    def with_tangent() -> list[Tensor]:
+        tangent = level.tangent(tensor)
+        return _parts(tensor) + ([] if tangent is None else _parts(tangent))
+
+    parts: list[Tensor] = level.passing_on(with_tangent)
+    return parts
+
+
+class Tape:
+    """The scope of one reverse-mode transform, in which ops are recorded whatever the grad mode outside.
+
+    What it gives out has a history only if it depends on a tensor that requires grad outside it. So transforms nest,
+    and a lone one gives plain tensors.
+    """
+
+    def __enter__(self) -> Tape:
+        self._first = _C.Node()._sequence_nr()
+        self._levels: list[BatchLevel | ForwardLevel] = list(state.levels)
+        for level in self._levels:
+            level.tapes += 1
+        self._modes = _C._set_inference_mode(False), _C._set_grad_enabled(True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _C._set_inference_mode(self._modes[0])
+        _C._set_grad_enabled(self._modes[1])
+        for level in self._levels:
+            level.tapes -= 1
+
+    def track(self, tensor: Tensor) -> Tensor:
+        """A stand-in to differentiate by."""
+        if not is_inexact(tensor):
+            raise RuntimeError(f"only floating-point and complex tensors have gradients, got {tensor.dtype}")
+        return torch._tracked(tensor.clone() if unwrapped(tensor)[0].is_inference() else tensor)
+
+    def reaches_outside(self, tensors: _Many) -> bool:
+        if not _C.is_grad_enabled():
+            return False
+        return bool(_C._reaches_outside([part for tensor in tensors for part in _parts(tensor)], self._first))
+
+    def released(self, tensor: Tensor) -> Tensor:
+        if not tensor.requires_grad or self.reaches_outside([tensor]):
+            return tensor
+        return torch._untracked(tensor)
+
+    def gradients(self, outputs: _Many, inputs: _Many, seeds: _Many, retain: bool, create: bool) -> _Many:
+        """With None for an input that no output depends on."""
+        live = [place for place, output in enumerate(outputs) if output.requires_grad]
+        if not live:
+            return [None] * len(inputs)
+        return gradients([outputs[i] for i in live], inputs, [seeds[i] for i in live], retain or create, create)

@@ -1,0 +1,88 @@
+import pytest
+
+import torchtwin as torch
+from torchtwin import func
+from torchtwin.autograd import forward_ad, gradcheck, gradgradcheck
+from torchtwin.testing import assert_close
+
+X = torch.tensor([0.5, -1.0, 2.0], dtype=torch.float64)
+
+
+class Cube(torch.autograd.Function):
+    """Of the older kind, with a jvp that is off by a factor."""
+
+    @staticmethod
+    def forward(ctx, x, factor):
+        ctx.factor = factor
+        ctx.save_for_backward(x)
+        ctx.save_for_forward(x)
+        return x**3
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 3 * ctx.saved_tensors[0] ** 2, None
+
+    @staticmethod
+    def jvp(ctx, tangent, _):
+        return tangent * ctx.factor * ctx.saved_tensors[0] ** 2
+
+
+def test_no_grad_does_not_stop_a_tangent_but_detach_does():
+    assert_close(func.jvp(torch.no_grad()(lambda x: x * x + x.detach()), (X,), (X,))[1], 2 * X * X)
+
+
+def test_a_branch_that_is_not_taken_leaves_no_nan():
+    assert func.jacfwd(lambda x: torch.where(x > 0, x.sqrt(), x * 2))(X).isfinite().all()
+
+
+def test_levels_are_kept_apart():
+    def slope(function, x):
+        return func.jvp(function, (x,), (torch.ones_like(x),))[1]
+
+    assert slope(lambda a: a * slope(lambda b: a + b, a), X).tolist() == [1, 1, 1]
+
+
+def test_a_write_does_not_reach_the_tangent_of_an_operand():
+    tangent = torch.ones_like(X)
+    func.jvp(lambda x: (x + 1).mul_(5), (X,), (tangent,))
+    assert tangent.tolist() == [1, 1, 1]
+
+
+def test_a_gradient_inside_a_dual_level_has_a_tangent():
+    x = X.clone().requires_grad_()
+    with forward_ad.dual_level():
+        (forward_ad.make_dual(x, X) ** 3).sum().backward()
+        assert_close(tuple(forward_ad.unpack_dual(x.grad)), (3 * X**2, 6 * X * X))
+
+
+def test_gradcheck_checks_forward_mode():
+    x, options = X.clone().requires_grad_(), {"check_forward_ad": True, "raise_exception": False}
+    assert [gradcheck(Cube.apply, (x, factor), **options) for factor in (3, 2)] == [True, False]
+    assert gradcheck(torch.sinc, x, check_batched_grad=True, check_batched_forward_grad=True, **options)
+    assert gradgradcheck(lambda x: x.softmax(0) * x, x, check_fwd_over_rev=True)
+
+
+def test_a_function_without_a_jvp_is_refused():
+    kind = type("Same", (torch.autograd.Function,), {"forward": staticmethod(lambda ctx, x: x * 1)})
+    with pytest.raises(NotImplementedError, match="jvp"):
+        func.jvp(kind.apply, (X,), (X,))
+
+
+def test_linearize_keeps_its_point_and_its_draws():
+    x = X.clone()
+    value, push = func.linearize(lambda x: x.square() * torch.rand(3), x)
+    x.zero_()
+    assert_close(push(X), 2 * value)
+
+
+def test_the_forward_strategy_gives_the_same_matrices():
+    functional = torch.autograd.functional
+    assert_close(functional.jacobian(torch.exp, X, vectorize=True, strategy="forward-mode"), X.exp().diag())
+    found = functional.hessian(lambda x: x.exp().sum(), X, vectorize=True, outer_jacobian_strategy="forward-mode")
+    assert_close(found, X.exp().diag())
+
+
+@pytest.mark.parametrize("tangent", [X[:2], X.long()])
+def test_a_tangent_must_suit_its_tensor(tangent):
+    with forward_ad.dual_level(), pytest.raises((RuntimeError, ValueError), match="tensor"):
+        forward_ad.make_dual(X, tangent)
