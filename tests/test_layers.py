@@ -48,7 +48,10 @@ ORDERS = {
     """,
     "torchtwin_harness": """
         errors machine workers settings reference judging sources findings run
-        adapters models planted bench commands testing cli __main__
+        adapters functions models planted bench commands testing cli __main__
+    """,
+    "torchtwin_harness.functions": """
+        subject example limits inputs behaviour programs variations tolerance sides search findings comparison
     """,
     "torchtwin_harness.models": """
         libraries inputs errors names runner candidates weights yardstick judge tracing scripts comparison

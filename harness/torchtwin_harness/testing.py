@@ -18,18 +18,27 @@ from typing import Any, get_args
 
 import pytest
 
+from torchtwin_cases.layouts import LAYOUTS
 from torchtwin_cases.suites.ops.suite import entries
 from torchtwin_cases.symptoms import Symptom
-from torchtwin_reports import Finding
+from torchtwin_reports import Finding, Library, Run, write_reports
 
 from .findings.expectations import bundled
+from .functions.comparison import compare_functions
+from .functions.tolerance import TolerantSides, user_tolerance
 from .models.comparison import compare_models
 from .reference.answers import Reference
+from .run import tally
 from .run.checker import Checker
 from .settings import Settings
 from .workers.targets import TargetSpec
 
-__all__ = ["compare", "compare_models", "conformance_tests"]
+__all__ = ["compare", "compare_functions", "compare_models", "conformance_tests"]
+
+# The kinds of case that `compare` can leave out, each with a pattern of its axes.
+_AXES = {"layout": "|".join((*LAYOUTS, "upstream_layout"))} | {
+    axis: axis for axis in ("length", "large", "empty", "tiny", "huge", "subnormal", "negative", "ties", "nan", "inf")
+}
 
 
 def conformance_tests(
@@ -76,23 +85,29 @@ def compare(
     name: str,
     function: Callable[..., Any],
     *,
-    dtypes: Sequence[str] | None = None,
+    device: Any = None,
+    dtypes: Sequence[Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     ignore: Sequence[str] = (),
     seed: int = 0,
     depth: str = "standard",
+    out: str | os.PathLike[str] | None = None,
 ) -> None:
     """Raise AssertionError, with scripts, unless `function` behaves as PyTorch's op `name` does.
 
     `name` may be a variant, such as `div.floor_rounding`, or a method, whose tensor is the function's first argument.
     The function takes PyTorch's tensors, and must be defined at the top level of a module. Without `dtypes`, it gets
-    every dtype and the calls that must be refused. `ignore` names symptoms to let pass, such as `strides`. Its `out=`
-    form is tried if it has a parameter of that name.
+    every dtype and the calls that must be refused. Its `out=` form is tried if it has a parameter of that name.
+    `ignore` names symptoms to let pass, such as `strides`, and kinds of case to leave out, such as `nan`. The other
+    options are those of `compare_functions`.
     """
     __tracebackhide__ = True
     if not function.__qualname__.isidentifier():
         raise ValueError(f"compare: another process must import {function.__qualname__}, so define it at the top level")
-    if unknown := set(ignore) - set(get_args(Symptom)):
-        raise ValueError(f"compare: `ignore` takes a list of symptoms, and {min(unknown)!r} is none")
+    if unknown := set(ignore) - {*get_args(Symptom), *_AXES}:
+        raise ValueError(f"compare: `ignore` takes a list of symptoms and kinds of case, and {min(unknown)!r} is none")
+    tolerance, device = user_tolerance(rtol, atol), device and str(device)
     # pytest may have imported a test module under a name by which nothing else can.
     module = inspect.getmodule(function)
     in_package = module is not None and module.__package__ and not module.__name__.rpartition(".")[2].startswith("test")
@@ -101,15 +116,21 @@ def compare(
         "|out" if "out" not in inspect.signature(function).parameters else ""
     )
     path, ids = _op(name, dtypes)
+    symptoms = tuple(word for word in ignore if word not in _AXES)
     settings = Settings(
-        TargetSpec("torch", replace=(path, f"{place}:{function.__qualname__}"), ignore=tuple(ignore)),
+        TargetSpec("torch", device=device, replace=(path, f"{place}:{function.__qualname__}"), ignore=symptoms),
         select=f"^({'|'.join(map(re.escape, ids))})$",
         seed=seed,
         depth=depth,
-        without_axes=other_forms,
+        without_axes="|".join([other_forms, *(_AXES[word] for word in ignore if word in _AXES)]),
     )
     with closing(Checker(settings)) as checker:
+        checker.sides = TolerantSides(checker.sides.reference, checker.target, tolerance)
         checked = [checker.check(id) for id in ids]
+    if out is not None:
+        sides = Library(function.__qualname__, device=device or "cpu"), Library(f"torch.{path}")
+        results = tuple(each.result for each in checked if tally.is_reported(each, settings))
+        write_reports(Run(*sides, results, tally.grouped(checked), seed, depth, axes=tally.axes(checked)), out)
     findings = _unexpected(finding for each in checked for finding in each.findings)
     if failures := [finding for finding in findings if finding.symptom not in ignore]:
         raise AssertionError(_explained([finding for finding in failures if finding.confirmed] or failures))
@@ -121,7 +142,7 @@ def compare(
         )
 
 
-def _op(name: str, dtypes: Sequence[str] | None) -> tuple[str, list[str]]:
+def _op(name: str, dtypes: Sequence[Any] | None) -> tuple[str, list[str]]:
     """The public name that the op's cases call, and their ids."""
     with closing(Reference(None, 0, "")) as reference:
         known = entries(reference.oracle)

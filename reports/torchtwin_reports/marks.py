@@ -16,6 +16,8 @@ _MARKS = {
     "badge.svg": r'<svg .* aria-label="PyTorch conformance: ',
     "bench.json": _JSON,
     "bench.html": _PAGE,
+    "layers.json": _JSON,
+    "layers.html": _PAGE,
     "scoreboard.html": _PAGE,
     "scoreboard.md": r"\| Ids that pass \| `",
     "index.json": _JSON,

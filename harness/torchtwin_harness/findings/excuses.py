@@ -37,7 +37,7 @@ class ExcusingSides(Sides):
         self._plain = sides
 
     def judged(self, case: Case, expected: bytes, actual: bytes) -> Trial:
-        return self.excused(super().judged(case, expected, actual))
+        return self.excused(self._plain.judged(case, expected, actual))
 
     def excused(self, trial: Trial) -> Trial:
         if not self.expectations or not is_unexpected(trial):

@@ -34,21 +34,29 @@ _MOST_DISTINCT = 32  # outcomes of one program's repeats, each of which has to b
 
 
 def main(descriptor: int, spec: dict[str, Any]) -> NoReturn:
+    host(descriptor, lambda: load_adapter(TargetSpec(**spec)))
+
+
+def introduction(adapter: Adapter) -> dict[str, Any]:
+    return {
+        "version": adapter.version,
+        "python": platform.python_version(),
+        "script_import": adapter.script_import,
+        "unobservable": frozenset(adapter.unobservable),
+        "timeout": adapter.timeout,
+        "translates": hasattr(adapter, "native_script"),
+    }
+
+
+def host(descriptor: int, load: Callable[[], Adapter]) -> NoReturn:
     control = socket.socket(fileno=descriptor)
     control.set_inheritable(False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
     warnings.simplefilter("ignore")
     try:
-        adapter = load_adapter(TargetSpec(**spec))
-        hello = {
-            "version": adapter.version,
-            "python": platform.python_version(),
-            "script_import": adapter.script_import,
-            "unobservable": frozenset(adapter.unobservable),
-            "timeout": adapter.timeout,
-            "translates": hasattr(adapter, "native_script"),
-        }
+        adapter = load()
+        hello = introduction(adapter)
     except Exception as error:
         _send(control, {"error": f"{type(error).__name__}: {error}"})
         os._exit(1)

@@ -161,7 +161,8 @@ class _Replacing(_PyTorch):
     @property
     def script_import(self) -> str:
         path = f"Tensor.{self.path}" if self._is_method else self.path
-        return f"from {__name__} import patched; target = patched({path!r}, {self.address!r})"
+        placing = f"\ntarget.set_default_device({self.device!r})" if self.device else ""
+        return f"from {__name__} import patched; target = patched({path!r}, {self.address!r}){placing}"
 
 
 def patched(path: str, address: str) -> Any:

@@ -64,6 +64,7 @@ class Worker:
         self._control: socket.socket | None = None
         self._line: socket.socket | None = None
         self._pid = 0
+        self._inherited_memory = 0.0  # the share that a fork of this process starts with
         self._received = bytearray()
         self._output = b""
         self._hello: dict[str, Any] = {}
@@ -149,23 +150,24 @@ class Worker:
             self._control.close()
         self._process = self._control = None
 
+    def _spawn(self, theirs: socket.socket) -> subprocess.Popen[bytes]:
+        address = "torchtwin_harness.workers.serve:main"
+        return subprocess.Popen(
+            python_command(self.spec.python, address, theirs.fileno(), asdict(self.spec)),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[theirs.fileno()],
+            env=_DEFAULTS | dict(os.environ) | REAL_PYTORCH | {"PYTHONHASHSEED": "0"} | self._environment,
+            start_new_session=True,
+        )
+
     def _start(self) -> None:
         self._control, theirs = socket.socketpair()
         python = self.spec.python or sys.executable
-        environment = _DEFAULTS | dict(os.environ) | REAL_PYTORCH
         with theirs:
             try:
-                self._process = subprocess.Popen(
-                    python_command(
-                        self.spec.python, "torchtwin_harness.workers.serve:main", theirs.fileno(), asdict(self.spec)
-                    ),
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    pass_fds=[theirs.fileno()],
-                    env=environment | {"PYTHONHASHSEED": "0"} | self._environment,
-                    start_new_session=True,
-                )
+                self._process = self._spawn(theirs)
             except OSError as error:
                 self._control.close()
                 raise CannotRun(f"cannot start {python} ({error.strerror}); name a Python interpreter") from None
@@ -227,7 +229,7 @@ class Worker:
                 seconds, checked = seconds - min(now - checked, 0.5), now
                 if seconds < 0:
                     raise _Lost("timeout", "no answer in time")
-                if _memory_share(self._pid or self._process.pid) > _MEMORY_SHARE:
+                if memory_share(self._pid or self._process.pid) - self._inherited_memory > _MEMORY_SHARE:
                     raise _Lost("crash", f"it took more than {_MEMORY_SHARE:.0%} of the machine's memory")
         payload = bytes(memoryview(received)[size:end])
         del received[:end]
@@ -270,7 +272,7 @@ def _kill_group(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-def _memory_share(group: int) -> float:
+def memory_share(group: int) -> float:
     """Of the processes in a group; 0 where there is no /proc."""
     pages = 0
     for pid in os.listdir("/proc") if os.path.isdir("/proc") else ():
