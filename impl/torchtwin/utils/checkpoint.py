@@ -15,13 +15,21 @@ from torchtwin._C import Node, Tensor
 from torchtwin.autograd import Function
 from torchtwin.autograd.graph import saved_tensors_hooks
 from torchtwin.overrides import TorchFunctionMode
+from torchtwin.utils._selective_checkpoint import (
+    CheckpointPolicy,
+    SelectiveCheckpointContext,
+    create_selective_checkpoint_contexts,
+)
 
 __all__ = [
     "CheckpointError",
     "CheckpointFunction",
+    "CheckpointPolicy",
+    "SelectiveCheckpointContext",
     "check_backward_validity",
     "checkpoint",
     "checkpoint_sequential",
+    "create_selective_checkpoint_contexts",
     "detach_variable",
     "noop_context_fn",
     "set_checkpoint_debug_enabled",
