@@ -12,7 +12,7 @@ import torchtwin
 from torchtwin import Tensor
 from torchtwin.overrides import TorchFunctionMode, _modes
 
-from ._op_lists import precision_for
+from ._op_lists import COMPOSITES, precision_for
 
 
 @dataclasses.dataclass
@@ -55,10 +55,16 @@ def cast(value: Any, dtype: torchtwin.dtype) -> Any:
 class _Casting(TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         settings, kwargs = _state.nested[-1], kwargs or {}
-        dtype = precision_for(getattr(func, "__name__", ""), args, kwargs, settings.dtypes["cpu"])
+        name = getattr(func, "__name__", "").removeprefix("linalg_").removeprefix("fft_")
+        if name in COMPOSITES and not types and "out" not in kwargs and hasattr(func, "_overloads"):
+            with self:
+                return func._overloads[0][-1](*args, **kwargs)  # its body
+        dtype = precision_for(name, args, kwargs, settings.dtypes["cpu"])
         if settings.enabled["cpu"] and dtype is not None and kwargs.get("out") is None:
             args, kwargs = cast((args, kwargs), dtype)
-        return func(*args, **kwargs)
+        result = func(*args, **kwargs)
+        # A pseudoinverse is factored in full precision, and ends in a matrix product.
+        return cast(result, settings.dtypes["cpu"]) if name == "pinv" and "out" not in kwargs else result
 
 
 def is_autocast_available(device_type: str) -> bool:

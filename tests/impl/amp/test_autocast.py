@@ -83,3 +83,12 @@ def test_a_recurrent_layer_takes_what_a_lowered_layer_gave(kind):
     with torch.autocast("cpu"):
         lowered = layer(x.bfloat16())[0]
     assert lowered.dtype is torch.bfloat16 and torch.allclose(lowered.float(), layer(x)[0], atol=0.03)
+
+
+def test_a_composite_goes_down_where_it_holds_a_matrix_product():
+    x = torch.eye(3) + 1
+    with torch.autocast("cpu"):
+        lowered = [torch.cov(x), torch.inner(x, x[0]), torch.tensordot(x, x, 1), torch.linalg.multi_dot([x, x, x])]
+        kept = [torch.inner(x[0], x[0]), torch.tensordot(x, x), torch.lu(x.half())[0], F.linear_cross_entropy(x, x, x)]
+    assert {result.dtype for result in lowered} == {torch.bfloat16}
+    assert {result.dtype for result in kept} == {torch.float32}

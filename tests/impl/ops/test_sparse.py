@@ -159,3 +159,26 @@ def test_a_product_has_second_derivatives():
     inputs = torch.randn(3, **options), torch.randn(2, 3, **options)
     for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
         assert check(lambda values, dense: torch.sparse_coo_tensor(places, values, (2, 2)) @ dense, inputs)
+
+
+def test_to_sparse_takes_the_count_of_dense_dimensions():
+    sparse = torch.ones(2, 3, 4).to_sparse(dense_dim=1)
+    assert (sparse.sparse_dim(), sparse.dense_dim()) == (2, 1)
+    with pytest.raises(RuntimeError, match="blocksize"):
+        torch.ones(2, 2).to_sparse(blocksize=(1, 1))
+
+
+@pytest.mark.parametrize("sparse_dims", [1, 2, 3])
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_entries_are_moved_as_dense_elements_are(sparse_dims, dim):
+    dense = torch.arange(24.0).view(2, 3, 4) % 3
+    moves = (
+        lambda x: torch.cat([x, x * 2], dim),
+        lambda x: torch.stack([x, x * 2], dim),
+        lambda x: x.index_select(dim, torch.tensor([1, 0, 1])),
+        lambda x: x.select(dim, -1),
+    )
+    for move in moves:
+        assert move(dense.to_sparse(sparse_dims)).to_dense().equal(move(dense))
+    with pytest.raises(IndexError):
+        dense.to_sparse(sparse_dims).select(dim, 4)

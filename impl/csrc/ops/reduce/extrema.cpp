@@ -198,7 +198,7 @@ template <bool is_any>
 Tensor any(const Tensor& input, const MaybeDims& dims, bool keepdim) {
   const NoGrad no_grad;
   const DType dtype = input.dtype() == DType::UInt8 ? DType::UInt8 : DType::Bool;
-  if (dims && dims->empty()) return to(ne(input, 0), dtype);
+  if (dims && dims->empty()) return contiguous(to(ne(input, 0), dtype));
   const Reduction reduction(is_any ? "any" : "all", input, dims.value_or(Dims()), keepdim);
   return reduce_merging(input, reduction, DType::Bool, is_any ? "maximum" : "minimum",
                         [dtype](const Tensor& slab, const Reduction& part) {

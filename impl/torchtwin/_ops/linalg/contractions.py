@@ -151,8 +151,9 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     heights, widths, depth = [*map(a.size, rows)], [*map(b.size, columns)], math.prod(map(a.size, first))
     left = a.permute(rows + first).reshape(math.prod(heights), depth)
     right = b.permute(second + columns).reshape(depth, math.prod(widths))
-    if a.dtype is b.dtype is torch.bool and len(left) == right.size(1) == 1:
-        return (left & right.t()).any().view(heights + widths)
+    if len(left) == right.size(1) == 1:  # a dot product, which autocast leaves in its own precision
+        product = (left & right.t()).any() if a.dtype is b.dtype is torch.bool else left[0].dot(right[:, 0])
+        return product.view(heights + widths)
     return (left @ right).view(heights + widths)
 
 

@@ -15,7 +15,8 @@ def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """U, S and V of rank `q` that approximate A − M, from `niter` steps of subspace iteration."""
-    require_factorable("svd_lowrank", A)
+    if not torch.is_autocast_enabled("cpu"):  # which casts the factors
+        require_factorable("svd_lowrank", A)
     shift = None if M is None else M.broadcast_to(A.shape)
     tall, flat = (A.t() if A.is_sparse else A.mH), A
     is_wide = A.size(-2) < A.size(-1)

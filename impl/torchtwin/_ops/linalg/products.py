@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from itertools import pairwise
 from typing import Literal, NoReturn
@@ -83,11 +82,11 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sums products over the last dimension of both tensors, keeping all their other dimensions."""
     if input.dim() == 0 or other.dim() == 0:
         return input * other
-    (*left, size), (*right, other_size) = input.shape, other.shape
-    if size != other_size:
+    if input.size(-1) != other.size(-1):
         raise RuntimeError(f"inner: the last sizes of {tuple(input.shape)} and {tuple(other.shape)} must be equal")
-    product = input.reshape(math.prod(left), size) @ other.reshape(math.prod(right), size).t()
-    return product.view(left + right)
+    if input.dtype is torch.bool:
+        raise NotImplementedError("inner: is not defined for torch.bool")
+    return torch.tensordot(input, other, ([-1], [-1]))
 
 
 @op(method=True, out="cast")

@@ -200,8 +200,23 @@ def sparse_mask(input: Tensor, mask: Tensor) -> Tensor:
 
 
 @op(function=False, method=True, aliases=("to_sparse_coo",))
-def to_sparse(input: Tensor, sparse_dim: int | None = None, *, layout: Any = None) -> Tensor:
-    """The tensor in the COO layout, with its first `sparse_dim` dimensions indexed, by default all."""
+def to_sparse(
+    input: Tensor,
+    sparse_dim: int | None = None,
+    *,
+    layout: Any = None,
+    blocksize: Any = None,
+    dense_dim: int | None = None,
+) -> Tensor:
+    """The tensor in the COO layout. Its first `sparse_dim` dimensions are indexed, or all but the last `dense_dim`."""
+    if blocksize is not None:
+        raise RuntimeError("to_sparse: the COO layout has no blocks, so blocksize must be None")
+    if dense_dim is not None:
+        if sparse_dim is not None:
+            raise TypeError("to_sparse: takes sparse_dim or dense_dim, not both")
+        if input.is_sparse:
+            raise RuntimeError("to_sparse: dense_dim is for a dense tensor")
+        sparse_dim = input.ndim - dense_dim
     if layout not in (None, torch.sparse_coo):
         raise NotImplementedError(f"to_sparse: torchtwin has no {layout} tensors; use sparse_coo")
     if input.is_sparse:

@@ -89,9 +89,22 @@ for _name in ("neg", "clone", "conj_physical", "conj"):
 for _name in (
     "abs", "asin", "asinh", "atan", "atanh", "ceil", "erf", "expm1", "floor", "frac", "isinf", "isnan", "log1p",
     "nan_to_num", "relu", "round", "sgn", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh", "trunc",
+    "erfinv", "isneginf", "isposinf", "signbit",
 ):  # fmt: skip
     _RULES[_name] = functools.partial(_on_values, _name)
     _KEEP_ENTRIES.add(f"{_name}_")
+
+
+@_rule("positive")
+def _positive(input: Tensor) -> Tensor:
+    if input.dtype is torch.bool:
+        raise RuntimeError("positive: is not defined for torch.bool")
+    return input
+
+
+@_rule("nn.functional.relu")
+def _relu(input: Tensor, inplace: bool = False) -> Tensor:
+    return input.relu_() if inplace else input.relu()
 
 
 @_rule("_cast")
