@@ -62,5 +62,10 @@ def call(entry: Entry, sample: Sample, form: str = "function") -> Any:
     return function(*args, **kwargs)
 
 
+def is_rearranged(entry: Entry) -> bool:
+    """Whether the entry's samples are in another order than its parameters."""
+    return _rearranged(entry) is not None
+
+
 def _rearranged(entry: Entry) -> Callable[..., Any] | None:
     return _REARRANGED.get(entry.name) or _REARRANGED.get(entry.path)

@@ -15,7 +15,7 @@ from .assembly import Assembler
 from .entries import Sample
 
 # They choose a device or a storage format, repeat another option, or promise something about the input.
-_FIXED_OPTIONS = frozenset(
+FIXED_OPTIONS = frozenset(
     {"requires_grad", "pin_memory", "non_blocking", "sparse", "sparse_grad", "cudnn_enabled", "assume_unique", "sorted"}
     | {"return_indices", "return_inverse", "return_counts", "as_tuple", "need_weights", "stable", "accumulate"}
 )
@@ -52,7 +52,7 @@ class Options:
         return [
             (key, name, value)
             for key, name, value in found
-            if name not in _FIXED_OPTIONS and (type(value) in (bool, int, float, str) or _is_sizes(value))
+            if name not in FIXED_OPTIONS and (type(value) in (bool, int, float, str) or _is_sizes(value))
         ]
 
     def _mutated(self, sample: Sample) -> Sample:
@@ -83,7 +83,7 @@ class Options:
             for name, (_, value) in sample.named(entry).items():
                 if type(value) in (bool, int, float, str) or (name in _DIMS and _is_sizes(value)):
                     known.setdefault(name, []).append(sample)
-        for name in sorted(set(known) - _FIXED_OPTIONS):
+        for name in sorted(set(known) - FIXED_OPTIONS):
             for sample in make.some(known[name], self.effort - 1) + make.some(self.samples, 1 + (not known[name])):
                 key, value = sample.named(entry).get(name, (name, entry.defaults.get(name)))
                 if (other := self._another(name, value, sample)) is not None:
@@ -91,7 +91,7 @@ class Options:
 
     def _each_flag_with_the_numbers(self) -> Iterator[Case]:
         """A flag may choose a path on which another option is forgotten, so each is flipped with every float moved."""
-        defaults = {name: value for name, value in self.entry.defaults.items() if name not in _FIXED_OPTIONS}
+        defaults = {name: value for name, value in self.entry.defaults.items() if name not in FIXED_OPTIONS}
         floats = [name for name, value in defaults.items() if type(value) is float]
         for flag in [name for name, value in defaults.items() if type(value) is bool and floats]:
             sample = self.make.pick(self.samples)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ... import Case, Context, Data
 from ...tensors import DTYPES
+from .arguments import Arguments
 from .assembly import Assembler
 from .contents import Contents
 from .crossings import Crossings
@@ -24,6 +25,11 @@ ERRORS = "errors"
 @lru_cache(maxsize=2)
 def entries(oracle: Callable[..., Any]) -> dict[str, Entry]:
     return {fields["name"]: Entry(**fields) for fields in oracle(f"{_DATABASE}:entries")}
+
+
+def samples_of(entry: Entry, dtype: str, context: Context) -> list[Sample]:
+    extent = (True, True) if context.depth == "deep" else (dtype == entry.main_dtype,)
+    return [Sample(*fields) for fields in context.oracle(f"{_DATABASE}:samples", entry.name, dtype, *extent)]
 
 
 def ids(context: Context) -> Iterator[str]:
@@ -44,8 +50,7 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     entry = entries(context.oracle)[name]
     dtype = entry.main_dtype if variant == ERRORS else variant
     is_main = dtype == entry.main_dtype
-    extent = (True, True) if context.depth == "deep" else (is_main,)
-    samples = [Sample(*fields) for fields in context.oracle(f"{_DATABASE}:samples", name, dtype, *extent)]
+    samples = samples_of(entry, dtype, context)
     effort = context.by_depth(1, 3, 8) if is_main else context.by_depth(1, 1, 3)
 
     def assembler(part: str) -> Assembler:
@@ -73,6 +78,7 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
         if is_main or context.depth != "quick":
             yield from Crossings(Sizes(assembler("crossings"), samples, effort)).cases()
     yield from Variations(assembler("variations"), samples, effort).cases()
+    yield from Arguments(assembler("arguments"), samples, effort, context).cases()
 
 
 def _diverse(samples: list[Sample], count: int) -> list[Sample]:
