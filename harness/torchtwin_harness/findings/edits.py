@@ -46,6 +46,14 @@ def shorter_loops(program: Program, verdict: Verdict) -> Iterator[Edit]:
                     yield _swap(node, replace(node, args=(count,)))
 
 
+def half_of_the_calls(program: Program, verdict: Verdict) -> Iterator[Edit]:
+    """For a function whose steps are all blocks of their own, as in a sweep for leaks."""
+    for node in (step.value for step in program.steps if type(step) is Let):
+        if type(node) is Function and len(node.body) > 1 and all(type(step) is With for step in node.body):
+            half = len(node.body) // 2
+            yield from (_swap(node, replace(node, body=part)) for part in (node.body[:half], node.body[half:]))
+
+
 def fewer_steps(program: Program, verdict: Verdict) -> Iterator[Edit]:
     count = len(program.steps)
     if verdict.step is not None and verdict.step + 1 < count:

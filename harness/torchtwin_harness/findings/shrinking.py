@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -29,7 +30,7 @@ def shrink(trial: Trial, sides: Sides, seconds: float) -> Trial:
         return trial
     # Without its warm-up and its repeats, a measure of growth would show noise.
     if any(seen.rule and seen.rule.kind == "growth" for seen in trial.expected.observations):
-        return trial
+        return _bisected(trial, sides)
     search = _Search(trial, sides, time.monotonic() + seconds)
     search.attempt(lambda program: focused(program, trial.verdict, trial.expected))
     while search.has_time() and any([search.exhaust(each) for each in _PASSES]):  # noqa: C419, every pass runs
@@ -39,6 +40,13 @@ def shrink(trial: Trial, sides: Sides, seconds: float) -> Trial:
     if trial.case.rule.kind != "solver":
         with np.errstate(all="ignore"):
             search.exhaust(edits.simpler_values)
+    return search.best
+
+
+def _bisected(trial: Trial, sides: Sides) -> Trial:
+    """A leak among many calls, with only the half that leaks, and so on. Each try takes half as long as the last."""
+    search = _Search(trial, sides, math.inf)
+    search.exhaust(edits.half_of_the_calls)
     return search.best
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from torchtwin_cases import Context, codec
 from torchtwin_cases.program import Survey
-from torchtwin_cases.suites import grad, lifetimes, schedulers, zero_grad
+from torchtwin_cases.suites import grad, schedulers, zero_grad
+from torchtwin_cases.suites.lifetimes import suite as lifetimes
 from torchtwin_cases.suites.sequences import MAX_MOVES
 from torchtwin_harness.commands.faults import hunt
 from torchtwin_harness.planted import catalogue
@@ -47,7 +48,9 @@ def test_a_native_leak_is_seen_in_bytes_alone_and_a_tensor_leak_in_all_three_cou
 @pytest.mark.parametrize("suite", [grad, zero_grad, lifetimes, schedulers])
 def test_cases_follow_from_the_seed_and_survive_storage(suite):
     context = Context(3, "quick", None)
-    id = [id for id in suite.ids(context) if "ScriptModule" not in id][-1]  # those need the oracle
+    id = [id for id in suite.ids(context) if "ScriptModule" not in id and "sweep" not in id][
+        -1
+    ]  # those need the oracle
     cases = list(suite.cases(id, context))
     assert cases == list(suite.cases(id, context)) == codec.decode(codec.encode(cases))
 

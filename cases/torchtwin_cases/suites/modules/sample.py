@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
 from typing import Any
+
+import numpy as np
 
 from ...builder import Builder, host, torch
 from ...program import Rule
@@ -17,6 +19,9 @@ EXACT = Rule("exact")
 DRAWN = Rule("trajectory", "random")
 #: A layer is a chain of sums whose terms are about 1. Strides are the `ops` suite's business.
 COMPUTED = Rule("solver", scale=1.0, ignore=("strides",))
+GRADIENT = replace(COMPUTED, symptom="gradient")
+
+_WEIGHTS = 251  # a prime, so that their repeats line up with no dimension
 
 Path = tuple[int, ...]
 
@@ -46,7 +51,15 @@ def pattern(like: Any, phase: Any) -> Any:
     return (torch.arange(like.numel(), dtype=torch.float64) * 1.7 + phase).sin().reshape(like.shape).to(like.dtype)
 
 
-def _inputs(b: Builder, sample: Sample) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+def load_weights(b: Builder, module: Any, rng: np.random.Generator, dtype: str) -> None:
+    """Fill each parameter from a tensor of the program's own. The judge knows it by its name, `weights`."""
+    weights = b.let("weights", Data(dtype, (_WEIGHTS,), Recipe(int(rng.integers(1000)), _WEIGHTS, -0.5, 0.5)))
+    with b.within(torch.no_grad()), b.loop("entry", host.enumerate(module.parameters())) as entry:
+        places = (torch.arange(entry[1].numel()) + entry[0] * 37) % _WEIGHTS
+        b.do(entry[1].copy_(weights[places].reshape(entry[1].shape)))
+
+
+def bound_inputs(b: Builder, sample: Sample) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
     """Arguments and keyword arguments, with each tensor as a variable, and those variables that need a gradient."""
     leaves: dict[str, Any] = {}
 
@@ -59,6 +72,11 @@ def _inputs(b: Builder, sample: Sample) -> tuple[list[Any], dict[str, Any], dict
 
     args = [bound(f"x{place}", value) for place, value in enumerate(sample.args)]
     return args, {name: bound(name, value) for name, value in sample.kwargs.items()}, leaves
+
+
+def backward_through(b: Builder, sample: Sample, output: Any) -> None:
+    if results := [reduce(getitem, path, output) for path in sample.outputs]:
+        b.do(torch.autograd.backward(results, [pattern(result, place + 1) for place, result in enumerate(results)]))
 
 
 def seeded_start(b: Builder, sample: Sample, seed: int) -> None:
@@ -74,26 +92,24 @@ def seeded_start(b: Builder, sample: Sample, seed: int) -> None:
     b.observe("next draw", torch.rand(2), DRAWN)
 
 
-def several_calls(b: Builder, sample: Sample, seed: int) -> None:
+def several_calls(b: Builder, sample: Sample, seed: int, dtype: str) -> None:
     """Forward and backward in both modes. The weights are set here, so that they owe nothing to the generator."""
     layer = b.let("layer", sample.layer)
-    args, kwargs, leaves = _inputs(b, sample)
+    args, kwargs, leaves = bound_inputs(b, sample)
     with b.within(torch.no_grad()):
         b.do(layer.eval()(*args, **kwargs))
-        with b.loop("entry", host.enumerate(layer.parameters())) as entry:
-            b.do(entry[1].copy_(pattern(entry[1], entry[0]) * 0.5))
+    load_weights(b, layer, np.random.default_rng(seed), dtype)
     b.do(torch.manual_seed(seed))
     with b.loop("training", [True, True, False, True, False]) as training:
         output = b.let("output", layer.train(training)(*args, **kwargs))
         b.observe("output", output)
         b.observe("buffers", host.dict(layer.named_buffers()))
-        results = [reduce(getitem, path, output) for path in sample.outputs]
-        if results:
-            b.do(torch.autograd.backward(results, [pattern(result, place + 1) for place, result in enumerate(results)]))
+        backward_through(b, sample, output)
+        if sample.outputs:
             # Gradients are left to add up over the calls.
-            b.observe("input gradients", {name: leaf.grad for name, leaf in leaves.items()})
+            b.observe("input gradients", {name: leaf.grad for name, leaf in leaves.items()}, GRADIENT)
             with b.loop("parameter", layer.parameters()) as parameter:
-                b.observe("parameter.grad", parameter.grad)
+                b.observe("parameter.grad", parameter.grad, GRADIENT)
     twin = b.let("twin", sample.layer)
     b.observe("load_state_dict", twin.load_state_dict(layer.state_dict()), EXACT)
     with b.within(torch.no_grad()):

@@ -1,4 +1,4 @@
-"""Ids are `modules/nn.LAYER/{seeded,float32,float64,errors}`, and one for each script in `system` and `tools`."""
+"""Ids are `modules/nn.LAYER/{seeded,float32,float64,errors}`, `modules/nn.Module/THEME`, and one for each script."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ...builder import Builder, Sym, torch
 from ...program import Program, rewrite
 from ...suite import Case, Context
 from ...tensors import Data, Recipe
-from . import layers, system, tools
+from . import layers, sequences, system, tools
 from .sample import COMPUTED, Sample, seeded_start, several_calls
 
 _SCRIPTS = system.SCRIPTS | tools.SCRIPTS
@@ -23,12 +23,15 @@ def _database(context: Context) -> dict[str, dict[str, list[Any]]]:
     return context.oracle("torchtwin_oracle.module_db:database")
 
 
+def layer_names(context: Context) -> list[str]:
+    return sorted({*_database(context), *(f"nn.{name}" for name, _ in layers.FIXED)})
+
+
 def ids(context: Context) -> list[str]:
     database = _database(context)
-    names = sorted({*database, *(f"nn.{name}" for name, _ in layers.FIXED)})
-    found = [f"{name}/{variant}" for name in names for variant in _VARIANTS]
+    found = [f"{name}/{variant}" for name in layer_names(context) for variant in _VARIANTS]
     found += [f"{name}/errors" for name, variants in database.items() if variants.get("errors")]
-    return [f"modules/{id}" for id in (*found, *_SCRIPTS)]
+    return [f"modules/{id}" for id in (*found, *_SCRIPTS, *(f"nn.Module/{theme}" for theme in sequences.THEMES))]
 
 
 def _filled(program: Program, dtype: str, rng: np.random.Generator) -> Program:
@@ -44,7 +47,7 @@ def _filled(program: Program, dtype: str, rng: np.random.Generator) -> Program:
     return rewrite(program, fill)
 
 
-def _samples(name: str, variant: str, context: Context, rng: np.random.Generator) -> Iterator[Sample]:
+def samples(name: str, variant: str, context: Context, rng: np.random.Generator) -> Iterator[Sample]:
     stored = _database(context).get(name, {}).get("float32" if variant == "seeded" else variant, [])
     # Some layers have hundreds of samples, so a run takes a share that follows from its seed.
     for place in sorted(rng.permutation(len(stored))[: context.by_depth(4, 24, len(stored))]):
@@ -58,6 +61,9 @@ def _samples(name: str, variant: str, context: Context, rng: np.random.Generator
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
+    if name == "nn.Module" and variant in sequences.THEMES:
+        yield from sequences.cases(variant, id, context)
+        return
     rng = context.rng(id)
     if script := _SCRIPTS.get(f"{name}/{variant}"):
         b = Builder()
@@ -66,7 +72,7 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         yield Case(_filled(b.program(), "float32", rng), rule=COMPUTED, generated=False)
         return
     dtype = "float64" if variant == "float64" else "float32"
-    for sample in _samples(name, variant, context, rng):
+    for sample in samples(name, variant, context, rng):
         b, seed = Builder(), int(rng.integers(2**31))
         if variant == "errors":
             b.observe("output", sample.layer(*sample.args, **sample.kwargs))
@@ -74,5 +80,8 @@ def cases(id: str, context: Context) -> Iterator[Case]:
             continue
         if dtype != "float32":
             b.do(torch.set_default_dtype(getattr(torch, dtype)))
-        (seeded_start if variant == "seeded" else several_calls)(b, sample, seed)
+        if variant == "seeded":
+            seeded_start(b, sample, seed)
+        else:
+            several_calls(b, sample, seed, dtype)
         yield Case(_filled(b.program(), dtype, rng), rule=COMPUTED, generated=sample.generated)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...builder import Builder, host, probe, same, torch
 from ...program import Rule
-from .sample import EXACT, pattern, values
+from .sample import EXACT, GRADIENT, pattern, values
 
 nn = torch.nn
 IDENTITY = Rule("exact", "identity")
@@ -72,7 +72,7 @@ def modes(b: Builder) -> None:
     b.do(model.apply(b.function("visit", ("layer",), lambda m: visited.append([host.repr(m), m.training]))))
     b.observe("visited", visited, EXACT)
     b.do(model(values(4, 3)).square().sum().backward())
-    b.observe("gradients", [model[0].weight.grad, model[1].weight.grad])
+    b.observe("gradients", [model[0].weight.grad, model[1].weight.grad], GRADIENT)
 
 
 def forward_hooks(b: Builder) -> None:
@@ -112,7 +112,7 @@ def backward_hooks(b: Builder) -> None:
     b.do(layer.register_full_backward_hook(b.function("swap", ("m", "grad_input", "grad_output"), after)))
     x, y = b.let("x", values(2, 3)), b.let("y", values(2, 3))
     b.do(layer(x, y).sum().backward())
-    b.observe("gradients", [x.grad, y.grad])
+    b.observe("gradients", [x.grad, y.grad], GRADIENT)
     first = b.let("first", _model(b)[0])
     b.do(first.register_full_backward_hook(b.function("note", ("m", "i", "o"), lambda m, i, o: log.append([i, o]))))
     b.do(first(x.detach()).square().sum().backward())

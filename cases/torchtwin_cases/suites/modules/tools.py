@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...builder import Builder, host, torch
-from .sample import DRAWN, EXACT, indices, pattern, values
+from .sample import DRAWN, EXACT, GRADIENT, indices, pattern, values
 from .system import Script, attempts
 
 nn = torch.nn
@@ -45,7 +45,7 @@ def _clipping(b: Builder) -> None:
         b.assign(parameters[0].grad, values(3, 4, grad=False))
         b.assign(parameters[1].grad, values(5, grad=False))
         b.observe("result", clip)
-        b.observe("gradients", [parameters[place].grad for place in range(3)])
+        b.observe("gradients", [parameters[place].grad for place in range(3)], GRADIENT)
     b.do(parameters[1].grad.fill_(math.inf))
     attempts(b, utils.clip_grad_norm_(parameters, 1, error_if_nonfinite=True), utils.clip_grad_norm_([], 1))
 
@@ -64,7 +64,7 @@ def _sequences(b: Builder) -> None:
     padded = b.let("padded", rnn.pad_packed_sequence(packed, True, -1.0, 6))
     b.observe("packed and padded", [packed, padded, rnn.unpack_sequence(packed), packed.double()])
     b.do(padded[0].backward(pattern(padded[0], 1)))
-    b.observe("gradients", [rows[place].grad for place in range(4)])
+    b.observe("gradients", [rows[place].grad for place in range(4)], GRADIENT)
     attempts(
         b,
         *(rnn.pad_sequence(rows, first, 7.0, side) for first in (False, True) for side in ("left", "right", "up")),

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from ..builder import Builder, host, probe, torch
-from ..program import Rule
-from ..runtime.companions import is_installed
-from ..suite import Case, Context
-from ..tensors import Data
-from .domains import audio, distributions, vision
-from .domains.uses import Draw, Use
-from .optimizers.table import KINDS
+from ...builder import Builder, Sym, host, probe, torch
+from ...program import Rule, Var
+from ...runtime.companions import is_installed
+from ...suite import Case, Context
+from ...tensors import Data
+from ..domains import audio, distributions, vision
+from ..domains.uses import Draw, Use
+from ..optimizers.table import KINDS
+from . import sweeps
 
 #: Adds its set-up to the builder, and returns what adds the repeated step.
 Subject = Callable[[Builder], Callable[[], None]]
@@ -188,37 +189,50 @@ _DOMAINS: dict[str, Subject] = {
 
 
 def ids(context: Context) -> Iterable[str]:
-    return [f"lifetimes/{name}" for name in SUBJECTS | _DOMAINS]
+    return [f"lifetimes/{name}" for name in (*SUBJECTS, *_DOMAINS, *sweeps.NAMES)]
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     name = id.removeprefix("lifetimes/")
+    if name in sweeps.NAMES:
+        b = Builder()
+        b.function("step", (), lambda: b.add(*sweeps.statements(name, context)))
+        # A step is long, so one run takes all three measures.
+        yield _measured(b, tuple(_MEASURES), warm_up=1, repeats=context.by_depth(4, 4, 40), collects=True)
+        return
     # A domain's step is dozens of ops.
     repeats = context.by_depth(20, 30, 300) if name in _DOMAINS else context.by_depth(40, 100, 1000)
-    for measure, (count, least) in _MEASURES.items():
+    for measure in _MEASURES:
         # Its collections are slow, and the domains are many.
-        if measure == "objects" and name in _DOMAINS and context.depth != "deep":
-            continue
-        b = Builder()
-        step = b.function("step", (), (SUBJECTS | _DOMAINS)[name](b))
-        # What is not a cycle has to be freed by its count alone.
-        b.do(host.gc.disable())
-        with b.loop("_", _WARM_UP):
-            b.do(step())
-        counts = b.let("counts", [])
-        # Walking the heap for tensors is slow, and their count has no noise to filter.
-        with b.loop("window", 2 if measure == "tensors" else _WINDOWS + 1):
-            with b.loop("_", repeats):
-                b.do(step())
+        if measure != "objects" or name not in _DOMAINS or context.depth == "deep":
+            b = Builder()
+            b.function("step", (), (SUBJECTS | _DOMAINS)[name](b))
             # A collection also empties the interpreter's free lists, which would count as objects.
-            if name in _CYCLES or measure == "objects":
-                b.collect()
-            if measure == "objects":
-                # It keeps up to 4,096 of the strings by which native code looks up attributes.
-                b.do(host.sys._clear_type_cache())
-            b.do(counts.append(count))
-        growth = host.min(host.map(host.operator.sub, counts[1:], counts))
-        b.observe(
-            f"growth in {measure} over {repeats} steps", growth, Rule("growth", "leak", bound=repeats * least / 2)
-        )
-        yield Case(b.program(), (measure,), timeout=60)
+            yield _measured(b, (measure,), _WARM_UP, repeats, collects=name in _CYCLES or measure == "objects")
+
+
+def _measured(b: Builder, measures: tuple[str, ...], warm_up: int, repeats: int, collects: bool) -> Case:
+    """The case that repeats the builder's function `step`."""
+    step = Sym(Var("step"))
+    # What is not a cycle has to be freed by its count alone.
+    b.do(host.gc.disable())
+    with b.loop("_", warm_up):
+        b.do(step())
+    # An array holds its numbers without an object for each.
+    counts = {measure: b.let(f"{measure}_counts", host.array.array("q")) for measure in measures}
+    # Walking the heap for tensors is slow, and their count has no noise to filter.
+    with b.loop("window", 2 if measures == ("tensors",) else _WINDOWS + 1):
+        with b.loop("_", repeats):
+            b.do(step())
+        if collects:
+            b.collect()
+        if "objects" in measures:
+            # It keeps up to 4,096 of the strings by which native code looks up attributes.
+            b.do(host.sys._clear_type_cache())
+        for measure in reversed(measures):
+            b.do(counts[measure].append(_MEASURES[measure][0]))
+    for measure, taken in counts.items():
+        growth = host.min(host.map(host.operator.sub, taken[1:], taken))
+        rule = Rule("growth", "leak", bound=repeats * _MEASURES[measure][1] / 2)
+        b.observe(f"growth in {measure} over {repeats} steps", growth, rule)
+    return Case(b.program(), measures, timeout=60)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import Builder, Case, Context, Data, Rule, host, probe, torch
-from ..layouts import relaid
+from ... import Builder, Case, Context, Data, Rule, host, probe, torch
+from ...layouts import relaid
 
 Shape = tuple[int, ...]
 

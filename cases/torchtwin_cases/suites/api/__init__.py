@@ -1,0 +1,1 @@
+"""The `api` suite: what programs use of PyTorch besides its ops, layers and optimizers."""

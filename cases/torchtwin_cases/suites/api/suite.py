@@ -1,0 +1,33 @@
+"""`api/NAME/VARIANT`: each id has a writer, which draws one case."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ... import Case, Context
+from . import autocast, exchange, loaders, memory, modes
+from .draw import EXACT, Draw
+
+WRITERS = modes.WRITERS | exchange.WRITERS | memory.WRITERS | loaders.WRITERS
+# By depth, where a case takes longer than most or the space of cases is larger.
+_COUNTS = {
+    "utils.data.DataLoader/workers": (1, 5, 40),
+    "amp.GradScaler/steps": (3, 15, 150),
+    **dict.fromkeys(("Tensor.copy_/layouts", "Tensor.to/dtypes"), (30, 300, 3000)),
+    **dict.fromkeys(("Tensor.__getitem__/keys", "Tensor.__setitem__/keys"), (30, 300, 3000)),
+}
+
+
+def ids(context: Context) -> list[str]:
+    return [f"api/{name}" for name in (*WRITERS, *(f"autocast/{space}" for space in autocast.NAMESPACES))]
+
+
+def cases(id: str, context: Context) -> Iterator[Case]:
+    name = id.removeprefix("api/")
+    if name not in WRITERS:
+        yield from autocast.cases(name.removeprefix("autocast/"), id, context)
+        return
+    for number in range(context.by_depth(*_COUNTS.get(name, (6, 40, 400)))):
+        d = Draw(context.rng(id, number))
+        WRITERS[name](d)
+        yield Case(d.b.program(), rule=EXACT)

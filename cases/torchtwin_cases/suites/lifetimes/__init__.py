@@ -1,0 +1,1 @@
+"""The `lifetimes` suite: what a repeated step leaves behind."""

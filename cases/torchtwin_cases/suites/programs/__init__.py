@@ -1,0 +1,1 @@
+"""The `programs` suite: ops that feed one another."""

@@ -1,0 +1,108 @@
+"""`sparse/NAME/coo`: ops on sparse operands. A sparse result is compared by its indices too, once it is coalesced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import Case, Context, Data, Rule, host, probe, torch
+from ..builder import lift
+from .api.draw import Draw
+from .ops.calls import call
+from .ops.suite import entries, samples_of
+
+_RULE = Rule("reduction", ignore=("strides",))
+_GRADIENT = replace(_RULE, symptom="gradient")
+
+
+def _sparse(d: Draw, name: str, data: Data, sparse_dims: int | None = None) -> Any:
+    """About half of the elements, in any order, and perhaps some twice. Trailing dimensions may stay dense."""
+    sparse_dims = sparse_dims or d.one_of(len(data.shape), len(data.shape), max(len(data.shape) - 1, 1))
+    places = np.argwhere(d.rng.random(data.shape[:sparse_dims]) < d.one_of(0, 0.3, 0.6, 0.6, 0.6))
+    if not (is_coalesced := d.chance()):
+        places = d.rng.permutation(np.concatenate([places, places[::3]]))
+    held = data.array()[tuple(places.T)]
+    # Halves stay within an op's domain when two are added.
+    held = Data.of(held if is_coalesced or "int" in data.dtype else held / 2, data.dtype)
+    tensor = torch.sparse_coo_tensor(Data.of(places.T, "int64"), held, data.shape, check_invariants=True)
+    return d.b.let(name, tensor.coalesce() if is_coalesced else tensor)
+
+
+def _observe(d: Draw, name: str, value: Any, rule: Rule | None = None) -> None:
+    b = d.b
+    b.observe(name, value, rule)
+    with b.loop("_", host.range(host.getattr(value, "is_sparse", False))):
+        d.fact(f"{name}'s indices", value.detach().coalesce().indices().contiguous(), "structure")
+        d.fact(f"{name}'s dimensions", [value.sparse_dim(), value.dense_dim()], "structure")
+
+
+_USES: dict[str, Callable[[Draw, Any, Any, Any], Any]] = {  # of two sparse matrices and a dense one, all 4 by 4
+    "Tensor.coalesce": lambda d, s, t, x: s.coalesce(),
+    "Tensor.values": lambda d, s, t, x: s.coalesce().values(),
+    "Tensor.to_dense": lambda d, s, t, x: s.to_dense(),
+    "Tensor.to_sparse": lambda d, s, t, x: x.to_sparse(d.one_of(1, 2)),
+    "Tensor.sparse_mask": lambda d, s, t, x: x.sparse_mask(s.detach()),
+    "Tensor.add": lambda d, s, t, x: d.one_of(s, x).add(t, alpha=d.one_of(1, -2)),
+    "Tensor.sub": lambda d, s, t, x: d.one_of(s, x).sub(t, alpha=d.one_of(1, 3)),
+    "Tensor.add_": lambda d, s, t, x: d.one_of(s, x).clone().add_(t, alpha=d.one_of(1, -2)),
+    "Tensor.mul": lambda d, s, t, x: d.one_of(s.coalesce() * t.coalesce(), s * x, s * 3, s * x[0, 0]),
+    "Tensor.div": lambda d, s, t, x: s / 4,
+    "Tensor.pow": lambda d, s, t, x: s**2,
+    "Tensor.transpose": lambda d, s, t, x: d.one_of(s.t(), s.transpose(-1, 0)),
+    "Tensor.index_select": lambda d, s, t, x: s.index_select(d.one_of(0, 1), torch.tensor([3, 0, 3])),
+    "Tensor.__getitem__": lambda d, s, t, x: s[d.one_of(0, 2, -1)],
+    "Tensor.select": lambda d, s, t, x: s.select(d.one_of(0, 1), d.one_of(0, 2, -1)),
+    "cat": lambda d, s, t, x: d.one_of(torch.cat, torch.stack)([s, t], d.one_of(0, 1)),
+    "mm": lambda d, s, t, x: d.one_of(s @ x, torch.mm(s, x), s @ x[0], torch.addmm(x, s, x, beta=2)),
+    "sparse.mm": lambda d, s, t, x: torch.sparse.mm(s, d.one_of(x, t)),
+    "sparse.sum": lambda d, s, t, x: torch.sparse.sum(s, *d.one_of((), (0,), ([-1],), ([0, 1],))),
+    "sparse.softmax": lambda d, s, t, x: d.one_of(torch.sparse.softmax, torch.sparse.log_softmax)(s, d.one_of(0, 1)),
+}
+
+
+def ids(context: Context) -> list[str]:
+    listed = [
+        name for name in context.oracle("torchtwin_oracle.signatures:sparse_entries") if name in entries(context.oracle)
+    ]
+    return [f"sparse/{name}/coo" for name in listed] + [f"sparse/{name}/matrices" for name in _USES]
+
+
+def cases(id: str, context: Context) -> Iterator[Case]:
+    _, name, variant = id.split("/")
+    for number in range(context.by_depth(3, 8, 80) * (1 if variant == "coo" else 2)):
+        d = Draw(context.rng(id, number))
+        rule = _from_database(d, name, context) if variant == "coo" else _of_matrices(d, name)
+        yield Case(d.b.program(), ("sparse",), rule, "tentative")
+
+
+def _from_database(d: Draw, name: str, context: Context) -> Rule:
+    entry = entries(context.oracle)[name]
+    dtype = d.one_of(entry.main_dtype, entry.main_dtype, "int64" if "int64" in entry.dtypes else entry.main_dtype)
+    samples = [s for s in samples_of(entry, dtype, context) if s.tensors and s.args[0] is s.tensors[0]]
+    if entry.is_pointwise:  # PyTorch gives wrong values where a sparse operand would have to broadcast
+        samples = [sample for sample in samples if sample.outputs[0][2] == sample.tensors[0].shape]
+    sample = d.one_of(*[s for s in samples if 1 < s.tensors[0].numel <= 1000] or samples)
+    sample = sample.mapped(lambda data: replace(data, requires_grad=False))
+    first = sample.tensors[0] if sample.tensors[0].shape else d.dense((3,), dtype)
+    x = _sparse(d, "x", first)
+    _observe(d, "result", d.b.let("result", call(entry, sample.with_argument(0, lift(x)))))
+    return Rule(entry.kind if entry.kind != "exact" else "elementwise", ignore=("strides",))
+
+
+def _of_matrices(d: Draw, name: str) -> Rule:
+    dtype, trains = d.one_of(("float32", True), ("float32", False), ("float64", False), ("int64", False))
+    sparse_dims = d.one_of(2, 2, 2, 1)
+    s, t = (_sparse(d, label, d.dense((4, 4), dtype), sparse_dims) for label in "st")
+    x = d.b.let("x", d.data((4, 4), dtype))
+    if trains:
+        d.b.do([s.requires_grad_(), x.requires_grad_()])
+    result = d.b.let("result", _USES[name](d, s, t, x))
+    _observe(d, "result", result)
+    if trains:
+        dense = d.b.let("dense", result.to_dense())
+        d.b.do(dense.backward(probe("upstream", dense, 0)))
+        d.b.observe("gradients", [s.grad, x.grad], _GRADIENT)
+    return _RULE

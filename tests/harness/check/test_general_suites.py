@@ -1,0 +1,65 @@
+"""The generators that draw arguments, graphs, module sequences and sweeps find faults that no case was written for."""
+
+from contextlib import closing
+
+import pytest
+
+from torchtwin_cases import Builder, Data, codec
+from torchtwin_cases.program import Lib, With, walk
+from torchtwin_harness.run.checker import Checker
+from torchtwin_harness.settings import Settings
+from torchtwin_harness.workers.targets import TargetSpec
+
+PRELUDE = "import torch\nfrom torchtwin_harness.planted.fault import *\n"
+
+
+@pytest.fixture(scope="module")
+def checker():
+    with closing(Checker(Settings(TargetSpec("torch"), shrink_time=20))) as checker:
+        yield checker
+
+
+def finding(checker, id, patch, symptom):
+    checker.target.prepare("builtins:exec", PRELUDE + patch, {}, script_import="")
+    [found] = [each for each in checker.check(id).findings if each.symptom == symptom]
+    assert found.confirmed
+    return found
+
+
+def steps(found):
+    return codec.decode(found.program["case"]).program.steps
+
+
+def test_an_op_is_tried_on_a_dimension_that_no_sample_names(checker):
+    patch = "spoil(torch, 'narrow', lambda x, dim, *_: dim == 0, lambda y, *_, **__: copied(y))"
+    assert "drawn" in finding(checker, "ops/narrow/float32", patch, "alias").axes
+
+
+def test_a_fault_that_needs_one_op_to_feed_another_shrinks_to_those(checker):
+    patch = "spoil(torch, 'exp', lambda x: x.grad_fn, lambda y, x: y * 1.01)"
+    found = finding(checker, "programs/pointwise/graph", patch, "value")
+    assert len(steps(found)) <= 5 and Lib("exp") in walk(steps(found))
+
+
+def test_a_wrong_gradient_after_moves_on_a_module_is_reported_as_one(checker):
+    patch = "spoil_gradient(torch.nn.Linear, 'forward', lambda m, x: not m.training, lambda grad, *_: grad * 2)"
+    assert "gradients" in finding(checker, "modules/nn.Module/frozen", patch, "gradient").message
+
+
+def test_a_leak_in_a_sweep_is_narrowed_to_its_call(checker):
+    patch = "kept = []\nspoil(torch.optim.Rprop, 'load_state_dict', always, lambda *_: kept.append(torch.ones(1)))"
+    found = finding(checker, "lifetimes/optim/sweep1", patch, "leak")
+    [statement] = steps(found)[0].value.body
+    assert type(statement) is With and Lib("optim.Rprop") in walk(statement)
+
+
+def test_a_step_without_a_settled_answer_is_dropped_from_a_graph_with_those_that_use_it(checker):
+    b = Builder()
+    x = b.let("x", Data.of([1.0, 2.0], requires_grad=True))
+    whole = b.let("t1", x.log().exp())
+    b.let("t3", b.let("t2", whole.floor()) + 1)
+    b.let("t4", (-x).log())
+    b.let("t5", (whole + 0.5).floor())
+    graph = (b.program().steps, ["t1"])
+    [vetted] = checker.source._reference.oracle("torchtwin_oracle.conditioning:vetted", [graph])
+    assert [graph[0][index].name for index in vetted["kept"]] == ["x", "t1", "t5"]
