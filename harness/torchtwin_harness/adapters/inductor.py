@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,9 +12,10 @@ from torchtwin_cases import Adapter, Program, Unsupported
 from torchtwin_cases.observations import Outcome
 from torchtwin_cases.outlines import outline
 from torchtwin_cases.printing import Printer
-from torchtwin_cases.program import Attr, Call, Function, Let, Var, rewrite
+from torchtwin_cases.program import Attr, Call, Function, Let, Observe, Var, rewrite
 
 from . import compiling
+from .regions import as_one_region
 
 _BOTH_WAYS = """\
 for way, compile in [("eager:", lambda function: function), ("compiled:", torch.compile)]:
@@ -26,7 +28,10 @@ for way, compile in [("eager:", lambda function: function), ("compiled:", torch.
 
 
 class Inductor(Adapter):
-    """Each op is a graph of its own. One that Dynamo cannot trace is `unsupported`, and never runs eagerly instead."""
+    """A case of `programs` is one graph, and elsewhere each op is.
+
+    What Dynamo cannot trace is `unsupported`, and never runs eagerly instead.
+    """
 
     unobservable = frozenset({"exception_type", "warning", "version", "leak", "live_tensors", "native_bytes"})
     timeout = 180.0
@@ -35,7 +40,7 @@ class Inductor(Adapter):
         super().__init__(torch, device)
         torch._inductor.config.compile_threads = 1  # a pool of compilers would outlive the cases
         self._mode = compiling.compile_everything()
-        self._outline = ""
+        self._outline, self._is_fused = "", False
         # The first graph of a process takes seconds more. Here it is compiled once for all the forks.
         compiling.compiled(torch.neg)(torch.ones(2))
 
@@ -46,7 +51,7 @@ class Inductor(Adapter):
 
     def native_script(self, program: Program) -> str:
         """The program with `torch.compile` written out around its op or its step, run without it and then with it."""
-        explicit = rewrite(program, _explicit)
+        explicit = as_one_region(program, Var("compile")) or rewrite(program, _explicit)
         if explicit == program:
             return ""
         printer = Printer(lambda label, source: [f"print({label!r}, {source})"])
@@ -69,7 +74,12 @@ class Inductor(Adapter):
         if (own := outline(program)) != self._outline or self._mode.optimizing:
             torch.compiler.reset()
         self._outline, self._mode.optimizing = own, False
-        return super().run(program, interpret)
+        fused = as_one_region(program, _compiled)
+        self._is_fused = fused is not None
+        if fused is None:
+            return super().run(program, interpret)
+        outcome = super().run(rewrite(fused, _as_python), interpret)
+        return _renumbered(outcome, len(program.steps) - len(fused.steps), program)
 
     def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         with self._compiling():
@@ -82,12 +92,34 @@ class Inductor(Adapter):
     @contextmanager
     def _compiling(self) -> Iterator[None]:
         try:
-            with self._mode:
+            with nullcontext() if self._is_fused else self._mode:
                 yield
         except RuntimeError as error:
             if "does not currently support double backward" in str(error):
                 raise Unsupported("torch.compile has no second derivatives") from None
             raise
+
+
+def _compiled(function: Any) -> Any:
+    return torch.compile(function, fullgraph=True)
+
+
+def _as_python(node: Any) -> Any:
+    """The region as a real function, since Dynamo would otherwise trace the interpreter."""
+    if type(node) is not Let or node.name != "region":
+        return node
+    printer, scope = Printer(lambda label, source: []), {"torch": torch}
+    lines = printer.block((node,))
+    exec("\n".join([*(f"import {name}" for name in printer.imports), "if True:", *lines]), scope)
+    return Let("region", scope["region"])
+
+
+def _renumbered(outcome: Outcome, shift: int, program: Program) -> Outcome:
+    """The outcome by the steps of the case's own program. A failure of the region counts as one of its last step."""
+    last = next(index for index, step in enumerate(program.steps) if type(step) is Observe) - 1
+    observations = tuple(replace(seen, step=seen.step + shift) for seen in outcome.observations)
+    step = None if outcome.step is None else max(outcome.step + shift, last)
+    return replace(outcome, observations=observations, step=step)
 
 
 def _explicit(node: Any) -> Any:

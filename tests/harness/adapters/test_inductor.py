@@ -50,6 +50,19 @@ graphs.clear()
 assert run(b.program(), adapter).end == "done"
 assert len(graphs) == 1 and "add_" in graphs[0], graphs
 
+b = Builder()
+t1 = b.let("t1", b.let("x", Data.of([0.0, 0.0], requires_grad=True)).exp() + Data.of([1.0, 2.0]))
+b.do(t1[0].mul_(2))
+b.observe("t2", t2 := b.let("t2", symbolic.sum(t1)))
+b.do(t2.backward())
+graphs.clear()
+outcome = run(b.program(), adapter)
+assert [(seen.value.array().item(), seen.step) for seen in outcome.observations] == [(7.0, 4)], outcome
+assert len(graphs) == 1 and all(word in graphs[0] for word in ("exp", "mul_", "sum")), graphs
+graphs.clear()
+exec(adapter.native_script(b.program()), {})
+assert len(graphs) == 1 and "exp" in graphs[0] and "sum" in graphs[0], graphs
+
 graphs.clear()
 scope = {"torch": torch}
 exec(adapter.script_import, scope)
@@ -58,6 +71,6 @@ assert len(graphs) == 1 and "cos" in graphs[0], graphs
 """
 
 
-def test_each_op_and_the_optimizers_step_is_compiled_in_the_adapter_and_in_its_scripts():
+def test_each_op_each_graph_and_the_optimizers_step_is_compiled_in_the_adapter_and_in_its_scripts():
     done = subprocess.run([sys.executable, "-c", PROBE], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
