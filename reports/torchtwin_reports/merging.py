@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .records import Finding, Run
+from .records import Finding, Namespace, Run
 from .storage import ReportError
 from .text import title
 
@@ -40,8 +40,14 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         stale=tuple(entry for entry in first.stale if all(entry in run.stale for run in runs)),
         loose=tuple(dict.fromkeys(entry for run in runs for entry in run.loose)),
         unobservable=tuple(sorted({name for run in runs for name in run.unobservable})),
-        namespaces=next((run.namespaces for run in runs if run.namespaces), ()),
+        namespaces=tuple(map(_joined_names, zip(*(run.namespaces for run in runs if run.namespaces)))),
     )
+
+
+def _joined_names(parts: Sequence[Namespace]) -> Namespace:
+    """A name is checked if any run checked it."""
+    known = [set(part.unchecked) for part in parts if part.unchecked is not None]
+    return replace(parts[0], unchecked=tuple(sorted(set.intersection(*known))) if known else None)
 
 
 def _subject(run: Run) -> str:

@@ -175,11 +175,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class Namespace:
-    """How many of the public names in one of PyTorch's namespaces the target has."""
+    """How many of the public names in one of PyTorch's namespaces the target has, and which a run checked."""
 
     name: str
     total: int
     missing: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] | None = None  # present, but in no case that was judged; None if that was not recorded
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,15 @@ def test_an_excerpt_holds_the_differences_and_their_neighbours():
     assert (excerpt.actual[0], len(excerpt.actual), excerpt.total_differing) == ("0.1", 12, 2)
 
 
+def test_a_name_is_checked_if_any_shard_checked_it(run):
+    [space] = run.namespaces
+    shards = [
+        replace(run, results=results, findings=(), namespaces=(replace(space, unchecked=unchecked),))
+        for results, unchecked in ((run.results[:3], ("det", "inv")), (run.results[3:], ("inv", "qr")))
+    ]
+    assert merge_runs(shards).namespaces == (replace(space, unchecked=("inv",)),)
+
+
 def test_shards_merge_into_the_whole(run):
     asinh = run.findings[3]
     parts = [replace(asinh, cases=2, also=()), replace(asinh, id=asinh.also[0], cases=10, also=(), script="")]

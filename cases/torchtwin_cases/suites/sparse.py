@@ -14,7 +14,7 @@ from .api.draw import Draw
 from .ops.calls import call
 from .ops.suite import entries, samples_of
 
-_RULE = Rule("reduction", ignore=("strides",))
+_RULE = Rule("sum", ignore=("strides",))
 _GRADIENT = replace(_RULE, symptom="gradient")
 
 

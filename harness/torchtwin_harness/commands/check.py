@@ -23,6 +23,7 @@ from ..findings.output import publish, require_judged, require_room, unexpected
 from ..machine import describe_cpu, usable_cores
 from ..run import tally
 from ..run.checker import Checked, Checker
+from ..run.names import with_checked
 from ..run.progress import progress_bar
 from ..run.scheduling import run_ids
 from ..sources import user_script
@@ -147,7 +148,7 @@ def _check(checker: Checker, arguments: argparse.Namespace) -> tuple[Run, list[C
         stale=tuple(map(str, tally.outdated(checker, done)[0])),
         loose=tuple(str(known) for known in tally.used(checker, done) if known.is_loose),
         unobservable=tuple(sorted(info["unobservable"])),
-        namespaces=namespaces,
+        namespaces=with_checked(namespaces, {name for each in done for name in each.names}),
     )
     return record, done, problem
 

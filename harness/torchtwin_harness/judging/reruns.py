@@ -42,6 +42,7 @@ _NARROWER = {"float64": "float32", "complex128": "complex64"}
 _DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|(?!Parameter|PairwiseDistance|.*Options)[A-Z])|^r?sample$")
 # A dropout mask is the same in every dtype.
 _MASKS = re.compile(r"^nn\.functional\..*(dropout|attention)")
+_PLAIN_LAYER = re.compile(r"nn\.(?!RReLU|Fractional)[A-Z]")  # it draws only weights and dropout masks
 _LONG = 64  # elements, enough for PyTorch's widest vector loop
 
 #: By the narrowest dtype of the inputs, the most by which a nearby input differs, as a share of the value. It is far
@@ -66,10 +67,17 @@ def draws(program: Program) -> bool:
     return any(map(_DRAWS.search, _names(program)))
 
 
-def _recast(program: Program, dtypes: dict[str, str], default: str) -> Program | None:
+def _draws_by_dtype(program: Program) -> bool:
     names = _names(program)
-    only_masks = any(map(_MASKS.search, names)) and set(filter(_DRAWS.search, names)) == {"manual_seed"}
-    if draws(program) and not only_masks:
+    drawing = set(filter(_DRAWS.search, names))
+    # A program that binds `weights` overwrites those that its layers drew.
+    if any(type(step) is Let and step.name == "weights" for step in program.steps):
+        return any(name != "manual_seed" and not _PLAIN_LAYER.match(name) for name in drawing)
+    return bool(drawing) and not (drawing == {"manual_seed"} and any(map(_MASKS.search, names)))
+
+
+def _recast(program: Program, dtypes: dict[str, str], default: str) -> Program | None:
+    if _draws_by_dtype(program):
         return None
 
     def recast(node: Any) -> Any:

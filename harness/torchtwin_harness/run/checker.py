@@ -34,6 +34,7 @@ from ..settings import Settings
 from ..sources.suites import open_source
 from ..workers.worker import Worker
 from . import repeats
+from .names import checked_names
 
 _NAMED_AXES = 4
 
@@ -58,6 +59,7 @@ class Checked:
     skipped: int  # cases for which the time budget had no room
     excused_by: tuple[int, ...]  # positions in the list of expectations
     sightings: tuple[Sighting, ...] = ()  # for `--update-expectations`
+    names: tuple[str, ...] = ()  # the public ones that its cases checked
 
 
 class Checker:
@@ -125,6 +127,7 @@ class Checker:
             skipped=len(cases) - len(ran),
             excused_by=tuple(map(self.expectations.index, sides.used)),
             sightings=sightings,
+            names=checked_names(trials),
         )
 
     def _sample(self, sides: Sides, id: str, cases: list[Case], deadline: float) -> list[Trial]:

@@ -80,4 +80,7 @@ def namespaces(checker: Checker) -> tuple[Namespace, ...]:
     missing = pickle.loads(
         checker.target.call("torchtwin_harness.workers.public_names:missing_names", names, with_adapter=True)
     )
-    return tuple(Namespace(label, len(own), tuple(missing[label])) for label, own in names.items())
+    return tuple(
+        Namespace(label, len(own), tuple(missing[label]), unchecked=tuple(sorted({*own} - {*missing[label]})))
+        for label, own in names.items()
+    )

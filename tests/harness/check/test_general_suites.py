@@ -6,9 +6,12 @@ import pytest
 
 from torchtwin_cases import Builder, Data, codec
 from torchtwin_cases.program import Lib, With, walk
+from torchtwin_harness.judging.reruns import widened
 from torchtwin_harness.run.checker import Checker
+from torchtwin_harness.run.names import with_checked
 from torchtwin_harness.settings import Settings
 from torchtwin_harness.workers.targets import TargetSpec
+from torchtwin_reports import Namespace
 
 PRELUDE = "import torch\nfrom torchtwin_harness.planted.fault import *\n"
 
@@ -51,6 +54,21 @@ def test_a_leak_in_a_sweep_is_narrowed_to_its_call(checker):
     found = finding(checker, "lifetimes/optim/sweep1", patch, "leak")
     [statement] = steps(found)[0].value.body
     assert type(statement) is With and Lib("optim.Rprop") in walk(statement)
+
+
+def test_a_name_counts_as_checked_only_where_results_are_compared(checker):
+    checker.target.prepare("builtins:int", script_import="")
+    names = {*checker.check("ops/neg/int8").names, *checker.check("lifetimes/Tensor/scalar_options").names}
+    spaces = [Namespace("torch", 3, ("lu",), ("abs", "neg")), Namespace("Tensor", 2, (), ("clamp_", "neg_"))]
+    assert [space.unchecked for space in with_checked(spaces, names)] == [("abs",), ("clamp_",)]
+
+
+def test_a_layer_whose_weights_come_as_data_is_rerun_in_float64(checker):
+    with checker.source.open("modules/nn.Linear/float32") as cases:
+        assert checker.sides.ask(widened(cases[0].program)).observations[0].value.dtype == "float64"
+    for id in ("modules/nn.Linear/seeded", "modules/nn.RReLU/float32"):
+        with checker.source.open(id) as cases:
+            assert widened(cases[0].program) is None
 
 
 def test_a_step_without_a_settled_answer_is_dropped_from_a_graph_with_those_that_use_it(checker):

@@ -16,7 +16,7 @@ from ..ops.geometry import scattered
 
 F = torch.nn.functional
 EXACT = Rule("exact")
-COMPUTED = Rule("trajectory", scale=1.0)
+COMPUTED = Rule("sum", scale=1.0)
 GRADIENT = replace(COMPUTED, symptom="gradient")
 
 

@@ -126,7 +126,7 @@ def saved_tensors(d: Draw) -> None:
 def autocast_regions(d: Draw) -> None:
     """Regions inside one another, and a weight that changes between two of them or within one."""
     b, (x, w), dtype = d.b, _leaves(d), d.one_of("bfloat16", "float16")
-    rule = replace(COMPUTED, precision="bfloat16")
+    rule = replace(COMPUTED, kind="solver", precision="bfloat16")
     for _ in range(2):
         with b.within(torch.autocast("cpu", getattr(torch, dtype), cache_enabled=d.chance(0.7))):
             y = b.let("y", F.linear(x, w))

@@ -235,4 +235,4 @@ def _measured(b: Builder, measures: tuple[str, ...], warm_up: int, repeats: int,
         growth = host.min(host.map(host.operator.sub, taken[1:], taken))
         rule = Rule("growth", "leak", bound=repeats * _MEASURES[measure][1] / 2)
         b.observe(f"growth in {measure} over {repeats} steps", growth, rule)
-    return Case(b.program(), measures, timeout=60)
+    return Case(b.program(), measures, Rule("growth", "leak"), timeout=60)

@@ -223,7 +223,11 @@ def cases(family: str, id: str, context: Context) -> Iterator[Case]:
 
 
 def _rule(bound: tuple[float, str], symptom: Symptom = "value") -> Rule:
-    return Rule("trajectory", symptom, scale=bound[0], precision=bound[1], ignore=("strides",))
+    scale, precision = bound
+    # The kind `sum` takes half precision to be rounded once, and a graph rounds at every step.
+    return Rule(
+        "solver" if "16" in precision else "sum", symptom, scale=scale, precision=precision, ignore=("strides",)
+    )
 
 
 def _case(graph: _Graph, vetted: Vetted) -> Case | None:
