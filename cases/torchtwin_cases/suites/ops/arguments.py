@@ -52,6 +52,8 @@ class Arguments:
         overloads = [] if is_rearranged(self.entry) else [[Parameter(*each) for each in one] for one in listed]
         small = [s for s in samples if s.outputs and sum(data.numel for data in s.tensors) <= _SMALL]
         filled = [sample for sample in small if not sample.tensors or sample.tensors[0].numel > 1]
+        if "attention" in self.path:  # its samples saturate the softmax, which leaves most gradients mere noise
+            filled = [sample.mapped(_quartered) for sample in filled]
         self.calls = [bind(sample, overloads) for sample in make.some(filled or small, 16 * effort)]
         # A solver's options say which half of a matrix means anything, and its values are no ordinary ones.
         self.is_delicate = self.entry.kind == "solver" or traits.needs_order(self.path)
@@ -183,6 +185,10 @@ def _set(name: str, value: Value, call: Bound) -> Bound | None:
     if name not in call.parameters or (new := value(call, call.arguments.get(name))) is NotImplemented:
         return None
     return call.given(**{name: new})
+
+
+def _quartered(data: Data) -> Data:
+    return values.like(data, data.array() / 4) if is_inexact(data.dtype) else data
 
 
 def _is_plain(value: Any) -> bool:
