@@ -2,7 +2,6 @@
 
 SUITES = {
     "ops": "torchtwin_cases.suites.ops.suite",
-    "programs": "torchtwin_cases.suites.programs",
     "transforms": "torchtwin_cases.suites.transforms.each_op",
     "func": "torchtwin_cases.suites.transforms.compositions",
     "programs": "torchtwin_cases.suites.programs.suite",
