@@ -62,7 +62,7 @@ class Reference:
         if self._worker.spec.python:
             return str(self._worker.info["version"])
         for found in importlib.metadata.distributions(name="torch"):
-            if found.read_text("INSTALLER") != "torchtwin\n":
+            if "torchtwin" not in str(found.metadata["Summary"]):
                 return found.version
         raise CannotRun("PyTorch is not installed; run: torchtwin disable; pip install 'torchtwin[check]'")
 

@@ -12,7 +12,7 @@ _LINE = f'import os, sys; os.environ.get("TORCHTWIN_DISABLE") or sys.path.insert
 
 def _installed_pytorch() -> str | None:
     found = importlib.metadata.distributions(name="torch")
-    return next((f"PyTorch {one.version}" for one in found if one.read_text("INSTALLER") != "torchtwin\n"), None)
+    return next((f"PyTorch {one.version}" for one in found if "torchtwin" not in str(one.metadata["Summary"])), None)
 
 
 def enable(file: Path) -> str:

@@ -72,3 +72,9 @@ def test_a_chunked_linear_cross_entropy_has_a_second_derivative_and_checks_dtype
         loss(x, x.float())
     with pytest.raises(ValueError, match="int64"):
         loss(x.long(), x.long())
+
+
+def test_the_cosine_loss_of_a_tensor_with_itself_has_no_gradient_in_bfloat16():
+    x = torch.tensor([-7.40625], dtype=torch.bfloat16, requires_grad=True)
+    torch.nn.functional.cosine_embedding_loss(x, x, torch.tensor(1.0)).backward()
+    assert x.grad.item() == 0

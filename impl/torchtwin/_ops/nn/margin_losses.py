@@ -64,8 +64,10 @@ def _cosine(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0,
     if target.dim() > 1 or not input1.dim() == input2.dim() == target.dim() + 1:
         shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (input1, input2, target))
         raise RuntimeError(f"cosine_embedding_loss: needs shapes (N, D), (N, D), (N,) or (D,), (D,), (), not {shapes}")
+    # In PyTorch's order, so that the gradients of a tensor that is both inputs cancel as they do there.
+    dot = (input1 * input2).sum(-1)
     first, second = ((vectors * vectors).sum(-1) + TINY for vectors in (input1, input2))
-    cosine = (input1 * input2).sum(-1) / (first * second).sqrt()
+    cosine = dot / (first * second).sqrt()
     apart = torch.where(target == -1, (cosine - margin).clamp_min(0), 0)
     return reduced(torch.where(target == 1, 1 - cosine, 0) + apart, reduction)
 
