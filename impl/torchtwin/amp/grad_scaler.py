@@ -94,17 +94,22 @@ class GradScaler:
         return None if self._overflowed[id(optimizer)] else optimizer.step(*args, **kwargs)
 
     def _step_scaled(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """For an optimizer that unscales and skips for itself. It reads `grad_scale` and `found_inf`."""
+        """For an optimizer that unscales for itself. It takes the scaler, or reads `grad_scale` and `found_inf`."""
         is_scaled, overflowed = id(optimizer) not in self._overflowed, _overflow_among(_grads(optimizer))
         if "grad_scaler" in inspect.signature(optimizer.step).parameters:
+            warnings.warn("GradScaler: a step's grad_scaler argument is deprecated", FutureWarning, stacklevel=3)
             kwargs["grad_scaler"] = self
-        scale = torchtwin.tensor(self._scale, dtype=torchtwin.float32) * getattr(optimizer, "grad_scale", 1)
-        optimizer.grad_scale = scale if is_scaled else None
-        optimizer.found_inf = torchtwin.tensor(self._overflowed.get(id(optimizer), overflowed), dtype=torchtwin.float32)
+        else:
+            scale = torchtwin.tensor(self._scale, dtype=torchtwin.float32) * getattr(optimizer, "grad_scale", 1)
+            optimizer.grad_scale = scale if is_scaled else None
+            optimizer.found_inf = torchtwin.tensor(
+                self._overflowed.get(id(optimizer), overflowed), dtype=torchtwin.float32
+            )
         try:
             return optimizer.step(*args, **kwargs)
         finally:
-            del optimizer.grad_scale, optimizer.found_inf
+            if "grad_scaler" not in kwargs:
+                del optimizer.grad_scale, optimizer.found_inf
             self._overflowed.setdefault(id(optimizer), overflowed)
             self._stepped.add(id(optimizer))
 

@@ -57,3 +57,19 @@ def test_an_optimizer_that_unscales_for_itself_is_handed_the_scale(unscales_firs
     assert scaler.step(optimizer)[2] == 1
     scaler.update()
     assert scaler.get_scale() == 4
+
+
+def test_an_optimizer_that_takes_the_scaler_is_not_told_the_scale_as_well():
+    class Older(torch.optim.SGD):
+        _step_supports_amp_scaling = True
+
+        def step(self, grad_scaler):
+            grad_scaler.unscale_(self)
+            weight.grad /= getattr(self, "grad_scale", 1)
+            super().step()
+
+    weight, scaler = torch.zeros((), requires_grad=True), torch.amp.GradScaler("cpu")
+    scaler.scale(weight * 3).backward()
+    with pytest.warns(FutureWarning):
+        scaler.step(Older([weight], lr=1))
+    assert weight.item() == -3
