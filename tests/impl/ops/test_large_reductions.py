@@ -9,6 +9,7 @@ import torchtwin as torch
 REDUCTIONS = {
     "sum": lambda x, dim: x.sum(dim, dtype=torch.float32),
     "nansum": lambda x, dim: x.nansum(dim, dtype=torch.float32),
+    "logsumexp": lambda x, dim: x.logsumexp(dim or 0),
     "amax": lambda x, dim: x.amax(dim),
     "argmin": lambda x, dim: x.argmin(dim),
     "all": lambda x, dim: x.all(dim),
@@ -44,6 +45,13 @@ def test_it_takes_little_memory(name):
     x = torch.ones(12_000_000, dtype=torch.float16)
     with torch.memory.track() as tracked:
         getattr(x, name)()
+    assert tracked.peak_bytes < x.nbytes / 4
+
+
+def test_logsumexp_takes_little_memory():
+    x = torch.ones(12_000_000, dtype=torch.float16)
+    with torch.memory.track() as tracked:
+        x.logsumexp(0)
     assert tracked.peak_bytes < x.nbytes / 4
 
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.dimensions import reduced_dims, sliced, with_kept_dims
+from torchtwin._ops.framework.promotion import common_dtype, compute_dtype
 from torchtwin._ops.registry import INT_TO_FLOAT, derivative, op
 from torchtwin._ops.signatures import DType, Ints
+
+_SLAB_ELEMENTS = 2**19
 
 
 def products_before(input: Tensor, dim: int) -> Tensor:
@@ -64,15 +67,27 @@ def _(grad: Tensor, input: Tensor, dim: int, result: Tensor) -> Tensor:
     return spread(torch.where(grad > 0, size, lowest)) - spread(torch.where(grad < 0, size, lowest))
 
 
-@op(method=True, out="cast", promotion=INT_TO_FLOAT, aliases=("special.logsumexp",), kind="reduction")
-def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
-    """log Σ exp, without overflow."""
+def _wide_logsumexp(input: Tensor, dim: Ints, keepdim: bool, wide: DType) -> Tensor:
+    if input.dtype is not wide and input.numel() > _SLAB_ELEMENTS and not input.is_meta:
+        # Half at a time, so that the wider copy stays small.
+        dims, cut = reduced_dims("logsumexp", dim, input.dim()), input.shape.index(max(input.shape))
+        halves = torch.cat([_wide_logsumexp(half, dim, True, wide) for half in input.chunk(2, cut)], cut)
+        kept = _wide_logsumexp(halves, (cut,), True, wide) if cut in dims else halves
+        return kept if keepdim else kept.squeeze(dims).clone()
+    input = input.to(wide)
     if input.numel() == 0:
         return input.exp().sum(dim, keepdim).log()
     shift = input.real.amax(dim, keepdim=True)
     shift = shift.masked_fill(shift.isinf(), 0)
     total = (input - shift).exp_().sum(dim, keepdim).log_()
     return total.add_(shift.view(total.shape))
+
+
+@op(method=True, out="cast", aliases=("special.logsumexp",), kind="reduction")
+def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
+    """log Σ exp, without overflow."""
+    common = common_dtype(input, promotion=INT_TO_FLOAT)
+    return _wide_logsumexp(input, dim, keepdim, compute_dtype(common)).to(common)
 
 
 @derivative("logsumexp")
