@@ -4,6 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 INSTALL := PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation --editable '.[check,dev,vision,safetensors,tensorboard]'
 NATIVE := $(shell find impl/csrc -name '*.cpp' -o -name '*.h')
+WORKERS := $(wildcard harness/*/adapters/libtorch/*.cpp harness/*/adapters/libtorch/*.h)
 # For example: make report ARGS="-k ^ops/add/ --depth deep"
 ARGS ?=
 # For example: make fuzz READER=zip SECONDS=600
@@ -38,12 +39,12 @@ lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(WORKERS)
 
 format: .venv/tools
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	@$(BIN)/clang-format -i $(NATIVE)
+	@$(BIN)/clang-format -i $(NATIVE) $(WORKERS)
 
 stubs: build
 	$(BIN)/python -m torchtwin._api._stubs

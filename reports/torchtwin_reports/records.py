@@ -162,6 +162,8 @@ class Finding:
     examples: tuple[Example, ...] = ()
     # With the status `flaky`.
     flakiness: Flakiness | None = None
+    # Of the file for `native_script`.
+    native_suffix: Literal[".py", ".cpp", ".cs"] = ".py"
 
     @property
     def ids(self) -> tuple[str, ...]:

@@ -36,10 +36,17 @@ class Adapter:
     unobservable: frozenset[str] = frozenset()
     #: The least time that one case is given, in seconds, for a library that compiles.
     timeout: float = 0.0
+    #: Whether the library lives in another process than the programs that use it.
+    is_remote = False
 
     def __init__(self, module: Any, device: str | None = None) -> None:
         self.module = module
         self.device = device
+
+    @staticmethod
+    def of(module: Any) -> Adapter:
+        """For a finding's script: the adapter behind a stand-in for `torch`, or one for a real module."""
+        return getattr(module, "_adapter", None) or Adapter(module)
 
     @property
     def version(self) -> str:

@@ -64,7 +64,7 @@ def add_generation(add: Callable[..., object]) -> None:
 
 
 def add_shrinking(add: Callable[..., object]) -> None:
-    add("--shrink-time", type=_seconds, metavar="SECONDS", help="for each finding; 0 turns shrinking off (default: 2)")
+    add("--shrink-time", type=_seconds, metavar="SECONDS", help="for each finding; 0 turns it off (default: 2 or 20)")
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -107,6 +107,8 @@ def settings(arguments: argparse.Namespace) -> Settings:
     name = given.pop("target", "torch") or given.get("target_command") or "torchtwin"
     name = os.path.abspath(name) if name.endswith(".py") and "target_command" not in given else name
     target = TargetSpec(name, given.get("target_python"), given.get("device"), given.get("target_command"))
+    if target.uses_protocol:  # each try takes longer, and each crash a new start
+        given.setdefault("shrink_time", 20.0)
     given["corpus"] = tuple(map(os.path.abspath, given.get("corpus", ())))
     if "export" in given:
         given["export"] = os.path.abspath(given["export"])

@@ -35,8 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
             id, case = read_case(path.with_suffix(".json") if path.suffix == ".py" else path)
             [trial] = repeats.searched(checker.sides, checker.sides.run([case]), 0, *_EFFORT)
             status, verdict = trial.verdict.status, trial.verdict
-            binding = checker.target.info["script_import"]
-            scripts = [script(id, case, verdict, trial.expected, binding)] if verdict.symptom else []
+            binding, remote = checker.target.info["script_import"], checker.target.info["remote"]
+            scripts = [script(id, case, verdict, trial.expected, binding, remote)] if verdict.symptom else []
         elif (id := arguments.case) in checker.source.listed:
             checked = checker.check(id)
             status, scripts = checked.result.status, [finding.script for finding in checked.findings]

@@ -22,7 +22,7 @@ from ..errors import CannotRun
 
 FOLDER = "findings"
 _OTHER_EXAMPLES = 3
-_NAME = re.compile(r"(.*?)(?:-\d+)?(\.native\.py|\.py|\.json)")
+_NAME = re.compile(r"(.*?)(?:-\d+)?(\.native\.\w+|\.py|\.json)")
 
 
 def unexpected(run: Run) -> list[Finding]:
@@ -76,7 +76,7 @@ def _texts(finding: Finding) -> dict[str, str]:
     if finding.excuse is not None or finding.program is None:
         return {}
     texts = {".py": finding.script, ".json": json.dumps(finding.program) + "\n"}
-    return texts | ({".native.py": finding.native_script} if finding.native_script else {})
+    return texts | ({f".native{finding.native_suffix}": finding.native_script} if finding.native_script else {})
 
 
 def _earlier_files(out: Path) -> set[Path]:

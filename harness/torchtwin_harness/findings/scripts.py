@@ -3,14 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from torchtwin_cases.builder import host, lift, torch
 from torchtwin_cases.observations import Fields, Opaque, Outcome, Raised
 from torchtwin_cases.printing import INDENT, Printer
-from torchtwin_cases.program import Call, Let, Lib, Observe, Program, Step, Try, Var, substitute, walk
+from torchtwin_cases.program import (
+    Call,
+    Host,
+    Let,
+    Lib,
+    Observe,
+    Probe,
+    Program,
+    Step,
+    Try,
+    Var,
+    rewrite,
+    substitute,
+    walk,
+)
 from torchtwin_cases.runtime.companions import SILENCED
+from torchtwin_cases.runtime.hosts import is_portable
 from torchtwin_cases.suite import Case
 from torchtwin_cases.symptoms import Symptom
 from torchtwin_cases.tensors import Data, TensorValue
@@ -30,8 +47,13 @@ _INLINED_ELEMENTS = 4
 _FLAKY_RUNS = 5000
 
 
-def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_import: str) -> str:
-    """`expected` is the reference's outcome, and `script_import` the lines that bind the name `target`."""
+def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_import: str, remote: bool = False) -> str:
+    """`expected` is the reference's outcome, and `script_import` the lines that bind the name `target`.
+
+    With `remote`, the target lives in another process, whose collector and memory only its adapter can reach.
+    """
+    if remote:
+        case = replace(case, program=rewrite(case.program, _through_adapter))
     question = _Question(verdict, expected)
     lines = []
     if case.readback:
@@ -53,6 +75,16 @@ def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_impo
         lines += [f"expected = {first}", script_import, loop + question.assertion(call.format("target"))]
     imports = ", ".join(sorted(question.imports | {"torch"}))
     return "\n".join([f"# {one_line(f'{id}: {verdict.message}', 300)}", f"import {imports}", *lines, ""])
+
+
+def _through_adapter(node: Any) -> Any:
+    adapter = host.torchtwin_cases.Adapter.of(torch)
+    match node:
+        case Host(path) if not is_portable(path):
+            return lift(adapter.host(path))
+        case Probe("live_tensors" | "native_bytes" as name):
+            return lift(adapter.count_tensors() if name == "live_tensors" else adapter.count_bytes())
+    return node
 
 
 class _Question:

@@ -176,7 +176,8 @@ class Checker:
         flakiness = repeats.measured(sides, trial) if status == "flaky" else None
         axes = Counter(axis for each in group for axis in each.case.axes)
         verdict = examples.pointed(trial)
-        native = self._native_script(id, trial.case, verdict.message) if confirmed and status == "diverge" else ""
+        info = self.target.info
+        native = self._native_script(id, trial.case, verdict.message) if confirmed and status != "timeout" else ""
         return Finding(
             id,
             status,
@@ -184,8 +185,9 @@ class Checker:
             symptom,
             _rate(flakiness) + verdict.message,
             cases=len(group),
-            script=script(id, trial.case, verdict, trial.expected, self.target.info["script_import"]),
+            script=script(id, trial.case, verdict, trial.expected, info["script_import"], info["remote"]),
             native_script=native,
+            native_suffix=info["native_suffix"] if native else ".py",
             comparisons=evidence.comparisons(trial),
             trajectories=evidence.trajectories(found),
             accuracy=evidence.accuracy(trial, self.sides.ask) if confirmed and any(trial.verdict.tolerance) else None,
@@ -207,7 +209,8 @@ class Checker:
             lines = pickle.loads(self.target.call(address, case.program, with_adapter=True))
         except CannotRun:  # it crashed this time
             return ""
-        return lines and f"# {one_line(f'{id}: {message}', 300)}\n{lines}"
+        comment = "#" if self.target.info["native_suffix"] == ".py" else "//"
+        return lines and f"{comment} {one_line(f'{id}: {message}', 300)}\n{lines}"
 
     def _accuracy(self, trials: list[Trial]) -> Accuracy | None:
         """From the case with the most values, among those that were made for measuring."""

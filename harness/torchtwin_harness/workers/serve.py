@@ -44,6 +44,8 @@ def introduction(adapter: Adapter) -> dict[str, Any]:
         "script_import": adapter.script_import,
         "unobservable": frozenset(adapter.unobservable),
         "timeout": adapter.timeout,
+        "remote": adapter.is_remote,
+        "native_suffix": getattr(adapter, "native_suffix", ".py"),
         "translates": hasattr(adapter, "native_script"),
     }
 

@@ -21,8 +21,10 @@ from torchtwin_cases.tensors import Data
 #: The adapters that come with the harness, as `module:class`.
 ADAPTERS = {
     "inductor": "torchtwin_harness.adapters.inductor:Inductor",
+    "libtorch": "torchtwin_harness.adapters.libtorch:Libtorch",
     "mlx": "torchtwin_harness.adapters.mlx:MLX",
     "tinygrad": "torchtwin_harness.adapters.tinygrad:Tinygrad",
+    "torchsharp": "torchtwin_harness.adapters.torchsharp:TorchSharp",
 }
 
 ENTRY_POINTS = "torchtwin.adapters"
@@ -46,6 +48,10 @@ class TargetSpec:
     ignore: tuple[str, ...] = ()
 
     @property
+    def uses_protocol(self) -> bool:
+        return bool(self.command) or self.name in ("libtorch", "torchsharp")
+
+    @property
     def label(self) -> str:
         return Path(self.name).stem if self.name.endswith(".py") else self.name
 
@@ -53,7 +59,7 @@ class TargetSpec:
 def load_adapter(spec: TargetSpec) -> Adapter:
     """Import the target. A module that defines a subclass of `Adapter` is an adapter, and any other a library."""
     adapter = _adapter(spec)
-    if spec.device and not spec.command:  # so that a device which is not there ends the run, and not each case
+    if spec.device and not spec.uses_protocol:  # so that a device which is not there ends the run, and not each case
         try:
             adapter.reset()
             adapter.make(Data.of([0.0]))

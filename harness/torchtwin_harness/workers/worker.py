@@ -179,7 +179,7 @@ class Worker:
         if "error" in hello:
             self.close()
             problem = hello["error"].partition("\n")[0]
-            advice = "see docs/protocol.md" if self.spec.command else f"install it for {python}, or name another"
+            advice = "see docs/protocol.md" if self.spec.uses_protocol else f"install it for {python}, or name another"
             advice += f"; or see that it has the device {self.spec.device!r}" if self.spec.device else ""
             advice = "name another --device" if problem.startswith(DeviceError.__name__) else advice
             raise CannotRun(f"cannot load {self.spec.name} ({problem}); {advice}")

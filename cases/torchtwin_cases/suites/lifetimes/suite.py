@@ -170,7 +170,7 @@ def _busiest(name: str) -> dict[str, Any]:
     """Options under which every part of an optimizer's rule runs, at every step."""
     if name == "LBFGS":
         return {"lr": 1e-3, "max_iter": 2, "history_size": 2}
-    options = {option: values[-1] for option, values in KINDS[name].options.items() if option != "lr"}
+    options = {option: values[0 if option == "lr" else -1] for option, values in KINDS[name].options.items()}
     return options | next(iter(KINDS[name].modes.values()), {})
 
 

@@ -22,7 +22,11 @@ def dense(t: Trajectory) -> None:
 
 
 def parameters(t: Trajectory) -> None:
-    """The parameters alone, for a port that keeps its state in another form, or to itself."""
+    """The least that a port can offer: a rate and the long-standing options, and no state to look at."""
+    usual = KINDS[t.kind].options
+    t.options = {"lr": usual["lr"][1]} | {
+        name: value for name, value in t.options.items() if name in usual or t.kind == "LBFGS"
+    }
     t.watches_state = False
     t.param()
     t.param()

@@ -25,7 +25,8 @@ class _Variant:
 
 _VARIANTS = {
     "options": _Variant(scenarios.dense, weight=4),
-    "parameters": _Variant(scenarios.parameters, weight=2),
+    # NAdam and ASGD keep scalars in float32, which a port need not copy.
+    "parameters": _Variant(scenarios.parameters, dtypes=("float32",), weight=2),
     "maximize": _Variant(scenarios.dense, {"maximize": True}, needs="maximize"),
     "complex": _Variant(scenarios.dense, dtypes=("complex64", "complex128"), needs="complex"),
     "half": _Variant(scenarios.dense, dtypes=("bfloat16", "float16"), needs="dense"),
@@ -70,7 +71,7 @@ def _variants(name: str) -> dict[str, _Variant]:
     shared = {key: variant for key, variant in _VARIANTS.items() if variant.needs in (None, *kind.takes)}
     if name == "LBFGS":
         # In float32, rounding soon decides its branches.
-        shared = {key: replace(shared[key], dtypes=shared[key].dtypes[1:]) for key in _OF_LBFGS}
+        shared = {key: replace(shared[key], dtypes=shared[key].dtypes[1:] or ("float64",)) for key in _OF_LBFGS}
     return shared | {key: replace(shared["options"], options=options, weight=2) for key, options in kind.modes.items()}
 
 

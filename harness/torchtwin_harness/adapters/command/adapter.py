@@ -33,6 +33,8 @@ _SCRIPT_ONLY = frozenset({"as_strided", "untyped_storage", "item", "tolist", "nu
 
 
 class Command(Facade):
+    is_remote = True
+
     def __init__(self, command: str, device: str | None = None) -> None:
         super().__init__(device)
         self.command = command
@@ -245,6 +247,8 @@ class Command(Facade):
         if isinstance(value, int | float | complex):
             return values.encode_number(value)
         if isinstance(value, list | tuple):
+            if type(value) is tuple and [type(item) for item in value] == [str, RemoteTensor]:
+                self.require("tuples")  # an optimizer tells a named parameter by its being a tuple
             items = [self._encode(item) for item in value]
             return tagged("tuple", items) if isinstance(value, tuple) and "tuples" in self.offers else items
         if isinstance(value, DType | Name):
@@ -276,9 +280,9 @@ class Command(Facade):
             return value
         tag, content = value["$"], self._decode(value.get("value"))
         if tag in ("tensor", "object"):
-            self._released.discard(content)
             if (known := self._objects.get(content)) is None:
                 known = self._objects[content] = (RemoteTensor if tag == "tensor" else Remote)(self, content)
+            self._released.discard(content)  # last, since an earlier proxy may be collected at any time
             return known
         return _UNTAG[tag](content)
 

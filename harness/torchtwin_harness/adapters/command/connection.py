@@ -31,6 +31,8 @@ class Connection:
         self._owner = os.getpid()
         self.send({"request": "hello", "protocol": PROTOCOL, "device": self._device})
         hello = self.receive()
+        if "error" in hello or "unsupported" in hello:
+            raise Broken(f"it could not start: {hello.get('unsupported') or hello['error']}")
         if not isinstance(hello.get("value"), dict) or hello["value"].get("protocol") != PROTOCOL:
             raise Broken(f"it does not speak protocol {PROTOCOL}; it answered {hello!r:.200}")
         return dict(hello["value"])
