@@ -63,14 +63,15 @@ class _Search:
         start = before = self.best
         while self.has_time():
             for edit in propose(self.best.case.program, self.best.verdict):
-                if not self.has_time() or self.attempt(edit):
+                if not self.has_time() or self.attempt(edit, no_sooner=propose is edits.fewer_arguments):
                     break
             if self.best is before:
                 break
             before = self.best
         return self.best is not start
 
-    def attempt(self, edit: edits.Edit) -> bool:
+    def attempt(self, edit: edits.Edit, no_sooner: bool = False) -> bool:
+        """A difference that comes sooner once an option is left out is another fault: that of the option's default."""
         case = self.best.case
         program = edit(case.program)
         if (key := repr(program.steps)) in self._tried:
@@ -78,6 +79,8 @@ class _Search:
         self._tried.add(key)
         [trial] = self._sides.run([replace(case, program=program, reference=case.reference and edit(case.reference))])
         if _fault(trial) != _fault(self.best) or trial.is_slight > self.best.is_slight:
+            return False
+        if no_sooner and (trial.verdict.observation or 0) < (self.best.verdict.observation or 0):
             return False
         self.best = trial
         return True

@@ -47,7 +47,8 @@ class Binder(Type optimizer = null)
     readonly List<IDisposable> temporaries = [];
 
     public Binding Choose(IEnumerable<MethodInfo> overloads, Argument[] args, Dictionary<string, Argument> kwargs) =>
-        overloads.Select(method => Bind(method, args, Split(kwargs))).Where(found => found != null).MinBy(found => found.Cost);
+        overloads.Select(method => Bind(method, args, Split(kwargs))).Where(found => found != null)
+            .MinBy(found => found.Cost);
 
     public object Invoke(Binding binding, object target)
     {
@@ -66,12 +67,15 @@ class Binder(Type optimizer = null)
         Nullable.GetUnderlyingType(type) is { } plain ? Spell(plain) + "?"
         : type == typeof(long) ? "long"
         : type == typeof(double) ? "double"
-        : type.IsGenericType ? $"{type.Name.Split('`')[0]}<{string.Join(", ", type.GetGenericArguments().Select(Spell))}>"
-        : type.IsNested && type != Library.Tensor && type != Library.TensorIndex ? $"{Spell(type.DeclaringType)}.{type.Name}"
+        : type.IsGenericType
+            ? $"{type.Name.Split('`')[0]}<{string.Join(", ", type.GetGenericArguments().Select(Spell))}>"
+        : type.IsNested && type != Library.Tensor && type != Library.TensorIndex
+            ? $"{Spell(type.DeclaringType)}.{type.Name}"
         : type.Name;
 
     static Dictionary<string, Argument> Split(Dictionary<string, Argument> kwargs) =>
-        kwargs.SelectMany(item => Pairs.TryGetValue(item.Key, out var names) && item.Value.Value is Argument[] { Length: 2 } pair
+        kwargs.SelectMany(item =>
+            Pairs.TryGetValue(item.Key, out var names) && item.Value.Value is Argument[] { Length: 2 } pair
             ? names.Zip(pair, KeyValuePair.Create) : [item]).ToDictionary();
 
     static bool Alike(string one, string other) =>
@@ -101,14 +105,17 @@ class Binder(Type optimizer = null)
                 continue;
             }
             if (given == null || Convert(given, parameter.ParameterType) is not { } value) return null;
-            sources.Add(sources.Count == values.Count && values.Count < args.Length ? value.Source : $"{Identifier(parameter.Name)}: {value.Source}");
+            sources.Add(sources.Count == values.Count && values.Count < args.Length
+                ? value.Source : $"{Identifier(parameter.Name)}: {value.Source}");
             values.Add(value with { Cost = 20 * value.Cost });
         }
-        return kwargs.Count > 0 ? null : new(method, [.. values], string.Join(", ", sources), values.Sum(value => value.Cost) + (spread ? 10 : 0));
+        return kwargs.Count > 0 ? null : new(method, [.. values], string.Join(", ", sources),
+            values.Sum(value => value.Cost) + (spread ? 10 : 0));
     }
 
     public static string Identifier(string name) =>
-        name is "float" or "double" or "int" or "long" or "short" or "bool" or "byte" or "char" or "out" or "base" ? "@" + name : name;
+        name is "float" or "double" or "int" or "long" or "short" or "bool" or "byte" or "char" or "out" or "base"
+            ? "@" + name : name;
 
     public Converted Convert(Argument argument, Type type)
     {
@@ -128,19 +135,23 @@ class Binder(Type optimizer = null)
         {
             long n when type == typeof(long) => new(() => n, $"{n}L"),
             long n when type == typeof(int) && n == (int)n => new(() => (int)n, $"{n}", 1),
-            long n when type == typeof(double) || type == typeof(float) => Convert(new((double)n), type) with { Cost = 4 },
+            long n when type == typeof(double) || type == typeof(float) =>
+                Convert(new((double)n), type) with { Cost = 4 },
             double x when type == typeof(double) => new(() => x, Spell(x)),
             double x when type == typeof(float) => new(() => (float)x, $"(float)({Spell(x)})", 3),
-            Complex z when type == typeof(Complex) => new(() => z, $"new Complex({Spell(z.Real)}, {Spell(z.Imaginary)})"),
+            Complex z when type == typeof(Complex) =>
+                new(() => z, $"new Complex({Spell(z.Real)}, {Spell(z.Imaginary)})"),
             bool flag when type == typeof(bool) => new(() => flag, flag ? "true" : "false"),
             string text when type == typeof(string) => new(() => text, JsonSerializer.Serialize(text)),
             string text when type.IsEnum => Member(type, text),
             Name name when type == Library.ScalarType => Member(type, Library.Dtypes.GetValueOrDefault(name.Text, "")),
             Argument[] items when type.FullName.StartsWith("System.ValueTuple") => Tuple(items, type),
             Dictionary<string, Argument> group when optimizer != null => Group(group, type),
-            Callback callback when type == Expression.GetFuncType(Library.Tensor) => new(() => Closure(callback), argument.Source),
+            Callback callback when type == Expression.GetFuncType(Library.Tensor) =>
+                new(() => Closure(callback), argument.Source),
             byte[] when type == typeof(byte[]) => new(() => value, argument.Source),
-            _ when value?.GetType().Assembly == Library.Assembly && type.IsInstanceOfType(value) => new(() => value, argument.Source),
+            _ when value?.GetType().Assembly == Library.Assembly && type.IsInstanceOfType(value) =>
+                new(() => value, argument.Source),
             null when type == Library.Tensor => new(() => null, "(Tensor)null"),
             _ => null,
         };
@@ -159,7 +170,8 @@ class Binder(Type optimizer = null)
 
     static Type Element(Type type) =>
         type.IsSZArray ? type.GetElementType()
-        : type.IsInterface && type.GetGenericArguments() is [{ IsByRefLike: false } element] && type.IsAssignableFrom(element.MakeArrayType()) ? element
+        : type.IsInterface && type.GetGenericArguments() is [{ IsByRefLike: false } element]
+            && type.IsAssignableFrom(element.MakeArrayType()) ? element
         : null;
 
     static Converted Member(Type type, string text) =>
@@ -193,7 +205,8 @@ class Binder(Type optimizer = null)
         Converted Made(string name, params Argument[] args) =>
             Choose(Library.Methods(Library.TensorIndex, name), args, []) is { } found
                 ? new(() => new Binder().Invoke(found, null), $"TensorIndex.{name}({found.Source})") : null;
-        Converted Field(string name) => new(() => Library.TensorIndex.GetField(name).GetValue(null), $"TensorIndex.{name}");
+        Converted Field(string name) =>
+            new(() => Library.TensorIndex.GetField(name).GetValue(null), $"TensorIndex.{name}");
         return key.Value switch
         {
             null => Field("None"),
@@ -202,7 +215,8 @@ class Binder(Type optimizer = null)
             long => Made("Single", key),
             Slice slice => Made("Slice", slice.Bounds),
             Argument[] rows when Convert(key, typeof(long[])) is { } list => new(
-                () => Library.Call(Library.TensorIndex, "Tensor", Temporary(Library.Tensor.GetMethod("op_Implicit", [typeof(long[])]).Invoke(null, [list.Make()]))),
+                () => Library.Call(Library.TensorIndex, "Tensor",
+                    Temporary(Library.Tensor.GetMethod("op_Implicit", [typeof(long[])]).Invoke(null, [list.Make()]))),
                 $"TensorIndex.Tensor(torch.tensor({list.Source}))"),
             _ => Made("Tensor", key),
         };
@@ -219,17 +233,20 @@ class Binder(Type optimizer = null)
         {
             var field = options.GetFields().FirstOrDefault(each => Means(keyword, each.Name));
             var property = options.GetProperties().FirstOrDefault(each => Means(keyword, each.Name));
-            if ((field?.FieldType ?? property?.PropertyType) is not { } wanted || Convert(given, wanted) is not { } value) return null;
+            if ((field?.FieldType ?? property?.PropertyType) is not { } wanted
+                || Convert(given, wanted) is not { } value) return null;
             field?.SetValue(made, value.Make());
             property?.SetValue(made, value.Make());
             settings.Add($"{field?.Name ?? property.Name} = {value.Source}");
         }
-        var source = $"new {Spell(kind)}({parameters.Source}, new {Spell(options)} {{ {string.Join(", ", settings)} }})";
+        var own = $"new {Spell(options)} {{ {string.Join(", ", settings)} }}";
+        var source = $"new {Spell(kind)}({parameters.Source}, {own})";
         return new(() => Activator.CreateInstance(kind, parameters.Make(), made), source);
     }
 
     static object Closure(Callback callback) =>
-        typeof(Binder).GetMethod(nameof(Typed), BindingFlags.Static | BindingFlags.NonPublic).MakeGenericMethod(Library.Tensor).Invoke(null, [callback]);
+        typeof(Binder).GetMethod(nameof(Typed), BindingFlags.Static | BindingFlags.NonPublic)
+            .MakeGenericMethod(Library.Tensor).Invoke(null, [callback]);
 
     static Func<T> Typed<T>(Callback callback) => () => (T)Worker.CallBack(callback.Number);
 }

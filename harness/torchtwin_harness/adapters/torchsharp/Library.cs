@@ -29,11 +29,13 @@ static class Library
         var platform = $"{system}-{RuntimeInformation.ProcessArchitecture}".ToLowerInvariant();
         var folder = Path.Combine(Path.GetDirectoryName(path), "runtimes", platform, "native");
         AssemblyLoadContext.Default.ResolvingUnmanagedDll += (_, name) =>
-            NativeLibrary.TryLoad(Path.Combine(folder, $"lib{name}.{(system == "osx" ? "dylib" : "so")}"), out var handle) ? handle : 0;
+            NativeLibrary.TryLoad(Path.Combine(folder, $"lib{name}.{(system == "osx" ? "dylib" : "so")}"),
+                out var handle) ? handle : 0;
         Assembly = Assembly.LoadFrom(path);
         Type Find(string name) => Assembly.GetType($"TorchSharp.{name}", throwOnError: true);
         (Torch, Tensor, TensorIndex) = (Find("torch"), Find("torch+Tensor"), Find("torch+TensorIndex"));
-        (Parameter, Scalar, ScalarType, Module) = (Find("Modules.Parameter"), Find("Scalar"), Find("torch+ScalarType"), Find("torch+nn+Module"));
+        (Parameter, Scalar, ScalarType, Module) =
+            (Find("Modules.Parameter"), Find("Scalar"), Find("torch+ScalarType"), Find("torch+nn+Module"));
         NativeLibrary.TryLoad(Path.Combine(folder, system == "osx" ? "libtorch_cpu.dylib" : "libtorch_cpu.so"), out _);
     }
 
@@ -43,13 +45,15 @@ static class Library
         if (methods.TryGetValue((type, name), out var known)) return known;
         var flags = BindingFlags.Public | BindingFlags.Instance | BindingFlags.Static | BindingFlags.FlattenHierarchy;
         return methods[(type, name)] = type.GetMember(name, MemberTypes.Method, flags).Cast<MethodInfo>()
-            .Where(method => !method.IsGenericMethod && !method.GetParameters().Any(each => each.ParameterType.IsByRefLike)).ToArray();
+            .Where(method => !method.IsGenericMethod
+                && !method.GetParameters().Any(each => each.ParameterType.IsByRefLike)).ToArray();
     }
 
     /// <summary>The extension methods of a tensor or a module, such as `to`.</summary>
     public static MethodInfo[] Extensions(object target, string name)
     {
-        if (Tensor.IsInstanceOfType(target)) return Methods(Assembly.GetType("TorchSharp.TensorExtensionMethods"), name);
+        if (Tensor.IsInstanceOfType(target))
+            return Methods(Assembly.GetType("TorchSharp.TensorExtensionMethods"), name);
         if (!Module.IsInstanceOfType(target)) return [];
         return Assembly.GetType("TorchSharp.ModuleExtensionMethods").GetMember(name).Cast<MethodInfo>()
             .Select(method => method.IsGenericMethod ? method.MakeGenericMethod(Module) : method).ToArray();
@@ -57,7 +61,8 @@ static class Library
 
     /// <summary>The static class that a name such as `nn.functional` stands for, or null.</summary>
     public static Type Namespace(string path) =>
-        path.Split('.', StringSplitOptions.RemoveEmptyEntries).Aggregate(Torch, (type, name) => type?.GetNestedType(name));
+        path.Split('.', StringSplitOptions.RemoveEmptyEntries)
+            .Aggregate(Torch, (type, name) => type?.GetNestedType(name));
 
     public static MethodInfo[] Functions(string path)
     {
@@ -72,7 +77,8 @@ static class Library
     {
         var method = Methods(target as Type ?? target.GetType(), name).First(each =>
             each.GetParameters() is var parameters && parameters.Length >= args.Length && parameters.All(
-                one => one.Position < args.Length ? one.ParameterType.IsInstanceOfType(args[one.Position]) : one.HasDefaultValue));
+                one => one.Position < args.Length
+                    ? one.ParameterType.IsInstanceOfType(args[one.Position]) : one.HasDefaultValue));
         object[] all = [.. args, .. Enumerable.Repeat(Type.Missing, method.GetParameters().Length - args.Length)];
         return method.Invoke(target, BindingFlags.DoNotWrapExceptions, null, all, null);
     }
@@ -80,8 +86,10 @@ static class Library
     public static object Get(object target, string name) => Call(target, $"get_{name}");
 
     public static object Dtype(string name) =>
-        Dtypes.TryGetValue(name, out var own) ? Enum.Parse(ScalarType, own) : throw new Unsupported($"{name} is missing");
+        Dtypes.TryGetValue(name, out var own)
+            ? Enum.Parse(ScalarType, own) : throw new Unsupported($"{name} is missing");
 
     public static string DtypeName(object dtype) =>
-        Dtypes.Keys.FirstOrDefault(name => Dtype(name).Equals(dtype)) ?? throw new Unsupported($"the worker lacks {dtype}");
+        Dtypes.Keys.FirstOrDefault(name => Dtype(name).Equals(dtype))
+            ?? throw new Unsupported($"the worker lacks {dtype}");
 }

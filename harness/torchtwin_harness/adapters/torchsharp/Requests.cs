@@ -27,7 +27,8 @@ static class Requests
     static readonly Dictionary<string, string> Spellings = new()
     {
         ["__call__"] = "call", ["__exit__"] = "Dispose", ["__neg__"] = "neg", ["__abs__"] = "abs",
-        ["__invert__"] = "bitwise_not", ["__pow__"] = "pow", ["__matmul__"] = "matmul", ["__floordiv__"] = "floor_divide",
+        ["__invert__"] = "bitwise_not", ["__pow__"] = "pow", ["__matmul__"] = "matmul",
+        ["__floordiv__"] = "floor_divide",
         ["__iadd__"] = "add_", ["__isub__"] = "sub_", ["__imul__"] = "mul_", ["__itruediv__"] = "div_",
     };
 
@@ -60,31 +61,35 @@ static class Requests
             Call(plain, "copy_", detached);
             Call(plain, "WriteBytesToStream", data, 1 << 16);
         }
-        return new { dtype, shape, data = data.ToArray(), strides = Call(tensor, "stride"), requires_grad = Get(tensor, "requires_grad") };
+        var (strides, requires_grad) = (Call(tensor, "stride"), Get(tensor, "requires_grad"));
+        return new { dtype, shape, data = data.ToArray(), strides, requires_grad };
     }
 
     public static object Lookup(string path) =>
-        path == "nn.Module" || Functions(path).Length > 0 || Namespace(path) != null ? null : throw new Unsupported($"{path} is missing");
+        path == "nn.Module" || Functions(path).Length > 0 || Namespace(path) != null
+            ? null : throw new Unsupported($"{path} is missing");
 
     public static object CallFunction(string path, Argument[] args, Dictionary<string, Argument> kwargs)
     {
         if (path == "nn.Module" && args.Length + kwargs.Count == 0)
         {
             Worker.Announce("new Net()");
-            return Activator.CreateInstance(Module, BindingFlags.NonPublic | BindingFlags.Instance, null, ["Net"], null);
+            var hidden = BindingFlags.NonPublic | BindingFlags.Instance;  // a program would write a subclass
+            return Activator.CreateInstance(Module, hidden, null, ["Net"], null);
         }
         if (path == "jit.save" && args is [var module, { Value: byte[] }])
         {
             var file = Path.GetTempFileName();
-            using var cleaner = new FileStream(file, FileMode.Open, FileAccess.Read, FileShare.ReadWrite, 1, FileOptions.DeleteOnClose);
+            using var cleaner =
+                new FileStream(file, FileMode.Open, FileAccess.Read, FileShare.ReadWrite, 1, FileOptions.DeleteOnClose);
             CallFunction(path, [module, new(file)], kwargs);
             Worker.Written = File.ReadAllBytes(file);
             return null;
         }
         var overloads = Functions(path);
         var optimizer = path.StartsWith("optim.") ? overloads.FirstOrDefault()?.ReturnType : null;
-        return Run(path, overloads, null, args, kwargs, optimizer,
-            found => $"{Binder.Spell(found.Method.DeclaringType)}.{Binder.Identifier(found.Method.Name)}({found.Source})");
+        return Run(path, overloads, null, args, kwargs, optimizer, found =>
+            $"{Binder.Spell(found.Method.DeclaringType)}.{Binder.Identifier(found.Method.Name)}({found.Source})");
     }
 
     public static object CallMethod(Argument self, string name, Argument[] args, Dictionary<string, Argument> kwargs)
@@ -98,17 +103,22 @@ static class Requests
         if (name is "__getitem__" or "__setitem__" && Tensor.IsInstanceOfType(target))
         {
             var key = args[0].Value is Argument[] ? args[0] : new(args[..1]);
-            var indexer = Tensor.GetProperties().Single(each => each.GetIndexParameters() is [var index] && index.ParameterType == TensorIndex.MakeArrayType());
-            return Run(name, [name == "__getitem__" ? indexer.GetMethod : indexer.SetMethod], target, [key, .. args[1..]], kwargs, null,
-                found => $"{self.Source}[{found.Values[0].Source}]" + (args.Length > 1 ? $" = {found.Values[1].Source}" : ""));
+            var indexer = Tensor.GetProperties().Single(each =>
+                each.GetIndexParameters() is [var index] && index.ParameterType == TensorIndex.MakeArrayType());
+            return Run(name, [name == "__getitem__" ? indexer.GetMethod : indexer.SetMethod], target,
+                [key, .. args[1..]], kwargs, null,
+                found => $"{self.Source}[{found.Values[0].Source}]"
+                    + (args.Length > 1 ? $" = {found.Values[1].Source}" : ""));
         }
         bool reflected = bare.StartsWith('r');
         if (name.StartsWith("__") && Operators.TryGetValue(reflected ? bare[1..] : bare, out var op))
-            return Run(name, Methods(Tensor, $"op_{op.Method}"), null, reflected ? [.. args, self] : [self, .. args], kwargs, null,
+            return Run(name, Methods(Tensor, $"op_{op.Method}"), null,
+                reflected ? [.. args, self] : [self, .. args], kwargs, null,
                 found => $"({found.Values[0].Source} {op.Sign} {found.Values[1].Source})");
         name = Spellings.GetValueOrDefault(name, name);
         string Spell(Binding found, string arguments) =>
-            string.Format(found.Method.ReturnType == typeof(object) ? "((Tensor){0})" : "{0}", $"{self.Source}.{Binder.Identifier(name)}({arguments})");
+            string.Format(found.Method.ReturnType == typeof(object) ? "((Tensor){0})" : "{0}",
+                $"{self.Source}.{Binder.Identifier(name)}({arguments})");
         if (Methods(target.GetType(), name) is { Length: > 0 } own)
             return Run(name, own, target, args, kwargs, target.GetType(), found => Spell(found, found.Source));
         return Run(name, Extensions(target, name), null, [self, .. args], kwargs, null,
@@ -119,7 +129,8 @@ static class Requests
         Dictionary<string, Argument> kwargs, Type optimizer, Func<Binding, string> spell)
     {
         var binder = new Binder(optimizer);
-        var binding = binder.Choose(overloads, args, kwargs) ?? throw new Unsupported($"no overload of {name} takes these arguments");
+        var binding = binder.Choose(overloads, args, kwargs)
+            ?? throw new Unsupported($"no overload of {name} takes these arguments");
         Worker.Announce(spell(binding));
         return binder.Invoke(binding, target);
     }
@@ -132,14 +143,16 @@ static class Requests
         if (Methods(target.GetType(), name).Length + Extensions(target, name).Length > 0) return Method;
         if (Module.IsInstanceOfType(target) && (bool)Call(target, "has_parameter", name))
             return CallMethod(self, "get_parameter", [new(name)], []);
-        throw new Unsupported($"{(Tensor.IsInstanceOfType(target) ? Tensor : target.GetType()).Name}.{name} is missing");
+        throw new Unsupported(
+            $"{(Tensor.IsInstanceOfType(target) ? Tensor : target.GetType()).Name}.{name} is missing");
     }
 
     public static object SetAttribute(Argument self, string name, Argument value)
     {
         var setters = Methods(self.Value.GetType(), $"set_{name}").Where(method => method.IsSpecialName).ToArray();
         if (setters.Length == 0 && Module.IsInstanceOfType(self.Value))
-            return CallMethod(self, Module.IsInstanceOfType(value.Value) ? "register_module" : "register_parameter", [new(name), value], []);
+            return CallMethod(self, Module.IsInstanceOfType(value.Value) ? "register_module" : "register_parameter",
+                [new(name), value], []);
         if (setters.Length == 0) throw new Unsupported($"{name} cannot be set");
         if (name == "grad" && value.Value != null && !Tensor.IsInstanceOfType(value.Value))
             throw new InvalidCastException("the compiler refuses this type");
@@ -151,7 +164,8 @@ static class Requests
         Worker.Announce($"Address({tensor.Source})");
         if ((long)Call(tensor.Value, "numel") == 0 || (bool)Get(tensor.Value, "is_sparse")) return null;
         // The public `storage<T>()` copies a tensor whose dtype is not among a few.
-        var address = Library.Assembly.GetType("TorchSharp.PInvoke.NativeMethods").GetMethod("THSStorage_data_ptr", BindingFlags.Static | BindingFlags.NonPublic);
+        var address = Library.Assembly.GetType("TorchSharp.PInvoke.NativeMethods")
+            .GetMethod("THSStorage_data_ptr", BindingFlags.Static | BindingFlags.NonPublic);
         return (long)(nint)address.Invoke(null, [Get(tensor.Value, "Handle")]);
     }
 
@@ -161,7 +175,10 @@ static class Requests
         return Get(Tensor, "TotalCount");
     }
 
-    struct MallocInfo { public long Arena, Free, Small, Mapped, MappedBytes, Most, SmallBytes, UsedBytes, FreeBytes, Top; }
+    struct MallocInfo
+    {
+        public long Arena, Free, Small, Mapped, MappedBytes, Most, SmallBytes, UsedBytes, FreeBytes, Top;
+    }
 
     [DllImport("libc")]
     static extern MallocInfo mallinfo2();

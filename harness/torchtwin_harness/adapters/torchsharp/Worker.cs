@@ -1,4 +1,4 @@
-// A worker for TorchSharp, which speaks the protocol of docs/protocol.md. Its one argument is the path of TorchSharp.dll.
+// A worker for TorchSharp, which speaks the protocol of docs/protocol.md. Its argument is the path of TorchSharp.dll.
 
 using System;
 using System.Collections;
@@ -56,7 +56,8 @@ static class Worker
             bool returns = (string)request["request"] == "return";
             var returned = returns ? Decode(request["value"]).Value : null;
             foreach (long number in request["release"]?.AsArray() ?? []) Release(number, returned);
-            if (returns) return request["error"] is { } error ? throw new Exception((string)error["message"]) : returned;
+            if (returns)
+                return request["error"] is { } error ? throw new Exception((string)error["message"]) : returned;
             try
             {
                 Written = null;
@@ -68,20 +69,23 @@ static class Worker
             }
             catch (Exception refusal)
             {
-                var type = refusal is NotImplementedException or NotSupportedException ? "NotImplementedError" : "RuntimeError";
-                Write(new { error = new { type, message = $"{refusal.GetType().Name}: {refusal.GetBaseException().Message}" } });
+                var type = refusal is NotImplementedException or NotSupportedException
+                    ? "NotImplementedError" : "RuntimeError";
+                var message = $"{refusal.GetType().Name}: {refusal.GetBaseException().Message}";
+                Write(new { error = new { type, message } });
             }
         }
         Environment.Exit(0);
         return null;
     }
 
-    /// <summary>Disposes a tensor as a careful program would: unless a module, an optimizer or a caller may hold it.</summary>
+    /// <summary>Disposes a tensor, unless a module, an optimizer or a closure's caller may hold it.</summary>
     static void Release(long number, object returned)
     {
         objects.Remove(number, out var value);
         numbers.Remove(value);
-        if (!borrowed.Remove(number) && value.GetType() == Library.Tensor && value != returned) ((IDisposable)value).Dispose();
+        if (!borrowed.Remove(number) && value.GetType() == Library.Tensor && value != returned)
+            ((IDisposable)value).Dispose();
     }
 
     static object Handle(JsonNode request)
@@ -98,13 +102,15 @@ static class Worker
             var kind => Encode(kind switch
             {
                 "reset" => Reset((bool?)request["transcript"] ?? false),
-                "make" => Requests.Make((string)request["dtype"], Integers("shape"), Convert.FromBase64String((string)request["data"]),
+                "make" => Requests.Make((string)request["dtype"], Integers("shape"),
+                    Convert.FromBase64String((string)request["data"]),
                     Integers("strides"), (long?)request["offset"] ?? 0, (bool)request["requires_grad"]),
                 "lookup" => Requests.Lookup(name),
                 "call" => Requests.CallFunction(name, args, kwargs),
                 "method" => Requests.CallMethod(self, name, args, kwargs),
                 "get" => Requests.GetAttribute(self, name),
-                "set" or "delete" => Requests.SetAttribute(self, name, Decode(request["value"])),  // C# clears a gradient in one way only
+                // C# clears a gradient in one way only
+                "set" or "delete" => Requests.SetAttribute(self, name, Decode(request["value"])),
                 "memory" => Requests.Memory(self),
                 "collector" => Requests.Collector((string)request["action"]),
                 "live_tensors" => Requests.LiveTensors(),
@@ -145,13 +151,19 @@ static class Worker
         if (node is null) return new(null);
         if (node is JsonArray items) return new(items.Select(Decode).ToArray());
         if (node is JsonValue)
-            return new(node.GetValueKind() switch { JsonValueKind.String => (string)node, JsonValueKind.Number => (long)node, _ => (object)(bool)node });
+            return new(node.GetValueKind() switch
+            {
+                JsonValueKind.String => (string)node,
+                JsonValueKind.Number => (long)node,
+                _ => (object)(bool)node,
+            });
         var content = node["value"];
         object value = (string)node["$"] switch
         {
             "tensor" or "object" => objects[(long)content],
             "float" => Real(node),
-            "int" => long.TryParse((string)content, out var n) ? n : throw new Unsupported("an integer has to fit 64 bits"),
+            "int" => long.TryParse((string)content, out var n)
+                ? n : throw new Unsupported("an integer has to fit 64 bits"),
             "complex" => new Complex(Real(content[0]), Real(content[1])),
             "name" => new Name((string)content),
             "ellipsis" => new Name("..."),
@@ -170,7 +182,8 @@ static class Worker
     /// <param name="source">How a script reaches this part of the result, where `$0` is the whole.</param>
     static object Encode(object value, string source, bool lent)
     {
-        Dictionary<string, object> Tagged(string tag, object content) => new() { ["$"] = tag, ["value"] = content, ["source"] = source };
+        Dictionary<string, object> Tagged(string tag, object content) =>
+            new() { ["$"] = tag, ["value"] = content, ["source"] = source };
         switch (value)
         {
             case null or bool or string or int:
@@ -180,15 +193,19 @@ static class Worker
             case double or float:
                 return Tagged("float", Convert.ToDouble(value).ToString("R", CultureInfo.InvariantCulture));
             case ITuple tuple:
-                return Enumerable.Range(0, tuple.Length).Select(i => Encode(tuple[i], $"{source}.Item{i + 1}", lent)).ToList();
+                return Enumerable.Range(0, tuple.Length).Select(i => Encode(tuple[i], $"{source}.Item{i + 1}", lent))
+                    .ToList();
             case IDictionary entries:
-                return Tagged("dict", entries.Keys.Cast<string>().Select(key => new[] { key, Encode(entries[key], $"{source}[\"{key}\"]", lent) }).ToList());
+                return Tagged("dict", entries.Keys.Cast<string>()
+                    .Select(key => new[] { key, Encode(entries[key], $"{source}[\"{key}\"]", lent) }).ToList());
             case IEnumerable items:
-                return items.Cast<object>().Select((item, i) => Encode(item, $"{source}.ElementAt({i})", lent)).ToList();
+                return items.Cast<object>().Select((item, i) => Encode(item, $"{source}.ElementAt({i})", lent))
+                    .ToList();
         }
         if (value == Requests.Method) return Tagged("method", null);
         if (value.GetType() == Library.ScalarType) return Tagged("name", Library.DtypeName(value));
-        if (value.GetType() == Library.Scalar || value.GetType().IsValueType) throw new Unsupported($"the worker cannot answer with a {value.GetType().Name}");
+        if (value.GetType() == Library.Scalar || value.GetType().IsValueType)
+            throw new Unsupported($"the worker cannot answer with a {value.GetType().Name}");
         if (!numbers.TryGetValue(value, out long number)) objects[numbers[value] = number = ++count] = value;
         if (lent) borrowed.Add(number);
         return Tagged(Library.Tensor.IsInstanceOfType(value) ? "tensor" : "object", number);
