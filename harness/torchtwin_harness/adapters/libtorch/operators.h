@@ -128,11 +128,19 @@ inline string default_source(const c10::Argument& parameter) {
 struct Binding {
   torch::jit::Stack stack;
   std::vector<string> sources;
+  size_t self = 0;  // the place of a method's tensor, which in `where` is not the first
+  size_t cost = 0;  // the overload that takes the arguments as they are, and needs the fewest defaults, costs the least
 };
 
 inline Binding bind(const c10::FunctionSchema& schema, std::vector<Json> args, const Json& kwargs, bool is_method) {
   const auto& parameters = schema.arguments();
   size_t positional = std::count_if(parameters.begin(), parameters.end(), [](auto& p) { return !p.kwarg_only(); });
+  Binding binding{.cost = parameters.size()};
+  if (is_method) {
+    binding.self = schema.argumentIndexWithName("self").value_or(0);
+    expect(binding.self < args.size(), "given");
+    std::rotate(args.begin(), args.begin() + 1, args.begin() + 1 + binding.self);
+  }
   // Python lets a shape be written out, as in `x.view(2, 3)`.
   size_t last = is_method;
   if (positional == last + 1 && args.size() > last && is_integer(args[last]) &&
@@ -140,11 +148,11 @@ inline Binding bind(const c10::FunctionSchema& schema, std::vector<Json> args, c
     Json shape{Json::List, "", {args.begin() + last, args.end()}};
     args.resize(last);
     args.push_back(shape);
+    binding.cost += 100;
   }
   expect(args.size() <= positional, "left out");
   auto destinations = listed(kwargs["out"]);
   size_t named = !destinations.empty(), written = 0, shown = 0;
-  Binding binding;
   for (const auto& parameter : parameters) {
     size_t index = binding.stack.size();
     string keyword = parameter.name() == "self" ? "input" : parameter.name();
@@ -184,24 +192,25 @@ inline Answer results(const c10::FunctionSchema& schema, const torch::jit::Stack
   return named ? tagged("fields", "[" + join(items) + "]") : "[" + join(items) + "]";
 }
 
-// Calls the first overload that takes the arguments. A method's first argument is its tensor.
+// Calls the overload that fits the arguments best. A method's first argument is its tensor.
 inline Answer dispatch(const string& name, const std::vector<Json>& args, const Json& kwargs, bool is_method) {
+  const c10::OperatorHandle* best = nullptr;
+  Binding binding;
   for (const auto& op : overloads(name)) {
-    Binding binding;
     try {
-      binding = bind(op.schema(), args, kwargs, is_method);
+      Binding other = bind(op.schema(), args, kwargs, is_method);
+      if (!best || other.cost < binding.cost) std::tie(best, binding) = std::pair(&op, std::move(other));
     } catch (const Unsupported&) {
-      continue;
     }
-    auto& sources = binding.sources;
-    string callee = "at::" + name + (kwargs["out"].kind == Json::Null ? "" : "_outf");
-    if (is_method) {
-      callee = sources[0] + "." + name;
-      sources.erase(sources.begin());
-    }
-    announce(callee + "(" + join(sources) + ")");
-    op.callBoxed(binding.stack);
-    return results(op.schema(), binding.stack);
   }
-  throw Unsupported("no overload of " + name + " takes these arguments");
+  if (!best) throw Unsupported("no overload of " + name + " takes these arguments");
+  auto& sources = binding.sources;
+  string callee = "at::" + name + (kwargs["out"].kind == Json::Null ? "" : "_outf");
+  if (is_method) {
+    callee = sources[binding.self] + "." + name;
+    sources.erase(sources.begin() + binding.self);
+  }
+  announce(callee + "(" + join(sources) + ")");
+  best->callBoxed(binding.stack);
+  return results(best->schema(), binding.stack);
 }
