@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,11 +43,12 @@ def test_libtorch_keeps_the_protocol():
 def test_libtorch_takes_a_tensor_as_its_own_gradient_and_lists_a_tied_parameter_twice(tmp_path):
     found = findings(tmp_path, "libtorch", "^(grad/Tensor.grad/shared|zero_grad/Module/tied)", "--shrink-time", "3")
     assert "its own grad" in messages(found["grad/Tensor.grad", "accepted"])
-    tied = found["zero_grad/Module", "structure"]
-    assert tied["message"].startswith("names: got ['w0', 'w1'")
+    got, _, expected = found["zero_grad/Module", "structure"]["message"].partition("expected")
+    names = re.findall(r"'([\w.]+)'", got)
+    assert len(names) > expected.count("'") / 2
     [script] = (tmp_path / "report/findings").glob("*tied-structure.native.cpp")
     subprocess.run(libtorch.compile_command(script, "tied"), cwd=tmp_path, check=True)
-    assert "names: w0 w1" in subprocess.run([tmp_path / "tied"], capture_output=True, text=True).stdout
+    assert f"names: {' '.join(names)}" in subprocess.run([tmp_path / "tied"], capture_output=True, text=True).stdout
 
 
 def test_a_script_nests_calls_folds_loops_and_keeps_the_programs_names():
