@@ -10,7 +10,8 @@ _PORTABLE = frozenset(
     {
         *("abs", "all", "any", "bool", "complex", "dict", "enumerate", "float", "int", "iter", "len", "list", "map"),
         *("max", "min", "next", "range", "reversed", "round", "slice", "sorted", "sum", "tuple", "zip"),
-        *("getattr", "setattr", "delattr", "contextlib", "io", "itertools", "math", "numpy", "operator"),
+        *("getattr", "hasattr", "setattr", "delattr"),
+        *("array", "contextlib", "io", "itertools", "math", "numpy", "operator"),
     }
 )
 

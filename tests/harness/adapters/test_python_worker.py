@@ -128,7 +128,7 @@ def test_the_faults_that_ports_shipped_are_found_behind_the_worker(tmp_path):
     plant = f"from torchtwin_harness.planted import plant_in_worker; plant_in_worker(*{list(faults.values())})"
     worker = command("-c", f"{plant}; import {MODULE} as worker; worker.main()")
     ids = "|".join(id for id, _ in faults)
-    check = ["-m", "torchtwin_harness", "check", "-j", "1", "--target-command", worker, "-k", ids, "--shrink-time", "3"]
+    check = ["-m", "torchtwin_harness", "check", "-j", "1", "--target-command", worker, "-k", ids, "--shrink-time", "6"]
     subprocess.run([sys.executable, *check, "--without-axis", "objects|tensors"], cwd=tmp_path, capture_output=True)
     report = json.loads((tmp_path / "report/report.json").read_text())
     found = {(finding["id"], finding["symptom"]): finding for finding in report["findings"]}

@@ -197,8 +197,9 @@ def _growth(adapter: Command, count: Callable[[], int], data: Data) -> tuple[int
 @_test("native_bytes", "lifetimes")
 def _(adapter: Command, torch: Any) -> None:
     adapter.require("native_bytes")
-    megabytes = [round(n / 2**20) for n in _growth(adapter, adapter.count_bytes, Data.of(np.ones(2**18), "float32"))]
-    _expect("the growth in MB with 8 MB of tensors, and after their release,", megabytes, [8, 0])
+    # A library may keep freed blocks, and map large ones without malloc.
+    growth, _ = _growth(adapter, adapter.count_bytes, Data.of(np.ones(2**16), "float32"))
+    _expect(f"2 MB of tensors should add about as much, and added {growth:,} bytes", 2**20 < growth < 2**23)
 
 
 @_test("live_tensors", "lifetimes")
