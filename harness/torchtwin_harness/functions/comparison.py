@@ -33,16 +33,8 @@ from .tolerance import user_tolerance
 from .variations import AXES
 
 _SYMPTOMS = (
-    "value",
-    "gradient",
-    "second_gradient",
-    "mutation",
-    "alias",
-    "state",
-    "leak",
-    "dtype",
-    "strides",
-    "exception",
+    *("value", "gradient", "second_gradient", "mutation", "alias", "state", "leak"),
+    *("dtype", "strides", "exception"),
 )
 _SECONDS, _COMPILING_SECONDS = 20.0, 300.0
 

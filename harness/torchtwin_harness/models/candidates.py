@@ -36,7 +36,6 @@ class Layer:
 class Weight:
     shape: tuple[int, ...]
     fold: np.ndarray
-    is_trained: bool
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,8 @@ class Traits:
     label: str
     is_module: bool
     is_compiled: bool
-    is_local_pytorch: bool
+    is_pytorch: bool
+    device: str | None  # None for the CPU
     dtypes: frozenset[str]  # of its floating parameters
 
 
@@ -54,12 +54,17 @@ class Model(Runner):
     def traits(self) -> Traits:
         library, model = self.library, self.model
         dtypes = frozenset(map(library.dtype, model.parameters() if self.is_module else ())).intersection(FLOATS)
-        home = type(library.adapter).__name__ if not library.has_modules else library.module.__name__
+        home = library.name
         inner = getattr(model, "_orig_mod", model)
         label = getattr(inner, "__name__", type(inner).__name__) + (f" on {home}" if home != "torch" else "")
         is_compiled = hasattr(model, "dynamo_ctx")
         return Traits(
-            f"compiled {label}" if is_compiled else label, self.is_module, is_compiled, home == "torch", dtypes
+            f"compiled {label}" if is_compiled else label,
+            self.is_module,
+            is_compiled,
+            home == "torch",
+            library.adapter.device,
+            dtypes,
         )
 
     def layers(self, names: Sequence[str]) -> dict[str, Layer]:
@@ -74,9 +79,7 @@ class Model(Runner):
         """Those of the reference's parameters and buffers that it has."""
         found = {name: self.find(name) for name in names}
         return {
-            name: Weight(
-                tuple(tensor.shape), folded(self.library.array(tensor)), getattr(tensor, "requires_grad", False)
-            )
+            name: Weight(tuple(tensor.shape), folded(self.library.array(tensor)))
             for name, tensor in found.items()
             if self.library.is_tensor(tensor) and not self._is_packed(tensor)
         }
@@ -153,7 +156,7 @@ def _local(model: Any, library: Library, dtype: str, names: Mapping[str, str | N
         model = _session_as_function(model, library)
     if not callable(model):
         raise TypeError(f"the candidate must be a model or a function, and is a {type(model).__name__}")
-    if library.adapter.device and library.module.__name__ == "torch":
+    if library.adapter.device and library.name == "torch":
         from torchtwin_oracle.modes import MasksFromCpu
 
         return Model(model, library, dtype, names, MasksFromCpu)

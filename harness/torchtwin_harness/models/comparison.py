@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,12 +18,14 @@ from torchtwin_reports.layers import Fault, ModelComparison, explained, write_co
 from . import scripts, weights
 from .candidates import Model, open_candidate
 from .inputs import Inputs
-from .judge import Judge
+from .judge import Judge, Ruling
 from .libraries import library_of
 from .names import renamed
 from .runner import Answer, Question, Runner
 from .tracing import Node, Tracer, record
 from .yardstick import PRECISIONS, coarsest, yardstick
+
+_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ def compare_models(
     page = write_comparison(comparison, Path(out)) if out is not None else None
     if comparison.faults:
         raise AssertionError(explained(comparison) + (f"\nReport: {page}" if page else ""))
+    if comparison.unchecked:
+        warnings.warn(f"compare_models did not check {'; nor '.join(comparison.unchecked)}", stacklevel=2)
     return comparison
 
 
@@ -100,6 +105,10 @@ def _validate(model: Any, options: Options, torch: Any) -> None:
         raise ValueError(f"precision is {options.precision!r}, and must be one of {', '.join(PRECISIONS)}")
     if options.only not in dict(model.named_modules()):
         raise ValueError(f"only is {options.only!r}, and the reference has no such layer")
+    known = [f".{name}." for name in (*dict(model.named_modules(remove_duplicate=False)), *model.state_dict())]
+    for key in (key for key, theirs in options.names.items() if theirs is not None):
+        if not any(f".{key}." in name for name in known):
+            raise ValueError(f"names has {key!r}, which is no part of a name in the reference")
     if options.steps is not None and options.steps < 0:
         raise ValueError(f"steps is {options.steps}, and must be 0 or more")
     if (options.steps or options.optimizer) and (options.gradients is False or options.only or options.steps == 0):
@@ -110,60 +119,59 @@ def _validate(model: Any, options: Options, torch: Any) -> None:
 
 def _compared(reference: Model, candidate: Model, inputs: Inputs, dtype: str, options: Options) -> ModelComparison:
     traits = candidate.traits()
-    comparison = ModelComparison(reference.traits().label, traits.label)
-    if options.copy_weights:
-        if not traits.is_module:
-            raise ValueError("copy_weights needs a candidate that has a state dict")
-        convert = options.copy_weights if callable(options.copy_weights) else None
-        if problems := weights.copy(reference, candidate, options.names, convert):
-            message = "some weights could not be placed; map them with `names`, or to None to leave them out"
-            return replace(comparison, faults=(Fault("", 0, "structure", message, tuple(problems)),))
+    labels = reference.traits().label, traits.label
+    if options.copy_weights and (unplaced := _copy_weights(reference, candidate, options)):
+        return ModelComparison(*labels, faults=(unplaced,))
     judge = _judge(reference, candidate, dtype, options.precision)
-    wanted = bool(options.gradients or options.steps or options.optimizer)
-    is_training = wanted or (options.gradients is None and reference.model.training)
-    can_train = traits.is_module or (traits.is_local_pytorch and any(data.requires_grad for data in inputs.floats))
-    gradients = is_training and can_train and (wanted or not PRECISIONS[judge.precision].bits)
-    if wanted and not gradients:
+    is_demanded = bool(options.gradients or options.steps or options.optimizer)
+    is_due = is_demanded or (options.gradients is None and reference.model.training)
+    can_train = traits.is_module or (traits.is_pytorch and any(data.requires_grad for data in inputs.floats))
+    if is_demanded and not can_train:
         raise ValueError("the candidate is no module and no input requires a gradient, so there is none to compare")
+    gradients = is_demanded or (is_due and can_train and not PRECISIONS[judge.precision].bits)
+
     root, answer = record(reference, Question("", inputs, options.seed, () if gradients else None))
     _require_values(answer)
     tracer = Tracer(reference, candidate, judge, options.seed, gradients)
     tracer.isolate(root, options.only)
-    if (
-        asked := next((node for node in root.walk() if node.name == options.only), None)
-    ) is None or asked.ruling.skipped:
-        raise ValueError(
-            f"{options.only or 'the model'} cannot be compared: {asked.ruling.skipped if asked else 'it never runs'}"
-        )
+    skips = [node.ruling.skipped for node in root.walk() if node.name == options.only] or ["it is never called"]
+    if all(skips):
+        raise ValueError(f"{options.only or 'the model'} cannot be compared: {skips[0]}")
     culprits = [node for node in root.walk() if node.ruling.symptom and not node.holds_fault]
     faults = [tracer.fault(node) for node in culprits]
-    unchecked = ["gradients: the candidate is opaque or quantized"] if is_training and not gradients else []
+
+    unchecked = ["gradients, as the candidate is opaque or quantized"] if is_due and not gradients else []
     if names := tracer.uncompared():
-        unchecked.append(
-            f"the gradients of {len(names)} weights that the candidate lacks, freezes or changes, such as {names[0]}"
-        )
-    steps = 3 * (reference.model.training or bool(options.optimizer)) if options.steps is None else options.steps
-    if gradients and steps and not faults and not options.only:
-        ruling = tracer.train(root, steps, options.optimizer)
-        if ruling.skipped and (options.steps or options.optimizer):
-            raise ValueError(f"no optimizer step can be compared: {ruling.skipped}")
-        unchecked += [f"optimizer steps: {ruling.skipped}"] if ruling.skipped else []
-        faults += (
-            [Fault("", 0, ruling.symptom, f"in {steps} optimizer steps: {ruling.message}")] if ruling.symptom else []
-        )
-    plain = traits.is_local_pytorch and not (traits.is_compiled or options.device) and judge.precision == dtype
-    script = (
-        _script(faults[0], culprits[0] if culprits and plain and traits.is_module else None, options) if faults else ""
-    )
+        unchecked.append(f"the gradients of weights that the candidate lacks or holds otherwise, such as {names[0]}")
+    if gradients and not (faults or options.only):
+        steps = _steps(tracer, root, reference.model.training, options)
+        unchecked += [f"optimizer steps, as {steps.skipped}"] if steps.skipped else []
+        faults += [Fault("", 0, steps.symptom, steps.message)] if steps.symptom else []
+
+    is_plain = traits.is_pytorch and traits.is_module and not (traits.is_compiled or traits.device)
+    is_plain &= judge.precision == dtype
+    script = _script(faults[0], culprits[0] if culprits and is_plain else None, options) if faults else ""
     layers = tuple(tracer.results(root))
-    return replace(
-        comparison,
-        precision=judge.precision,
-        layers=layers,
-        faults=tuple(faults),
-        unchecked=tuple(unchecked),
-        script=script,
-    )
+    return ModelComparison(*labels, judge.precision, layers, tuple(faults), tuple(unchecked), script)
+
+
+def _copy_weights(reference: Model, candidate: Model, options: Options) -> Fault | None:
+    if not candidate.traits().is_module:
+        raise ValueError("copy_weights needs a candidate that has a state dict")
+    convert = options.copy_weights if callable(options.copy_weights) else None
+    problems = weights.copy(reference, candidate, options.names, convert)
+    message = "some weights could not be placed; map them with `names`, or to None to leave them out"
+    return Fault("", 0, "structure", message, tuple(problems)) if problems else None
+
+
+def _steps(tracer: Tracer, root: Node, is_training: bool, options: Options) -> Ruling:
+    usual = _STEPS if is_training or options.optimizer else 0
+    if not (count := usual if options.steps is None else options.steps):
+        return Ruling()
+    ruling = tracer.train(root, count, options.optimizer)
+    if ruling.skipped and (options.steps or options.optimizer):
+        raise ValueError(f"no optimizer step can be compared: {ruling.skipped}")
+    return replace(ruling, message=f"in {count} optimizer steps: {ruling.message}")
 
 
 def _judge(reference: Model, candidate: Model, dtype: str, given: str | None) -> Judge:

@@ -23,6 +23,7 @@ class Library:
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.module = adapter, adapter.module
+        self.name: str = adapter.module.__name__  # before it can stand in for PyTorch, and take that name
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, np.ndarray | np.generic) or self.adapter.is_tensor(value)

@@ -104,7 +104,7 @@ class Tracer:
         """Take optimizer steps on every side, and compare the weights, buffers and outputs that come of them."""
         question = self._question(root)
         if not question.parameters or {*self._parameters} - {*question.parameters}:
-            return Ruling(skipped="the candidate does not train the same weights")
+            return Ruling(skipped="the candidate does not hold the same weights")
         if optimizer is None:
             sizes = self._reference.run(question).values
             ours = self._reference.weights(question.parameters)
@@ -115,7 +115,7 @@ class Tracer:
 
     def uncompared(self) -> list[str]:
         """The parameters whose gradients cannot be compared."""
-        return [name for name in self._parameters if self._gradients and not self._is_comparable(name)]
+        return [name for name in self._parameters if self._gradients and not self._is_equal(name)]
 
     def results(self, root: Node) -> list[LayerResult]:
         """A row for each call, with the error that has built up there in a run of the whole model."""
@@ -133,7 +133,7 @@ class Tracer:
         rows = []
         for node in nodes:
             own = node.ruling.worst("output"), node.ruling.worst("gradient")
-            whole = own if node is root else (built_up("forward", node), built_up("backward", node))
+            whole = (own[0], None) if node is root else (built_up("forward", node), built_up("backward", node))
             note = node.ruling.skipped or node.ruling.message
             rows.append(LayerResult(*node.call, self._ours[node.name].kind, _status(node, whole), *own, *whole, note))
         return rows
@@ -146,7 +146,7 @@ class Tracer:
 
     def _question(self, node: Node) -> Question:
         assert node.inputs is not None
-        parameters = tuple(n for n in self._parameters if is_within(n, node.name) and self._is_comparable(n))
+        parameters = tuple(n for n in self._parameters if is_within(n, node.name) and self._is_equal(n))
         buffers = tuple(name for name in self._buffers if is_within(name, node.name) and self._is_equal(name))
         return Question(node.name, node.inputs, self._seed, parameters if self._gradients else None, buffers)
 
@@ -211,9 +211,6 @@ class Tracer:
 
     def _is_equal(self, name: str) -> bool:
         return self._differences.get(name) == ""
-
-    def _is_comparable(self, name: str) -> bool:
-        return self._is_equal(name) and self._weights[name].is_trained
 
     def _settings(self, name: str) -> dict[str, tuple[Any, Any]]:
         ours, theirs = self._ours[name].settings, self._theirs[name].settings

@@ -168,6 +168,9 @@ def test_a_wrong_gradient_buffer_or_mode_is_found():
     candidate = convnet()
     candidate[1].momentum = 0.11
     assert failure(convnet(), candidate, IMAGES).startswith("state: 1 (BatchNorm2d): the buffer 1.running_")
+    candidate = convnet()
+    candidate[5].bias.requires_grad_(False)
+    assert failure(convnet(), candidate, IMAGES).startswith("undefined: 5 (Linear): the gradient of 5.bias is None")
     assert "training is False" in failure(convnet(), convnet().eval(), IMAGES)
 
 
@@ -197,8 +200,8 @@ def test_weights_are_copied_by_a_map_and_those_without_a_place_are_listed():
     assert "weight was not copied: the candidate has no tensor weight" in message
     assert "the candidate's matrix was given nothing" in message
     assert "has shape [5, 3]" in failure(reference, Port(), x, copy_weights=True, names={"weight": "matrix"})
-    comparison = compare_models(reference, Port(), x, copy_weights=lambda _, w: w.T, names={"weight": "matrix"})
-    assert "such as weight" in comparison.unchecked[0]
+    with pytest.warns(UserWarning, match="did not check the gradients .* such as weight"):
+        compare_models(reference, Port(), x, copy_weights=lambda _, w: w.T, names={"weight": "matrix"})
 
 
 def test_an_opaque_candidate_is_judged_by_its_outputs():
@@ -211,6 +214,16 @@ def test_an_opaque_candidate_is_judged_by_its_outputs():
     assert failure(reference, lambda x: 1 / 0, tokens).startswith("exception: ")
     assert failure(reference, lambda x: candidate(x).bfloat16(), tokens).startswith("dtype: ")
     compare_models(reference, lambda x: candidate(x).bfloat16(), tokens, precision=torch.bfloat16)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_onnx_runtime_session_is_a_candidate(tmp_path):
+    runtime, _ = pytest.importorskip("onnxruntime"), pytest.importorskip("onnx")
+    reference = convnet().eval()
+    torch.onnx.export(reference, (IMAGES,), path := str(tmp_path / "net.onnx"), dynamo=False)
+    compare_models(reference, session := runtime.InferenceSession(path), IMAGES)
+    reference[1].eps = 1e-3
+    assert failure(reference, session, IMAGES).startswith("value: the model")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -271,13 +284,16 @@ def test_a_model_behind_an_adapter_is_traced_too():
 
 def test_a_pytorch_model_is_sent_to_torchtwin():
     reference = convnet()
-    assert compare_models(reference, reference, IMAGES, target="torchtwin").candidate == "Sequential on torchtwin"
+    comparison = compare_models(reference, reference, IMAGES, target="torchtwin")
+    assert comparison.candidate == "Sequential on torchtwin"
+    assert comparison.layers[-1].own_backward.candidate != comparison.layers[-1].own_backward.reference
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         ({"precision": "int3"}, "must be one of"),
+        ({"names": {"wieght": "kernel"}}, "no part of a name"),
         ({"only": "nowhere"}, "no such layer"),
         ({"steps": 2, "gradients": False}, "need the gradients"),
         ({"optimizer": ("Best", {})}, "must be such as"),
