@@ -8,9 +8,9 @@ Only `__all__` is public. The other names are gathered here for our own suites.
 from .builder import Builder, Sym, host, probe, same, torch
 from .observations import Observation, Outcome
 from .program import Program, Rule
-from .runtime.adapter import Adapter, Unsupported
+from .runtime.adapter import Adapter, Unmapped, Unsupported
 from .runtime.interpreter import run
 from .suite import Case, Context, SuiteUnavailable
 from .tensors import Data, Recipe, TensorValue
 
-__all__ = ["Adapter", "Data", "TensorValue", "Unsupported"]
+__all__ = ["Adapter", "Data", "TensorValue", "Unmapped", "Unsupported"]

@@ -22,6 +22,7 @@ from torchtwin_cases.layouts import LAYOUTS
 from torchtwin_cases.suites.ops.suite import entries
 from torchtwin_cases.symptoms import Symptom
 from torchtwin_reports import Finding, Library, Run, write_reports
+from torchtwin_reports.grouping import grouped
 
 from .findings.expectations import bundled
 from .functions.comparison import compare_functions
@@ -66,7 +67,7 @@ def conformance_tests(
     checker = Checker(settings)
     atexit.register(checker.close)
 
-    @pytest.mark.parametrize("case_id", checker.source.selected())
+    @pytest.mark.parametrize("case_id", checker.ids)
     def test(case_id: str) -> None:
         checked = checker.check(case_id)
         if failures := _unexpected(checked.findings):
@@ -130,7 +131,8 @@ def compare(
     if out is not None:
         sides = Library(function.__qualname__, device=device or "cpu"), Library(f"torch.{path}")
         results = tuple(each.result for each in checked if tally.is_reported(each, settings))
-        write_reports(Run(*sides, results, tally.grouped(checked), seed, depth, axes=tally.axes(checked)), out)
+        found = grouped([finding for each in checked for finding in each.findings])
+        write_reports(Run(*sides, results, found, seed, depth, axes=tally.axes(checked)), out)
     findings = _unexpected(finding for each in checked for finding in each.findings)
     if failures := [finding for finding in findings if finding.symptom not in ignore]:
         raise AssertionError(_explained([finding for finding in failures if finding.confirmed] or failures))

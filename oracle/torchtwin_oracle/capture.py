@@ -40,7 +40,7 @@ def capture(value: Any) -> Expr:
         return value.item()
     if isinstance(value, np.ndarray):
         return Call(Host("numpy.array"), (value.tolist(), value.dtype.name))
-    if isinstance(value, torch.nn.LinearCrossEntropyOptions):
+    if type(value) is getattr(torch.nn, "LinearCrossEntropyOptions", None):  # earlier releases lack it
         names = value.__dataclass_fields__
         return Call(Lib("nn.LinearCrossEntropyOptions"), (), {name: capture(getattr(value, name)) for name in names})
     if type(value) is torch.nn.PairwiseDistance:

@@ -19,7 +19,7 @@ _NAMESPACES = {
 def public_names() -> dict[str, list[str]]:
     """By namespace, every name without a leading underscore, but for modules and what they import from Python."""
     return {
-        label: sorted(name for name in getattr(space, "__all__", None) or dir(space) if _is_own(space, name))
+        label: sorted({name for name in getattr(space, "__all__", None) or dir(space) if _is_own(space, name)})
         if label == "torch"
         else sorted(name for name in dir(space) if _is_own(space, name))
         for label, space in _NAMESPACES.items()

@@ -16,10 +16,16 @@ def render_badge(run: Run) -> str:
         value += ", partial"
     elif run.sampled:
         value += ", sampled"
+    if run.selection:
+        value += ", selected"
+    if run.tolerances:
+        value += ", own tolerances"
+    if run.not_offered:
+        value += ", some not offered"
     if hidden := not_observed(run):
         value += f", {hidden[0] if len(hidden) == 1 else f'{len(hidden)} aspects'} not observed"
-    # The best colour is for a target that hides nothing.
-    colour = next(colour for least, colour in _COLOURS[bool(hidden) :] if share >= least)
+    # The best colour is for a target that hides nothing, and keeps to the judge's tolerances.
+    colour = next(colour for least, colour in _COLOURS[bool(hidden or run.tolerances) :] if share >= least)
     return render("badge.svg", label=label, value=value, colour=colour, left=_width(label), right=_width(value))
 
 

@@ -89,6 +89,7 @@ def _notes(old: Run, new: Run) -> list[str]:
     settings = {
         "seeds": (old.seed, new.seed),
         "depths": (old.depth, new.depth),
+        "target's own tolerances": (old.tolerances, new.tolerances),
         "references": (title(old.reference), title(new.reference)),
     }
     notes = [f"The {name} differ ({a}, {b}), so the cases may too." for name, (a, b) in settings.items() if a != b]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from .badge import render_badge
 from .junit import render_junit
@@ -60,12 +61,12 @@ def write_benchmark(benchmark: Benchmark, folder: str | os.PathLike[str]) -> Pat
     return folder / "bench.html"
 
 
-def write_scoreboard(runs: Sequence[Run], folder: str | os.PathLike[str]) -> Path:
-    """Write several runs side by side, and return the path of the page."""
+def write_scoreboard(runs: Sequence[Run], folder: str | os.PathLike[str], pages: Sequence[Path | None] = ()) -> Path:
+    """Write several runs side by side, with links into their own `pages`, and return the path of the page."""
     folder = Path(folder)
-    write_files(
-        folder, {"scoreboard.html": render_scoreboard_page(runs), "scoreboard.md": render_scoreboard_markdown(runs)}
-    )
+    links = [quote(os.fsencode(os.path.relpath(page, folder))) if page else "" for page in pages]
+    files = {"scoreboard.html": render_scoreboard_page(runs, links), "scoreboard.md": render_scoreboard_markdown(runs)}
+    write_files(folder, files)
     return folder / "scoreboard.html"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from .records import HARMS, Finding, Run
 from .scores import caveats, conclusion, op_coverage, ranked, score, script_conclusion, suite_scores
-from .text import HARM_TITLES, counted, one_line, printable, shortened, title, wrong_answers
+from .text import HARM_TITLES, counted, heading, one_line, printable, shortened, title, wrong_answers
 
 # With these, a comment stays far under GitHub's 65,536 characters.
 _FINDINGS_SHOWN = 10
@@ -65,9 +65,9 @@ def _findings(findings: Sequence[Finding]) -> Iterable[str]:
     yield " · ".join(f"{HARM_TITLES[harm]}: **{harms[harm]:,}**" for harm in HARMS if harms[harm])
     for rank, finding in enumerate(findings[:_FINDINGS_SHOWN], 1):
         place = f" at {code(finding.location)}" if finding.location else ""
-        heading = f"**{rank}. {HARM_TITLES[finding.harm].capitalize()}** in {code(finding.id)}{place}"
+        start = f"**{rank}. {HARM_TITLES[finding.harm].capitalize()}**: {code(heading(finding))}{place}"
         doubt = ", but not alone in a fresh process" if finding.confirmed is False else ""
-        yield f"{heading}, {counted(finding.cases, 'case')}{doubt}: {code(finding.message)}"
+        yield f"{start}, {counted(finding.cases, 'case')}{doubt}: {code(finding.message)}"
         yield "\n".join(f"- {code(line)}" for line in wrong_answers(finding.flakiness))
         if finding.examples:
             yield "\n".join(f"- {code(f'{example.kind}: {example.message}')}" for example in finding.examples)

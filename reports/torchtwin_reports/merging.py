@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .records import Finding, Namespace, Run
+from .grouping import grouped
+from .records import Namespace, Run
 from .storage import ReportError
 from .text import title
 
@@ -23,7 +24,7 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     return replace(
         first,
         results=tuple(results),
-        findings=_regrouped([finding for run in runs for finding in run.findings]),
+        findings=grouped(sorted((finding for run in runs for finding in run.findings), key=lambda f: f.id)),
         command=_without_shard(first.command),
         started=min(run.started for run in runs),
         seconds=sum(run.seconds for run in runs),
@@ -40,6 +41,7 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         stale=tuple(entry for entry in first.stale if all(entry in run.stale for run in runs)),
         loose=tuple(dict.fromkeys(entry for run in runs for entry in run.loose)),
         unobservable=tuple(sorted({name for run in runs for name in run.unobservable})),
+        unreached=tuple(sorted(set(first.unreached).intersection(*(run.unreached for run in runs)))),
         namespaces=tuple(map(_joined_names, zip(*(run.namespaces for run in runs if run.namespaces)))),
     )
 
@@ -52,20 +54,6 @@ def _joined_names(parts: Sequence[Namespace]) -> Namespace:
 
 def _subject(run: Run) -> str:
     return f"{title(run.target)} against {title(run.reference)} with seed {run.seed} at depth {run.depth}"
-
-
-def _regrouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    groups: dict[object, list[Finding]] = {}
-    for finding in sorted(findings, key=lambda finding: finding.id):
-        key = (*finding.id.split("/")[:2], finding.status, finding.harm, finding.symptom, finding.excuse)
-        groups.setdefault(key, []).append(finding)
-    return tuple(_joined(group) for group in groups.values())
-
-
-def _joined(group: Sequence[Finding]) -> Finding:
-    shortest = min(group, key=lambda finding: (not finding.script, len(finding.script)))
-    others = {case_id for finding in group for case_id in finding.ids} - {shortest.id}
-    return replace(shortest, cases=sum(finding.cases for finding in group), also=tuple(sorted(others)))
 
 
 def _without_shard(command: Sequence[str]) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from typing import Any
 from markupsafe import Markup
 
 from . import scores, speed
-from .records import FAILURES, HARMS, Benchmark, Result, Run
+from .records import FAILURES, HARMS, Accuracy, Benchmark, Harm, Result, Run
 from .scores import Grade
 from .storage import to_json
 from .templating import asset, render
@@ -28,6 +28,11 @@ _DTYPES = (
     *("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128"),
 )
 _DTYPE = re.compile(rf"(?<![a-z0-9])({'|'.join(_DTYPES)})(?![a-z0-9])")
+_LACKS: dict[Harm, str] = {
+    "missing": "The library lacks it",
+    "exception": "The library has it, and raises",
+    "unmapped": "The adapter does not map it",
+}
 _SCRIPTS = ("dom.js", "plots.js", "findings.js", "heatmap.js", "report.js")
 
 # The speed chart's logarithmic axis.
@@ -36,7 +41,6 @@ _LEAST_RATIO, _GREATEST_RATIO = 1 / 16, 64
 
 def render_page(run: Run, benchmark: Benchmark | None = None) -> str:
     grades = scores.grades(run)
-    script = Markup("\n").join(map(asset, _SCRIPTS))
     findings = scores.ranked(run)
     return render(
         "report.html",
@@ -50,15 +54,21 @@ def render_page(run: Run, benchmark: Benchmark | None = None) -> str:
         known=sum(finding.excuse is not None for finding in findings),
         about_reference=len(scores.about_reference(run)),
         op_coverage=scores.op_coverage(run),
+        lacks=[(title, causes) for harm, title in _LACKS.items() if (causes := scores.lacks(run, harm))],
         has_map=any(result.suite == "ops" for result in run.results),
         has_plots=any(finding.trajectories for finding in findings),
         has_accuracy=any(result.accuracy for result in run.results),
         close_enough=sum(result.close_enough for result in run.results),
-        data=_embedded(_data(run, grades)),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **scripted(_SCRIPTS, _data(run, grades)),
         **_speed(benchmark),
     )
+
+
+def scripted(scripts: Iterable[str], data: object) -> dict[str, Any]:
+    """What a template needs to hold scripts of ours, and the data that they draw."""
+    script = Markup("\n").join(map(asset, scripts))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return {"data": _embedded(data), "script": script, "script_hash": digest}
 
 
 def render_benchmark_page(benchmark: Benchmark) -> str:
@@ -94,8 +104,23 @@ def _data(run: Run, grades: Mapping[str, Grade]) -> dict[str, Any]:
             for f in findings
         ],
         "map": _heat_map([result for result in run.results if result.suite == "ops"], grades),
-        "accuracy": [(r.id, r.accuracy.target, r.accuracy.reference) for r in run.results if r.accuracy],
+        "accuracy": _accuracies(run),
     }
+
+
+def _accuracies(run: Run) -> list[tuple[str, float | None, float | None, bool]]:
+    """Each id with both sides' errors, its finding's where those are worse, and whether it has a wrong value."""
+
+    def error(accuracy: Accuracy) -> float:
+        return math.inf if accuracy.target is None else accuracy.target
+
+    rows, found = [], scores.findings_by_id(run)
+    for result in run.results:
+        if result.accuracy:
+            wrong = [finding for finding in found.get(result.id, ()) if finding.harm == "value"]
+            worst = max([result.accuracy, *(f.accuracy for f in wrong if f.accuracy and f.id == result.id)], key=error)
+            rows.append((result.id, worst.target, worst.reference, bool(wrong)))
+    return rows
 
 
 def _heat_map(results: Iterable[Result], grades: Mapping[str, Grade]) -> dict[str, Any]:

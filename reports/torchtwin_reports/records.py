@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 from torchtwin_cases.symptoms import Symptom
 
 Status = Literal["crash", "timeout", "diverge", "flaky", "unsupported", "invalid", "unobserved", "pass"]
-Harm = Literal["crash", "value", "gradient", "metadata", "missing", "reference"]
+Harm = Literal["crash", "value", "gradient", "metadata", "exception", "missing", "unmapped", "reference"]
 
 # Both run from the worst to the mildest.
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -54,6 +54,8 @@ class Result:
     fleeting: str = ""
     # What PyTorch told in these cases and the target did not, by symptom.
     unobserved: tuple[str, ...] = ()
+    # Passes that were outside the judge's tolerance, and within the one that the target declares.
+    tolerated: int = 0
 
     @property
     def suite(self) -> str:
@@ -131,7 +133,7 @@ class Flakiness:
 
 @dataclass(frozen=True)
 class Finding:
-    """Cases with one name and one symptom, shown by the smallest. Harm `reference` is a finding about PyTorch."""
+    """Cases with one symptom, and one name or one cause, shown by the smallest. Harm `reference` is about PyTorch."""
 
     id: str
     status: Status
@@ -164,10 +166,19 @@ class Finding:
     flakiness: Flakiness | None = None
     # Of the file for `native_script`.
     native_suffix: Literal[".py", ".cpp", ".cs"] = ".py"
+    # What its cases have in common with those of other names, such as a keyword that is refused.
+    cause: str = ""
+    # For a back end of PyTorch's, the ATen overloads that its case goes through.
+    overloads: tuple[str, ...] = ()
 
     @property
     def ids(self) -> tuple[str, ...]:
         return (self.id, *self.also)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Its ids without their variants."""
+        return tuple(dict.fromkeys(id.rpartition("/")[0] for id in self.ids))
 
     @property
     def is_unexpected(self) -> bool:
@@ -302,5 +313,12 @@ class Run:
     loose: tuple[str, ...] = ()
     # What the target declares that it cannot tell.
     unobservable: tuple[str, ...] = ()
+    # By pattern of ids: why the target declares that it does not offer them, and its relative and absolute tolerance.
+    not_offered: dict[str, str] = field(default_factory=dict)
+    tolerances: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The flags that left ids or cases out, such as `-k ^ops/add`.
+    selection: tuple[str, ...] = ()
+    # For a back end of PyTorch's, the ATen overloads with a CPU kernel that no case went through.
+    unreached: tuple[str, ...] = ()
     namespaces: tuple[Namespace, ...] = ()
     script: ScriptCheck | None = None

@@ -1,5 +1,6 @@
 """Scores, the ranking of findings and the conclusion: what every format says, worked out once."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -70,10 +71,11 @@ def suite_scores(run: Run) -> dict[str, Score]:
 
 
 def ranked(run: Run) -> list[Finding]:
-    """Findings about the target: the unexpected first, then by harm, the slight last, then by number of cases."""
+    """Findings about the target: the unexpected first, then by harm, the slight last, then by names and cases."""
     findings = (finding for finding in run.findings if finding.harm != "reference")
     return sorted(
-        findings, key=lambda f: (f.excuse is not None, HARMS.index(f.harm), f.slight, -f.cases, f.id, f.symptom)
+        findings,
+        key=lambda f: (f.excuse is not None, HARMS.index(f.harm), f.slight, -len(f.names), -f.cases, f.id, f.symptom),
     )
 
 
@@ -115,6 +117,8 @@ def conclusion(run: Run) -> Conclusion:
         return Conclusion("fail", nothing)
     if run.partial:
         return Conclusion("known", "No divergence so far")
+    if run.tolerances:
+        return Conclusion("known", "No divergence beyond the target's own tolerances")
     if not_observed(run):
         return Conclusion("known", "No divergence in what was observed")
     return Conclusion("pass", "No divergence")
@@ -144,6 +148,8 @@ def caveats(run: Run) -> list[str]:
         notes.append(f"Partial: the run did not finish.{ran}")
     if run.sampled:
         notes.append(f"Sampled evenly to fit a time budget.{'' if run.partial else ran}")
+    if run.selection:
+        notes.append(f"Only {counted(len(run.results), 'id')}, those of {shlex.join(run.selection)}.")
     if run.shard:
         notes.append(f"Shard {run.shard} only.")
     notes += [f"The suite {suite} did not run: {reason}" for suite, reason in run.not_run.items()]
@@ -151,6 +157,13 @@ def caveats(run: Run) -> list[str]:
         ids = sum(result.status == "unobserved" for result in run.results)
         cost = f" For that reason {counted(ids, 'id does', 'ids do')} not pass." if ids else ""
         notes.append(f"Not observed, as the target does not tell: {', '.join(hidden)}.{cost}")
+    notes += [f"The target declares that it does not offer {ids}: {reason}" for ids, reason in run.not_offered.items()]
+    notes += [
+        f"The target declares its own tolerance for {ids}: relative {relative:g}, absolute {absolute:g}."
+        for ids, (relative, absolute) in run.tolerances.items()
+    ]
+    if tolerated := sum(result.tolerated for result in run.results):
+        notes.append(f"{counted(tolerated, 'case passes', 'cases pass')} only by the target's own tolerances.")
     notes += [f"Failed once, and was not counted: {each.id}: {each.fleeting}" for each in run.results if each.fleeting]
     if run.loose:
         notes.append(
@@ -181,12 +194,21 @@ def op_coverage(run: Run) -> str:
     )
 
 
+def lacks(run: Run, harm: Harm) -> list[tuple[str, int]]:
+    """The causes of the findings with one harm, each with the number of ids that it blocks, the greatest first."""
+    blocked: dict[str, set[str]] = defaultdict(set)
+    for finding in run.findings:
+        if finding.harm == harm:
+            blocked[finding.cause or finding.message].update(finding.ids)
+    return sorted(((cause, len(ids)) for cause, ids in blocked.items()), key=lambda pair: (-pair[1], pair[0]))
+
+
 def script_conclusion(run: Run) -> list[str]:
     """Whether the user's script would run on the target, what it lacks, and where it first goes wrong."""
     if run.script is None:
         return []
     script, statuses = run.script, score(run.results).ids
-    if script.missing or any(finding.harm in ("crash", "missing") for finding in run.findings):
+    if script.missing or any(finding.harm in ("crash", "exception", "missing", "unmapped") for finding in run.findings):
         answer = "would not run"
     elif statuses["diverge"] or statuses["flaky"]:
         answer = "has all that it calls, but would not get the same results"

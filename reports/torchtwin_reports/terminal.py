@@ -11,7 +11,7 @@ from .changes import Change, Changes
 from .records import Benchmark, Run, Status
 from .scores import caveats, conclusion, op_coverage, ranked, score, script_conclusion, suite_scores
 from .speed import groups
-from .text import HARM_TITLES, counted, one_line, title
+from .text import HARM_TITLES, counted, heading, one_line, title
 
 _TONES = {"pass": "bold green", "known": "bold yellow", "fail": "bold red"}
 _COLUMNS: tuple[Status, ...] = ("pass", "diverge", "flaky", "unsupported", "crash", "timeout", "unobserved", "invalid")
@@ -28,7 +28,7 @@ def print_summary(run: Run, console: Console, findings_shown: int = 10, details:
         console.print(coverage, highlight=False, soft_wrap=True)
     findings = [finding for finding in ranked(run) if finding.excuse is None]
     for finding in findings[:findings_shown]:
-        _say(console, (f"{HARM_TITLES[finding.harm]:14}", "red"), (finding.id, "bold"), (finding.message, ""))
+        _say(console, (f"{HARM_TITLES[finding.harm]:14}", "red"), (heading(finding), "bold"), (finding.message, ""))
     for line in details:
         console.print(Text(line, "" if line.startswith(" ") else "red"), soft_wrap=True)
     if 0 < findings_shown < len(findings):
@@ -73,9 +73,9 @@ def print_benchmark(benchmark: Benchmark, console: Console) -> None:
     _say(console, (f"{title(benchmark.target)} beside {title(benchmark.reference)} on {benchmark.cpu}.{ending}", ""))
 
 
-def _list(console: Console, heading: str, colour: str, changes: Sequence[Change]) -> None:
+def _list(console: Console, label: str, colour: str, changes: Sequence[Change]) -> None:
     if changes:
-        _say(console, (heading, f"bold {colour}"))
+        _say(console, (label, f"bold {colour}"))
     for change in changes:
         _say(
             console, (" ", ""), (change.id, "bold"), (f"{change.before} → {change.after}", colour), (change.message, "")
@@ -91,8 +91,8 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]], last_left: bool 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for position, head in enumerate(heads):
         left = position == 0 or (last_left and position == len(heads) - 1)
-        heading = Text("\n".join(map(one_line, head.split("\n"))))
-        table.add_column(heading, justify="left" if left else "right", overflow="fold", no_wrap=not left)
+        text = Text("\n".join(map(one_line, head.split("\n"))))
+        table.add_column(text, justify="left" if left else "right", overflow="fold", no_wrap=not left)
     for row in rows:
         table.add_row(*(Text(one_line(value, 120)) for value in row))
     return table

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 
-from .records import Flakiness, Harm, Library
+from .records import Finding, Flakiness, Harm, Library
 
 HARM_TITLES: dict[Harm, str] = {
     "crash": "crash or hang",
     "value": "wrong value",
     "gradient": "wrong gradient",
     "metadata": "wrong metadata",
+    "exception": "raises",
     "missing": "missing",
+    "unmapped": "not mapped",
     "reference": "invalid",
 }
 
@@ -45,6 +47,12 @@ def percent(part: int, whole: int) -> str:
     if not whole:
         return "–"
     return "100%" if part == whole else f"{part * 1000 // whole / 10:.1f}%"
+
+
+def heading(finding: Finding) -> str:
+    """Its id; or its cause, where that is what its ids have in common."""
+    names = finding.names
+    return f"{finding.cause} ({len(names):,} names, such as {finding.id})" if len(names) > 1 else finding.id
 
 
 def wrong_answers(flakiness: Flakiness | None) -> list[str]:

@@ -78,6 +78,23 @@ def test_a_fault_of_one_device_is_found_there_and_its_script_goes_there(tmp_path
     assert finding.symptom == "dtype" and "AssertionError" in ran.stderr
 
 
+def test_a_back_end_has_its_own_version_and_its_findings_name_their_overloads(tmp_path):
+    (tmp_path / "chip.py").write_text(
+        "import sys, torch\nfrom torchtwin_cases import Adapter\n__version__ = '4.2'\n"
+        "class Chip(Adapter):\n"
+        "    def __init__(self, device):\n"
+        "        torch.meta = sys.modules[__name__]\n"
+        "        super().__init__(torch, device)\n"
+        "    def lookup(self, path, package='torch'):\n"
+        "        return super().lookup('isnan' if path == 'neg' else path)\n"
+    )
+    check(tmp_path, "--target", "chip.py", "--device", "meta", "-k", "^ops/neg/int16", "--axis", "database")
+    run = load_run(tmp_path / "report")
+    assert run.target.version.startswith("4.2 (chip, with torch 2.")
+    assert [finding.overloads for finding in run.findings] == [("aten::neg",)]
+    assert "aten::exp" in run.unreached and "aten::neg" not in run.unreached
+
+
 def test_the_answers_come_from_the_reference_python_and_are_cached_apart(tmp_path):
     (theirs := tmp_path / "theirs").mkdir()
     (metadata := theirs / "torch-9.9.dist-info").mkdir()

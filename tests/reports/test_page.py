@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from torchtwin_cases.tensors import DTYPES
-from torchtwin_reports import Accuracy, Result, compare_arrays, write_benchmark, write_reports
+from torchtwin_harness.cli import main
+from torchtwin_reports import Accuracy, Finding, Library, Result, compare_arrays, write_benchmark, write_reports
 
 playwright = pytest.importorskip(
     "playwright.sync_api", reason="the page's tests need Playwright: pip install playwright"
@@ -143,3 +144,91 @@ def test_a_run_of_standard_size_draws_only_what_is_asked_for(visit, run):
     assert 0 < used["ProcessTime"] < 2  # seconds of CPU, which a busy machine does not stretch
     page.click("#map .pager button")
     assert page.locator(".map .cell").count() == len(ids)
+
+
+def test_back_undoes_a_search_and_an_opened_finding_and_returns_to_the_map(visit, run):
+    page = visit(run)
+    page.locator("#search").press_sequentially("asinh")
+    page.click("#finding-list summary")
+    page.go_back()
+    assert (listed(page), page.locator(".finding[open]").count()) == (["asinh"], 0)
+    page.go_back()
+    assert (len(listed(page)), page.input_value("#search")) == (6, "")
+    page.locator("[data-id='ops/gelu/float32']").press("Enter")
+    assert listed(page) == ["gelu"]
+    page.go_back()
+    assert page.evaluate("document.activeElement.dataset.id") == "ops/gelu/float32"
+
+
+def test_the_search_takes_words_as_people_write_them_and_the_chips_follow_it(visit, run):
+    names = ("exp", "nn.functional.linear")
+    findings = [Finding(f"ops/{name}/float32", "diverge", "value", "value", "got 1, expected 2") for name in names]
+    page = visit(replace(run, findings=(*run.findings, *findings)))
+    for words, found in {"exp": ["exp"], "F.linear": [names[1]], "wrong gradient": ["gelu"], "(": []}.items():
+        page.fill("#search", words)
+        assert listed(page) == found
+    page.fill("#search", "exp")
+    assert [page.inner_text(f".chip.{harm} strong") for harm in ("value", "crash")] == ["1", "0"]
+
+
+def test_a_plots_link_keeps_the_theme_and_says_which_case_it_shows(visit, run):
+    page = visit(run, color_scheme="light")
+    page.click("#theme")
+    page.click("#trajectories a")
+    assert page.evaluate("document.documentElement.dataset.theme") == "dark"
+    assert "The case as it was found" in page.inner_text(".finding[open]")
+
+
+def test_the_accuracy_of_an_id_is_no_better_than_its_findings(visit, run):
+    finding = Finding("ops/add/float32", "diverge", "value", "value", "off", accuracy=Accuracy(2e6, 0.5))
+    page = visit(replace(run, findings=(finding,)), "#q=add")
+    assert page.inner_text("#accuracy tbody tr").split() == [
+        "ops/add/float32",
+        "has",
+        "a",
+        "wrong",
+        "value",
+        "2e+6",
+        "0.5",
+    ]
+
+
+def test_what_is_missing_is_a_list_by_what_it_blocks_and_a_shared_cause_is_a_heading(visit, run):
+    wide = Finding("ops/a/int8", "unsupported", "missing", "missing", "no", also=("ops/b/int8",), cause="no int8")
+    unmapped = Finding("ops/c/int8", "unsupported", "unmapped", "missing", "torch.c is not mapped")
+    page = visit(replace(run, findings=(*run.findings, wide, unmapped)))
+    assert page.locator("#missing pre").all_text_contents() == [
+        "- [ ] no int8 (2 ids)\n- [ ] torch.lu is missing (1 id)\n",
+        "- [ ] torch.c is not mapped (1 id)\n",
+    ]
+    assert page.locator("#missing .copy").count() == 2
+    assert "no int8" in page.locator("#finding-list .id code").all_inner_texts()
+
+
+def test_a_phone_shows_the_actual_value_of_a_double(visit, run):
+    table = compare_arrays("result", [-1.2345678901234567e-100], [-1.2345678901234e-100], [True])
+    finding = replace(run.findings[3], comparisons=(replace(table, inputs={"x": table.expected, "y": table.actual}),))
+    page = visit(
+        replace(run, findings=(finding,)), "#open=ops/asinh/float32+value", viewport={"width": 360, "height": 740}
+    )
+    box = page.locator(".comparison .actual").bounding_box()
+    assert box["x"] + box["width"] <= 360
+
+
+def test_the_scoreboard_compares_an_op_and_links_to_its_finding_on_a_phone(browser, run, tmp_path):
+    write_reports(run, tmp_path / "a #1")
+    write_reports(replace(run, target=Library("other"), results=run.results[:3], findings=()), tmp_path / "b")
+    assert main(["report", str(tmp_path / "a #1"), str(tmp_path / "b"), "--out", str(tmp_path / "board")]) == 0
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.goto((tmp_path / "board/scoreboard.html").as_uri())
+    assert page.inner_text(".board tbody tr").count("2 of 3") == 2
+    assert "1 finding (1 known)" in page.inner_text(".board")
+    assert page.evaluate(
+        "[...document.querySelectorAll('.board td')].every((td) => td.getBoundingClientRect().right <= 360)"
+    )
+    page.fill("#search", "gelu")
+    assert page.inner_text("#ops tbody").split() == ["ops/gelu", "wrong", "gradient", "0", "of", "1", "not", "run"]
+    page.click("#ops tbody a")
+    page.wait_for_selector("#finding-list .finding")
+    assert listed(page) == ["gelu"]
+    page.close()

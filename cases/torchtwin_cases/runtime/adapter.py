@@ -7,9 +7,11 @@ import importlib
 import importlib.metadata
 import operator
 import os
+import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,10 @@ class Unsupported(Exception):
     """The library lacks a name, a dtype or a feature that the program needs."""
 
 
+class Unmapped(Unsupported):
+    """The adapter cannot say this to the library, which may well have it."""
+
+
 class Adapter:
     """Override what your library spells differently. Translate spelling; never repair behaviour.
 
@@ -34,6 +40,10 @@ class Adapter:
 
     #: What the library cannot tell: `strides`, `requires_grad`, `exception_type`, or a symptom or a probe by name.
     unobservable: frozenset[str] = frozenset()
+    #: What the library does not offer: patterns of ids, such as `ops/*/float64`, each with the reason.
+    not_offered: Mapping[str, str] = MappingProxyType({})
+    #: The library's own relative and absolute tolerance, by pattern of ids. The first that matches holds.
+    tolerances: Mapping[str, tuple[float, float]] = MappingProxyType({})
     #: The least time that one case is given, in seconds, for a library that compiles.
     timeout: float = 0.0
     #: Whether the library lives in another process than the programs that use it.
@@ -50,11 +60,16 @@ class Adapter:
 
     @property
     def version(self) -> str:
-        """The installed distribution's, since a port may give PyTorch's as its `__version__`."""
-        try:
-            return importlib.metadata.version(getattr(self.module, "__name__", "unknown"))
-        except importlib.metadata.PackageNotFoundError:
-            return str(getattr(self.module, "__version__", "unknown"))
+        """The library's; or for a back end that registers its device from another package, that package's."""
+        own = _version(self.module)
+        package = getattr(self._device_module(), "__name__", "").partition(".")[0]
+        if package in sys.modules and not package.startswith("_") and sys.modules[package] is not self.module:
+            return f"{_version(sys.modules[package])} ({package}, with {self.module.__name__} {own})"
+        return own
+
+    def _device_module(self) -> Any:
+        """Such as `torch.cuda`."""
+        return vars(self.module).get(self.device.partition(":")[0]) if self.device else None
 
     @property
     def script_import(self) -> str:
@@ -138,13 +153,16 @@ class Adapter:
         if data.strides is not None:
             tensor = tensor.as_strided(data.shape, data.strides, data.offset).detach()
         elif not flat.size:
-            tensor = self.lookup("empty")(data.shape, dtype=tensor.dtype)  # NumPy gives empty arrays other strides
+            with suppress(Unsupported):  # NumPy gives empty arrays other strides
+                tensor = self.lookup("empty")(data.shape, dtype=tensor.dtype)
         return tensor.requires_grad_() if data.requires_grad else tensor
 
     def read(self, tensor: Any, values: bool = True) -> TensorValue:
         """A snapshot of a tensor, which must leave the tensor as it is."""
         dtype = str(tensor.dtype).rpartition(".")[2]
         layout = str(getattr(tensor, "layout", "strided")).rpartition(".")[2]
+        # Another library's `layout` may mean something else, such as the order of an image's dimensions.
+        layout = layout if layout.startswith(("sparse", "_mkldnn", "jagged")) else "strided"
         requires_grad = None if "requires_grad" in self.unobservable else bool(tensor.requires_grad)
         strides = tuple(tensor.stride()) if layout == "strided" and "strides" not in self.unobservable else None
         shape, data = tuple(tensor.shape), None
@@ -193,7 +211,10 @@ class Adapter:
         return sum(n for kind, (value, n) in counts.items() if kind not in weakref.ProxyTypes and self.is_tensor(value))
 
     def count_bytes(self) -> int:
-        """The bytes that malloc has handed out, or else those resident."""
+        """The bytes that the device has handed out, and malloc, or else those resident."""
+        return int(getattr(self._device_module(), "memory_allocated", int)()) + self._host_bytes()
+
+    def _host_bytes(self) -> int:
         if (mallinfo := allocator.mallinfo()) is not None:
             info = mallinfo()
             return int(info.fields[4] + info.fields[7])  # in mapped blocks, and in use in the heaps
@@ -202,3 +223,11 @@ class Adapter:
                 return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         except OSError:
             raise Unsupported("this system does not tell how much memory is in use") from None
+
+
+def _version(module: Any) -> str:
+    """The installed distribution's, since a port may give PyTorch's as its `__version__`."""
+    try:
+        return importlib.metadata.version(getattr(module, "__name__", "unknown"))
+    except importlib.metadata.PackageNotFoundError:
+        return str(getattr(module, "__version__", "unknown"))

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from torchtwin_cases import Adapter, Data, Unsupported
+from torchtwin_cases import Adapter, Data, Unmapped, Unsupported
 from torchtwin_cases.observations import Opaque
 from torchtwin_cases.tensors import DTYPES, is_inexact
 
@@ -62,7 +62,7 @@ class Forwarding:
         raise NotImplementedError
 
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
-        raise Unsupported("copying and pickling have no spelling")
+        raise Unmapped("copying and pickling have no spelling")
 
 
 def _forwarder(name: str) -> Callable[..., Any]:
@@ -173,7 +173,7 @@ class Facade(Adapter):
 
     def _tensor(self, data: Any, dtype: DType | None = None, requires_grad: bool = False, **others: Any) -> Any:
         if others or np.asarray(data).dtype.kind not in "biufc":
-            raise Unsupported("tensor() takes only numbers, a dtype and requires_grad here")
+            raise Unmapped("tensor() takes only numbers, a dtype and requires_grad here")
         made = Data.of(data, dtype.name if dtype else None, requires_grad=requires_grad)
         if requires_grad and not is_inexact(made.dtype):
             raise Unsupported(f"a tensor of {made.dtype} has no gradient")

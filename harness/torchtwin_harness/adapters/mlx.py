@@ -68,13 +68,40 @@ def _convolution(rank: int) -> Callable[..., str | None]:
     ) -> Any:
         if input.ndim != rank + 2 or isinstance(padding, str):
             return None
-        steps = ", ".join(
-            str(v[0] if isinstance(v, list | tuple) and len(v) == 1 else v) for v in (stride, padding, dilation)
-        )
+        steps = _steps(stride, padding, dilation)
         channels_last = f"mx.conv{rank}d(mx.moveaxis({input}, 1, -1), mx.moveaxis({weight}, 1, -1), {steps}, {groups})"
         return f"mx.moveaxis({channels_last}{f' + {bias}' if bias else ''}, -1, 1)"
 
     return spelling
+
+
+def _transposed_convolution(rank: int) -> Callable[..., str | None]:
+    def spelling(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: Any = 1,
+        dilation: Any = 1,
+    ) -> Any:
+        if input.ndim != rank + 2 or groups != 1:
+            return None
+        operands = f"mx.moveaxis({input}, 1, -1), mx.moveaxis({weight}, 0, -1)"
+        channels_last = f"mx.conv_transpose{rank}d({operands}, {_steps(stride, padding, dilation, output_padding)})"
+        return f"mx.moveaxis({channels_last}{f' + {bias}' if bias else ''}, -1, 1)"
+
+    return spelling
+
+
+def _steps(*values: Any) -> str:
+    return ", ".join(str(v[0] if isinstance(v, list | tuple) and len(v) == 1 else v) for v in values)
+
+
+def _running(native: str) -> Callable[..., Named]:
+    """MLX gives no indices, so only the values are compared."""
+    return lambda input, dim: Named(values=f"mx.{native}({input}, {dim:d})", indices="NotImplemented")
 
 
 def _pad(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> str | None:
@@ -146,6 +173,11 @@ _ELEMENTWISE: Spellings = {
     "isclose": lambda input, other, rtol=1e-5, atol=1e-8, equal_nan=False: (
         f"mx.isclose({input}, {other}, {rtol}, {atol}, equal_nan={equal_nan})"
     ),
+    "allclose": lambda input, other, rtol=1e-5, atol=1e-8, equal_nan=False: (
+        f"mx.allclose({input}, {other}, {rtol}, {atol}, equal_nan={equal_nan}).item()"
+    ),
+    "equal": lambda input, other: f"mx.array_equal({input}, {other}).item()",
+    "Tensor.bfloat16": lambda input: f"{input}.astype(mx.bfloat16)",
     "where": lambda condition, input, other: f"mx.where({condition}, {input}, {other})",
     "Tensor.where": lambda input, condition, other: f"mx.where({condition}, {input}, {other})",
     "Tensor.to": lambda input, dtype: f"{input}.astype({dtype})" if dtype.startswith("mx.") else None,
@@ -169,6 +201,12 @@ _REDUCTIONS: Spellings = {
     "std": _spread("std"),
     "count_nonzero": lambda input, dim=None: f"mx.count_nonzero({input}, {axes(dim)})",
     **{name: _along(f"mx.{name}") for name in ("cumsum", "cumprod", "logcumsumexp")},
+    **{name: _running(name) for name in ("cummax", "cummin")},
+    "searchsorted": lambda sorted_sequence, input, *, right=False: (
+        f"mx.searchsorted({sorted_sequence}, {input}, {'right' if right else 'left'!r})"
+        if sorted_sequence.ndim == 1
+        else None
+    ),
     "softmax F.softmax": _along("mx.softmax"),
     "log_softmax F.log_softmax": _along("nn.log_softmax"),
     "F.softmin": _along("nn.softmin"),
@@ -215,6 +253,8 @@ _SHAPES: Spellings = {
     ),
     "diag": lambda input, diagonal=0: f"mx.diag({input}, {diagonal})",
     "diagonal": lambda input, offset=0, dim1=0, dim2=1: f"mx.diagonal({input}, {offset}, {dim1}, {dim2})",
+    "linalg.diagonal": lambda input, *, offset=0, dim1=-2, dim2=-1: f"mx.diagonal({input}, {offset}, {dim1}, {dim2})",
+    "meshgrid": lambda *tensors, indexing="ij": f"mx.meshgrid(*{sizes(tensors)}, indexing={indexing!r})",
     "tril": lambda input, diagonal=0: f"mx.tril({input}, {diagonal})",
     "triu": lambda input, diagonal=0: f"mx.triu({input}, {diagonal})",
     "take": lambda input, index: f"mx.take({input}, {index})",
@@ -253,6 +293,20 @@ _ALGEBRA: Spellings = {
     "linalg.slogdet": lambda input: Named(f"mx.linalg.slogdet({input})", "sign", "logabsdet"),
     "linalg.solve": _binary("mx.linalg.solve"),
     "linalg.cholesky": lambda input, *, upper=False: f"mx.linalg.cholesky({input}, {upper})",
+    "cholesky": lambda input, upper=False: f"mx.linalg.cholesky({input}, {upper})",
+    "cross": lambda input, other, dim: f"mx.linalg.cross({input}, {other}, {dim:d})",
+    "linalg.eigh": lambda input, UPLO="L": Named(f"mx.linalg.eigh({input}, {UPLO!r})", "eigenvalues", "eigenvectors"),
+    "linalg.eigvals": _unary("mx.linalg.eigvals"),
+    "linalg.qr": lambda input, mode="reduced": Named(f"mx.linalg.qr({input})", "Q", "R") if mode == "reduced" else None,
+    "linalg.svd": lambda input, full_matrices=True: (
+        Named(f"mx.linalg.svd({input})", "U", "S", "Vh") if full_matrices else None
+    ),
+    "linalg.solve_triangular": lambda a, b, *, upper, left=True, unitriangular=False: (
+        f"mx.linalg.solve_triangular({a}, {b}, upper={upper})" if left and not unitriangular else None
+    ),
+    "linalg.matrix_norm": lambda input, ord="fro", dim=(-2, -1), keepdim=False: (
+        f"mx.linalg.norm({input}, {ord!r}, {dim}, {keepdim})"
+    ),
     "linalg.eigvalsh": lambda input, UPLO="L": f"mx.linalg.eigvalsh({input}, {UPLO!r})",
     "linalg.svdvals": lambda input: f"mx.linalg.svd({input}, compute_uv=False)",
     "linalg.norm": lambda input, ord=None, dim=None, keepdim=False: (
@@ -284,6 +338,18 @@ _NETWORKS: Spellings = {
         f"{input} @ {weight}.T{f' + {bias}' if bias else ''}" if weight.ndim == 2 else None
     ),
     **{f"F.conv{rank}d conv{rank}d": _convolution(rank) for rank in (1, 2, 3)},
+    **{f"F.conv_transpose{rank}d conv_transpose{rank}d": _transposed_convolution(rank) for rank in (1, 2, 3)},
+    "F.rms_norm": lambda input, normalized_shape, weight=None, eps=None: (
+        f"mx.fast.rms_norm({input}, {weight}, {eps})"
+        if eps and tuple(normalized_shape) == input.shape[-1:] != ()
+        else None
+    ),
+    "F.margin_ranking_loss": lambda input1, input2, target, margin=0, *, reduction="mean": (
+        f"nn.losses.margin_ranking_loss({input1}, {input2}, {target}, {margin}, {reduction!r})"
+    ),
+    "F.binary_cross_entropy": lambda input, target, weight=None, *, reduction="mean": (
+        f"nn.losses.binary_cross_entropy({input}, {target}, {weight}, False, {reduction!r})"
+    ),
     "F.layer_norm": lambda input, normalized_shape, weight=None, bias=None, eps=1e-5: (
         f"mx.fast.layer_norm({input}, {weight}, {bias}, {eps})"
         if tuple(normalized_shape) == input.shape[-1:] != ()
@@ -318,6 +384,7 @@ class MLX(Translator):
     """The device is `cpu`, the default, or `gpu`."""
 
     spellings = _ELEMENTWISE | _REDUCTIONS | _SHAPES | _FACTORIES | _ALGEBRA | _NETWORKS | _OPTIMIZERS
+    namespaces = ("mx", "mx.array", "mx.linalg", "mx.fft", "mx.fast", "mx.random", "nn", "nn.losses", "optim")
     dtypes = {name: "mx.bool_" if name == "bool" else f"mx.{name}" for name in DTYPES if name != "complex128"}  # noqa: RUF012
 
     def __init__(self, device: str | None = None) -> None:

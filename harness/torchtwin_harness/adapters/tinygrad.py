@@ -80,6 +80,24 @@ def _convolution(rank: int) -> Callable[..., str | None]:
     return spelling
 
 
+def _transposed_convolution(rank: int) -> Callable[..., str | None]:
+    def spelling(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: Any = 1,
+        dilation: Any = 1,
+    ) -> Any:
+        if input.ndim == weight.ndim == rank + 2:
+            steps = ", ".join(str(_per_axis(value, rank)) for value in (stride, dilation, padding, output_padding))
+            return f"{input}.conv_transpose2d({weight}, {bias}, {groups}, {steps})"
+
+    return spelling
+
+
 def _max_pool(rank: int) -> Callable[..., str | None]:
     def spelling(
         input: Any,
@@ -152,6 +170,9 @@ _ELEMENTWISE: Spellings = {
     "clamp_min": _like("clamp", "min", min="min_"),
     "clamp_max": _like("clamp", "max", max="max_"),
     "isclose": _like("isclose", "other, rtol=1e-5, atol=1e-8, equal_nan=False"),
+    "allclose": lambda input, other, rtol=1e-5, atol=1e-8, equal_nan=False: (
+        f"{input}.allclose({other}, {rtol}, {atol}, {equal_nan}).item()"
+    ),
     "masked_fill": _like("masked_fill", "mask, value"),
     "where": lambda condition, input, other: f"{condition}.where({input}, {other})",
     "Tensor.where": lambda input, condition, other: f"{condition}.where({input}, {other})",
@@ -198,6 +219,9 @@ _SHAPES: Spellings = {
     "chunk": _like("chunk", "chunks, dim=0"),
     "split": _like("split", "sizes, dim=0"),
     "diagonal": _like("diagonal", "offset=0, dim1=0, dim2=1"),
+    "linalg.diagonal": _like("diagonal", "*, offset=0, dim1=-2, dim2=-1"),
+    "meshgrid": lambda *tensors, indexing="ij": f"Tensor.meshgrid(*{sizes(tensors)}, indexing={indexing!r})",
+    "F.one_hot": lambda input, num_classes: f"{input}.one_hot({num_classes})" if num_classes >= 0 else None,
     "tril": _like("tril", "diagonal=0"),
     "triu": _like("triu", "diagonal=0"),
     "gather": _like("gather", "dim, index"),
@@ -226,6 +250,7 @@ _NETWORKS: Spellings = {
     **{f"F.conv{rank}d conv{rank}d": _convolution(rank) for rank in (1, 2, 3)},
     **{f"F.max_pool{rank}d": _max_pool(rank) for rank in (1, 2, 3)},
     **{f"F.avg_pool{rank}d": _avg_pool(rank) for rank in (1, 2, 3)},
+    **{f"F.conv_transpose{rank}d conv_transpose{rank}d": _transposed_convolution(rank) for rank in (1, 2, 3)},
     "mm": _product(2, 2),
     "bmm": _product(3, 3),
     "mv": _product(2, 1),
@@ -277,6 +302,7 @@ class Tinygrad(Translator):
 
     spellings = _ELEMENTWISE | _REDUCTIONS | _SHAPES | _FACTORIES | _NETWORKS | _OPTIMIZERS
     dtypes = {name: f"dtypes.{name}" for name in DTYPES if name not in COMPLEXES}  # noqa: RUF012
+    namespaces = ("Tensor", "optim")
     timeout = 180.0
 
     def __init__(self, device: str | None = None) -> None:

@@ -13,19 +13,22 @@ from contextlib import closing, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from torchtwin_reports import Library, Run
+from torchtwin_reports import Finding, Library, Run
 from torchtwin_reports.folders import REPORT_FILES
+from torchtwin_reports.grouping import grouped
 
 from ..errors import CannotRun
 from ..findings import expectations
 from ..findings.entries import entries
 from ..findings.output import publish, require_judged, require_room, unexpected
+from ..findings.verification import verified
 from ..machine import describe_cpu, usable_cores
 from ..run import tally
 from ..run.checker import Checked, Checker
 from ..run.names import with_checked
 from ..run.progress import progress_bar
 from ..run.scheduling import run_ids
+from ..settings import Settings
 from ..sources import user_script
 from . import options
 
@@ -105,7 +108,7 @@ def _check(checker: Checker, arguments: argparse.Namespace) -> tuple[Run, list[C
     settings, source = checker.settings, checker.source
     started, clock = datetime.now(timezone.utc).isoformat(timespec="seconds"), time.monotonic()
     info, reference = checker.target.info, Library("torch", *source.versions, "cpu")
-    ids = source.selected()
+    ids = checker.ids
     namespaces = tally.namespaces(checker) if len(ids) > _IDS_PER_JOB and not settings.script_cases else ()
     jobs = arguments.jobs or min(usable_cores(), len(ids) // _IDS_PER_JOB + 1)
     if jobs > 1 or arguments.tx:
@@ -122,13 +125,16 @@ def _check(checker: Checker, arguments: argparse.Namespace) -> tuple[Run, list[C
         interrupted, problem = run_ids(checker, order, deliver, jobs=jobs, hosts=arguments.tx or (), budget=budget)
     done = [checked[id] for id in ids if id in checked]
     partial = interrupted or problem is not None
+    findings = grouped([finding for each in done for finding in each.findings])
+    if not partial:
+        findings = _with_verified_scripts(findings, checker)
     record = Run(
         target=Library(settings.target.label, info["version"], info["python"], settings.target.device or "cpu"),
         reference=reference,
         results=tuple(
             sorted((each.result for each in done if tally.is_reported(each, settings)), key=lambda result: result.id)
         ),
-        findings=tally.grouped(done),
+        findings=findings,
         seed=source.settings.seed,
         depth=source.settings.depth,
         command=("torchtwin", *arguments.words),
@@ -147,10 +153,29 @@ def _check(checker: Checker, arguments: argparse.Namespace) -> tuple[Run, list[C
         not_run=source.not_run,
         stale=tuple(map(str, tally.outdated(checker, done)[0])),
         loose=tuple(str(known) for known in tally.used(checker, done) if known.is_loose),
-        unobservable=tuple(sorted(info["unobservable"])),
+        unobservable=info["hidden"],
+        not_offered=info["not_offered"],
+        tolerances=info["tolerances"],
+        selection=_selection(settings),
+        unreached=tally.unreached(checker, done) if not partial else (),
         namespaces=with_checked(namespaces, {name for each in done for name in each.names}),
     )
     return record, done, problem
+
+
+def _with_verified_scripts(findings: tuple[Finding, ...], checker: Checker) -> tuple[Finding, ...]:
+    """An interrupt here costs the rest of this work, and not the run's report."""
+    done = list(findings)
+    with suppress(KeyboardInterrupt), checker.source.remembering("scripts"):
+        for index, finding in enumerate(findings):
+            done[index] = verified(finding, checker.sides)
+    return tuple(done)
+
+
+def _selection(settings: Settings) -> tuple[str, ...]:
+    flags = {"-k": settings.select, "--axis": settings.axes, "--without-axis": settings.without_axes}
+    words = [word for flag, value in flags.items() if value for word in (flag, value)]
+    return (*words, *["--generated-only"] * settings.generated_only)
 
 
 def _breadth_first(ids: list[str]) -> list[str]:
@@ -165,6 +190,7 @@ def _breadth_first(ids: list[str]) -> list[str]:
 
 
 def _version() -> str:
-    with suppress(importlib.metadata.PackageNotFoundError):
-        return importlib.metadata.version("torchtwin")
+    for distribution in ("torchtwin-harness", "torchtwin"):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            return importlib.metadata.version(distribution)
     return "unknown"

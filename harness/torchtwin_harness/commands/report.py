@@ -7,7 +7,8 @@ from pathlib import Path
 from rich.console import Console
 
 from torchtwin_reports import ReportError, load_run, schema, write_scoreboard
-from torchtwin_reports.folders import render_again
+from torchtwin_reports.folders import PAGE, render_again
+from torchtwin_reports.storage import REPORT_FILE
 from torchtwin_reports.terminal import print_summary
 
 from ..errors import CannotRun
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         runs = [load_run(path) for path in arguments.runs]
         if len(runs) > 1:
-            page = write_scoreboard(runs, arguments.out or ".")
+            page = write_scoreboard(runs, arguments.out or ".", list(map(_page_of, arguments.runs)))
         else:
             source = arguments.runs[0] if arguments.runs[0].is_dir() else arguments.runs[0].parent
             page = render_again(runs[0], source, arguments.out or source)
@@ -41,3 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise CannotRun(str(error)) from None
     print(page)
     return 0
+
+
+def _page_of(run: Path) -> Path | None:
+    """A report under another name is not the one that its folder's page shows."""
+    report = run / REPORT_FILE if run.is_dir() else run
+    return report.with_name(PAGE) if report.name == REPORT_FILE and report.with_name(PAGE).is_file() else None

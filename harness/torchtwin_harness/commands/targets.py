@@ -2,9 +2,10 @@
 
 import argparse
 import pickle
+import sys
 from importlib.metadata import entry_points
 
-from torchtwin_reports.text import one_line
+from torchtwin_reports.text import one_line, printable
 
 from ..adapters.command import conformance
 from ..errors import CannotRun
@@ -44,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
             else:
                 state = "compiled on first use, in about a minute; name it to try that"
         except CannotRun as error:
-            failed, state = True, str(error)
+            failed, (state, _, trace) = True, str(error).partition("\n")
+            if trace and asked:
+                print(printable(trace), file=sys.stderr)
         origin = origins.get(spec.name, "file" if spec.name.endswith(".py") else "module")
         print(f"{spec.name:{width}}  {origin:10}  {one_line(state, 500)}", flush=True)
     return int(failed and bool(asked))

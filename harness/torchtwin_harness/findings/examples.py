@@ -5,7 +5,6 @@ One symptom of one op may stand for several faults: an `asinh` can be NaN at -in
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -14,14 +13,13 @@ import numpy as np
 from torchtwin_cases.program import Let, walk
 from torchtwin_cases.tensors import Data
 from torchtwin_reports import Example
+from torchtwin_reports.grouping import distinct
 
 from ..judging.snapshots import as_tensor
 from ..judging.tolerances import POINTWISE
 from ..judging.trials import Trial
 from ..judging.verdict import Verdict
 
-_MOST = 6
-_PARTICULARS = re.compile(r" \((at|up to) .*|\[[^]]*\]|\d+e[-+]|[\d\W]")
 _ORDINARY = 3  # decades to either side of 1
 INPUTS = ("ordinary", "tiny", "huge", "infinite", "NaN")
 _RESULTS = ("wrong", "zero", "infinite", "NaN")
@@ -59,15 +57,6 @@ def pointed(trial: Trial) -> Verdict:
 def examples(id: str, trials: Iterable[Trial]) -> tuple[Example, ...]:
     found = sorted((each for trial in trials for each in _differences(trial)), key=_rank)
     return distinct(Example(id, each.kind, each.message) for each in found)
-
-
-def distinct(candidates: Iterable[Example]) -> tuple[Example, ...]:
-    """Without duplicates. Examples about an element match by kind, and others by message, ignoring numbers."""
-    kept: dict[str, Example] = {}
-    for example in candidates:
-        of_element = " " in example.kind  # an axis is one word
-        kept.setdefault(example.kind if of_element else _PARTICULARS.sub("", example.message), example)
-    return tuple(kept.values())[:_MOST]
 
 
 def _rank(difference: _Difference) -> tuple[bool, bool, float]:

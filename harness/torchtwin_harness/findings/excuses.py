@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from torchtwin_cases.suite import Case
+from torchtwin_cases.tensors import is_inexact
 from torchtwin_reports.records import FAILURES
 
+from ..judging import numerics
+from ..judging.snapshots import as_tensor
 from ..judging.trials import Sides, Trial
+from ..judging.verdict import Verdict
 from ..workers import wire
 from .expectations import Expectation
 from .ways import Way, ways
-
-_MOST_DIFFERENCES = 12  # that are looked for in one case
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,33 +34,52 @@ def is_unexpected(trial: Trial) -> bool:
 class ExcusingSides(Sides):
     """The sides for one id. A trial is `Excused`, or its verdict is about the first difference that is not known."""
 
-    def __init__(self, sides: Sides, expectations: Sequence[Expectation]) -> None:
+    def __init__(
+        self,
+        sides: Sides,
+        expectations: Sequence[Expectation],
+        tolerance: tuple[float, float] | None,
+        blamed: Callable[[Trial], Trial],
+    ) -> None:
+        """`tolerance` is the target's own, and `blamed` may put another failure in a trial's place."""
         super().__init__(sides.reference, sides.target)
-        self.expectations = expectations
         self.used: set[Expectation] = set()  # those that have covered a difference
-        self._plain = sides
+        self._plain, self._expectations, self._tolerance, self._blamed = sides, expectations, tolerance, blamed
 
     def judged(self, case: Case, expected: bytes, actual: bytes) -> Trial:
-        return self.excused(self._plain.judged(case, expected, actual))
+        return self.excused(self._blamed(self._plain.judged(case, expected, actual)))
 
     def excused(self, trial: Trial) -> Trial:
-        if not self.expectations or not is_unexpected(trial):
+        if not (self._expectations or self._tolerance) or not is_unexpected(trial):
             return trial
         first = None
         for difference in self.differences(trial):
             entries = [self.entry(way, trial.case) for way in ways(difference)]
-            self.used.update(filter(None, entries))
-            if not all(entries):
+            known = list(filter(None, entries))
+            self.used.update(known)
+            if len(known) < len(entries):
                 return difference
-            first = first or entries[0]
-            if any(entry and entry.is_loose for entry in entries):  # it stands for the whole case
+            first = first or Excused(trial.case, difference.verdict, trial.packed, known[0])
+            if any(entry.is_loose for entry in known):  # it stands for the whole case
                 break
-        return Excused(trial.case, trial.verdict, trial.packed, first) if first else trial
+        return first or Trial(trial.case, Verdict("pass", by_declaration=True), trial.packed)
 
     def entry(self, way: Way, case: Case) -> Expectation | None:
-        return next((known for known in self.expectations if known.excuses(way, case.axes)), None)
+        return next((known for known in self._expectations if known.excuses(way, case.axes)), None)
 
     def differences(self, trial: Trial) -> Iterator[Trial]:
+        """Those of `_differences` that the target's own tolerance does not take."""
+        return (each for each in self._differences(trial) if not self._is_tolerated(each.verdict))
+
+    def _is_tolerated(self, verdict: Verdict) -> bool:
+        expected, actual = as_tensor(verdict.expected), as_tensor(verdict.actual)
+        if not (self._tolerance and expected and actual and is_inexact(expected.dtype)) or verdict.differing is None:
+            return False
+        with np.errstate(all="ignore"):
+            beyond = numerics.outside(actual.array(), expected.array(), self._tolerance)
+        return verdict.symptom != "zero_sign" and not np.any(beyond & verdict.differing)
+
+    def _differences(self, trial: Trial) -> Iterator[Trial]:
         """A failing trial, and then the same with the verdict on each later observation that differs.
 
         Of a label that is observed step after step, they are the first step that differs and the last.
@@ -66,9 +89,7 @@ class ExcusingSides(Sides):
             return
         case, verdict = replace(trial.case, readback=None), trial.verdict
         expected, seen = trial.expected.observations, list(trial.actual.observations)
-        for _ in range(_MOST_DIFFERENCES):
-            if (index := verdict.observation) is None:
-                return
+        while (index := verdict.observation) is not None and index < len(seen) and seen[index] is not expected[index]:
             steps = [
                 i for i in range(index, min(len(seen), len(expected))) if expected[i].label == expected[index].label
             ]

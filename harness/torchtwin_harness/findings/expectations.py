@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import json
 import math
+import operator
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -25,6 +26,14 @@ from .ways import FLAKY, SIZED, Way
 
 VERSION = 2
 
+_COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _LINE_MARK = "\0"  # which no TOML file holds
 
 _SOME, _ONE = msgspec.Meta(min_length=1), msgspec.Meta(min_length=1, max_length=1)
@@ -33,6 +42,7 @@ _Pattern = Annotated[str, msgspec.Meta(pattern=r"^[^*?\[]")]
 _Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_]*$")]
 _Way = Annotated[str, msgspec.Meta(pattern=r"^\w+( for \w+)?$")]
 _Input = Annotated[str, msgspec.Meta(pattern=f"^({'|'.join(INPUTS)})$")]
+_Versions = Annotated[str, msgspec.Meta(pattern=r"^((==|!=|<=?|>=?) *\d+(\.\d+)* *(, *|$))+$")]
 _Bound = Annotated[list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(max_length=1)]
 
 #: For each key of an entry, the type of its value as a list, and that type in the words of an error.
@@ -44,6 +54,7 @@ _KEYS: dict[str, tuple[Any, str]] = {
     "input": (list[_Input], f"some of {', '.join(INPUTS)}"),
     "absolute": (_Bound, "a number, 0 or more"),
     "relative": (_Bound, "a number, 0 or more"),
+    "torch": (Annotated[list[_Versions], msgspec.Meta(max_length=1)], 'versions, such as ">=2.9, <2.11"'),
     "kind": (Annotated[list[Literal["bug", "intended"]], _ONE], '"bug" or "intended"'),
     "reason": (Annotated[list[_Text], _ONE], "a text that says why"),
 }
@@ -61,6 +72,7 @@ class Expectation:
     reason: str
     ways: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
+    versions: str = ""  # of PyTorch
     absolute: float = math.inf
     relative: float = math.inf
 
@@ -72,6 +84,14 @@ class Expectation:
     @cached_property
     def _regex(self) -> re.Pattern[str]:
         return re.compile(fnmatch.translate(self.pattern))
+
+    def holds_for(self, version: str) -> bool:
+        """A limit is compared with as many parts of PyTorch's version as it has, so `==2.9` takes 2.9.1+cpu."""
+        own = [*map(int, re.findall(r"\d+", version)[:3]), 0, 0]
+        limits = [
+            (sign, [*map(int, text.split("."))]) for sign, text in re.findall(r"([=!<>]+) *([\d.]+)", self.versions)
+        ]
+        return all(_COMPARISONS[sign](own[: len(limit)], limit) for sign, limit in limits)
 
     def covers(self, id: str) -> bool:
         # The plain start is compared first, which spares compiling most patterns.
@@ -141,7 +161,7 @@ def _entry(document: Any, index: int, table: Any) -> list[Expectation]:
         raise ValueError(f'line {line}: entry {index + 1} needs `absolute` or `relative`, to bound "{SIZED}"')
     ways = fields["way"] or (SIZED,) * bool(bounds)
     shared: Any = fields["symptom"], fields["axis"], *fields["kind"], *fields["reason"], ways, fields["input"]
-    return [Expectation(index, pattern, *shared, **bounds) for pattern in fields["id"]]
+    return [Expectation(index, pattern, *shared, *fields["torch"], **bounds) for pattern in fields["id"]]
 
 
 def _require_known(document: Any, table: Any, keys: Collection[str]) -> None:

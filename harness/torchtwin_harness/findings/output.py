@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, count, starmap
 from pathlib import Path
 
@@ -13,15 +14,17 @@ from rich.console import Console
 
 from torchtwin_reports import Finding, ReportError, Run, load_run
 from torchtwin_reports.folders import PAGE, REPORT_FILES, report_files
-from torchtwin_reports.scores import about_reference, nothing_judged, ranked
+from torchtwin_reports.records import Harm
+from torchtwin_reports.scores import about_reference, lacks, nothing_judged, ranked
 from torchtwin_reports.storage import encoded, require_ours, write_files
 from torchtwin_reports.terminal import print_summary
-from torchtwin_reports.text import one_line, wrong_answers
+from torchtwin_reports.text import counted, heading, one_line, wrong_answers
 
 from ..errors import CannotRun
 
 FOLDER = "findings"
 _OTHER_EXAMPLES = 3
+_LACKS: dict[Harm, str] = {"missing": "unsupported", "unmapped": "not mapped by the adapter"}
 _NAME = re.compile(r"(.*?)(?:-\d+)?(\.native\.\w+|\.py|\.json)")
 
 
@@ -116,12 +119,9 @@ def _listing(run: Run, scripts: dict[int, Path], limit: int) -> list[str]:
     faults = [finding for finding in findings if finding.status != "unsupported"]
     lines = []
     for finding in faults[:limit]:
-        name = finding.id.rpartition("/")[0]
-        variants = [id.rpartition("/")[2] for id in finding.ids]
-        shown = ",".join(variants[:4]) + (f",+{len(variants) - 4}" if len(variants) > 4 else "")
         where = f" on {', '.join(finding.axes[:5])}" if finding.axes else ""
         doubt = ", but not alone in a fresh process" if finding.confirmed is False else ""
-        lines.append(one_line(f"{name}/{shown}: {finding.symptom}, {finding.cases} cases{where}{doubt}", 300))
+        lines.append(one_line(f"{_place(finding)}: {finding.symptom}, {finding.cases} cases{where}{doubt}", 300))
         others = [
             f"also {e.kind}: {e.message}" for e in finding.examples[1:] if not finding.message.startswith(e.message)
         ]
@@ -131,15 +131,19 @@ def _listing(run: Run, scripts: dict[int, Path], limit: int) -> list[str]:
             lines.append(f"    {scripts[id(finding)]}")
     if len(faults) > limit:
         lines.append(f"and {len(faults) - limit:,} more; --show N lists them")
-    missing: dict[str, list[str]] = {}
-    for finding in findings:
-        if finding.status == "unsupported":
-            missing.setdefault(finding.message, []).append(finding.id)
-    lacks = [
-        f"{message.removesuffix(' is missing')} ({ids[0]}{f' +{len(ids) - 1}' * (len(ids) > 1)})"
-        for message, ids in missing.items()
-    ]
-    if lacks:
-        more = f"; and {len(lacks) - 2 * limit:,} more" if len(lacks) > 2 * limit else ""
-        lines.append("unsupported: " + "; ".join(one_line(text, 160) for text in lacks[: 2 * limit]) + more)
+    unexcused = replace(run, findings=tuple(findings))
+    for harm, label in _LACKS.items():
+        causes = [
+            f"{cause.removesuffix(' is missing')} ({counted(ids, 'id')})" for cause, ids in lacks(unexcused, harm)
+        ]
+        more = [f"and {len(causes) - 2 * limit:,} more"] if len(causes) > 2 * limit else []
+        if causes:
+            lines.append(f"{label}: " + "; ".join(one_line(text, 160) for text in causes[: 2 * limit] + more))
     return lines + [f"stale expectation: {one_line(entry)}" for entry in run.stale[:limit]]
+
+
+def _place(finding: Finding) -> str:
+    if len(finding.names) > 1:
+        return heading(finding)
+    variants = [id.rpartition("/")[2] for id in finding.ids]
+    return f"{finding.names[0]}/{','.join(variants[:4])}" + (f",+{len(variants) - 4}" if len(variants) > 4 else "")

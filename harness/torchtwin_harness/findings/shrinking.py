@@ -24,14 +24,14 @@ _MOST_TRIES = 600
 _LISTED = 300  # elements of an upstream gradient that a script spells out
 
 
-def shrink(trial: Trial, sides: Sides, seconds: float) -> Trial:
-    """`trial` made as small as the time allows."""
+def shrink(trial: Trial, sides: Sides, seconds: float, keep: Callable[[Trial], bool] = bool) -> Trial:
+    """`trial` made as small as the time allows, with its fault and with what `keep` asks of it."""
     if trial.case.readback or trial.verdict.status in ("timeout", "invalid"):
         return trial
     # Without its warm-up and its repeats, a measure of growth would show noise.
     if any(seen.rule and seen.rule.kind == "growth" for seen in trial.expected.observations):
         return _bisected(trial, sides)
-    search = _Search(trial, sides, time.monotonic() + seconds)
+    search = _Search(trial, sides, time.monotonic() + seconds, keep)
     search.attempt(lambda program: focused(program, trial.verdict, trial.expected))
     while search.has_time() and any([search.exhaust(each) for each in _PASSES]):  # noqa: C419, every pass runs
         pass
@@ -51,8 +51,8 @@ def _bisected(trial: Trial, sides: Sides) -> Trial:
 
 
 class _Search:
-    def __init__(self, trial: Trial, sides: Sides, deadline: float) -> None:
-        self.best, self._sides, self._deadline = trial, sides, deadline
+    def __init__(self, trial: Trial, sides: Sides, deadline: float, keep: Callable[[Trial], bool] = bool) -> None:
+        self.best, self._sides, self._deadline, self._keep = trial, sides, deadline, keep
         self._tried = {repr(trial.case.program.steps)}
 
     def has_time(self) -> bool:
@@ -78,7 +78,7 @@ class _Search:
             return False
         self._tried.add(key)
         [trial] = self._sides.run([replace(case, program=program, reference=case.reference and edit(case.reference))])
-        if _fault(trial) != _fault(self.best) or trial.is_slight > self.best.is_slight:
+        if _fault(trial) != _fault(self.best) or trial.is_slight > self.best.is_slight or not self._keep(trial):
             return False
         if no_sooner and (trial.verdict.observation or 0) < (self.best.verdict.observation or 0):
             return False

@@ -33,7 +33,7 @@ HARM: dict[Symptom, Harm] = {
     "accepted": "metadata",
     "exception_type": "metadata",
     "warning": "metadata",
-    "exception": "missing",
+    "exception": "exception",
     "missing": "missing",
 }
 
@@ -53,6 +53,7 @@ class Verdict:
     differing: Any = field(default=None, compare=False)  # for values of tensors, a mask of those that differ
     tolerance: tuple[float, float] = (0.0, 0.0)  # relative and absolute, as applied there
     by_precision: bool = False  # it passed only by an allowance for rounding
+    by_declaration: bool = False  # it passed only by the target's own tolerance
     unobserved: tuple[str, ...] = ()  # what the reference told and the target did not, by symptom
 
 

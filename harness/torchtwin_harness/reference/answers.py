@@ -64,7 +64,7 @@ class Reference:
         for found in importlib.metadata.distributions(name="torch"):
             if "torchtwin" not in str(found.metadata["Summary"]):
                 return found.version
-        raise CannotRun("PyTorch is not installed; run: torchtwin disable; pip install 'torchtwin[check]'")
+        raise CannotRun("PyTorch is not installed; run `torchtwin disable`, and install any from 2.9 on")
 
     @property
     def python(self) -> str:

@@ -8,7 +8,8 @@ import random
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,11 +18,12 @@ from torchtwin_cases.outlines import by_outline
 from torchtwin_cases.suite import Case
 from torchtwin_cases.symptoms import Symptom
 from torchtwin_reports import Accuracy, Excuse, Finding, Flakiness, Result
+from torchtwin_reports.grouping import NAMES_OF_A_CAUSE
 from torchtwin_reports.records import Status
 from torchtwin_reports.text import one_line
 
 from ..errors import CannotRun
-from ..findings import evidence, examples, expectations
+from ..findings import causes, evidence, examples, expectations, overloads
 from ..findings.entries import Sighting, sighted
 from ..findings.excuses import Excused, ExcusingSides
 from ..findings.expectations import Expectation
@@ -35,6 +37,7 @@ from ..sources.suites import open_source
 from ..workers.worker import Worker
 from . import repeats
 from .names import checked_names
+from .round_trips import STRIDED_ID, RoundTrips
 
 _NAMED_AXES = 4
 
@@ -45,6 +48,7 @@ class _Failure(NamedTuple):
     status: Status
     symptom: Symptom
     known: Expectation | None
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,10 @@ class Checked:
     findings: tuple[Finding, ...]
     axes: dict[str, int]
     generated: int
-    discarded: int  # guesses of a generator that the reference refused, which are no cases
-    skipped: int  # cases for which the time budget had no room
-    excused_by: tuple[int, ...]  # positions in the list of expectations
+    discarded: int = 0  # guesses of a generator that the reference refused, which are no cases
+    skipped: int = 0  # cases for which the time budget had no room
+    excused_by: tuple[int, ...] = ()  # positions in the list of expectations
+    overloads: tuple[str, ...] = ()  # of ATen, that its cases go through
     sightings: tuple[Sighting, ...] = ()  # for `--update-expectations`
     names: tuple[str, ...] = ()  # the public ones that its cases checked
 
@@ -67,11 +72,12 @@ class Checker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.expectations = expectations.load(settings.expectations)
+        known = expectations.load(settings.expectations)
         self.source = open_source(settings)
+        self.expectations = [each for each in known if not each.versions or each.holds_for(self.source.versions[0])]
         self.target = Worker(settings.target, settings.timeout)
         self.sides = Sides(self.source.answers, self.target)
-        self._shrunk: set[tuple[str, ...]] = set()
+        self._shrunk: dict[tuple[str, ...], set[str]] = {}  # the names, by status, symptom and cause
 
     def close(self) -> None:
         self.target.close()
@@ -81,15 +87,32 @@ class Checker:
         """Confirm and shrink the next finding of each name as if it were the first."""
         self._shrunk.clear()
 
+    @cached_property
+    def ids(self) -> list[str]:
+        """The selected ids; and first, in the first shard, that of a fault in the making of strided inputs."""
+        has_own = self._round_trips.strided and (self.settings.shard or (1,))[0] == 1 and not self.settings.script_cases
+        return [STRIDED_ID] * bool(has_own) + self.source.selected()
+
+    @cached_property
+    def _round_trips(self) -> RoundTrips:
+        # The same code makes the reference's inputs, and a fault that is planted in PyTorch belongs to its op.
+        spec = self.settings.target
+        return RoundTrips(None if spec.name == "torch" and not spec.device else self.sides)
+
     def check(self, id: str, seconds: float | None = None, only: Sequence[Case] | None = None) -> Checked:
         """With `seconds`, run a random sample of the id's cases: at least one, and as many as fit.
 
         With `only`, run just those of its cases.
         """
         start = time.monotonic()
-        sides = ExcusingSides(self.sides, [known for known in self.expectations if known.covers(id)])
+        covering = [known for known in self.expectations if known.covers(id)]
+        sides = ExcusingSides(self.sides, covering, self._declared("tolerances", id), self._round_trips.blamed)
+        if id == STRIDED_ID and self._round_trips.strided:
+            return self._concluded(sides, id, [sides.excused(self._round_trips.strided)], {}, start)
         with self.source.open(id) as listed:
-            cases = listed if only is None else list(only)
+            cases = self._round_trips.runnable(listed if only is None else list(only))
+            if cases and (reason := self._declared("not_offered", id)) is not None:
+                return _not_offered(id, len(cases), reason)
             began = time.monotonic()
             ran = sides.run(cases) if seconds is None else self._sample(sides, id, cases, start + seconds)
             trials = [trial for trial in ran if trial.verdict.status != "discarded"]
@@ -97,13 +120,19 @@ class Checker:
                 times, allowance = self._effort
                 allowance = min(allowance, seconds or allowance)
                 trials = repeats.searched(sides, trials, time.monotonic() - began, times, allowance)
-            trials, confirmed = self._settled(sides, id, trials)
-            findings = tuple(
-                self._finding(sides, id, group, failure, confirmed.get(failure))
-                for failure, group in _groups(trials).items()
-            )
-            accuracy = self._accuracy(trials)
-            sightings = sighted(sides, id, trials, self.expectations) if self.settings.update else ()
+            checked = self._concluded(sides, id, *self._settled(sides, id, trials), start)
+        return replace(checked, discarded=len(ran) - len(trials), skipped=len(cases) - len(ran))
+
+    def _declared(self, what: str, id: str) -> Any:
+        return next((value for ids, value in self.target.info[what].items() if fnmatchcase(id, ids)), None)
+
+    def _concluded(
+        self, sides: ExcusingSides, id: str, trials: list[Trial], confirmed: dict[_Failure, Trial], start: float
+    ) -> Checked:
+        findings = tuple(
+            self._finding(sides, id, group, failure, confirmed.get(failure))
+            for failure, group in _groups(id, trials).items()
+        )
         if any(finding.status == "invalid" for finding in findings):
             self.target.refresh()  # what is unsound in PyTorch may have damaged a library that is built on it
         failures = [finding for finding in findings if finding.status != "invalid"]
@@ -115,7 +144,8 @@ class Checker:
             message=min(findings, key=_urgency).message if findings else "",
             seconds=round(time.monotonic() - start, 4),
             close_enough=sum(trial.verdict.by_precision for trial in trials),
-            accuracy=accuracy,
+            accuracy=self._accuracy(trials),
+            tolerated=sum(trial.verdict.by_declaration for trial in trials),
             unobserved=tuple(sorted({name for trial in trials for name in trial.verdict.unobserved})),
         )
         return Checked(
@@ -123,10 +153,9 @@ class Checker:
             findings,
             axes=dict(Counter(axis for trial in trials for axis in trial.case.axes)),
             generated=sum(trial.case.generated for trial in trials),
-            discarded=len(ran) - len(trials),
-            skipped=len(cases) - len(ran),
             excused_by=tuple(map(self.expectations.index, sides.used)),
-            sightings=sightings,
+            overloads=self._overloads(trials),
+            sightings=sighted(sides, id, trials, self.expectations) if self.settings.update else (),
             names=checked_names(trials),
         )
 
@@ -154,25 +183,27 @@ class Checker:
     def _settled(self, sides: ExcusingSides, id: str, trials: list[Trial]) -> tuple[list[Trial], dict[_Failure, Trial]]:
         """The trials, with failures that do not repeat as `flaky`; and for the others, the one that was confirmed."""
         changed: dict[Trial, Trial] = {}
-        confirmed = {}
-        for failure, group in _groups(trials).items():
-            # The report shows one finding for all variants of a name, so only the first is worked on.
-            key = (id.rpartition("/")[0], failure.status, failure.symptom)
-            if failure.known is None and failure.status in ("crash", "timeout", "diverge") and key not in self._shrunk:
+        confirmed, name = {}, id.rpartition("/")[0]
+        for failure, group in _groups(id, trials).items():
+            # One finding stands for all variants of a name, and all names of a cause, so only the first are worked on.
+            names = self._shrunk.setdefault((failure.status, failure.symptom, failure.cause), set())
+            is_shown = name not in names and not (failure.cause and len(names) >= NAMES_OF_A_CAUSE - 1)
+            is_own = failure.known is None and not failure.cause.startswith(causes.BAD_INPUTS)
+            if is_shown and is_own and failure.status in ("crash", "timeout", "diverge"):
                 group.sort(key=_preference)
                 tried = repeats.confirmed(sides, group)
                 changed |= dict(zip(group, tried))
                 if steady := next((new for old, new in zip(group, tried) if new is old), None):
                     confirmed[failure] = steady
-                    self._shrunk.add(key)
+                    names.add(name)
         trials = repeats.acquitted(sides, [changed.get(trial, trial) for trial in trials])
         return [sides.excused(trial) if trial.verdict.status == "flaky" else trial for trial in trials], confirmed
 
     def _finding(self, sides: Sides, id: str, group: list[Trial], failure: _Failure, steady: Trial | None) -> Finding:
         found = trial = steady or min(group, key=_preference)
-        (status, symptom, known), confirmed = failure, True if steady else None
+        (status, symptom, known, cause), confirmed = failure, True if steady else None
         if steady and self.settings.shrink_time and self.source.can_shrink:
-            trial = shrink(trial, sides, self.settings.shrink_time)
+            trial = shrink(trial, sides, self.settings.shrink_time, lambda other: causes.cause(id, other) == cause)
         flakiness = repeats.measured(sides, trial) if status == "flaky" else None
         axes = Counter(axis for each in group for axis in each.case.axes)
         verdict = examples.pointed(trial)
@@ -181,7 +212,7 @@ class Checker:
         return Finding(
             id,
             status,
-            "reference" if status == "invalid" else HARM.get(symptom, "metadata"),
+            causes.harm(trial),
             symptom,
             _rate(flakiness) + verdict.message,
             cases=len(group),
@@ -198,7 +229,13 @@ class Checker:
             axes=tuple(axis for axis, _ in axes.most_common(_NAMED_AXES)),
             examples=examples.examples(id, group) if status == "diverge" and not known else (),
             flakiness=flakiness,
+            cause=cause,
+            overloads=self._overloads([trial]) if confirmed else (),
         )
+
+    def _overloads(self, trials: list[Trial]) -> tuple[str, ...]:
+        programs = (trial.case.program for trial in trials if trial.verdict.status != "invalid")
+        return overloads.reached(self.sides, programs) if self.target.info["is_back_end"] else ()
 
     def _native_script(self, id: str, case: Case, message: str) -> str:
         """The case as a script in the target's own API, or nothing if the adapter cannot write one."""
@@ -222,13 +259,21 @@ class Checker:
         return evidence.accuracy(max(fit, key=lambda trial: len(trial.packed[0])), self.sides.ask) if fit else None
 
 
-def _groups(trials: list[Trial]) -> dict[_Failure, list[Trial]]:
+def _not_offered(id: str, count: int, reason: str) -> Checked:
+    """It counts against the score, and fails no run."""
+    message = f"not offered: {reason}"
+    excuse = Excuse("intended", reason)
+    finding = Finding(id, "unsupported", "missing", "missing", message, count, excuse=excuse, cause=message)
+    return Checked(Result(id, {"unsupported": count}, excused=True, message=message), (finding,), {}, 0)
+
+
+def _groups(id: str, trials: list[Trial]) -> dict[_Failure, list[Trial]]:
     groups: dict[_Failure, list[Trial]] = {}
     for trial in trials:
         status, symptom = trial.verdict.status, trial.verdict.symptom
         if symptom is not None and status != "discarded":
             known = trial.known if isinstance(trial, Excused) else None
-            groups.setdefault(_Failure(status, symptom, known), []).append(trial)
+            groups.setdefault(_Failure(status, symptom, known, causes.cause(id, trial)), []).append(trial)
     return groups
 
 

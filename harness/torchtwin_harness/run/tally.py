@@ -5,33 +5,14 @@ from __future__ import annotations
 import pickle
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
-from torchtwin_reports import Finding, Namespace
+from torchtwin_reports import Namespace
 
-from ..findings.examples import distinct
 from ..findings.expectations import Expectation
+from ..findings.overloads import never_reached
 from ..findings.ways import FLAKY
 from ..settings import Settings
 from .checker import Checked, Checker
-
-
-def grouped(checked: Sequence[Checked]) -> tuple[Finding, ...]:
-    """One finding for all variants of a name with one symptom. `checked` is in the order of the run's ids."""
-    groups: dict[object, list[Finding]] = {}
-    for finding in (finding for each in checked for finding in each.findings):
-        key = (finding.id.rpartition("/")[0], finding.status, finding.symptom, finding.excuse)
-        groups.setdefault(key, []).append(finding)
-    return tuple(_joined(group) for group in groups.values())
-
-
-def _joined(group: list[Finding]) -> Finding:
-    shown = next((finding for finding in group if finding.confirmed), group[0])
-    also = tuple(sorted({finding.id for finding in group} - {shown.id}))
-    axes = tuple(dict.fromkeys(axis for finding in (shown, *group) for axis in finding.axes))
-    ways = distinct(example for finding in (shown, *group) for example in finding.examples)
-    cases = sum(finding.cases for finding in group)
-    return replace(shown, cases=cases, also=also, axes=axes, examples=ways if len(ways) > 1 else ())
 
 
 def is_reported(checked: Checked, settings: Settings) -> bool:
@@ -73,6 +54,13 @@ def outdated(checker: Checker, checked: Sequence[Checked]) -> tuple[list[Expecta
 
 def used(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:
     return [checker.expectations[index] for index in sorted({index for each in checked for index in each.excused_by})]
+
+
+def unreached(checker: Checker, checked: Sequence[Checked]) -> tuple[str, ...]:
+    if not checker.target.info["is_back_end"]:
+        return ()
+    with checker.source.remembering("overloads"):
+        return never_reached(checker.sides, (name for each in checked for name in each.overloads))
 
 
 def namespaces(checker: Checker) -> tuple[Namespace, ...]:

@@ -6,7 +6,7 @@ import importlib
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -76,6 +76,10 @@ class SuiteSource:
             return ids
         index, count = settings.shard
         return [id for id in ids if zlib.crc32(id.rpartition("/")[0].encode()) % count == index - 1]
+
+    def remembering(self, name: str) -> AbstractContextManager[None]:
+        """Meanwhile `answers` uses and adds to the cached answers of that name."""
+        return self._reference.remembering(name)
 
     @contextmanager
     def open(self, id: str) -> Iterator[list[Case]]:

@@ -27,9 +27,10 @@ from typing import Any, NoReturn
 from torchtwin_cases.runtime.adapter import Adapter
 from torchtwin_cases.runtime.interpreter import run
 
-from . import wire
-from .targets import TargetSpec, load_adapter, load_object
+from . import declarations, wire
+from .targets import TargetSpec, device_problem, load_adapter, load_object
 
+_OWN_FRAMES = ("torchtwin_", "importlib", "_frozen_importlib", "subprocess", "shlex")
 _MOST_DISTINCT = 32  # outcomes of one program's repeats, each of which has to be judged
 
 
@@ -42,7 +43,8 @@ def introduction(adapter: Adapter) -> dict[str, Any]:
         "version": adapter.version,
         "python": platform.python_version(),
         "script_import": adapter.script_import,
-        "unobservable": frozenset(adapter.unobservable),
+        **declarations.settled(adapter),
+        "is_back_end": bool(adapter.device) and adapter.module is sys.modules.get("torch"),
         "timeout": adapter.timeout,
         "remote": adapter.is_remote,
         "native_suffix": getattr(adapter, "native_suffix", ".py"),
@@ -60,7 +62,7 @@ def host(descriptor: int, load: Callable[[], Adapter]) -> NoReturn:
         adapter = load()
         hello = introduction(adapter)
     except Exception as error:
-        _send(control, {"error": f"{type(error).__name__}: {error}"})
+        _send(control, {"error": f"{type(error).__name__}: {error}", "traceback": _foreign_traceback(error)})
         os._exit(1)
     _send(control, hello)
     # PyTorch imports this at its first backward pass, which would cost every fresh process most of a second.
@@ -81,6 +83,15 @@ def host(descriptor: int, load: Callable[[], Adapter]) -> NoReturn:
         line.close()
         _send(control, _supervise(child, control))
     _end_group()
+
+
+def _foreign_traceback(error: BaseException) -> str:
+    """The traceback from the first frame that is neither the harness's nor the import system's, if there is one."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_OWN_FRAMES):
+        frames = frames.tb_next
+    is_shown = frames is not None or isinstance(error, SyntaxError)
+    return "".join(traceback.format_exception(type(error), error, frames)) if is_shown else ""
 
 
 def _can_fork() -> bool:
@@ -145,6 +156,10 @@ def _run(line: socket.socket, adapter: Adapter, programs: list[bytes], limits: l
         signal.setitimer(signal.ITIMER_PROF, limit)
         modules = len(sys.modules)
         outcome = run(wire.unpack(program), adapter)
+        if adapter.device and (problem := device_problem(adapter)):
+            # A kernel's error may surface only now, and may spoil every later call. So it ends this process.
+            print(f"the device is unusable after this case: {problem}", file=sys.stderr)
+            raise SystemExit(1)
         signal.setitimer(signal.ITIMER_PROF, 0)
         if len(sys.modules) > modules:  # the program imported modules; the collector need not look at those either
             gc.freeze()

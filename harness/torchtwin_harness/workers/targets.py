@@ -23,15 +23,13 @@ ADAPTERS = {
     "inductor": "torchtwin_harness.adapters.inductor:Inductor",
     "libtorch": "torchtwin_harness.adapters.libtorch:Libtorch",
     "mlx": "torchtwin_harness.adapters.mlx:MLX",
+    "paddle": "torchtwin_harness.adapters.paddle:Paddle",
     "tinygrad": "torchtwin_harness.adapters.tinygrad:Tinygrad",
+    "torchax": "torchtwin_harness.adapters.torchax:Torchax",
     "torchsharp": "torchtwin_harness.adapters.torchsharp:TorchSharp",
 }
 
 ENTRY_POINTS = "torchtwin.adapters"
-
-
-class DeviceError(Exception):
-    """The target loads, but can make no tensor on the device that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -58,17 +56,6 @@ class TargetSpec:
 
 def load_adapter(spec: TargetSpec) -> Adapter:
     """Import the target. A module that defines a subclass of `Adapter` is an adapter, and any other a library."""
-    adapter = _adapter(spec)
-    if spec.device and not spec.uses_protocol:  # so that a device which is not there ends the run, and not each case
-        try:
-            adapter.reset()
-            adapter.make(Data.of([0.0]))
-        except Exception as error:
-            raise DeviceError(error) from error
-    return adapter
-
-
-def _adapter(spec: TargetSpec) -> Adapter:
     if spec.command:
         command: Adapter = load_object("torchtwin_harness.adapters.command:Command")(spec.command, spec.device)
         return command
@@ -85,6 +72,16 @@ def _adapter(spec: TargetSpec) -> Adapter:
     if spec.replace:
         return _Replacing(found, spec.device, *spec.replace, spec.ignore)
     return (_PyTorch if found.__name__ == "torch" else Adapter)(found, spec.device)
+
+
+def device_problem(adapter: Adapter) -> str:
+    """Why no tensor can be made on the device and read back, which waits for the work before it; or nothing."""
+    try:
+        adapter.reset()
+        adapter.read(adapter.make(Data.of([0.0])))
+    except Exception as error:
+        return f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+    return ""
 
 
 def load_object(address: str) -> Any:

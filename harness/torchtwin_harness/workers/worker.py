@@ -23,7 +23,7 @@ from torchtwin_cases.program import Program
 from ..errors import CannotRun
 from ..machine import REAL_PYTORCH
 from . import wire
-from .targets import DeviceError, TargetSpec
+from .targets import TargetSpec
 
 # Another interpreter gets our packages and nothing else of this one's, whose NumPy or PyTorch would shadow its own.
 _BOOTSTRAP = """
@@ -181,9 +181,17 @@ class Worker:
             problem = hello["error"].partition("\n")[0]
             advice = "see docs/protocol.md" if self.spec.uses_protocol else f"install it for {python}, or name another"
             advice += f"; or see that it has the device {self.spec.device!r}" if self.spec.device else ""
-            advice = "name another --device" if problem.startswith(DeviceError.__name__) else advice
+            if (trace := hello.get("traceback")) and not self.spec.command:
+                advice = f"it failed as it was imported:\n{trace.rstrip()}"
             raise CannotRun(f"cannot load {self.spec.name} ({problem}); {advice}")
         self._hello = hello
+        # A fork tries the device, since one that was started in the parent could not be used in any child.
+        if self.spec.device:
+            address = "torchtwin_harness.workers.targets:device_problem"
+            if problem := pickle.loads(self.call(address, with_adapter=True)):
+                self.close()
+                self._hello = {}
+                raise CannotRun(f"{self.spec.name} can make no tensor there ({problem}); name another --device")
 
     def _request(self, *request: Any) -> None:
         if self._process is None:

@@ -55,25 +55,32 @@ function copyable(pre, caption) {
   return html("div", {}, html("p", { class: "caption muted" }, caption, button), pre);
 }
 
-// The filters live in the URL's fragment, so that a view can be sent as a link.
+// The filters live in the URL's fragment, so that a view can be sent as a link and Back undoes a step.
 const state = {
   get: (name) => new URLSearchParams(location.hash.slice(1)).get(name) ?? "",
-  set(changes) {
+  link(changes) {
     const fields = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
     for (const [name, value] of Object.entries(changes)) {
       if (value) fields.set(name, value);
       else fields.delete(name);
     }
-    history.replaceState(null, "", `#${fields}`);
+    return `#${fields}`;
+  },
+  // Changes of one `step` in a row, such as the letters of a search, are one entry of the history.
+  set(changes, step = "") {
+    const method = step && history.state?.step === step ? "replaceState" : "pushState";
+    history[method]({ step }, "", state.link(changes));
   },
 };
 
-// A test of whether a text has every word of the search.
+// A test of whether each word of the search starts a word of a text. Nearly every message says "expected".
 function searcher() {
-  const words = state.get("q").toLowerCase().split(/\s+/);
+  const spelt = (text) => text.toLowerCase().replace(/\bf\./g, "nn.functional.").replace(/\btorch\.|\bexpected\b/g, "");
+  const escaped = (word) => word.replace(/[^\w]/g, "\\$&");
+  const starts = spelt(state.get("q")).split(/\s+/).map((word) => new RegExp((/^[a-z]/.test(word) ? "(?<![a-z])" : "") + escaped(word)));
   return (text) => {
-    const lower = text.toLowerCase();
-    return words.every((word) => lower.includes(word));
+    const plain = spelt(text);
+    return starts.every((start) => start.test(plain));
   };
 }
 

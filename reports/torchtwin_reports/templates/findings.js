@@ -1,18 +1,19 @@
 // The lists of findings. A finding's body is built when it is first opened.
 
 const keyOf = (finding) => `${finding.id} ${finding.symptom}`;
+const namesOf = (finding) => new Set([finding.id, ...finding.also].map((id) => id.slice(0, id.lastIndexOf("/"))));
 
-function selected(findings) {
+function selected(findings, harm = state.get("harm")) {
   const matches = searcher();
-  const [harm, known, id] = ["harm", "known", "id"].map(state.get);
+  const [known, id] = ["known", "id"].map(state.get);
   return findings.filter((finding) => {
     const ids = [finding.id, ...finding.also];
     return (
-      inSuite(finding.id) &&
+      ids.some(inSuite) &&
       (!id || ids.includes(id)) &&
       (!harm || finding.harm === harm) &&
       (!known || (known === "only") === (finding.excuse !== null)) &&
-      matches([...ids, finding.status, finding.symptom, finding.message, finding.location, ...finding.examples.map((e) => e.message)].join(" "))
+      matches([...ids, data.harms[finding.harm], finding.cause, finding.status, finding.symptom, finding.message, finding.location, ...finding.examples.map((e) => e.message)].join(" "))
     );
   });
 }
@@ -44,9 +45,9 @@ function comparisonTable({ label, expected, actual, differing, shape, dtype, ind
       { class: `${differs ? "differs" : ""} ${skips ? "skips" : ""}` },
       indexed && html("th", { scope: "row" }, subscript(flat, shape.length ? shape : [Infinity])),
       Object.values(inputs).map((values) => html("td", { class: "input" }, values[position])),
-      html("td", {}, wanted),
+      html("td", { class: "expected" }, wanted),
       html("td", { class: "sign" }, differs && "≠"),
-      html("td", {}, differs ? marked(got, wanted) : got),
+      html("td", { class: "actual" }, differs ? marked(got, wanted) : got),
     );
   });
   const size = shape.reduce((a, b) => a * b, 1);
@@ -81,8 +82,9 @@ function findingBody(finding) {
     ["Symptom", `${finding.status}: ${finding.symptom}`],
     ["Wrong answers", finding.flakiness && Object.entries(finding.flakiness.seen).map(([answer, count]) => html("div", {}, `${counted(count, "time")}: `, html("code", {}, answer)))],
     ["Called at", finding.location],
+    ["ATen overloads", finding.overloads.join(", ")],
     ["Found on", finding.axes.join(", ")],
-    ["Also in", finding.also.join(", ")],
+    ["Also in", finding.also.length > 0 && html("div", { class: "also" }, finding.also.join(", "))],
     ["Error in ULPs", accuracy && `${data.target} ${ulps(accuracy.target)}, ${data.reference} ${ulps(accuracy.reference)}`],
     ["Known", excuse && `${excuse.kind}: ${excuse.reason}`],
     ["Fresh worker", { true: "confirmed", false: "did not come back; it may depend on earlier cases" }[finding.confirmed]],
@@ -93,22 +95,26 @@ function findingBody(finding) {
     html("dl", {}, facts.map(([name, value]) => value && [html("dt", {}, name), html("dd", {}, value)])),
     finding.comparisons.map((comparison) => html("div", { class: "scroll" }, comparisonTable(comparison))),
     finding.examples.length > 0 && exampleList(finding),
-    finding.trajectories.length > 0 && html("div", { class: "plots" }, finding.trajectories.map(trajectoryPlot)),
+    finding.trajectories.length > 0 && [
+      html("p", { class: "caption muted" }, "The case as it was found. The table and the script show it shrunk, so their numbers may differ."),
+      html("div", { class: "plots" }, finding.trajectories.map(trajectoryPlot)),
+    ],
     finding.script && copyable(html("pre", {}, highlighted(finding.script)), "Script"),
     finding.native_script && copyable(html("pre", {}, highlighted(finding.native_script)), `The same calls, in ${data.target}'s own spelling`),
   );
 }
 
 function findingItem(finding) {
-  const reach = [counted(finding.cases, "case"), finding.also.length && counted(finding.also.length + 1, "id")];
+  const names = namesOf(finding).size;
+  const reach = [counted(finding.cases, "case"), finding.also.length && counted(finding.also.length + 1, "id"), names > 1 && counted(names, "name")];
   const labels = [finding.status === "flaky" && "flaky", finding.slight && "slight", finding.confirmed === false && "unconfirmed", finding.excuse && "known"];
   const summary = html(
     "summary",
     {},
     html("span", { class: `tag ${finding.harm}` }, data.harms[finding.harm]),
-    html("span", { class: "id" }, html("code", {}, finding.id), labels.map((label) => label && html("span", { class: "tag outline" }, label))),
+    html("span", { class: "id" }, html("code", {}, names > 1 ? finding.cause : finding.id), labels.map((label) => label && html("span", { class: "tag outline" }, label))),
     html("span", { class: "muted figure reach" }, reach.filter(Boolean).join(" in ")),
-    html("span", { class: "message" }, finding.message),
+    html("span", { class: "message" }, names > 1 && `${finding.id}: `, finding.message),
   );
   const item = html("details", { class: "finding" }, summary);
   const build = () => item.children.length === 1 && item.append(findingBody(finding));
@@ -137,7 +143,7 @@ function drawTrajectories(all) {
   const findings = selected(all).filter((finding) => finding.trajectories.length);
   const list = html("div", { class: "plots" });
   const card = (finding) => {
-    const link = html("a", { href: `#${new URLSearchParams({ id: finding.id, open: keyOf(finding) })}` }, finding.id);
+    const link = html("a", { href: state.link({ id: finding.id, open: keyOf(finding) }), click: follow({ id: finding.id, open: keyOf(finding) }) }, finding.id);
     return html("div", { class: "card" }, html("code", {}, link), trajectoryPlot(finding.trajectories[0]));
   };
   const pager = paged(list, findings, card, { first: 3, step: 12, noun: "plot" });

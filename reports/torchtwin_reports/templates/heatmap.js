@@ -13,7 +13,7 @@ function drawMap(showFindings) {
   const matches = searcher();
   const harm = state.get("harm");
   const { columns } = data.map;
-  const wanted = (cell) => cell && matches(cell[0]) && (!harm || cell[1] === harm);
+  const wanted = (cell) => cell && matches(`${cell[0]} ${data.harms[cell[1]] ?? ""}`) && (!harm || cell[1] === harm);
   const rows = data.map.rows.filter(([, cells]) => cells.some(wanted));
   const nodes = [];
   const places = new Map();
@@ -23,7 +23,7 @@ function drawMap(showFindings) {
       const kind = cell ? `${cell[1]} ${cell[2] && cell[2] < cell[3] ? "some" : ""}` : "absent";
       const label = cell ? describeCell(cell) : `${name}: no ${columns[column]} case ran`;
       const first = nodes.length === 0 && column === 0;
-      const node = html("td", { class: `cell ${kind}`, tabindex: first ? 0 : -1, "aria-label": label });
+      const node = html("td", { class: `cell ${kind}`, "data-id": cell ? cell[0] : false, tabindex: first ? 0 : -1, "aria-label": label });
       places.set(node, { row: nodes.length, column, cell });
       return node;
     });

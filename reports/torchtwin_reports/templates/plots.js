@@ -79,11 +79,11 @@ function drawAccuracy() {
     `equal in ${number(rows.length - closer - further)} and further in ${number(further)}.`;
   const at = (value) => `left: ${Math.min(100, (100 * Math.log10(1 + size(value))) / 8)}%`;
   const dot = (side, value) => html("span", { class: `dot of-${side}`, style: at(value) });
-  const row = ([id, target, reference]) =>
+  const row = ([id, target, reference, isWrong]) =>
     html(
       "tr",
       {},
-      html("th", { scope: "row" }, html("code", {}, id)),
+      html("th", { scope: "row" }, html("code", {}, id), isWrong && [" ", html("a", { href: state.link({ id }), click: follow({ id }) }, "has a wrong value")]),
       html("td", { class: "figure" }, ulps(target)),
       html("td", { class: "figure" }, ulps(reference)),
       html("td", { class: "wide" }, html("span", { class: "track ruled" }, dot("reference", reference), dot("target", target))),

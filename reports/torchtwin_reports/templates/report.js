@@ -11,6 +11,10 @@ function draw() {
   for (const button of document.querySelectorAll("[data-filter]")) {
     button.setAttribute("aria-pressed", state.get(button.dataset.filter) === button.dataset.value);
   }
+  const found = selected(aboutTarget, "");
+  for (const chip of document.querySelectorAll(".chip")) {
+    chip.lastChild.textContent = number(found.filter((finding) => finding.harm === chip.dataset.value).length);
+  }
   document.documentElement.dataset.theme = state.get("theme");
   drawFindings(byId("finding-list"), aboutTarget);
   if (byId("reference")) drawFindings(byId("reference-list"), aboutReference);
@@ -19,8 +23,8 @@ function draw() {
   if (byId("accuracy")) drawAccuracy();
 }
 
-function change(fields) {
-  state.set(fields);
+function change(fields, step) {
+  state.set(fields, step);
   draw();
 }
 
@@ -36,14 +40,30 @@ function goToOpenFinding() {
   return summary !== null;
 }
 
-function showFindingsOf(id, harm) {
-  const first = data.findings.find((finding) => finding.harm === harm && [finding.id, ...finding.also].includes(id));
-  history.pushState(null, "", location.href);
-  change({ ...NO_FILTERS, id, open: first ? keyOf(first) : "" });
+function show(fields) {
+  change({ ...NO_FILTERS, ...fields });
   if (!goToOpenFinding()) goTo(byId("findings"));
 }
 
-byId("search").addEventListener("input", ({ target }) => change({ q: target.value, id: "" }));
+// The handler of a link to a view. The link's own address would hold the theme of the time when it was drawn.
+const follow = (fields) => (event) => {
+  event.preventDefault();
+  show(fields);
+};
+
+function showFindingsOf(id, harm) {
+  const first = data.findings.find((finding) => finding.harm === harm && [finding.id, ...finding.also].includes(id));
+  history.replaceState({ cell: id }, "");
+  show({ id, open: first ? keyOf(first) : "" });
+}
+
+function goToCell(id) {
+  const find = () => [...document.querySelectorAll(".map .cell")].find((cell) => cell.dataset.id === id);
+  if (!find()) document.querySelector("#map .pager button").click();
+  find().focus();
+}
+
+byId("search").addEventListener("input", ({ target }) => change({ q: target.value, id: "" }, "search"));
 byId("known").addEventListener("change", ({ target }) => change({ known: target.value }));
 byId("clear").addEventListener("click", () => {
   change(NO_FILTERS);
@@ -52,7 +72,7 @@ byId("clear").addEventListener("click", () => {
 byId("theme").addEventListener("click", () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const theme = (state.get("theme") || system) === "dark" ? "light" : "dark";
-  state.set({ theme: theme === system ? "" : theme });
+  history.replaceState(history.state, "", state.link({ theme: theme === system ? "" : theme }));
   document.documentElement.dataset.theme = theme;
 });
 for (const button of document.querySelectorAll("[data-filter]")) {
@@ -71,11 +91,13 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   byId("search").focus();
 });
-addEventListener("hashchange", () => {
+addEventListener("popstate", () => {
   draw();
-  goToOpenFinding();
+  if (history.state?.cell) goToCell(history.state.cell);
+  else goToOpenFinding();
 });
 
 byId("command")?.previousElementSibling.after(copyable(byId("command"), "The command that repeats it"));
+for (const list of document.querySelectorAll("#missing pre")) list.previousElementSibling.after(copyable(list, list.dataset.caption));
 draw();
 goToOpenFinding();

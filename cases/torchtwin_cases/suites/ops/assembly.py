@@ -167,7 +167,7 @@ class Assembler:
         slope = b.let("slope", torch.autograd.grad(output, self.pick([*leaves.values()]), pull, create_graph=True)[0])
         # Under create_graph a library may take another path. Strides of a gradient that is no `.grad` are its own.
         b.observe("slope", slope, replace(self._gradient_rule("gradient"), ignore=("strides", "requires_grad")))
-        b.do((slope + 0 * pull.sum().real).backward(self._upstream(slope)))
+        b.do((slope + 0 * pull.abs().sum()).backward(self._upstream(slope)))
         rule = self._gradient_rule("second_gradient")
         for name, leaf in (leaves | {"pull": pull}).items():
             b.observe(f"{name}.grad", leaf.grad, rule)

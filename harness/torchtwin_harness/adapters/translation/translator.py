@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from torchtwin_cases import Data, Program, TensorValue, Unsupported, run
+from torchtwin_cases import Data, Program, TensorValue, Unmapped, Unsupported, run
+from torchtwin_cases.observations import Unobserved
 from torchtwin_cases.tensors import carrier, is_inexact
 
 from ..facade import DType, Facade, Namespace
@@ -43,6 +44,8 @@ class Translator(Facade):
     ) | {"undefined", "version", "mutation", "leak", "live_tensors", "native_bytes"}
 
     spellings: ClassVar[Spellings]
+    #: The source of each place in which the library keeps functions.
+    namespaces: ClassVar[tuple[str, ...]] = ()
     #: The library's source for each dtype that it has.
     dtypes: dict[str, str]
 
@@ -117,13 +120,22 @@ class Translator(Facade):
             return partial(Optimizer if path.startswith("optim.") else Translator.apply, self, path)
         if path in self._namespaces or path == "autograd":
             return Namespace(self, path)
-        raise Unsupported(f"torch.{path} is missing")
+        raise self._absent(f"torch.{path}")
 
     def method_name(self, name: str) -> str:
         """The entry of the table that serves a method."""
         if found := next((key for key in (f"Tensor.{name}", name) if key in self.table), None):
             return found
-        raise Unsupported(f"Tensor.{name} is missing")
+        raise self._absent(f"Tensor.{name}")
+
+    def _absent(self, path: str) -> Unsupported:
+        """The library is taken to lack what it has under no such name."""
+        name = path.rpartition(".")[2]
+        if ".masked." not in path and any(
+            hasattr(eval(space, self.transcript.values), name) for space in self.namespaces
+        ):
+            return Unmapped(f"{path} is not mapped")
+        return Unsupported(f"{path} is missing")
 
     def make(self, data: Data) -> Tensor:
         self._convert(DType(data.dtype))
@@ -176,7 +188,7 @@ class Translator(Facade):
             spelling = None
         if spelling is None:
             keywords = f", with {', '.join(asked)}" if asked else ""
-            raise Unsupported(f"{name} has no spelling for these arguments{keywords}")
+            raise Unmapped(f"{name} has no spelling for these arguments{keywords}")
         return spelling
 
     def _convert(self, value: Any) -> Any:
@@ -194,13 +206,15 @@ class Translator(Facade):
             return Code(number(value))
         if value is None or value is ... or isinstance(value, int | float | str | slice):
             return value
-        raise Unsupported(f"a {type(value).__name__} has no spelling")
+        raise Unmapped(f"a {type(value).__name__} has no spelling")
 
     def _wrap(self, variable: Code, tracked: bool, stop: bool) -> Any:
         value = self.transcript.values[variable]
         if isinstance(value, list | tuple):
             items = (self.transcript.bind(f"{variable}[{index}]", tracked) for index in range(len(value)))
             return tuple(self._wrap(item, tracked, stop) for item in items)
+        if value is NotImplemented:  # a part of the result that the library does not give
+            return Unobserved()
         if not hasattr(value, "dtype"):
             return self.transcript.show(variable)
         inexact = is_inexact(self.dtype_name(value.dtype))
@@ -219,5 +233,5 @@ def _taking_only_what_it_knows(name: str, function: Any, /, *args: Any, **kwargs
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError:
-        raise Unsupported(f"{name} has no spelling for these arguments") from None
+        raise Unmapped(f"{name} has no spelling for these arguments") from None
     return function(*args, **kwargs)

@@ -1,0 +1,36 @@
+"""PaddlePaddle, through the names of PyTorch's that it offers."""
+
+import importlib
+from typing import Any
+
+from torchtwin_cases import Adapter, Data
+
+
+class Paddle(Adapter):
+    """Paddle takes PyTorch's spelling itself, so this only makes inputs. The device is one of Paddle's."""
+
+    # Its checks in C++ raise whichever class their macro names.
+    unobservable = frozenset({"exception_type", "warning", "version", "leak"})
+
+    def __init__(self, device: str | None = None) -> None:
+        super().__init__(importlib.import_module("paddle"))
+        self._place = device or "cpu"
+
+    @property
+    def script_import(self) -> str:
+        return f"import paddle as target; target.set_device({self._place!r})"
+
+    def reset(self) -> None:
+        self.module.set_device(self._place)
+        self.module.set_grad_enabled(True)
+        self.module.set_default_dtype("float32")
+        self.module.seed(0)
+
+    def make(self, data: Data) -> Any:
+        flat = data.flat().copy()
+        tensor = self.module.to_tensor(flat if data.strides is not None else flat.reshape(data.shape))
+        tensor = tensor.astype(self.lookup(data.dtype))
+        if data.strides is not None:  # its offset counts bytes
+            tensor = tensor.as_strided(data.shape, data.strides, data.offset * tensor.element_size()).detach()
+        tensor.stop_gradient = not data.requires_grad
+        return tensor

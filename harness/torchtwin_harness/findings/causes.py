@@ -1,0 +1,91 @@
+"""What a failure may have in common with those of other ops, in words that name no op."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from torchtwin_cases.observations import Raised
+from torchtwin_reports.records import Harm
+from torchtwin_reports.text import shortened
+
+from ..judging.snapshots import as_tensor
+from ..judging.trials import Trial
+from ..judging.verdict import HARM
+from .examples import operands
+from .ways import ways
+
+#: How the message of a failure starts if the case's inputs were at fault, and not its op.
+BAD_INPUTS = "the target cannot make or read back "
+
+_KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'")
+_DTYPE = re.compile(r"\b(?:bool|(?:u?int|b?float|complex)\d+)\b")
+_PARTICULARS = re.compile(r"0x\w+|(?<![\w.])-?\d[\d.e+-]*|(?<=[\[(])[\d, -]*(?=[\])])")
+_SHORTEST = 12  # characters of a message that can tell one reason from another
+
+
+def harm(trial: Trial) -> Harm:
+    verdict = trial.verdict
+    if verdict.status == "invalid":
+        return "reference"
+    error = verdict.actual if isinstance(verdict.actual, Raised) else trial.actual.error
+    if verdict.status == "unsupported" and error and "Unmapped" in error.types:
+        return "unmapped"
+    return HARM.get(verdict.symptom or "value", "metadata")
+
+
+def cause(id: str, trial: Trial) -> str:
+    """Nothing, for a failure that is its op's own as far as one can tell."""
+    verdict, case = trial.verdict, trial.case
+    if verdict.message.startswith(BAD_INPUTS):
+        return verdict.message.partition(": ")[0]
+    if verdict.status == "unsupported" and not isinstance(verdict.actual, Raised):
+        return verdict.message
+    if verdict.status not in ("diverge", "unsupported"):
+        return ""
+    if verdict.symptom in ("exception", "missing"):
+        return _of_error(id, verdict.actual)
+    if verdict.differing is not None:
+        return "subnormal numbers are flushed to zero" if _is_flushed(trial) else ""
+    label, way = verdict.message.partition(": ")[0], ways(trial)[0].name
+    return {
+        "dtype": f"the result is {way}",
+        "exception_type": f"a refusal raises {way}",
+        "accepted": f"what PyTorch refuses on the axis {case.axis} is accepted" if case.axis != "database" else "",
+        "strides": "the strides of a result differ",
+        "requires_grad": "requires_grad differs",
+        "undefined": "a gradient is None on one side only",
+        "alias": "memory is shared differently",
+        "version": "writes in place are counted differently",
+        "identity": f"`{label}` differs",
+    }.get(str(verdict.symptom), "")
+
+
+def _of_error(id: str, error: Raised) -> str:
+    if keyword := _KEYWORD.search(error.message):
+        return f"`{keyword[1]}=` is refused"
+    kind, _, text = str(error).partition(": ")
+    for word in id.split("/")[1].split("."):
+        text = re.sub(rf"(?<![a-z]){re.escape(word)}(?![a-z])", "…", text)
+    if len(_DTYPE.findall(text)) > 1:  # it is about a mix of dtypes, whichever they are
+        text = _DTYPE.sub("…", text)
+    text = shortened(_PARTICULARS.sub("…", text.partition(" (at /")[0]), 120)
+    return f"{kind}: {text}" if len(text) >= _SHORTEST else ""
+
+
+def _is_flushed(trial: Trial) -> bool:
+    """Whether each element that differs should be subnormal and is zero, or has a subnormal operand."""
+    verdict = trial.verdict
+    expected, actual = as_tensor(verdict.expected), as_tensor(verdict.actual)
+    if not (expected and actual):
+        return False
+    flushed = _is_subnormal(expected.array()) & (actual.array() == 0)
+    for values in operands(trial).values():
+        flushed = flushed | _is_subnormal(values)
+    return bool(np.all(flushed | ~verdict.differing))
+
+
+def _is_subnormal(values: np.ndarray) -> np.ndarray:
+    tiny = np.finfo(values.dtype).tiny if values.dtype.kind in "fc" else 0
+    return np.asarray((values != 0) & (np.abs(values) < tiny))

@@ -1,0 +1,81 @@
+"""A script is run before it is written: it has to pass on PyTorch, and fail on the target as its finding does."""
+
+from __future__ import annotations
+
+import pickle
+import re
+from dataclasses import replace
+
+from torchtwin_cases.observations import Raised
+from torchtwin_cases.program import Call, Host, Observe, Program
+from torchtwin_reports import Finding
+
+from ..errors import CannotRun
+from ..judging.trials import Sides
+from ..workers import rehearsal
+from ..workers.targets import TargetSpec
+from .causes import BAD_INPUTS
+
+_NOT_FINITE = re.compile(r"\b(nan|inf)j?\b")
+
+
+def verified(finding: Finding, sides: Sides) -> Finding:
+    """The finding with a script that does so. Where the plain one does not, that is one which replays the case."""
+    binding, spec = sides.target.info["script_import"], sides.target.spec
+    before, found, after = finding.script.rpartition(f"\n{binding}\n")
+    # A hang would take its time again, and chance or noise may go either way.
+    is_steady = finding.status in ("diverge", "crash", "unsupported") and finding.symptom != "leak"
+    if not (found and is_steady and finding.is_unexpected) or "read(torch, " in after:
+        return finding
+    on_itself = Call(Host(f"{rehearsal.__name__}.on_reference"), (f"{before}\ntarget = torch\n{after}",))
+    outcome = sides.ask(Program((Observe("expected", on_itself),)))
+    if outcome.end == "unsupported":  # an export, which has no PyTorch to ask
+        return finding
+    if outcome.end == "done":
+        alone = f"{_without_reference(before, outcome.observations[0].value)}{found}{after}"
+        if _fails_alike(finding, alone, sides):
+            # Another interpreter may have no PyTorch, or have the target under that name.
+            return replace(finding, script=alone) if spec.python else finding
+    return replace(finding, script=_replaying(finding, spec))
+
+
+def _without_reference(before: str, expected: str) -> str:
+    """A script's first part, with PyTorch's answer written out in place of the line that computes it."""
+    comment, imports, *definitions, last = before.split("\n")
+    modules = [name for name in imports.removeprefix("import ").split(", ") if name != "torch"]
+    lines = [comment, *[f"import {', '.join(modules)}"] * bool(modules)]
+    lines += ["from cmath import inf, infj, nan, nanj"] * bool(_NOT_FINITE.search(expected))
+    return "\n".join([*lines, *definitions, *[f"expected = {expected}  # PyTorch's"] * last.startswith("expected = ")])
+
+
+def _fails_alike(finding: Finding, script: str, sides: Sides) -> bool:
+    target = sides.target
+    try:
+        error: Raised | None = pickle.loads(target.call(f"{rehearsal.__name__}:on_target", script))
+    except CannotRun:
+        return finding.status == "crash"
+    finally:
+        target.refresh()  # binding `target` may patch the library
+    if error is None or finding.status == "crash":
+        return False
+    if finding.status == "unsupported":
+        return finding.cause.startswith(BAD_INPUTS) or error.types[0] in finding.message or _is_lack(error)
+    return error.types[0] in finding.message if finding.symptom == "exception" else "AssertionError" in error.types
+
+
+def _is_lack(error: Raised) -> bool:
+    return not {"AttributeError", "ImportError", "Unsupported"}.isdisjoint(error.types)
+
+
+def _replaying(finding: Finding, spec: TargetSpec) -> str:
+    flags = {"--target": spec.name, "--target-python": spec.python, "--target-command": spec.command}
+    words = [word for flag, value in (flags | {"--device": spec.device}).items() if value for word in (flag, value)]
+    return "\n".join(
+        [
+            finding.script.partition("\n")[0],
+            "# No plain script shows this, so the harness runs the case in the .json file beside this one.",
+            "import sys, torchtwin_harness.cli",
+            f"sys.exit(torchtwin_harness.cli.main(['replay', __file__, *{words!r}]))",
+            "",
+        ]
+    )

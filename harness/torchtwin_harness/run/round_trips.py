@@ -1,0 +1,109 @@
+"""The test of the adapter: inputs must come back as they were made, or their cases would blame the op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from torchtwin_cases.layouts import LAYOUTS, contiguous, relaid
+from torchtwin_cases.observations import Observation, Outcome
+from torchtwin_cases.program import Attr, Observe, Probe, Program, Rule, rewrite, walk
+from torchtwin_cases.suite import Case
+from torchtwin_cases.tensors import DTYPES, Data, TensorValue, dense_strides
+from torchtwin_reports.records import FAILURES
+
+from ..findings.causes import BAD_INPUTS
+from ..judging.trials import Sides, Trial
+from ..workers import wire
+
+#: The id under which a target's trouble with strides is reported.
+STRIDED_ID = "adapter/strided/round_trip"
+
+_PLAIN, _STRIDED = "float32 tensors", "strided tensors"
+_EMPTY, _SCALAR, _TRAINED = "empty tensors", "tensors of no dimensions", "tensors that require gradients"
+
+
+class RoundTrips:
+    """Which sorts of input a target fails to make and read back, each with the trial that shows it."""
+
+    def __init__(self, sides: Sides | None) -> None:
+        """Without sides, nothing is tested."""
+        self._broken: dict[str, Trial] = {}
+        for sort, trial in _trials(sides) if sides else ():
+            # The other sorts are tried in float32, and would only say the same again.
+            if trial.verdict.status in FAILURES and (sort.split()[0] in DTYPES or _PLAIN not in self._broken):
+                verdict = replace(trial.verdict, message=f"{BAD_INPUTS}{sort}: {trial.verdict.message}")
+                if verdict.symptom == "exception":
+                    verdict = replace(verdict, status="unsupported", symptom="missing")
+                self._broken.setdefault(sort, Trial(trial.case, verdict, trial.packed))
+        self.strided = self._broken.pop(_STRIDED, None)
+
+    def runnable(self, cases: list[Case]) -> list[Case]:
+        """The cases; for a target that fails with strides, on row-major inputs on both sides."""
+        return list(map(_row_major, cases)) if self.strided else cases
+
+    def blamed(self, trial: Trial) -> Trial:
+        """For a failure with an input that the target cannot make, the round trip in its place."""
+        if not self._broken or trial.verdict.status not in FAILURES:
+            return trial
+        sorts = {sort for node in walk(trial.case.program) if type(node) is Data for sort in _sorts(node)}
+        trip = next((trip for sort, trip in self._broken.items() if sort in sorts), None)
+        if trip is None:
+            return trial
+        return Trial(
+            replace(trip.case, axes=trial.case.axes, generated=trial.case.generated), trip.verdict, trip.packed
+        )
+
+
+def _sorts(data: Data) -> list[str]:
+    has = {_EMPTY: not data.numel, _SCALAR: not data.shape, _TRAINED: data.requires_grad}
+    return [f"{data.dtype} tensors", *(sort for sort in has if has[sort])]
+
+
+def _inputs() -> Iterator[tuple[str, Data]]:
+    for dtype in DTYPES:
+        # The last is a number that a narrower dtype would change.
+        last = np.iinfo(dtype).max if "int" in dtype else 1 / 3 + 1j / 7 if "complex" in dtype else 1 / 3
+        yield f"{dtype} tensors", Data.of([0, 1, last], dtype)
+    yield _EMPTY, Data.of(np.zeros((2, 0)), "float32")
+    yield _SCALAR, Data.of(2.0)
+    yield _TRAINED, Data.of([2.0], requires_grad=True)
+    for layout in LAYOUTS:
+        shape = (1, 2, 2, 2) if layout == "channels_last" else (2, 3)
+        yield _STRIDED, relaid(Data.of(np.arange(np.prod(shape)).reshape(shape), "float32"), layout)
+
+
+def _trials(sides: Sides) -> Iterator[tuple[str, Trial]]:
+    sorts, inputs = zip(*_inputs())
+    programs = [Program((Observe("input", data),)) for data in inputs]
+    for sort, data, program, actual in zip(
+        sorts, inputs, programs, sides.target.run_packed([*map(wire.pack, programs)])
+    ):
+        strides = data.strides or dense_strides(data.shape)
+        made = TensorValue(data.dtype, data.shape, data.array().tobytes(), strides, data.requires_grad)
+        expected = wire.pack_outcome(Outcome((Observation("input", made, 0),)))
+        yield sort, sides.judged(Case(program, rule=Rule("exact")), expected, actual)
+
+
+def _row_major(case: Case) -> Case:
+    def unlaid(node: object) -> object:
+        if type(node) is Probe and node.name == "upstream":
+            return replace(node, args=node.args[:2])
+        return contiguous(node) if type(node) is Data else node
+
+    def plain(program: Program) -> Program:
+        steps = rewrite(program, unlaid).steps
+        return Program(tuple(step for step in steps if not _reads_storage(step)))
+
+    program = plain(case.program)
+    if program == case.program:
+        return case
+    # Whether PyTorch takes it with other strides is a guess.
+    expect = "tentative" if case.expect == "runs" else case.expect
+    return replace(case, program=program, reference=case.reference and plain(case.reference), expect=expect)
+
+
+def _reads_storage(step: object) -> bool:
+    return type(step) is Observe and any(type(node) is Attr and node.name == "as_strided" for node in walk(step))

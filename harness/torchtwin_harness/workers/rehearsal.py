@@ -1,0 +1,38 @@
+"""Running a finding's script, one side's part at a time. This runs in the workers."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from typing import Any
+
+from torchtwin_cases.observations import Raised
+
+_LAYING_OUT = "assert target.tensor([0.0, 1.0, 2.0, 3.0]).as_strided((2,), (2,), 1).tolist() == [1.0, 3.0]"
+
+
+def on_reference(source: str) -> str:
+    """Run the script with PyTorch as its target, and give the source of what it expects."""
+    return repr(_run(source).get("expected"))
+
+
+def on_target(source: str) -> Raised | None:
+    """What the script raises; or nothing, as if it had passed, where it would not even get its inputs right."""
+    scope: dict[str, Any] = {}
+    try:
+        _run(source, scope)
+    except Exception as error:
+        try:
+            if ".as_strided(" in source:
+                _run(_LAYING_OUT, scope)
+        except Exception:
+            return None
+        return Raised.of(error)
+    return None
+
+
+def _run(source: str, scope: dict[str, Any] | None = None) -> dict[str, Any]:
+    scope = {} if scope is None else scope
+    with contextlib.redirect_stdout(io.StringIO()):
+        exec(source, scope)
+    return scope

@@ -1,0 +1,132 @@
+"""A finding names what is at fault, once, with a script that shows it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from torchtwin_harness.findings.expectations import Expectation
+
+QUICK = ["--depth", "quick", "--shrink-time", "0"]
+
+
+def adapter(project, body):
+    (project.folder / "mine.py").write_text(
+        "import dataclasses, torchtwin\nfrom torchtwin_cases import *\n"
+        "class Mine(Adapter):\n    def __init__(self, device=None):\n        super().__init__(torchtwin, device)\n"
+        + "".join(f"    {line}\n" for line in body.strip().splitlines())
+    )
+    return ["check", "--target", "mine.py", *QUICK]
+
+
+def findings(project):
+    return [each for each in project.report()["findings"] if each["status"] != "invalid"]
+
+
+def run_script(project, path):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(project.folder), *sys.path])}
+    return subprocess.run([sys.executable, path], env=environment, capture_output=True, text=True)
+
+
+def test_a_wrong_offset_is_one_finding_and_hides_no_other(project):
+    body = """
+def make(self, data):
+    return super().make(dataclasses.replace(data, offset=data.offset // 4))
+def lookup(self, path, package="torch"):
+    return super().lookup("clone" if path == "abs" else path, package)
+"""
+    assert (
+        project.run(*adapter(project, body), "-k", "^ops/(neg|abs|sign)/int16", "--without-axis", "out").returncode == 1
+    )
+    assert [each["id"] for each in findings(project)] == ["adapter/strided/round_trip", "ops/abs/int16"]
+    # Plain torchtwin has neither fault, so only a script that goes through the adapter can show them.
+    for script in (project.folder / "report/findings").glob("*-value.py"):
+        assert "torchtwin_harness.cli" in script.read_text()
+    assert run_script(project, project.folder / "report/findings/ops-abs-int16-value.py").returncode == 1
+
+
+def test_a_dtype_that_does_not_come_back_is_one_finding(project):
+    body = 'def make(self, data):\n    return super().make(data.to("int32") if data.dtype == "int64" else data)'
+    assert project.run(*adapter(project, body), "-k", "^ops/(neg|abs|sign)/int64").returncode == 1
+    [finding] = findings(project)
+    assert (finding["cause"], len(finding["also"])) == ("the target cannot make or read back int64 tensors", 2)
+
+
+def test_one_refusal_of_many_ops_is_one_finding_and_three_kinds_of_missing_stay_apart(project):
+    body = """
+def lookup(self, path, package="torch"):
+    if path in ("square", "sgn"):
+        raise Unsupported("square is missing") if path == "square" else Unmapped("sgn is not mapped")
+    return super().lookup(path, package)
+def call(self, function, args, kwargs):
+    if "out" in kwargs:
+        raise TypeError(f"{function.__name__}() got an unexpected keyword argument 'out'")
+    return function(*args, **kwargs)
+"""
+    done = project.run(*adapter(project, body), "-k", "^ops/(neg|abs|sign|square|sgn)/float32", "--axis", "out")
+    assert sorted((each["harm"], each["cause"]) for each in findings(project)) == [
+        ("exception", "`out=` is refused"),
+        ("missing", "square is missing"),
+        ("unmapped", "sgn is not mapped"),
+    ]
+    assert "`out=` is refused (3 names" in done.stdout
+
+
+def test_a_targets_declarations_hold_within_their_bounds_and_every_output_shows_them(project):
+    body = """
+not_offered = {"ops/*/int16": "No narrow integers."}
+tolerances = {"ops/neg/float32": (1e-3, 0)}
+def call(self, function, args, kwargs):
+    return function(*args, **kwargs) * SCALE if function is torchtwin.neg else function(*args, **kwargs)
+"""
+    ids = ["-k", "^ops/neg/(int16|float32)", "--axis", "database"]
+    done = project.run(*adapter(project, body.replace("SCALE", "1.0001")), *ids)
+    assert (done.returncode, "1 of 2" in done.stdout) == (0, True)
+    out = project.folder / "report"
+    for text in (done.stdout, *((out / name).read_text() for name in ("report.md", "report.html", "junit.xml"))):
+        assert "does not offer ops/*/int16: No narrow integers." in text and "relative 0.001" in text
+        assert "Only 2 ids, those of -k" in text
+    assert "selected, own tolerances, some not offered" in (out / "badge.svg").read_text()
+    assert project.run(*adapter(project, body.replace("SCALE", "1.01")), *ids).returncode == 1
+
+
+def test_a_script_for_another_interpreter_holds_pytorchs_answer(project):
+    check = ["check", "--target", project.target("wrong", "return x"), "--target-python", sys.executable]
+    project.run(*check, "-k", "^ops/neg/int16", *QUICK)
+    [script] = (project.folder / "report/findings").glob("*-value.py")
+    (project.folder / "torch.py").write_text("raise ImportError('there is no PyTorch here')")
+    assert "AssertionError" in run_script(project, script).stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [("x = 1 / 0", 'mine.py", line 6, in Mine'), ("unobservable = {'stride'}", "did you mean 'strides'")],
+)
+def test_an_adapter_that_cannot_load_says_where(project, body, told):
+    done = project.run(*adapter(project, body))
+    assert (done.returncode, told in done.stderr) == (2, True)
+
+
+def test_an_error_that_spoils_the_device_costs_the_case_that_caused_it(project):
+    body = """
+spoilt = False
+def reset(self): pass
+def call(self, function, args, kwargs):
+    self.spoilt |= function is torchtwin.neg and args[0].shape == ()
+    return function(*args, **kwargs)
+def make(self, data):
+    assert not self.spoilt, "an illegal access"
+    return super().make(data)
+"""
+    project.run(*adapter(project, body), "--device", "cpu", "-k", "^ops/neg/int16", "--depth", "standard")
+    [finding] = findings(project)
+    assert (finding["status"], finding["cases"], "an illegal access" in finding["message"]) == ("crash", 1, True)
+
+
+@pytest.mark.parametrize(
+    ("versions", "holds"),
+    [("==2.9", True), (">=2.9, <2.10", True), (">2.9", False), ("<2.9.1", False), (">=2.10", False)],
+)
+def test_an_expectation_holds_for_the_versions_that_it_names(versions, holds):
+    assert Expectation(0, "ops/*", ("value",), (), "bug", "Why.", versions=versions).holds_for("2.9.1+cpu") == holds
