@@ -152,7 +152,7 @@ class Adapter:
             tensor = tensor.to(self.device)
         if data.strides is not None:
             tensor = tensor.as_strided(data.shape, data.strides, data.offset).detach()
-        elif not flat.size:
+        elif not flat.size and "strides" not in self.unobservable:
             with suppress(Unsupported):  # NumPy gives empty arrays other strides
                 tensor = self.lookup("empty")(data.shape, dtype=tensor.dtype)
         return tensor.requires_grad_() if data.requires_grad else tensor

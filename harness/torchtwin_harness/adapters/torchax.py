@@ -1,13 +1,12 @@
 """torchax, a back end of PyTorch's that computes in JAX."""
 
+import importlib
 from typing import Any
 
-from torchtwin_cases import Adapter
+import numpy as np
 
-_SET_UP = """\
-import torch as target, torchax
-torchax.enable_globally()
-torchax.enable_accuracy_mode()"""
+from torchtwin_cases import Adapter, TensorValue, Unsupported
+from torchtwin_cases.tensors import carrier
 
 
 class Torchax(Adapter):
@@ -18,10 +17,31 @@ class Torchax(Adapter):
     timeout = 60.0
 
     def __init__(self, device: str | None = None) -> None:
-        scope: dict[str, Any] = {}
-        exec(_SET_UP, scope)
-        super().__init__(scope["target"], device or "jax")
+        self._torchax = importlib.import_module("torchax")
+        super().__init__(importlib.import_module("torch"), device or "jax")
 
     @property
     def script_import(self) -> str:
-        return f"{_SET_UP}\ntarget.set_default_device({self.device!r})"
+        return f"import torchax; torchax.enable_globally(); torchax.enable_accuracy_mode()\n{super().script_import}"
+
+    def reset(self) -> None:
+        # This starts JAX's threads, after which the process could not be forked. So it is left to each fork.
+        if not self._torchax.default_env().enabled:
+            self._torchax.enable_globally()
+            self._torchax.enable_accuracy_mode()
+        super().reset()
+
+    def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except self._torchax.tensor.OperatorNotFound as error:
+            raise Unsupported(str(error)) from None
+
+    def read(self, tensor: Any, values: bool = True) -> TensorValue:
+        """To PyTorch its tensors are on `meta`, so their values come from JAX."""
+        if not hasattr(tensor, "jax"):
+            with self._torchax.disable_temporarily():
+                return super().read(tensor, values)
+        array = tensor.jax()
+        data = np.asarray(array, carrier(array.dtype.name)).tobytes() if values else None
+        return TensorValue(array.dtype.name, tuple(array.shape), data, None, bool(tensor.requires_grad))

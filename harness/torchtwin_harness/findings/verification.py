@@ -59,12 +59,15 @@ def _fails_alike(finding: Finding, script: str, sides: Sides) -> bool:
     if error is None or finding.status == "crash":
         return False
     if finding.status == "unsupported":
-        return finding.cause.startswith(BAD_INPUTS) or error.types[0] in finding.message or _is_lack(error)
+        return finding.cause.startswith(BAD_INPUTS) or _is_lack(error, finding.message)
     return error.types[0] in finding.message if finding.symptom == "exception" else "AssertionError" in error.types
 
 
-def _is_lack(error: Raised) -> bool:
-    return not {"AttributeError", "ImportError", "Unsupported"}.isdisjoint(error.types)
+def _is_lack(error: Raised, message: str) -> bool:
+    """An adapter may have put the library's error in its own words, or passed on its text alone."""
+    return message in (str(error), error.message) or not {"AttributeError", "ImportError", "Unsupported"}.isdisjoint(
+        error.types
+    )
 
 
 def _replaying(finding: Finding, spec: TargetSpec) -> str:

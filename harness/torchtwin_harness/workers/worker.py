@@ -181,7 +181,7 @@ class Worker:
             problem = hello["error"].partition("\n")[0]
             advice = "see docs/protocol.md" if self.spec.uses_protocol else f"install it for {python}, or name another"
             advice += f"; or see that it has the device {self.spec.device!r}" if self.spec.device else ""
-            if (trace := hello.get("traceback")) and not self.spec.command:
+            if (trace := hello.get("traceback")) and not self.spec.uses_protocol:
                 advice = f"it failed as it was imported:\n{trace.rstrip()}"
             raise CannotRun(f"cannot load {self.spec.name} ({problem}); {advice}")
         self._hello = hello
