@@ -20,7 +20,7 @@ from ..sources.suites import SuiteSource
 from ..workers.worker import Worker
 from . import options
 
-_GOAL = 0.98
+_GOAL, _SHIPPED_GOAL = 0.98, 0.85
 _PLANT = "torchtwin_harness.planted:plant_in_worker"
 
 
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="REGEX",
         help="only the faults in whose name or place this is found",
     )
+    add("--shipped", action="store_true", help="plant the faults from public bug reports, in place of our own")
     options.add_generation(add)
     options.add_shrinking(add)
     add("--scripts", action="store_true", help="print each finding's script")
@@ -41,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    faults = [fault for fault in catalogue().values() if re.search(arguments.names, f"{fault.where} {fault.name}")]
+    faults = [fault for fault in catalogue().values() if bool(fault.report) == arguments.shipped]
+    faults = [fault for fault in faults if re.search(arguments.names, f"{fault.where} {fault.name}")]
     if not faults:
         raise CannotRun(f"no fault's name or place matches {arguments.names!r}")
     settings = options.settings(arguments)
@@ -60,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
                     print(f"MISSED  {fault.name}: no {' or '.join(fault.symptoms)} finding under {fault.where}")
     scripts = f"; the median script has {median(lengths):g} lines" if lengths else ""
     print(f"{len(lengths)} of {len(faults)} found ({percent(len(lengths), len(faults))}){scripts}")
-    return int(len(lengths) < _GOAL * len(faults))
+    return int(len(lengths) < (_SHIPPED_GOAL if arguments.shipped else _GOAL) * len(faults))
 
 
 def hunt(fault: Fault, checker: Checker, together: Worker | None = None) -> Finding | None:

@@ -29,6 +29,7 @@ _PARTS = (
     "optimizers",
     "files",
     "races",
+    "shipped",
 )
 
 
