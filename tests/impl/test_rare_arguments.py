@@ -108,3 +108,19 @@ def test_no_function_of_os_can_be_allowed_in_a_checkpoint():
 
 def test_a_numpy_integer_is_a_storages_size():
     assert len(torch.FloatStorage(np.int64(5))) == len(torch.UntypedStorage(np.int64(5))) == 5
+
+
+@pytest.mark.parametrize(
+    ("dtype", "call"),
+    [
+        (torch.int16, lambda x: torch.addmm(x, x, x, alpha=70_000)),
+        (torch.int8, lambda x: torch.baddbmm(x[None], x[None], x[None], beta=200)),
+        (torch.float16, lambda x: torch.addmv(x[0], x, x[0], alpha=1e6)),
+        (torch.float16, lambda x: torch.addr(x, x[0], x[0], alpha=1e6)),
+        (torch.float16, lambda x: torch.threshold(x, 0, 1e6)),
+        (torch.float16, lambda x: torch.logit(x, 1e6)),
+    ],
+)
+def test_a_number_that_the_dtype_cannot_hold_is_refused(dtype, call):
+    with pytest.raises(RuntimeError, match="does not fit"):
+        call(torch.ones(2, 2, dtype=dtype))

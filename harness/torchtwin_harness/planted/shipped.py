@@ -58,11 +58,11 @@ def augmented_assignment_is_applied_for_each_repeat_of_an_index(torch: Any) -> N
     instead(torch.Tensor, "__setitem__", applies, lambda real, x, key, value: real(x, key, value + value))
 
 
-@fault("(ops/reciprocal|programs/.*)", "value", "mutation", report=_PYTORCH + "93824")
+@fault("ops/reciprocal", "value", "mutation", report=_PYTORCH + "93824")
 def reciprocal_in_place_on_a_view_misses_its_base(torch: Any) -> None:
     def wrong(real: Any, x: Any) -> Any:
-        x.data = x.reciprocal()
-        return x
+        x.data = x.clone()
+        return real(x)
 
     instead(torch.Tensor, "reciprocal_", lambda x: x._base is not None, wrong)
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ... import Data, Rule, same, torch
+from ... import Data, Rule, Sym, same, torch
+from ...builder import lift
+from ...program import Operator
 from ...tensors import DTYPES
 from .draw import GRADIENT, Draw, Writer
 
@@ -154,6 +156,15 @@ def assigned(d: Draw) -> None:
     d.fact("x's storage", _whole(x, data), "mutation")
 
 
+def augmented(d: Draw) -> None:
+    """`x[key] += ...` reads, adds and assigns, so a place that the key meets twice gets one addition."""
+    data = d.data(d.shape(1, empty=False), d.one_of("float32", "int64"))
+    x, (key, _) = d.b.let("x", data), _key(d, data.shape, distinct=False)
+    part = d.b.let("part", x[key])
+    d.b.assign(x[key], Sym(Operator(d.one_of("iadd", "imul"), lift((part, d.one_of(2, x[key].clone()))))))
+    d.b.observe("x", x)
+
+
 WRITERS: dict[str, Writer] = {
     "Tensor/questions": questions,
     "Tensor.untyped_storage/bytes": storages,
@@ -163,4 +174,5 @@ WRITERS: dict[str, Writer] = {
     "Tensor.to/dtypes": converted,
     "Tensor.__getitem__/keys": indexed,
     "Tensor.__setitem__/keys": assigned,
+    "Tensor.__setitem__/augmented": augmented,
 }

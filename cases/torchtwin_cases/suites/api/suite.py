@@ -14,7 +14,9 @@ _COUNTS = {
     "utils.data.DataLoader/workers": (1, 5, 40),
     "amp.GradScaler/steps": (3, 15, 150),
     **dict.fromkeys(("Tensor.copy_/layouts", "Tensor.to/dtypes"), (30, 300, 3000)),
-    **dict.fromkeys(("Tensor.__getitem__/keys", "Tensor.__setitem__/keys"), (30, 300, 3000)),
+    **dict.fromkeys(
+        ("Tensor.__getitem__/keys", "Tensor.__setitem__/keys", "Tensor.__setitem__/augmented"), (30, 300, 3000)
+    ),
 }
 
 

@@ -110,6 +110,11 @@ def several_calls(b: Builder, sample: Sample, seed: int, dtype: str) -> None:
             b.observe("input gradients", {name: leaf.grad for name, leaf in leaves.items()}, GRADIENT)
             with b.loop("parameter", layer.parameters()) as parameter:
                 b.observe("parameter.grad", parameter.grad, GRADIENT)
+    # A loss may use just one of several results.
+    for path in sample.outputs[1:]:
+        b.do(layer.zero_grad())
+        backward_through(b, replace(sample, outputs=[path]), b.let("output", layer.train()(*args, **kwargs)))
+        b.observe("input gradients", {name: leaf.grad for name, leaf in leaves.items()}, GRADIENT)
     twin = b.let("twin", sample.layer)
     b.observe("load_state_dict", twin.load_state_dict(layer.state_dict()), EXACT)
     with b.within(torch.no_grad()):

@@ -7,7 +7,6 @@ makes two or three to one sample. Every change leads a case in its turn, and the
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,9 +28,6 @@ _SMALL = 700  # elements, in all of a sample's tensors
 # Their values decide how the other arguments are read, or what is returned.
 _UNCHANGED = FIXED_OPTIONS - {"stable", "accumulate"} | {"inplace", "size_average", "reduce", "compute_uv"}
 _FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
-# Their work grows faster than their input, but not faster than their batch.
-_BATCHED = re.compile("conv_transpose|interpolate|upsample|unfold|one_hot|scaled_dot")
-_WEIGHTED = re.compile(r"\.conv\dd|\.linear$")
 # The order in which a case's changes are made. It has at most one of each stage, but for `argument`.
 _STAGES = ("rank", "each_dim", "unit_dim", "argument", "scattered", "spelling")
 
@@ -54,12 +50,13 @@ class Arguments:
         filled = [sample for sample in small if not sample.tensors or sample.tensors[0].numel > 1]
         if "attention" in self.path:  # its samples saturate the softmax, which leaves most gradients mere noise
             filled = [sample.mapped(_quartered) for sample in filled]
-        self.calls = [bind(sample, overloads) for sample in make.some(filled or small, 16 * effort)]
+        is_checked = not (traits.trusts_its_arguments(self.path) or traits.reads_storage(self.path))
+        self.calls = [bind(sample, overloads) for sample in make.some(filled or small, 16 * effort * is_checked)]
         # A solver's options say which half of a matrix means anything, and its values are no ordinary ones.
         self.is_delicate = self.entry.kind == "solver" or traits.needs_order(self.path)
 
     def cases(self) -> Iterator[Case]:
-        if not self.calls or traits.trusts_its_arguments(self.path) or traits.reads_storage(self.path):
+        if not self.calls:
             return
         make, changes = self.make, [*self._of_geometry(), *self._of_arguments(), *self._of_spelling()]
         partners = [change for change in changes if change.is_safe]
@@ -72,8 +69,6 @@ class Arguments:
             if remaining and (case := self._case(leader, others)):
                 remaining -= 1
                 yield case
-        if self.effort > 1:
-            yield from self._long()
 
     def _case(self, leader: _Change, others: list[_Change]) -> Case | None:
         changes = sorted([leader, *others], key=lambda change: _STAGES.index(change.stage))
@@ -155,26 +150,10 @@ class Arguments:
         if "method" in available:
             yield _Change("spelling", options={"form": "method", "axes": ("method",)}, suits=_starts_with_a_tensor)
         if "inplace" in available:
-            yield _Change("spelling", options={"form": "inplace", "axes": ("inplace",)}, suits=_keeps_its_shape)
+            yield _Change("spelling", options={"form": "inplace", "axes": ("inplace",)}, suits=keeps_its_shape)
         # The strides of eigenvectors are compared whatever the rule says.
         if "out" in available and self.path != "linalg.eig":
             yield _Change("spelling", _fits_out, options={"axes": ("out",)})
-
-    def _long(self) -> Iterator[Case]:
-        """A batch, or a weight's channels, past 65,536."""
-        is_layer = self.path.startswith("nn.") and not self.entry.is_pointwise
-        if self.entry.is_pointwise or self.is_delicate or traits.overwrites(self.path) or "prod" in self.path:
-            return
-        if traits.overruns_when_long(self.path) or (
-            traits.is_superlinear(self.path) and not _BATCHED.search(self.path)
-        ):
-            return
-        calls = sorted((call for call in self.calls if call.tensors), key=lambda c: sum(t.numel for t in c.tensors))
-        batches = [call for call in calls if len(call.tensors[0].shape) > 1]
-        for place in (0, 1) if is_layer and _WEIGHTED.search(self.path) else (0,):
-            grown = (geometry.with_long_dim(call, place, 30 if is_layer else 6, self.make.rng) for call in batches)
-            if call := next(filter(None, grown), None):
-                yield self.make.case(call.sample, "drawn", "large", "long_batch")
 
 
 #: Gives an argument's new value from the call and its old value, or NotImplemented if it has none to give.
@@ -204,7 +183,7 @@ def _starts_with_a_tensor(call: Bound) -> bool:
     return call.positional > 0 and type(call.sample.args[0]) is Data
 
 
-def _keeps_its_shape(call: Bound) -> bool:
+def keeps_its_shape(call: Bound) -> bool:
     return _starts_with_a_tensor(call) and call.outputs[0][2] == _shape(call)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tensors import Data, Recipe, is_inexact
+from ...tensors import Data, Recipe, dense_strides, is_inexact
 from . import values
 from .parameters import Bound
 
@@ -98,6 +98,20 @@ def with_long_dim(call: Bound, place: int, most: int, rng: np.random.Generator) 
         return None
     shapes = {index: (LONG, *data.shape[1:]) for index, data in chosen.items()}
     return call.with_tensors({i: values.drawn(data, shapes[i], values.span(data), rng) for i, data in chosen.items()})
+
+
+def thinned(call: Bound, most: int) -> Bound:
+    """No size stays greater than `most`."""
+    cut = {i: data.array()[(..., *[slice(most)] * len(data.shape))] for i, data in enumerate(call.tensors)}
+    return call.with_tensors({i: values.like(call.tensors[i], array) for i, array in cut.items()})
+
+
+def permuted(data: Data, rng: np.random.Generator) -> Data:
+    """The same elements without gaps, with the dimensions rotated in memory."""
+    order = np.roll(np.arange(len(data.shape)), rng.integers(1, max(len(data.shape), 2)))
+    stored = data.array().transpose(order)
+    strides = np.array(dense_strides(stored.shape), int)[np.argsort(order)]
+    return replace(data, storage=stored.tobytes(), strides=tuple(strides.tolist()), offset=0)
 
 
 def scattered(data: Data, rng: np.random.Generator) -> Data:

@@ -68,6 +68,12 @@ class Bound:
         given = {name: value for name, value in self.arguments.items() if self.parameters[name].is_dim}
         return {name: value for name, value in given.items() if type(value) is int or is_ints(value)}
 
+    @property
+    def bare(self) -> Bound:
+        """The call as programs mostly write it, with every option but its dimensions left out."""
+        kept = {name for name, parameter in self.parameters.items() if parameter.required or parameter.is_dim}
+        return replace(self, arguments={name: value for name, value in self.arguments.items() if name in kept})
+
     def given(self, **changes: Any) -> Bound:
         merged = self.arguments | changes
         return replace(self, arguments={name: merged[name] for name in self.parameters if name in merged})

@@ -13,6 +13,8 @@ from .assembly import Assembler
 from .contents import Contents
 from .crossings import Crossings
 from .entries import Entry, Sample
+from .equations import equations
+from .operands import Operands
 from .pointwise import Pointwise
 from .refusals import Refusals, aftermath
 from .sizes import Sizes
@@ -78,7 +80,10 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
         if is_main or context.depth != "quick":
             yield from Crossings(Sizes(assembler("crossings"), samples, effort)).cases()
     yield from Variations(assembler("variations"), samples, effort).cases()
-    yield from Arguments(assembler("arguments"), samples, effort, context).cases()
+    drawn = Arguments(assembler("arguments"), samples, effort, context)
+    yield from drawn.cases()
+    yield from Operands(drawn).cases()
+    yield from equations(assembler("equations"), samples, effort)
 
 
 def _diverse(samples: list[Sample], count: int) -> list[Sample]:

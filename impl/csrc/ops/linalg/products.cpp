@@ -126,6 +126,12 @@ Tensor as_one_matrix(const Tensor& stack) {
 Tensor product(const Terms& terms, const Tensor& a, const Tensor& b, const Tensor& addend = {}) {
   if (is_seen(a, b) && !addend)
     return call(a.dim() == 2 && b.dim() == 2 ? "mm" : "matmul", a, terms.transposes_b ? flip(b) : b);
+  if (addend) {
+    // As in PyTorch, only `addmv` holds its factors in half precision.
+    const bool widens = a.dtype() == DType::Float16 && std::string_view(terms.op) != "addmv";
+    for (const Scalar& factor : {terms.alpha, terms.beta})
+      factor.require_fits(terms.op, widens ? DType::Float32 : a.dtype());
+  }
   // The node's edges are in PyTorch's order, with an addend first.
   const Tensor operands[] = {addend, a, b};
   const int64_t first = bool(addend), second = first + 1;

@@ -187,6 +187,7 @@ const Pointwise threshold = pointwise<kReals>("threshold(input, threshold: Scala
 // A second application changes nothing, so an expanded tensor may be written: once for each element that it repeats.
 Tensor apply_threshold(const Tensor& input, const Scalar& limit, const Scalar& value, const Into& into) {
   require_out_dtype("threshold", into, input.dtype());
+  value.require_fits("threshold", input.dtype());
   Tensor distinct = input;
   for (int64_t d = 0; into.inplace && d < input.dim(); ++d)
     if (input.strides()[d] == 0 && input.sizes()[d] > 1) distinct = narrow(distinct, d, 0, 1);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
@@ -44,3 +45,10 @@ def promoting(body: Callable[..., Any], promotion: Promotion) -> Callable[..., A
         return result.to(common) if compute is not common and result.dtype is compute else result
 
     return promoted
+
+
+def require_in_range(name: str, number: complex, dtype: torch.dtype) -> None:
+    """Refuses a finite number that the dtype cannot hold. `fill_` does so for all but half precision."""
+    torch.empty((), dtype=dtype).fill_(number)
+    if dtype.is_floating_point and torch.finfo(dtype).max < abs(number) < math.inf:
+        raise RuntimeError(f"{name}: the value {number} does not fit {dtype}")

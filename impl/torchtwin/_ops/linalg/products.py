@@ -8,7 +8,7 @@ from typing import Literal, NoReturn
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.framework.promotion import common_dtype, compute_dtype
+from torchtwin._ops.framework.promotion import common_dtype, compute_dtype, require_in_range
 from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import DType, Number
 
@@ -35,6 +35,7 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: 
         kind = torch.result_type(torch.empty(1, dtype=torch.bool), factor)
         if not torch.can_cast(kind, torch.int64 if dtype is torch.bool else dtype) or kind is torch.bool is not dtype:
             raise RuntimeError(f"addr: {name}={factor!r} does not suit a result of {dtype}")
+        require_in_range("addr", factor, dtype)
     if dtype is torch.bool:
         beta, alpha = bool(beta), bool(alpha)
     working = compute_dtype(dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torchtwin as torch
@@ -31,7 +32,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
     def direction(vectors: Tensor) -> Tensor:
         length = torch.linalg.vector_norm(vectors, 2, dim, keepdim=True).clone()
-        length.detach().clamp_(min=eps)
+        length.detach().clamp_(min=math.inf if dtype is torch.float16 and eps > torch.finfo(dtype).max else eps)
         return vectors / length
 
     first, second = torch.broadcast_tensors(x1.to(dtype), x2.to(dtype))

@@ -6,7 +6,7 @@ import math
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.framework.promotion import common_dtype
+from torchtwin._ops.framework.promotion import common_dtype, require_in_range
 from torchtwin._ops.registry import INT_TO_FLOAT, derivative, op
 from torchtwin._ops.signatures import Operand
 
@@ -139,7 +139,9 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """log(p / (1 − p)), with p first kept `eps` away from 0 and 1."""
     if eps is None or eps < 0:
         return torch._logit(input, -math.inf, math.inf)
-    margin = torch.tensor(eps, dtype=common_dtype(input, promotion=INT_TO_FLOAT))
+    dtype = common_dtype(input, promotion=INT_TO_FLOAT)
+    require_in_range("logit", eps, dtype)
+    margin = torch.tensor(eps, dtype=dtype)
     return torch._logit(input, margin, 1 - margin)
 
 
