@@ -30,6 +30,7 @@ _PARTS = (
     "files",
     "races",
     "shipped",
+    "transforms",
 )
 
 

@@ -3,7 +3,7 @@
 from torchtwin_reports import Goal
 
 from ..workload import Workload
-from . import dense, growth, kernels, models, optimizers, small, training
+from . import dense, growth, kernels, models, optimizers, small, training, transforms
 
 GOALS = (
     Goal("small", "Small ops", mean=5, floor=2),
@@ -13,6 +13,7 @@ GOALS = (
     Goal("kernels", "Large kernels", mean=1.5, floor=0.9),
     Goal("dense", "Dense", mean=1, floor=0.7),
     Goal("models", "Real models", mean=1),
+    Goal("transforms", "Function transforms", mean=2, floor=1),
     Goal("scaling", "Ten times the work"),
     Goal("memory", "Peak memory", floor=1),
     Goal("start", "Start, time", mean=20),
@@ -25,7 +26,7 @@ GOALS = (
 WORKLOADS = (
     *(
         workload
-        for module in (small, optimizers, training, kernels, dense, models, growth)
+        for module in (small, optimizers, training, kernels, dense, models, transforms, growth)
         for workload in module.workloads()
     ),
     Workload("start/model-and-optimizer", "", measure="start time"),
