@@ -82,8 +82,18 @@ void add_autograd_functions() {
       function("_set_anomaly_mode",
                [](bool enabled, bool check_nan) { anomaly_mode = enabled, anomaly_checks_nan = check_nan; }),
       function("_set_saved_hooks_depth", [](int64_t depth) { thread_state().saved_hooks = depth; }),
+      function("_run_backward",
+               [](const Object& outputs, const Object& seeds, const Object& inputs, bool retain_graph,
+                  bool create_graph, bool accumulate) {
+                 if (!is_intercepted(0, kEveryOp | kRandomOps))
+                   return to_python(backward(outputs, seeds, inputs, {retain_graph, create_graph, accumulate}));
+                 return call_object(python_attribute("_transforms.reverse", "run_backward"),
+                                    {outputs.ptr(), seeds.ptr(), inputs.ptr(), to_python(retain_graph).ptr(),
+                                     to_python(create_graph).ptr(), to_python(accumulate).ptr()});
+               }),
+      // The same, past any transform.
       function(
-          "_run_backward",
+          "_run_engine",
           [](const Object& outputs, const Object& seeds, const Object& inputs, bool retain_graph, bool create_graph,
              bool accumulate) { return backward(outputs, seeds, inputs, {retain_graph, create_graph, accumulate}); }),
       function("_gradient_edge",

@@ -89,7 +89,12 @@ class Protocols:
 
     def as_subclass(self: Any, cls: Any) -> Any:
         """A view of the tensor, with its history, that is an instance of `cls`."""
-        return _C._make_subclass(cls, self, True)
+        view = _C._make_subclass(cls, self, True)
+        if _C._is_transforming():
+            from torchtwin._transforms.forward import share_tangents
+
+            share_tangents(view, self)
+        return view
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

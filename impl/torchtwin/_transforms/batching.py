@@ -12,7 +12,7 @@ import torchtwin as torch
 from torchtwin import _C, Tensor
 from torchtwin._transforms.batched import Batched, BatchLevel
 from torchtwin._transforms.described import Args, Op, decompositions, is_inexact, map_tensors, needs_grad, tensors_in
-from torchtwin._transforms.stack import HollowError, state
+from torchtwin._transforms.stack import HollowError, refusal, state
 
 Rule = Callable[[BatchLevel, Op, Args], Any]
 rules: dict[str, Rule] = {}
@@ -52,7 +52,7 @@ def _lifted(level: BatchLevel, value: Any) -> Any:
 
 def require_batched_target(level: BatchLevel, op: Op, target: Any) -> None:
     if not level.owns(target):
-        raise HollowError(
+        raise refusal(
             f"vmap: {op.name} would write values that differ between samples inplace, into a tensor that they all "
             "share; use an op that gives a new tensor, or make the tensor with new_zeros() of a mapped one"
         )
@@ -124,10 +124,10 @@ def _stacked(level: BatchLevel, name: str, rows: Any) -> Any:
         return tuple(_stacked(level, name, column) for column in zip(*rows, strict=True))
     if not isinstance(first, Tensor):
         if any(row != first for row in rows):
-            raise HollowError(f"vmap: {name} gives a Python value that differs between samples")
+            raise refusal(f"vmap: {name} gives a Python value that differs between samples")
         return first
     if any(row.shape != first.shape for row in rows):
-        raise HollowError(f"vmap: {name} gives results whose shape differs between samples")
+        raise refusal(f"vmap: {name} gives results whose shape differs between samples")
     return level.wrap(torch.stack(rows) if level.size else first.unsqueeze(0)[:0])
 
 
@@ -158,19 +158,22 @@ def pointwise(level: BatchLevel, op: Op, args: Args) -> Any:
     for place, value in enumerate(args):
         if type(value) is Batched and value.level is level:
             given[place] = value.value if value.ndim == rank else padded(value.value, rank)
-    if has_lone_number:
-        _keep_promotion(args, given)
+    if has_lone_number and len({x.dtype for x in args if isinstance(x, Tensor)} - {torch.bool}) > 1:
+        return _promoted_as_samples(level, op, args, given)
     return level.wrap_all(op.call(*given))
 
 
-def _keep_promotion(args: Args, given: list[Any]) -> None:
+def _promoted_as_samples(level: BatchLevel, op: Op, args: Args, given: list[Any]) -> Any:
     """A 0-dim tensor gives way in promotion, but a batch of them would not, nor would a lone one be heard beside it."""
+    if op.function is not None:
+        return each_sample(level, op, args)
+    dtype = op.sketch(args).dtype
     members = [place for place, x in enumerate(args) if isinstance(x, Tensor) and x.dtype is not torch.bool]
-    if len({args[place].dtype for place in members}) > 1:
-        common = torch._result_type([args[place] for place in members])
-        for place in members:
-            if not args[place].ndim:
-                given[place] = given[place].to(common)
+    common = torch._result_type([args[place] for place in members])
+    for place in members:
+        if not args[place].ndim:
+            given[place] = given[place].to(common)
+    return level.wrap(op.call(*given).to(dtype))
 
 
 def along(level: BatchLevel, op: Op, args: Args, adds: int = 0) -> Any:
@@ -268,18 +271,18 @@ def _shared_value(level: BatchLevel, op: Op, args: Args) -> Any:
         samples = level.samples(args[0])
         if samples.is_meta or (samples == samples[0]).all():
             return op.call(samples[0])
-    raise HollowError(
+    raise refusal(
         f"vmap: {op.name} reads a tensor's values, which differ between samples, so neither a Python number nor "
         "data-dependent control flow can follow from them; use torch.where or a mask"
     )
 
 
 def _refuse_dynamic(level: BatchLevel, op: Op, args: Args) -> NoReturn:
-    raise HollowError(f"vmap: {op.name} has a dynamic shape, which would differ between samples; use torch.where")
+    raise refusal(f"vmap: {op.name} has a dynamic shape, which would differ between samples; use torch.where")
 
 
 def _refuse_memory(level: BatchLevel, op: Op, args: Args) -> NoReturn:
-    raise HollowError(f"vmap: {op.name} needs a tensor with a storage and a history of its own, which a sample lacks")
+    raise refusal(f"vmap: {op.name} needs a tensor with a storage and a history of its own, which a sample lacks")
 
 
 _BY_KIND: dict[str, Rule] = {

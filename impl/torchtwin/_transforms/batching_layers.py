@@ -10,7 +10,7 @@ from torchtwin._transforms.batched import BatchLevel
 from torchtwin._transforms.batching import each_sample, folded, padded, rule
 from torchtwin._transforms.batching_tensors import product
 from torchtwin._transforms.described import Args, Op
-from torchtwin._transforms.stack import HollowError
+from torchtwin._transforms.stack import refusal
 
 
 def _per_channel(values: Tensor, trailing: int) -> Tensor:
@@ -101,7 +101,7 @@ def _(level: BatchLevel, op: Op, args: Args) -> Any:
     named = op.named(args)
     input, running = args[0], [name for name in ("running_mean", "running_var") if named[name] is not None]
     if named["training"] and level.owns(input) and not all(level.owns(named[name]) for name in running):
-        raise HollowError(
+        raise refusal(
             "vmap: batch norm would update running_mean and running_var inplace, which all samples share; map over "
             "them too, call eval(), or use func.replace_all_batch_norm_modules_"
         )

@@ -9,7 +9,7 @@ from torchtwin import Tensor
 from torchtwin._transforms.batched import BatchLevel
 from torchtwin._transforms.batching import along, each_sample, in_format, padded, reduction, rule, shifted
 from torchtwin._transforms.described import Args, Op
-from torchtwin._transforms.stack import HollowError
+from torchtwin._transforms.stack import refusal
 
 
 @rule("unsqueeze", "stack", "_lift")
@@ -69,7 +69,7 @@ def _(level: BatchLevel, op: Op, args: Args) -> Any:
     input, size, stride, offset = args
     samples = input.value
     if level.size > 1 and any(n > 1 and step > samples.stride(0) for n, step in zip(input.shape, input.stride())):
-        raise HollowError("vmap: as_strided needs the mapped dimension to be the outermost in memory")
+        raise refusal("vmap: as_strided needs the mapped dimension to be the outermost in memory")
     op.sketch(args)
     return level.wrap(op.call(samples, (level.size, *size), (samples.stride(0), *stride), offset))
 
@@ -106,6 +106,11 @@ def _(level: BatchLevel, op: Op, args: Args) -> Any:
     return args[0].amax() if op.name == "max" else args[0].amin()
 
 
+@rule("_is_all_true")
+def _(level: BatchLevel, op: Op, args: Args) -> Any:
+    return op.call(args[0].value)
+
+
 @rule("any", "all")
 def _(level: BatchLevel, op: Op, args: Args) -> Any:
     # These alone reduce nothing if they are given no dimensions.
@@ -119,7 +124,7 @@ def _is_mask(index: Tensor | None) -> bool:
 def _coordinates(level: BatchLevel, op: Op, args: Args) -> tuple[list[Any], int, int]:
     """Indices of the batch, their rank in one sample, and how many dimensions stand before theirs in its result."""
     if any(_is_mask(index) and level.owns(index) for index in args[1]):
-        raise HollowError("vmap: indexing by a mask has a dynamic shape, which would differ between samples")
+        raise refusal("vmap: indexing by a mask has a dynamic shape, which would differ between samples")
     op.sketch(args)
     indices = [part for index in args[1] for part in (index.nonzero(as_tuple=True) if _is_mask(index) else [index])]
     places = [place for place, index in enumerate(indices) if index is not None]

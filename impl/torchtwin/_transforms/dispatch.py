@@ -161,7 +161,7 @@ def _gradients(op: Op, func: OpOverload, grads: Args, needs: Args, stream: Any, 
         outputs = tensors_in([op.call(*map_tensors(again, args))])
     live = [(output, grad) for output, grad in zip(outputs, grads) if grad is not None and output.requires_grad]
     roots, seeds = [output for output, _ in live], [grad for _, grad in live]
-    found = iter(_C._run_backward(roots, seeds, inputs, create, create, False) if live else [None] * len(inputs))
+    found = iter(_C._run_engine(roots, seeds, inputs, create, create, False) if live else [None] * len(inputs))
     return [next(found) if need else None for need in needs]
 
 

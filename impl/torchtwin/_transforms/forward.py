@@ -17,7 +17,7 @@ from torchtwin import Tensor
 from torchtwin._names.gaps import gap
 from torchtwin._transforms.batched import Batched
 from torchtwin._transforms.described import is_inexact
-from torchtwin._transforms.stack import EVERY_OP, Level
+from torchtwin._transforms.stack import EVERY_OP, Level, state
 
 # A view's parent, and how to take that view of another tensor.
 Origin = tuple[Tensor, Callable[[Tensor], Tensor]]
@@ -118,6 +118,13 @@ class ForwardLevel(Level):
         tangent = _blank(source, tensor).zero_()
         self.attach(tensor, tangent)
         return tangent
+
+
+def share_tangents(alias: Tensor, tensor: Tensor) -> None:
+    """For an alias that no op has made."""
+    for level in state.levels:
+        if type(level) is ForwardLevel and level.is_active:
+            level.attach(alias, None, (tensor, lambda whole: whole))
 
 
 def _origin_by_geometry(view: Tensor) -> Origin:

@@ -43,7 +43,10 @@ def apply(cls: Any, args: _Values, kwargs: dict[str, Any]) -> Any:
             return _apply_batched(level, cls, args, kwargs)
         if type(level) is ForwardLevel and level.is_active:
             return level.passing_on(_apply_dual, level, cls, args, kwargs)
-    return cls._record(args, kwargs)[1]
+    ctx, output, _ = cls._record(args, kwargs)
+    if ctx.next_functions and Batched in map(type, _several(output)):
+        raise RuntimeError(f"vmap: {cls.__name__} must be given each mapped tensor as an argument of its own")
+    return output
 
 
 def _set_up(cls: Any, args: _Values, output: Any) -> Any:

@@ -19,6 +19,7 @@ from torchtwin._transforms.batched import Batched, BatchLevel, unwrapped
 from torchtwin._transforms.batching import over_samples
 from torchtwin._transforms.described import is_inexact
 from torchtwin._transforms.forward import ForwardLevel
+from torchtwin._transforms.jacobians import unit_vectors
 from torchtwin._transforms.stack import HollowError, state
 
 _Many = Sequence[Any]
@@ -33,10 +34,13 @@ def unlift(grad: Tensor, dim: int, rank: int) -> Tensor:
     return grad.sum(dim)
 
 
-def joined(grad: Tensor) -> Tensor:
-    """All samples of a gradient along its own first dimension, for `on_joined_samples` in C++."""
+def joined(grad: Tensor, shares: bool) -> Tensor:
+    """All samples of a gradient along its own first dimension, for `on_joined_samples` in C++.
+
+    `shares` tells whether the rule also uses a tensor that requires grad.
+    """
     whole, levels = unwrapped(grad)
-    if not levels or not whole.numel() or (_C.is_grad_enabled() and any(level.tapes for level in levels)):
+    if not levels or not whole.numel() or (shares and _C.is_grad_enabled() and any(level.tapes for level in levels)):
         raise HollowError("this gradient cannot join a layer's batch")
     return whole.flatten(0, len(levels))
 
@@ -56,10 +60,21 @@ def rule_by_samples(node: Any, grads: _Many, needed: _Many) -> Any:
     if not levels:
         raise gap(f"{node.name()} for a gradient that is a wrapper subclass")
     level = max(levels, key=lambda level: level.rank)
-    if level.tapes and _C.is_grad_enabled():
-        # The rule's saved tensors would be shared without a `_lift`, and get the sum of the samples' gradients.
+
+    def run(*row: Any) -> Any:
+        return _C._run_rule(node, row, needed)
+
+    # Samples that shared a saved tensor without a `_lift` would add up their gradients for it.
+    shares = node.name() == "CopySlices" or any(x is not None and x.requires_grad for x in node._saved_tensors())
+    if not (shares and level.tapes and _C.is_grad_enabled()):
+        return over_samples(level, node.name(), run, grads)
+    grad = grads[0]
+    if any(other is not None for other in grads[1:]) or grad.is_complex():
         raise gap(f"a second derivative for each sample through {node.name()} of tensors that all samples share")
-    return over_samples(level, node.name(), lambda *row: _C._run_rule(node, row, needed), grads)
+    # The rule is linear in its gradient, and its matrix is the same for all samples.
+    with BatchLevel(grad.numel()) as units:
+        rows = [None if part is None else units.samples(part) for part in run(*unit_vectors(units, [grad]), *grads[1:])]
+    return tuple(None if part is None else torch.tensordot(grad.flatten().to(part.dtype), part, 1) for part in rows)
 
 
 def _forward_level() -> ForwardLevel | None:
@@ -84,7 +99,7 @@ def gradients(outputs: _Many, inputs: _Many, seeds: _Many, retain: bool, create:
     targets = [unwrapped(input) for input in inputs]
     state.open_ops += 1
     try:
-        found = list(_C._run_backward(roots, whole_seeds, [target for target, _ in targets], retain, create, False))
+        found = list(_C._run_engine(roots, whole_seeds, [target for target, _ in targets], retain, create, False))
     finally:
         state.open_ops -= 1
     for place, (_, levels) in enumerate(targets):
@@ -143,7 +158,7 @@ def run_backward(outputs: _Many, seeds: _Many, inputs: _Many, retain: bool, crea
         return gradients(outputs, inputs, seeds, retain, create)
     level = _forward_level()
     if level is None:
-        found: _Many = _C._run_backward(outputs, seeds, inputs, retain, create, True)
+        found: _Many = _C._run_engine(outputs, seeds, inputs, retain, create, True)
     else:
         found = level.passing_on(_accumulate_duals, level, outputs, seeds, inputs, retain, create)
     return found

@@ -31,6 +31,11 @@ class State(threading.local):
 state = State()
 
 
+def refusal(message: str) -> RuntimeError:
+    """The error for what vmap cannot do. Inside an op it is one that the op will answer."""
+    return (HollowError if state.open_ops else RuntimeError)(message)
+
+
 def refresh() -> None:
     """To be called after any change to the state."""
     watches = (EVERY_OP if state.modes else 0) | (OBSERVED if state.observers else 0)

@@ -243,6 +243,34 @@ def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
     return result, result * (tangent - (result * tangent).sum(dim, True))
 
 
+@rule("nn.functional.nll_loss", "nn.functional.cross_entropy")
+def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
+    named = op.named(args)
+    if (
+        any(tangent is not None for tangent in tangents[1:])
+        or args[1].is_floating_point()
+        or named.get("label_smoothing")
+    ):
+        return transposed(op, args, tangents)
+    result, tangent, dim = op.call(*args), tangents[0], min(args[0].ndim - 1, 1)
+    if "label_smoothing" in named:
+        tangent = tangent - (args[0].softmax(dim) * tangent).sum(dim, True)
+    return result, torch.nn.functional.nll_loss(tangent, *args[1:7])
+
+
+@rule("_sliding_max", "_adaptive_max")
+def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
+    named = op.named(args)
+    values, indices = op.call(*op.replaced(args, return_indices=True))
+    start = -named["rank"] if "rank" in named else -len(named["output_size"])
+    places = indices.flatten(start)
+    # A window of padding alone has an index outside the plane.
+    plane = tangents[1].flatten(start)
+    is_inside = (places >= 0) & (places < plane.size(-1))
+    tangent = plane.gather(-1, places * is_inside).where(is_inside, 0).view(values.shape)
+    return (values, indices) if named["return_indices"] else (values,), (tangent,)
+
+
 @rule("logcumsumexp")
 def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
     # A running mean of the tangent, weighted by exp(input). Its two signs are summed apart, as logarithms.

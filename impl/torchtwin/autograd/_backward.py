@@ -26,14 +26,6 @@ def _seeds(given: Any, count: int) -> tuple[Any, ...]:
     return seeds
 
 
-def _run(*arguments: Any) -> Any:
-    if not _C._is_transforming():
-        return _C._run_backward(*arguments)
-    from torchtwin._transforms.reverse import run_backward
-
-    return run_backward(*arguments)
-
-
 def backward(
     tensors: Any,
     grad_tensors: Any = None,
@@ -53,7 +45,7 @@ def backward(
         raise RuntimeError("backward: 'inputs' is empty; leave it out to reach every leaf")
     outputs = _several(tensors)
     retain = create_graph if retain_graph is None else retain_graph
-    _run(outputs, _seeds(grad_tensors, len(outputs)), targets, bool(retain), bool(create_graph), True)
+    _C._run_backward(outputs, _seeds(grad_tensors, len(outputs)), targets, bool(retain), bool(create_graph), True)
 
 
 def _batched(outputs: Sequence[Any], seeds: Sequence[Any], targets: Sequence[Any], retain: bool, create: bool) -> Any:
@@ -65,7 +57,7 @@ def _batched(outputs: Sequence[Any], seeds: Sequence[Any], targets: Sequence[Any
     if sizes or count is None:
         raise RuntimeError("grad: with is_grads_batched, all gradients need one and the same leading dimension")
     with BatchLevel(count) as level:
-        found = _run(outputs, [level.wrap(seed) for seed in seeds], targets, retain, create, False)
+        found = _C._run_backward(outputs, [level.wrap(seed) for seed in seeds], targets, retain, create, False)
         return [None if part is None else level.samples(part) for part in found]
 
 
@@ -98,7 +90,7 @@ def grad(
     if is_grads_batched:
         found = list(_batched(roots, seeds, targets, retain, bool(create_graph)))
     else:
-        found = list(_run(roots, seeds, targets, retain, bool(create_graph), False))
+        found = list(_C._run_backward(roots, seeds, targets, retain, bool(create_graph), False))
     for place, target in enumerate(targets):
         if found[place] is not None or (allow_unused and not materialize_grads):
             continue

@@ -267,13 +267,13 @@ class _Symmetric(_Square):
 class _PositiveSemidefinite(_Symmetric):
     def check(self, value: Tensor) -> Tensor:
         mirrored = super().check(value)
-        return (torch.linalg.eigvalsh(value) >= 0).all(-1) if mirrored.all() else mirrored
+        return (torch.linalg.eigvalsh(value) >= 0).all(-1) if torch._is_all_true(mirrored) else mirrored
 
 
 class _PositiveDefinite(_Symmetric):
     def check(self, value: Tensor) -> Tensor:
         mirrored = super().check(value)
-        return torch.linalg.cholesky_ex(value).info == 0 if mirrored.all() else mirrored
+        return torch.linalg.cholesky_ex(value).info == 0 if torch._is_all_true(mirrored) else mirrored
 
 
 class _Cat(Constraint):

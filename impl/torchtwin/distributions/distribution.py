@@ -203,7 +203,7 @@ class Distribution:
             self._require(support, value, "the value")
 
     def _require(self, allowed: constraints.Constraint, value: Tensor, what: str) -> None:
-        if not torch.as_tensor(allowed.check(value)).all():
+        if not torch._is_all_true(torch.as_tensor(allowed.check(value))):
             raise ValueError(f"{type(self).__name__}: {what} must lie in {allowed}, but is\n{value}")
 
 

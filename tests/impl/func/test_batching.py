@@ -111,3 +111,28 @@ def test_batched_gradients_take_one_pass():
     y.register_hook(lambda grad: seen.append(grad.shape))
     assert_close(torch.autograd.grad(y, x, torch.eye(3, dtype=x.dtype), is_grads_batched=True)[0], x.cos().diag())
     assert seen == [(3,)]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda w: F.cross_entropy(w.view(2, 8), torch.tensor([0, 2])),
+        lambda w: F.max_pool2d(F.conv2d(w, w[..., :2, :2]).sin(), 2, padding=1).square().sum(),
+        lambda w: F.conv2d(w, w[..., :2, :2]).sin().sum(),
+    ],
+)
+def test_second_derivatives_pass_through_fused_layers_that_all_samples_share(layer):
+    weight, scales = rand(1, 1, 4, 4), rand(3)
+    assert_close(func.hessian(layer)(weight), torch.autograd.functional.hessian(layer, weight))
+
+    def curvature(scale):
+        return func.grad(lambda w: func.grad(lambda v: (layer(v) * scale).sin())(w).square().sum())(weight)
+
+    assert_close(torch.vmap(curvature)(scales), looped(curvature, scales))
+
+
+def test_a_distribution_checks_all_samples_at_once():
+    log_prob = torch.vmap(lambda scale: torch.distributions.Normal(0.0, scale).log_prob(scale))
+    assert log_prob(torch.ones(2)).shape == (2,)
+    with pytest.raises(ValueError, match="scale"):
+        log_prob(torch.tensor([1.0, -1.0]))

@@ -86,3 +86,8 @@ def test_the_forward_strategy_gives_the_same_matrices():
 def test_a_tangent_must_suit_its_tensor(tangent):
     with forward_ad.dual_level(), pytest.raises((RuntimeError, ValueError), match="tensor"):
         forward_ad.make_dual(X, tangent)
+
+
+def test_a_subclass_keeps_its_tangent():
+    kind = type("Marked", (torch.Tensor,), {})
+    assert func.jvp(lambda x: x.as_subclass(kind).exp() * 2, (X,), (X,))[1].tolist() == (X * X.exp() * 2).tolist()

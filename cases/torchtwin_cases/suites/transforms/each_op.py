@@ -122,6 +122,8 @@ class _Maker:
             return None
         primals = [b.let(f"p{place}", _plain(sample.tensors[place])) for place in places]
         tangents = [probe("upstream", primal, int(self.rng.integers(32))) for primal in primals]
+        if "max_unpool" in self.entry.path:
+            tangents = [primal * -0.5 for primal in primals]  # elements that land on one place must be equal
         if self.entry.path in _HERMITIAN:
             tangents = [tangent + tangent.mH for tangent in tangents]
         if self.entry.path == "triangular_solve" and places[-1] == 1:
@@ -139,7 +141,8 @@ class _Maker:
         if data.dtype in FLOATS + COMPLEXES:
             rows = [values * factor for factor in (1, 0.75, 0.625)]
         else:
-            rows = [values, np.flip(values) if self.rng.random() < 0.7 else values, values]
+            is_moved = self.rng.random() < 0.7 and "max_unpool" not in self.entry.path
+            rows = [values, np.flip(values) if is_moved else values, values]
         dim = int(self.rng.integers(values.ndim + 1)) if self.rng.random() < 0.5 else 0
         return b.let(f"b{place}", Data.of(np.stack(rows, dim), data.dtype)), dim
 

@@ -101,11 +101,14 @@ Tensor contract(const Plan& plan, Role missing, const Operands& operands, const 
         b.give(role, contract(plan, role, rest));
         continue;
       }
-      b.give(role, on_joined_samples(b.grad(), [&](const Tensor& grad, int64_t count) {
-               Plan wider = plan;
-               wider.shape.batch *= count, rest[missing] = grad;
-               return contract(wider, role, rest);
-             }));
+      b.give(role, on_joined_samples(
+                       b.grad(),
+                       [&](const Tensor& grad, int64_t count) {
+                         Plan wider = plan;
+                         wider.shape.batch *= count, rest[missing] = grad;
+                         return contract(wider, role, rest);
+                       },
+                       rest[other].requires_grad()));
     }
     if (b.needs(3)) {
       Dims dims{0};

@@ -34,7 +34,7 @@ bool is_plain(PyObject* object) {
     if (_PyType_Lookup(Py_TYPE(object), name) != disabled) return false;
   }
   const auto* tensor = reinterpret_cast<TensorObject*>(object);
-  return !tensor->traits && !tensor->is_inference &&
+  return !tensor->traits && !is_intercepted(0) && !tensor->is_inference &&
          (tensor->dtype == DType::Float32 || tensor->dtype == DType::Float64);
 }
 
@@ -231,6 +231,8 @@ class GroupStep {
 // Steps each parameter that has a gradient, in order: by the kernel where that applies, and else by `plain(param)`.
 void fused_step(std::string_view kernel, const Object& params, const Object& states, const Object& buffer_names,
                 const Object& scalar_names, const Object& advance, const Object& plain) {
+  std::optional<Observation> observation;
+  if (is_intercepted(0, kObserved)) observation.emplace(join({"_fused_", kernel, "_"}), Span<PyObject*>());
   const auto as_tuple = [](const Object& items) { return Object::take(PySequence_Tuple(items.ptr())); };
   const Object all = as_tuple(params), buffers = as_tuple(buffer_names), scalars = as_tuple(scalar_names);
   const bool may_fuse = PyDict_Check(states.ptr()) && !thread_state().function_modes;

@@ -102,6 +102,12 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
     return input.amin(dim, keepdim), input.amax(dim, keepdim)
 
 
+@op()
+def _is_all_true(input: Tensor) -> Tensor:
+    """For checks of arguments. Under vmap it speaks for all samples together, so Python may branch on it."""
+    return input.all()
+
+
 @op(method=True)
 def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
     """How many elements are not zero."""
