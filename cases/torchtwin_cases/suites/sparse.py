@@ -24,9 +24,9 @@ def _sparse(d: Draw, name: str, data: Data, sparse_dims: int | None = None) -> A
     places = np.argwhere(d.rng.random(data.shape[:sparse_dims]) < d.one_of(0, 0.3, 0.6, 0.6, 0.6))
     if not (is_coalesced := d.chance()):
         places = d.rng.permutation(np.concatenate([places, places[::3]]))
-    held = data.array()[tuple(places.T)]
+    elements = data.array()[tuple(places.T)]
     # Halves stay within an op's domain when two are added.
-    held = Data.of(held if is_coalesced or "int" in data.dtype else held / 2, data.dtype)
+    held = Data.of(elements if is_coalesced or "int" in data.dtype else elements / 2, data.dtype)
     tensor = torch.sparse_coo_tensor(Data.of(places.T, "int64"), held, data.shape, check_invariants=True)
     return d.b.let(name, tensor.coalesce() if is_coalesced else tensor)
 

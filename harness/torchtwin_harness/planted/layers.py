@@ -122,7 +122,7 @@ def hooks_are_never_prepended(torch: Any) -> None:
     instead(torch.nn.Module, "register_forward_pre_hook", always, wrong)
 
 
-@fault("modules/nn.utils.clip_grad")
+@fault("modules/nn.utils.clip_grad", "gradient")
 def clipping_treats_each_gradient_alone(torch: Any) -> None:
     def wrong(real: Any, parameters: Any, *args: Any, **kwargs: Any) -> Any:
         total = real(parameters, math.inf, *args[1:], **kwargs)

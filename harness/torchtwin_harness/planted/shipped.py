@@ -207,7 +207,7 @@ def einsum_with_its_batch_in_the_middle_has_wrong_gradients(torch: Any) -> None:
 
 @fault("modules/nn.LSTM", "exception", report=_PYTORCH + "96416")
 def lstm_has_no_backward_from_its_final_state_alone(torch: Any) -> None:
-    class Joined(torch.autograd.Function):  # type: ignore[misc]
+    class Joined(torch.autograd.Function):
         @staticmethod
         def forward(context: Any, *results: Any) -> Any:
             context.set_materialize_grads(False)

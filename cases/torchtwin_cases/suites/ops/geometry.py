@@ -102,7 +102,7 @@ def with_long_dim(call: Bound, place: int, most: int, rng: np.random.Generator) 
 
 def thinned(call: Bound, most: int) -> Bound:
     """No size stays greater than `most`."""
-    cut = {i: data.array()[(..., *[slice(most)] * len(data.shape))] for i, data in enumerate(call.tensors)}
+    cut = {i: data.array()[(slice(most),) * len(data.shape)] for i, data in enumerate(call.tensors)}
     return call.with_tensors({i: values.like(call.tensors[i], array) for i, array in cut.items()})
 
 
