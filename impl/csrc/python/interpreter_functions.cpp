@@ -118,6 +118,7 @@ void add_interpreter_functions() {
                  require(tensor->traits & kHollow, "only a hollow tensor can be given another device");
                  tensor->traits = is_meta ? tensor->traits | kMeta : tensor->traits & ~kMeta;
                }),
+      function("_is_hollow", [](const Tensor& tensor) { return bool(tensor->traits & kHollow); }),
       function("_is_handled", [](const Tensor& tensor) { return is_handled(tensor); }),
       function("_hollow", [](const Object& target, const Tensor& model,
                              bool is_slice) { return hollow(target, model, is_slice); }),

@@ -138,8 +138,11 @@ class Protocols:
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf can be copied; detach() the tensor, or clone() it")
-        # The storage's memo entry keeps it alive, so its id cannot pass to another one.
-        made = memo[id(self)] = _assemble(type(self), self.requires_grad, *copy.deepcopy(_parts(self), memo))
+        if _C._is_hollow(self):
+            made = memo[id(self)] = self.detach().clone().requires_grad_(self.requires_grad)
+        else:
+            # The storage's memo entry keeps it alive, so its id cannot pass to another one.
+            made = memo[id(self)] = _assemble(type(self), self.requires_grad, *copy.deepcopy(_parts(self), memo))
         if self.grad is not None:
             made.grad = copy.deepcopy(self.grad, memo)
         vars(made).update(copy.deepcopy(vars(self), memo))

@@ -43,7 +43,11 @@ _OWN_SPELLINGS: dict[str, Callable[..., Any]] = {
     "_to_copy": _to_copy,
     "_unsafe_view": Tensor.view,
     "alias": Tensor._alias,
+    "elu": torch._elu,
+    "elu_": torch._elu_,
     "index": torch._index,
+    "leaky_relu": torch._leaky_relu,
+    "leaky_relu_": torch._leaky_relu_,
     "lift_fresh": lambda input: input,
     "log_sigmoid": _C._registry()["nn.functional.logsigmoid"],
     "slice": _slice,
@@ -95,9 +99,9 @@ _NAMED = (
     "flatten.using_ints", "bernoulli_.Tensor/float",
 )  # fmt: skip
 _OVERLOADS = dict(pair.split(".") for pair in _NAMED)
-# Functors that are special cases of an ATen op, or differ from the public op of their name.
+_WITH_DIM = {"sum": "dim_IntList", "mean": "dim", "prod": "dim_int", "any": "dim", "all": "dim"}
+# Functors that are special cases of an ATen op.
 _POWERS = {"square": 2, "cube": 3, "same": 1, "ones": 0, "inverse_square": -2}
-_NOT_PUBLIC = frozenset({"elu", "leaky_relu", "clamp_min", "clamp_max"})
 _RESPELT: dict[str, Callable[..., tuple[str, Args, dict[str, Any]]]] = {
     "_alias": lambda x: ("alias", (x,), {}),
     "_cast": lambda x, dtype, copy, layout: (
@@ -113,6 +117,7 @@ _RESPELT: dict[str, Callable[..., tuple[str, Args, dict[str, Any]]]] = {
     "addcdiv": lambda x, a, b, value: ("addcdiv", (x, a, b), {"value": value}),
     "addcmul": lambda x, a, b, value: ("addcmul", (x, a, b), {"value": value}),
     "clone": lambda x, layout: ("clone", (x,), _unless_default(memory_format=layout)),
+    "elu": lambda x, depth, scale, rate: ("elu", (x, depth / (scale or 1), scale, rate), {}),
     "item": lambda x: ("_local_scalar_dense", (x,), {}),
     "relu_backward": lambda result, grad: ("threshold_backward", (grad, result, 0), {}),
     "gelu_tanh": lambda x: ("gelu", (x,), {"approximate": "tanh"}),
@@ -141,8 +146,10 @@ def _plain_call(op: Op, args: Args) -> tuple[str, Args, dict[str, Any]]:
         keywords["device"] = torch.device("meta" if _C._factories_on_meta() else "cpu")
     overloads = _OVERLOADS.get(name, "default").split("/")
     overload = overloads[0 if len(args) < 2 or isinstance(args[1], Tensor) else -1]
-    if name in ("sum", "mean") and named["dim"] is not None:
-        overload = "dim_IntList" if name == "sum" else "dim"
+    if name in _WITH_DIM and named["dim"] is not None:
+        overload = _WITH_DIM[name]
+    elif name == "pow" and not isinstance(args[0], Tensor):
+        overload = "Scalar"
     elif name in ("max", "min") and "dim" not in named:
         overload = "default"
     elif name == "squeeze" and "dim" in named:
@@ -154,7 +161,7 @@ def _is_public(op: Op, name: str) -> bool:
     """Whether `aten.NAME` takes the op's arguments."""
     if name in _OWN_SPELLINGS:
         return True
-    function = None if op.name.startswith("_") or op.name in _NOT_PUBLIC else _public(name)
+    function = None if op.name.startswith("_") else _public(name)
     if function is None:
         return False
     return "pointwise" in op.kind or any(other.names == op.names for other in _C._described(function))
@@ -165,7 +172,7 @@ def face(op: Op, args: Args, inplace: bool) -> Call:
     if "custom" in op.kind:
         shown_call: Call = op.face(args)
         return shown_call
-    respelt = _RESPELT.get(op.name)
+    respelt = None if op.is_factory else _RESPELT.get(op.name)
     path, shown, keywords = _plain_call(op, args) if respelt is None else respelt(*args)
     name, dot, overload = path.partition(".")
     if op.face is None:

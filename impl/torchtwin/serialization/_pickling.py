@@ -11,7 +11,7 @@ import torchtwin
 from torchtwin import Tensor
 from torchtwin.nn import Parameter
 
-from .. import _utils
+from .. import _C, _utils
 from .._names.gaps import gap
 from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage, is_storage
 from ._names import pytorch_name
@@ -21,6 +21,8 @@ Reduction = tuple[Callable[..., Any], tuple[Any, ...]]
 
 def reduce_plain(tensor: Tensor) -> Reduction:
     """How to rebuild a tensor's data, without its class or attributes."""
+    if _C._is_hollow(tensor):
+        raise gap(f"saving the wrapper subclass {type(tensor).__name__}", "Save the tensors inside it.")
     if tensor.is_sparse:
         parts = tensor._indices(), tensor._values(), tensor.size(), tensor.is_coalesced()
         return _utils._rebuild_sparse_tensor, (tensor.layout, parts)

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 
 import torchtwin as torch
@@ -56,7 +58,9 @@ def test_a_mode_sees_forward_and_backward_by_the_names_of_aten():
     layer, x = nn.Linear(3, 2), torch.ones(4, 3)
     with Log() as names:
         (layer(x).relu_()[0] + 1).sum().backward()
+        torch.ones(1)
     assert names[:6] == ["t.default", "addmm.default", "relu_.default", "select.int", "add.Tensor", "sum.default"]
+    assert names[-1] == "ones.default"
     assert {"threshold_backward.default", "mm.default", "sum.dim_IntList"} <= set(names[6:])
 
 
@@ -84,6 +88,16 @@ def test_a_wrapper_subclass_runs_a_network_and_its_backward():
     found = step(network(), Boxed(torch.randn(2, 2, 8)).requires_grad_())
     assert type(found[0]) is type(found[1]) is Boxed
     assert_close(tree_map_only(Boxed, lambda box: box.inner, found), expected)
+
+
+def test_a_wrapper_can_be_a_parameter():
+    layer = nn.Linear(2, 2, bias=False)
+    layer.weight = nn.Parameter(Boxed(torch.eye(2)))
+    layer(torch.ones(2)).sum().backward()
+    torch.optim.SGD(layer.parameters(), 1).step()
+    weight = copy.deepcopy(layer).double().weight
+    assert isinstance(weight, nn.Parameter)
+    assert_close(weight.inner, torch.eye(2, dtype=torch.float64) - 1)
 
 
 def test_a_subclass_with_memory_of_its_own_can_pass_an_op_on():

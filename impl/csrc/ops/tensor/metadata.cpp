@@ -14,7 +14,7 @@ bool is_contiguous(const Tensor& input, std::optional<MemoryFormat> format) {
 }
 
 int64_t data_ptr(const Tensor& input) {
-  if (input.is_meta() || input.numel() == 0) return 0;
+  if (input->traits & (kMeta | kHollow) || input.numel() == 0) return 0;
   return reinterpret_cast<intptr_t>(input->storage->data) + input.offset() * input.itemsize();
 }
 

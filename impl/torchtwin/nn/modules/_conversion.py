@@ -16,7 +16,11 @@ def converted(parameter: Parameter, convert: Callable[[Tensor], Tensor]) -> Para
         data = convert(parameter)
         grad_data = None if grad is None else convert(grad)
     swaps = __future__.get_swap_module_params_on_conversion()
+    # A subclass with `__torch_dispatch__` may hold its values where an assignment to `data` does not reach.
     is_alike = data.device == parameter.device and data.layout == parameter.layout
+    is_alike = is_alike and not (torch._C._is_handled(parameter) or torch._C._is_handled(data))
+    if data is parameter and grad_data is grad and not is_alike:
+        return parameter
     if is_alike and not swaps and not __future__.get_overwrite_module_params_on_conversion():
         parameter.data = data
         if grad is not None and grad_data is not None:
