@@ -51,3 +51,18 @@ def test_a_library_that_compiles_gets_the_largest_family_whole_however_short_the
     report = project.report()
     assert report["sampled"]
     assert {"nan", "inf", "tiny", "huge", "subnormal"} <= set(report["axes"])
+
+
+def test_shrinking_keeps_an_option_whose_default_is_wrong_too(project):
+    preamble = (
+        "import types\n"
+        "class RAdam(torchtwin.optim.RAdam):\n"
+        "    def __init__(self, params, lr=0.002, **options): super().__init__(params, lr=lr, **options); self.n = 0\n"
+        "    def step(self): self.n += 1; self.n == 6 or super().step()\n"
+        "optim = types.SimpleNamespace(RAdam=RAdam)"
+    )
+    target = project.target("late", preamble=preamble)
+    project.run("check", "--target", target, "-k", "RAdam/parameters", "--depth", "quick", "--shrink-time", "60")
+    [finding] = project.report()["findings"]
+    assert "lr=" in finding["script"]
+    assert "range(6)" in finding["script"]
