@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from torchtwin_cases import Context, run
+from torchtwin_cases import Builder, Context, Data, probe, run, torch
 from torchtwin_cases.program import Let, Program
 from torchtwin_cases.suites import grad, lifetimes, zero_grad
 from torchtwin_cases.suites.files import checkpoints
@@ -138,3 +138,19 @@ def test_the_faults_that_ports_shipped_are_found_behind_the_worker(tmp_path):
     # The script has to count in the worker's process, and not in its own.
     leak = subprocess.run([sys.executable, "-c", found[list(faults)[3]]["script"]], capture_output=True, text=True)
     assert "AssertionError" in leak.stderr
+
+
+def test_a_closure_that_the_library_has_dropped_keeps_no_tensor_alive(remote):
+    b = Builder()
+
+    def step():
+        p = b.let("p", Data.of([1.0], requires_grad=True))
+        b.do(torch.optim.SGD([p], lr=0.5).step(b.function("closure", (), lambda: p.sum())))
+
+    function = b.function("step", (), step)
+    with b.loop("_", 3):
+        b.do(function())
+        b.collect()
+        b.observe("count", probe("live_tensors"))
+    first, *later = (seen.value for seen in run(b.program(), remote).observations)
+    assert later == [first, first]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 import warnings
@@ -9,6 +10,7 @@ import weakref
 from collections import namedtuple
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,7 +43,8 @@ class Command(Facade):
         self._connection = Connection(command, device)
         self._released: set[int] = set()
         self._objects: weakref.WeakValueDictionary[int, Remote] = weakref.WeakValueDictionary()
-        self._functions: dict[Callable[..., Any], int] = {}
+        self._functions: dict[int, Callable[..., Any]] = {}
+        self._function_numbers = count()
         self._found: dict[str, Any] = {}
         self._tensor_methods: set[str] = set()
         self._files: list[io.BytesIO] = []
@@ -96,7 +99,7 @@ class Command(Facade):
             return self._weak
         if path in _COLLECTOR:
             self.require("collector")
-            return partial(self.ask, "collector", action=_COLLECTOR[path])
+            return partial(self._collector, _COLLECTOR[path])
         if "python" not in self.offers:
             raise Unsupported(f"Python's {path} has no counterpart")
         return lambda *args, **kwargs: self.ask("python", name=path, args=args, kwargs=kwargs)
@@ -183,6 +186,8 @@ class Command(Facade):
                 self._send({"request": "return", **self._call_back(reply)})
             for warning in reply.get("warnings", ()):
                 warnings.warn(values.exception(warning), stacklevel=1)
+            for number in reply.get("dropped", ()):
+                self._functions.pop(number, None)  # a closure keeps the tensors of its scope alive
             for file, content in zip(files, reply.get("written", ())):
                 file.write(from_base64(content or ""))
             if "value" in reply:
@@ -214,7 +219,7 @@ class Command(Facade):
         return self._connection.receive()
 
     def _call_back(self, call: dict[str, Any]) -> dict[str, Any]:
-        function, args = list(self._functions)[call["callback"]], self._decode(call["args"])
+        function, args = self._functions[call["callback"]], self._decode(call["args"])
         kwargs = {name: self._decode(value) for name, value in call.get("kwargs", {}).items()}
         try:
             return {"value": self._encode(function(*args, **kwargs))}
@@ -223,6 +228,11 @@ class Command(Facade):
             return values.refusal(RuntimeError(error))
         except Exception as error:
             return values.refusal(error)
+
+    def _collector(self, action: str) -> None:
+        if action == "run":
+            gc.collect()  # a cycle here may hold tensors there
+        self.ask("collector", action=action)
 
     def _weak(self, value: Any) -> Any:
         self.require("weak")
@@ -270,7 +280,8 @@ class Command(Facade):
             return tagged("file", to_base64(value.getvalue()[value.tell() :]))
         if callable(value) and not isinstance(value, type):
             self.require("callbacks")
-            return tagged("function", self._functions.setdefault(value, len(self._functions)))
+            self._functions[number := next(self._function_numbers)] = value
+            return tagged("function", number)
         raise Unsupported(f"the protocol cannot carry a {type(value).__name__}")
 
     def _decode(self, value: Any) -> Any:

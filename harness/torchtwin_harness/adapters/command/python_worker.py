@@ -15,7 +15,6 @@ import sys
 import warnings
 import weakref
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, TextIO
 
 import numpy as np
@@ -123,7 +122,7 @@ class Worker:
         self.objects: dict[int, Any] = {}
         self.files: list[tuple[io.BytesIO, bytes]] = []  # of this request, each with what it held
         self.warned: list[dict[str, str]] = []
-        self.function = cache(self.function)  # type: ignore[method-assign]
+        self.dropped: list[int] = []
 
     def serve(self) -> Any:
         """Answer requests, up to the `return` that ends a callback."""
@@ -166,6 +165,8 @@ class Worker:
             ]
         if self.warned:
             answer["warnings"], self.warned = self.warned, []
+        if self.dropped:
+            answer["dropped"] = [self.dropped.pop() for _ in range(len(self.dropped))]
         return answer
 
     def function(self, number: int) -> Any:
@@ -174,6 +175,7 @@ class Worker:
             self.write({"callback": number, "args": [self.encode(value) for value in args], "kwargs": named})
             return self.serve()
 
+        weakref.finalize(call_back, self.dropped.append, number)
         return call_back
 
     def decode(self, value: Any) -> Any:
