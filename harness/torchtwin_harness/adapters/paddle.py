@@ -1,9 +1,13 @@
 """PaddlePaddle, through the names of PyTorch's that it offers."""
 
-import importlib
 from typing import Any
 
 from torchtwin_cases import Adapter, Data
+
+# Where a name of Paddle's own differs from PyTorch's, as `sort` does, `paddle.compat` has PyTorch's form.
+_BINDING = """\
+import paddle, types
+target = types.SimpleNamespace(**vars(paddle) | {name: getattr(paddle.compat, name) for name in paddle.compat.__all__})"""
 
 
 class Paddle(Adapter):
@@ -13,12 +17,14 @@ class Paddle(Adapter):
     unobservable = frozenset({"exception_type", "warning", "version", "leak"})
 
     def __init__(self, device: str | None = None) -> None:
-        super().__init__(importlib.import_module("paddle"))
+        scope: dict[str, Any] = {}
+        exec(_BINDING, scope)
+        super().__init__(scope["target"])
         self._place = device or "cpu"
 
     @property
     def script_import(self) -> str:
-        return f"import paddle as target; target.set_device({self._place!r})"
+        return f"{_BINDING}\npaddle.set_device({self._place!r})"
 
     def reset(self) -> None:
         self.module.set_device(self._place)

@@ -221,7 +221,6 @@ _SHAPES: Spellings = {
     "diagonal": _like("diagonal", "offset=0, dim1=0, dim2=1"),
     "linalg.diagonal": _like("diagonal", "*, offset=0, dim1=-2, dim2=-1"),
     "meshgrid": lambda *tensors, indexing="ij": f"Tensor.meshgrid(*{sizes(tensors)}, indexing={indexing!r})",
-    "F.one_hot": lambda input, num_classes: f"{input}.one_hot({num_classes})" if num_classes >= 0 else None,
     "tril": _like("tril", "diagonal=0"),
     "triu": _like("triu", "diagonal=0"),
     "gather": _like("gather", "dim, index"),

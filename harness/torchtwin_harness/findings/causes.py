@@ -21,7 +21,7 @@ BAD_INPUTS = "the target cannot make or read back "
 
 _KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'")
 _DTYPE = re.compile(r"\b(?:bool|(?:u?int|b?float|complex)\d+)\b")
-_PARTICULARS = re.compile(r"0x\w+|(?<![\w.])-?\d[\d.e+-]*|(?<=[\[(])[\d, -]*(?=[\])])")
+_PARTICULARS = re.compile(r"(?<=mplemented for )[A-Z]\w+|0x\w+|(?<![\w.])-?\d[\d.e+-]*|(?<=[\[(])[\d, -]*(?=[\])])")
 _SHORTEST = 12  # characters of a message that can tell one reason from another
 
 
