@@ -7,7 +7,7 @@ from torchtwin_cases import Adapter, Data
 # Where a name of Paddle's own differs from PyTorch's, as `sort` does, `paddle.compat` has PyTorch's form.
 _BINDING = """\
 import paddle, types
-target = types.SimpleNamespace(**vars(paddle) | {name: getattr(paddle.compat, name) for name in paddle.compat.__all__})"""
+target = types.SimpleNamespace(**vars(paddle) | {n: getattr(paddle.compat, n) for n in paddle.compat.__all__})"""
 
 
 class Paddle(Adapter):
@@ -20,7 +20,7 @@ class Paddle(Adapter):
         scope: dict[str, Any] = {}
         exec(_BINDING, scope)
         super().__init__(scope["target"])
-        self._place = device or "cpu"
+        self._paddle, self._place = scope["paddle"], device or "cpu"
 
     @property
     def script_import(self) -> str:
@@ -30,7 +30,7 @@ class Paddle(Adapter):
         self.module.set_device(self._place)
         self.module.set_grad_enabled(True)
         self.module.set_default_dtype("float32")
-        self.module.seed(0)
+        self._paddle.seed(0)
 
     def make(self, data: Data) -> Any:
         flat = data.flat().copy()

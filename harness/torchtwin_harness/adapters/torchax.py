@@ -18,7 +18,7 @@ class Torchax(Adapter):
 
     def __init__(self, device: str | None = None) -> None:
         self._torchax = importlib.import_module("torchax")
-        super().__init__(importlib.import_module("torch"), device or "jax")
+        super().__init__(importlib.import_module("torch"), device or "jax:0")  # PyTorch cannot find the index itself
 
     @property
     def script_import(self) -> str:

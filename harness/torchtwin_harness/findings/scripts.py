@@ -102,7 +102,9 @@ class _Question:
             self.is_growth = type(verdict.expected) in (int, float) and verdict.symptom == "leak"
 
     def function(self, head: str, program: Program, bound: tuple[str, ...] = ()) -> list[str]:
-        steps = _inlined(Program(tuple(step for step in program.steps if not self._is_idle(step)))).steps
+        steps = _inlined(
+            Program(tuple(step for at, step in enumerate(program.steps) if not self._is_idle(step, at)))
+        ).steps
         mine = [step for step in walk(steps) if type(step) in (Observe, Try) and self.label in _own_labels(step)]
         direct = len(mine) == 1 and any(mine[0] is step for step in steps)
         if direct:
@@ -124,8 +126,10 @@ class _Question:
             body = [f"{INDENT}seen = []", *body, f"{INDENT}return seen[{self.occurrence}]"]
         return [f"def {head}:", *body]
 
-    def _is_idle(self, step: Step) -> bool:
+    def _is_idle(self, step: Step, position: int) -> bool:
         """Whether a step observes something else, and calls nothing that could have an effect."""
+        if self.label is None and self.verdict.symptom in ("exception", "missing") and self.verdict.step is not None:
+            return type(step) is Observe and position != self.verdict.step  # only the step that raises matters
         asks = self.label is not None or self.about_refusal
         return asks and type(step) is Observe and step.label != self.label and Call not in map(type, walk(step))
 

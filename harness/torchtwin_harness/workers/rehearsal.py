@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import io
+import re
 from typing import Any
 
 from torchtwin_cases.observations import Raised
 
-_LAYING_OUT = "assert target.tensor([0.0, 1.0, 2.0, 3.0]).as_strided((2,), (2,), 1).tolist() == [1.0, 3.0]"
+_LAID_OUT = re.compile(r"\)\.as_strided\(\([\d, ]*\), \([\d, ]*\), (\d+)\)")
+_LAYING_OUT = "assert target.tensor([0.0, 1.0, 2.0, 3.0]).as_strided((2,), (2,), {0}).tolist() == [{0}, {0} + 2]"
 
 
 def on_reference(source: str) -> str:
@@ -23,8 +25,8 @@ def on_target(source: str) -> Raised | None:
         _run(source, scope)
     except Exception as error:
         try:
-            if ".as_strided(" in source:
-                _run(_LAYING_OUT, scope)
+            for offset in {min(int(given), 1) for given in _LAID_OUT.findall(source)}:
+                _run(_LAYING_OUT.format(offset), scope)
         except Exception:
             return None
         return Raised.of(error)
