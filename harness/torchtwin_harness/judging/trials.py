@@ -22,6 +22,7 @@ from .snapshots import as_tensor
 from .unobserved import with_unobserved
 from .verdict import DISCARDED, PASS, Verdict
 
+_UNMEASURED = Verdict("unobserved", unobserved=("leak",))
 _NOT_RUN = wire.pack_outcome(Outcome(end="unsupported"))
 
 
@@ -78,6 +79,16 @@ class Sides:
         return Reruns(case, self.ask, self.reference.restart, self.reference.margins(case))
 
     def run(self, cases: Sequence[Case]) -> list[Trial]:
+        """A measure of growth is not taken of a target that cannot tell its memory."""
+        is_blind = "leak" in self.target.info["unobservable"]
+        idle = [is_blind and case.rule.kind == "growth" for case in cases]
+        ran = iter(self._run([case for case, is_idle in zip(cases, idle) if not is_idle]))
+        return [
+            Trial(case, _UNMEASURED, (_NOT_RUN, _NOT_RUN)) if is_idle else next(ran)
+            for case, is_idle in zip(cases, idle)
+        ]
+
+    def _run(self, cases: Sequence[Case]) -> list[Trial]:
         programs = [wire.pack(case.program) for case in cases]
         own = [wire.pack(case.reference) if case.reference else packed for case, packed in zip(cases, programs)]
         expected = self.reference.run_packed(own, [case.timeout for case in cases])
