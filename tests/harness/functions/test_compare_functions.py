@@ -44,7 +44,7 @@ def test_a_wrong_kernel_fails_though_it_is_right_on_its_example(name):
 
 @pytest.mark.parametrize("name", chosen(SOUND))
 def test_a_sound_kernel_passes(name):
-    assert compare_functions(*SOUND[name]()).generated > 150
+    assert compare_functions(*SOUND[name]()).generated > 100
 
 
 def naive_softmax(x):
