@@ -124,3 +124,10 @@ def test_a_numpy_integer_is_a_storages_size():
 def test_a_number_that_the_dtype_cannot_hold_is_refused(dtype, call):
     with pytest.raises(RuntimeError, match="does not fit"):
         call(torch.ones(2, 2, dtype=dtype))
+
+
+def test_asarray_copies_an_array_without_dimensions():
+    array = pytest.importorskip("numpy").array(0.75)
+    tensor = torch.asarray(array)
+    array.fill(1)
+    assert tensor.item() == 0.75

@@ -72,7 +72,7 @@ def ids(context: Context) -> list[str]:
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
-    for number in range(context.by_depth(3, 8, 80) * (1 if variant == "coo" else 2)):
+    for number in range(context.by_depth(3, 8, 80) * (1 if variant == "coo" else 5)):
         d = Draw(context.rng(id, number))
         rule = _from_database(d, name, context) if variant == "coo" else _of_matrices(d, name)
         yield Case(d.b.program(), ("sparse",), rule, "tentative")

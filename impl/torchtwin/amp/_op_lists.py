@@ -53,6 +53,8 @@ def precision_for(
     if name == "interpolate":  # Of a volume's area, it is `adaptive_avg_pool3d`.
         is_pooling = (args[3] if len(args) > 3 else kwargs.get("mode")) == "area"
         return torchtwin.float32 if is_pooling and (args[0] if args else kwargs["input"]).dim() == 5 else None
+    if name == "max_pool3d" and (args[6] if len(args) > 6 else kwargs.get("return_indices")):
+        return None
     if name == "index_copy":  # Unlike `cat` and `stack`, it does not promote by itself.
         return torchtwin.float32 if any(getattr(arg, "dtype", None) == torchtwin.float32 for arg in args) else None
     return torchtwin.float32 if name in _FLOAT32 else None

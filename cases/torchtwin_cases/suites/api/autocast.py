@@ -22,6 +22,8 @@ def cases(namespace: str, id: str, context: Context) -> Iterator[Case]:
         if not is_own or traits.trusts_its_arguments(entry.path) or rng.random() > context.by_depth(0.2, 1, 1):
             continue
         usable = [s for s in samples_of(entry, "float32", context) if s.outputs and s.tensors]
+        # For empty operands PyTorch skips its check of the dtype.
+        usable = [s for s in usable if all(data.numel for data in s.tensors)]
         usable = [s for s in usable if s.tensors[0].numel > 1 and sum(data.numel for data in s.tensors) < _SMALL]
         # An op that is on no list promotes, or refuses, operands that are already lowered.
         for lowered in (0, 1, 99)[: len(usable)] if not entry.is_pointwise else (1,)[: len(usable)]:

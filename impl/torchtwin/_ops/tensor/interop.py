@@ -82,6 +82,10 @@ def asarray(
     shared: Tensor | None = obj if isinstance(obj, Tensor) else None
     if shared is None and _is_array(obj):
         shared = torch.from_numpy(obj)
+        if not obj.ndim:  # it counts as a number, and is copied
+            if copy is False:
+                raise ValueError("asarray: copy=False, but an array without dimensions is always copied")
+            copy = True
     elif shared is None and (hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule"):
         shared = torch.from_dlpack(obj)
     elif isinstance(obj, (bytes, bytearray, memoryview, UntypedStorage)) or hasattr(obj, "buffer_info"):
