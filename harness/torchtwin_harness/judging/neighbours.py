@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from . import numerics
-from .reruns import NEARBY_STEP, Nearby
+from .reruns import NEARBY_STEP, Nearby, is_long
 from .spot import Spot
 from .tolerances import EPS, POINTWISE, unit
 
@@ -22,7 +22,9 @@ class Neighbours:
     def __init__(self, spot: Spot, truth: np.ndarray, own_error: np.ndarray) -> None:
         self._spot, self._truth = spot, truth
         self._row = "float64" if spot.precision == "float64" else "float32"
-        self.own_error, self.has_own_error = own_error, False
+        self.own_error = own_error
+        #: The elements at which no sample has shown PyTorch's error.
+        self.unmeasured = np.ones(truth.shape, bool)
         #: For a float64 result: the elements of which float32 gets no digit right.
         self.lost = np.zeros(truth.shape, bool)
         #: The move for a step of one unit, and for the long step, scaled down to one unit.
@@ -43,18 +45,23 @@ class Neighbours:
         if (own := self._rerun(sample, "own")) is None:
             return
         wide = self._rerun(sample, "wide") if spot.precise is not None else None
-        self._note_long_step(own if wide is None else wide)
+        if is_long(sample):
+            self._note_long_step(own if wide is None else wide)
         if wide is not None:
             error = rounding_error(spot, own, wide)
             if spot.rule.kind in POINTWISE and spot.reruns.narrowest in _HALVES:
                 # In 16 bits the step is so long that, next to a pole, it leads to far larger results and errors.
                 error = error * numerics.finite(np.minimum(1.0, np.abs(self._truth) / np.abs(wide)))
-            self._note_error(error)
+            self._note_error(error, wide)
         elif spot.is_all_double and (narrow := self._rerun(sample, "narrow")) is not None:
             # No wider dtype can show the error of float64. It is taken to be that of float32, scaled.
             error = numerics.error(narrow, own)
             self.lost = self.lost | (error > np.abs(own) / 8)
-            self._note_error(numerics.finite(error) * (8 * EPS["float64"] / EPS["float32"]))
+            self._note_error(numerics.finite(error) * (8 * EPS["float64"] / EPS["float32"]), own)
+        elif not is_long(sample) and spot.precision not in _HALVES:
+            # With no other dtype to run in, the scatter over a short step stands for the error. More is a jump.
+            if (scatter := self._distance(own)).max(initial=0.0) <= spot.largest / 8:
+                self.own_error = np.maximum(self.own_error, scatter)
         if wide is not None or spot.is_all_double:
             short = self._rerun(sample, "float64" if spot.is_all_double else "float32")
             if short is not None:
@@ -79,8 +86,9 @@ class Neighbours:
         scale = unit(self._row) / NEARBY_STEP[str(self._spot.reruns.narrowest)]
         self._by_long_step = np.maximum(self._by_long_step, self._distance(result) * scale)
 
-    def _note_error(self, error: np.ndarray) -> None:
-        self.own_error, self.has_own_error = np.maximum(self.own_error, error), True
+    def _note_error(self, error: np.ndarray, result: np.ndarray) -> None:
+        self.own_error = np.maximum(self.own_error, error)
+        self.unmeasured = self.unmeasured & np.isnan(result)
 
 
 def rounding_error(spot: Spot, result: np.ndarray, truth: np.ndarray) -> np.ndarray:

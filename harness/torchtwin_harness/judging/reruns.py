@@ -99,6 +99,11 @@ def narrowed(program: Program) -> Program | None:
     return _recast(program, _NARROWER, "float32")
 
 
+def is_long(sample: int) -> bool:
+    """Every other sample takes a step of only a few units in the last place, which keeps close inputs close."""
+    return sample % 2 == 0
+
+
 def moved(program: Program, sample: int, step: float) -> Program:
     """The program with each float nearer to zero by a random share of itself, which is at most `step`."""
     rng = np.random.default_rng([sample, *b"nearby"])  # a stream that no input was drawn from
@@ -250,7 +255,8 @@ class Reruns:
         start = _own(self.case) if how in ("own", "wide", "narrow", "float64") else widened(_own(self.case))
         if self.case.readback or self.narrowest is None or start is None:
             return None
-        program = moved(start, sample, unit(how) if how in EPS else NEARBY_STEP[self.narrowest])
+        step = NEARBY_STEP[self.narrowest] if is_long(sample) else 4 * max(EPS[self.narrowest], EPS["float32"])
+        program = moved(start, sample, unit(how) if how in EPS else step)
         return widened(program) if how == "wide" else narrowed(program) if how == "narrow" else program
 
     def has_run(self, name: str) -> bool:

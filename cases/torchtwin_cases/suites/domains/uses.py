@@ -79,6 +79,6 @@ def case(
     if differentiated and draw.leaves:
         b.do(result.backward(probe("upstream", result, draw.between(0, 31))))
         for name, leaf in draw.leaves.items():
-            b.observe(f"{name}.grad", leaf.grad, Rule("solver", "gradient", ignore=("undefined",)))
+            b.observe(f"{name}.grad", leaf.grad, Rule("solver", "gradient", scale=1.0, ignore=("undefined",)))
         axes += ("gradient",)
     return Case(b.program(), axes + ("seed",) * seeded, rule, expect)

@@ -36,7 +36,9 @@ def aftermath(case: Case) -> Case | None:
     }
     if case.expect != "refused" or not inputs:
         return None
-    attempt = Try("the call", (lets[-1], Let("inputs", {})))  # a call that is accepted has a case of its own
+    # A call that is accepted may write to its inputs, and has a case of its own. Fresh ones are then observed.
+    fresh = {step.name: step.value for step in lets if type(step) is Let and step.name in inputs}
+    attempt = Try("the call", (lets[-1], Let("inputs", fresh)))
     seen = Observe("inputs after the refusal", Var("inputs"), Rule("exact", "mutation", ignore=("strides",)))
     program = Program((*lets[:-1], Let("inputs", inputs), attempt, seen))
     axes = (*case.axes, "after_refusal")

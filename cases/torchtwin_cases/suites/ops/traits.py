@@ -47,7 +47,7 @@ solves = _names(
 sums = _names(
     r"""(masked\.)?(sum|mean|cumsum) nansum nanmean sum_to_size trace (__r)?matmul(__)? [bm]?mm mv addmm addmv addbmm
     baddbmm v?dot inner tensordot einsum linalg\.(vecdot|multi_dot) F.(bi)?linear F.conv.* F.(adaptive_)?avg_pool.d
-    F.interpolate F.upsample_bilinear fft\.(?!.*shift).* i?stft"""
+    F.interpolate F.upsample_bilinear F..*attention.* fft\.(?!.*shift).* i?stft"""
 )
 draws = _names(
     r"""cauchy exponential geometric log_normal normal uniform rand.* multinomial bernoulli .*_lowrank F.rrelu

@@ -19,7 +19,7 @@ from ..spot import Spot
 from ..tolerances import EPS, POINTWISE, SMALLEST, SUM_UNITS, unit
 from .registry import allowance
 
-_SAMPLES = 7
+_SAMPLES = 8
 
 
 def unexplained(spot: Spot, actual: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, float]:
@@ -71,8 +71,7 @@ def margins(spot: Spot) -> Iterator[tuple[str, np.ndarray]]:
         yield "as_accurate", as_accurate(spot, neighbours.own_error)
     if neighbours.visit_unrounded():
         yield "ill_conditioned", ill_conditioned(spot, neighbours.move)
-    if not neighbours.has_own_error:
-        yield "unmeasured", unmeasured(spot)
+    yield "unmeasured", np.where(neighbours.unmeasured, unmeasured(spot), 0.0)
     if neighbours.lost.any():
         yield "beyond_float32", beyond_float32(spot, neighbours.lost, neighbours.by_one_unit)
 
@@ -144,7 +143,7 @@ def exact_zero(spot: Spot) -> np.ndarray:
 @allowance
 def unmeasured(spot: Spot) -> np.ndarray:
     """PyTorch's error cannot be measured for a program that draws random numbers or has no float inputs, nor from an
-    export of version 1. All elements then share one tolerance.
+    export of version 1, nor at an element that is NaN for all nearby inputs. Those then share one tolerance.
 
     Bound: as for `exact_zero`, but integer inputs count in full; for pointwise ops, 1e-4 of the element.
     """
@@ -158,10 +157,11 @@ def beyond_float32(spot: Spot, lost: np.ndarray, scatter: np.ndarray) -> np.ndar
     too little. The error is then taken from how the result scatters when the inputs move by one unit.
 
     Bound: twice the scatter, up to three quarters of the element. Or as for `exact_zero`, if float32 lost the digits
-    by cancellation and not by underflow.
+    by cancellation and not by underflow; in a gradient, it may be both.
     """
     sizes = _sizes(spot)
-    cancelled = np.minimum(_coarse(spot), np.where(sizes > 1e-30, np.inf, 1e-3 * sizes))
+    is_gradient = spot.rule.kind not in POINTWISE and spot.rule.symptom in ("gradient", "second_gradient")
+    cancelled = np.minimum(_coarse(spot), np.where((sizes > 1e-30) | is_gradient, np.inf, 1e-3 * sizes))
     return np.where(lost, np.maximum(cancelled, np.minimum(2 * scatter, 0.75 * sizes)), 0.0)
 
 
