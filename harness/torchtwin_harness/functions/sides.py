@@ -33,6 +33,10 @@ class _Answers:
     def run_packed(self, programs: Sequence[bytes], timeouts: Sequence[float | None] | None = None) -> list[bytes]:
         return self.worker.run_packed(programs, timeouts)
 
+    def on_other_cpus(self, case: Case) -> tuple[()]:
+        """The reference is the user's function, on this processor alone."""
+        return ()
+
     def margins(self, case: Case) -> None:
         """None are recorded: it can run every rerun."""
 

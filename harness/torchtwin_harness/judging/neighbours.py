@@ -60,8 +60,9 @@ class Neighbours:
             self._note_error(numerics.finite(error) * (8 * EPS["float64"] / EPS["float32"]), own)
         elif not is_long(sample) and spot.precision not in _HALVES:
             # With no other dtype to run in, the scatter over a short step stands for the error. More is a jump.
-            if (scatter := self._distance(own)).max(initial=0.0) <= spot.largest / 8:
-                self.own_error = np.maximum(self.own_error, scatter)
+            scatter = self._distance(own)
+            is_jump = scatter.max(initial=0.0) > spot.largest / 8
+            self.own_error = self.own_error if is_jump else np.maximum(self.own_error, scatter)
         if wide is not None or spot.is_all_double:
             short = self._rerun(sample, "float64" if spot.is_all_double else "float32")
             if short is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -239,8 +239,10 @@ class Reruns:
         ask: Callable[[Program], Outcome],
         restart_reference: Callable[[], None] = lambda: None,
         margins: Outcome | None = None,
+        on_other_cpus: Callable[[Case], Iterable[Outcome]] = lambda case: (),
     ) -> None:
         self.case, self.ask, self._restart_reference, self.margins = case, ask, restart_reference, margins
+        self.on_other_cpus = on_other_cpus
         self._outcomes: dict[str, list[Outcome]] = {}
         self._nearby: dict[tuple[int, Nearby], Outcome] = {}
 

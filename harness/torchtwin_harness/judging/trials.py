@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -36,6 +36,9 @@ class Answers(Protocol):
 
     def margins(self, case: Case) -> Outcome | None:
         """What an export recorded in place of the reruns on nearby inputs; see `Reruns`."""
+
+    def on_other_cpus(self, case: Case) -> Iterable[Outcome]:
+        """PyTorch's outcomes with the kernels for narrower instruction sets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,8 @@ class Sides:
         return wire.unpack_outcome(self.reference.run_packed([wire.pack(program)])[0])
 
     def reruns(self, case: Case) -> Reruns:
-        return Reruns(case, self.ask, self.reference.restart, self.reference.margins(case))
+        reference = self.reference
+        return Reruns(case, self.ask, reference.restart, reference.margins(case), reference.on_other_cpus)
 
     def run(self, cases: Sequence[Case]) -> list[Trial]:
         """A measure of growth is not taken of a target that cannot tell its memory."""

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtwin_cases.observations import Outcome
+from torchtwin_cases.suite import Case
 
 from ..errors import CannotRun
 from ..workers import wire
@@ -28,6 +29,11 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 # The GNU C library's checking allocator ends a process that wrote past a block. Such a case is then invalid, where it
 # would otherwise pass by luck and spoil a later one. Other systems ignore this.
 _CHECKED_HEAP = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
+# What makes PyTorch and the libraries in it take the kernels of older x86 processors. Arm heeds only the last setting.
+_OTHER_CPUS = {
+    "avx2": {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"},
+    "sse": {"ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_ENABLE_INSTRUCTIONS": "SSE4_2", "ATEN_CPU_CAPABILITY": "default"},
+}
 _INTERPRETER = (
     *(f"torchtwin_cases.{name}" for name in ("observations", "program", "tensors")),
     *(f"torchtwin_cases.runtime.{name}" for name in ("adapter", "allocator", "interpreter", "probes", "survey")),
@@ -44,6 +50,11 @@ class Reference:
         self._worker = Worker(spec, max(timeout, _LEAST_TIMEOUT), _ONE_THREAD | _CHECKED_HEAP)
         # Importing the test databases changes PyTorch's global settings, so the oracle has a process of its own.
         self._oracle = Worker(spec, timeout, _ONE_THREAD)
+        self._other_cpus = {
+            name: Worker(spec, self._worker.timeout, _ONE_THREAD | environment)
+            for name, environment in _OTHER_CPUS.items()
+            if name != "avx2" or "avx512" in _processor()
+        }
         self._run_key, self._use_cache = run_key, use_cache
         self._known: dict[str, bytes] = {}
         self._used: dict[str, bytes] = {}
@@ -53,8 +64,8 @@ class Reference:
         self._size_limit, self._stored_bytes = cache.size_limit(), 0
 
     def close(self) -> None:
-        self._worker.close()
-        self._oracle.close()
+        for worker in (self._worker, self._oracle, *self._other_cpus.values()):
+            worker.close()
         self._trim(0)
 
     @cached_property
@@ -110,8 +121,16 @@ class Reference:
             spare = [item for item in self._known.items() if item[0] not in self._used and len(item[1]) < 20_000]
             self._store(path, pickle.dumps(_lasting(dict(spare[-1000:]) | self._used), 5))
 
-    def margins(self, case: object) -> None:
+    def margins(self, case: Case) -> None:
         """None are recorded, since the judge can ask for any rerun."""
+
+    def on_other_cpus(self, case: Case) -> Iterator[Outcome]:
+        program = wire.pack(case.reference or case.program)
+        for name, worker in self._other_cpus.items():
+            if (key := cache.digest(name, program)) not in self._known:
+                self._missed, [self._known[key]] = True, worker.run_packed([program], [case.timeout])
+            self._used[key] = self._known[key]
+            yield wire.unpack_outcome(self._known[key])
 
     def restart(self) -> None:
         if not self._fresh:
@@ -155,6 +174,7 @@ def _source_digest(*modules: str) -> str:
     return cache.digest(*(Path(spec.origin).read_bytes() for spec in specs if spec and spec.origin))
 
 
+@memoized
 def _processor() -> str:
     """What decides which of PyTorch's kernels run."""
     features = ""

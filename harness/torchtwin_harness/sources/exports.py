@@ -22,7 +22,7 @@ from torchtwin_reports.storage import replace_files
 
 from ..errors import CannotRun
 from ..judging.allowances.rounding import margins
-from ..judging.judge import is_discarded
+from ..judging.judge import is_discarded, judge
 from ..judging.reruns import RERUNS, Reruns
 from ..judging.snapshots import tensors
 from ..judging.spot import Spot
@@ -55,7 +55,9 @@ def record(source: SuiteSource, folder: Path, advance: Callable[[], None]) -> in
             for case in (case for case in cases if not case.readback):
                 expected = ask(case.reference or case.program, case.timeout)
                 if not is_discarded(case, expected):
-                    reruns = _telling_reruns(Reruns(case, partial(ask, timeout=case.timeout)), expected)
+                    other_cpus = source.answers.on_other_cpus
+                    asked = Reruns(case, partial(ask, timeout=case.timeout), on_other_cpus=other_cpus)
+                    reruns = _telling_reruns(asked, expected)
                     lines.append(codec.dumps("recording", case=case, expected=expected, reruns=reruns))
         if lines:
             files[id] = f"{id.partition('/')[0]}/{cache.digest(id)}.jsonl.gz"
@@ -78,6 +80,9 @@ def _telling_reruns(asked: Reruns, expected: Outcome) -> _Recorded:
         allowed = [_margins(asked, index, seen) for index, seen in enumerate(expected.observations)]
     reruns["margins"] = [Outcome(tuple(allowed))]
     reruns["widened"] = [*asked["widened"]] if asked.has_run("widened") else []
+    here = Reruns(asked.case, asked.ask, margins=Outcome(tuple(allowed)))
+    others = [other for other in asked.on_other_cpus(asked.case) if not _says_the_same(other, expected)]
+    reruns["other_cpus"] = [other for other in others if judge(here, expected, other).status == "diverge"]
     for name in ("rearranged", "without_out", "repeated") if expected.end == "done" else ("repeated",):
         reruns[name] = [None if _says_the_same(other, expected) else other for other in asked[name]]
     return {name: outcomes for name, outcomes in reruns.items() if any(outcomes)}
@@ -132,7 +137,7 @@ class ExportSource(SuiteSource):
         self.not_run = self._index["not_run"]
         self.listed = list(self._index["files"])
         self._answers: dict[bytes, bytes] = {}
-        self._margins: dict[bytes, list[Outcome | None] | None] = {}
+        self._recorded: dict[bytes, _Recorded] = {}
         self._cases: list[tuple[Case, _Recorded]] = []
 
     @property
@@ -157,12 +162,15 @@ class ExportSource(SuiteSource):
             wire.pack(line["case"].reference or line["case"].program): wire.pack_outcome(line["expected"])
             for line in lines
         }
-        self._margins = {wire.pack(line["case"].program): line["reruns"].get("margins") for line in lines}
+        self._recorded = {wire.pack(line["case"].program): line["reruns"] for line in lines}
         self._cases = [(line["case"], line["reruns"]) for line in lines]
         yield self._filtered([line["case"] for line in lines])
 
     def margins(self, case: Case) -> Outcome | None:
-        return next(iter(self._margins.get(wire.pack(case.program)) or ()), None)
+        return next(iter(self._recorded.get(wire.pack(case.program), {}).get("margins", ())), None)
+
+    def on_other_cpus(self, case: Case) -> Iterator[Outcome]:
+        return filter(None, self._recorded.get(wire.pack(case.program), {}).get("other_cpus", ()))
 
     def restart(self) -> None:
         """Recorded answers have no process to restart."""

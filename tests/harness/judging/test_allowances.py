@@ -254,3 +254,10 @@ def test_varies_between_runs_and_later_observations_still_count():
 @pytest.mark.parametrize(("again", "verdict"), [(tensor([1, 1, 1]), "invalid"), (tensor([5]), "diverge")])
 def test_behaviour_varies(again, verdict):
     assert status(outcome(tensor([1])), outcome(tensor([1, 1])), when_repeated(outcome(again))) == verdict
+
+
+@pytest.mark.parametrize(("value", "verdict"), [(2.0, "invalid"), (2.1, "diverge")])
+def test_depends_on_cpu(value, verdict):
+    others = [outcome(tensor([1])), outcome(tensor([2]))]
+    reruns = Reruns(Case(Program(())), lambda program: NO_ANSWER, on_other_cpus=lambda case: others)
+    assert judge(reruns, outcome(tensor([1])), outcome(tensor([value]))).status == verdict

@@ -22,6 +22,7 @@ from ..verdict import Verdict
 from . import rounding
 from .registry import allowance
 
+_NO_ANSWER = Outcome(end="unsupported", error=Raised(("Unsupported",), "it is not rerun"))
 # Besides wrong values, what may come of reading memory that was never written.
 _BY_CHANCE = ("exception", "accepted", "exception_type", "shape", "leak")
 # Rounding may differ between PyTorch's own loops. Only another answer altogether is reported unasked.
@@ -179,7 +180,7 @@ class Dispute:
 
 def settle(dispute: Dispute) -> Verdict:
     """The dispute's verdict, or `invalid` if the reference is at fault."""
-    for rule in (out_changes_result, behaviour_varies):
+    for rule in (out_changes_result, behaviour_varies, depends_on_cpu):
         if fault := rule(dispute):
             return Verdict("invalid", "inconsistent", f"the reference {fault}")
     return dispute.verdict
@@ -223,4 +224,27 @@ def behaviour_varies(dispute: Dispute) -> str:
         for own in dispute.divergences(dispute.reruns, dispute.expected, again) if verdict.differing is None else ():
             if (own.symptom, own.observation, own.path) == (verdict.symptom, verdict.observation, verdict.path):
                 return f"differs from run to run ({own.message})"
+    return ""
+
+
+@allowance
+def depends_on_cpu(dispute: Dispute) -> str:
+    """PyTorch picks its kernels by the processor, and some of them give other results or refuse other calls.
+
+    Bound: on a narrower instruction set PyTorch must differ from itself at this place, and the target must give that
+    other answer there, within the table of tolerances.
+    """
+    case, verdict = dispute.reruns.case, dispute.verdict
+    if case.readback or verdict.symptom == "leak":
+        return ""
+    by_table = Reruns(case, lambda program: _NO_ANSWER, margins=Outcome())
+
+    def differs_here(first: Outcome, second: Outcome) -> bool:
+        found = dispute.divergences(by_table, first, second)
+        return any(each.observation in (None, verdict.observation) for each in found)
+
+    for other in dispute.reruns.on_other_cpus(case):
+        is_another_answer = other.end in ("done", "raised") and differs_here(dispute.expected, other)
+        if is_another_answer and not differs_here(other, dispute.actual):
+            return f"gives the target's answer on another instruction set ({verdict.message})"
     return ""
