@@ -165,6 +165,11 @@ def _(level: BatchLevel, op: Op, args: Args) -> Any:
     return op.call(input.value, (_sample_numbers(level, rank), *indices), spread, accumulate)
 
 
+@rule("index_put")
+def _(level: BatchLevel, op: Op, args: Args) -> Any:
+    return level.wrap(level.samples(args[0]).clone()).index_put_(*args[1:])
+
+
 @rule("index_select")
 def _(level: BatchLevel, op: Op, args: Args) -> Any:
     input, dim, index = args

@@ -40,10 +40,14 @@ def through_handlers(op: Op, args: Args, inplace: bool) -> Any:
     call = op.call_inplace if inplace else op.call
     if not (state.modes or handled) or "memory" in op.kind or op.name in ("numpy", "tolist"):
         return unwatched(call, *args)
+    if not handled and ("spars" in op.name or any(x.is_sparse for x in tensors_in(args))):
+        return unwatched(call, *args)
     if op.name in _NUMBERS and args[0].numel() == 1:
         return _NUMBERS[op.name](args[0].item())
     if op.name in ("_tracked", "_untracked"):
         return _stand_in(op, args[0]) if handled else unwatched(call, *args)
+    if op.name == "_cast" and op.sketch(args) is args[0]:
+        return args[0]  # there is nothing to do, so a sketch would make no node
     if op.name in _SPLIT:
         op.sketch(args)
         return _SPLIT[op.name](op, *args)
@@ -104,17 +108,16 @@ def _recorded(op: Op, args: Args, result: Any, stream: Tensor | None) -> Any:
     results = list(tensors_in([result]))
     if op.derivative is not None:
         return _past_modes(op.derivative, result, op.named(args))
-    if (
-        op.is_factory
-        or not any(map(is_inexact, results))
-        or (any(result is value for value in args) and op.name == "_cast")
-    ):
+    if op.is_factory or not any(map(is_inexact, results)):
         return result
     if not _is_sketched(op) or op.named(args).get("sparse_grad"):
         return _past_modes(_Whole.record, op, args, result, stream)
     # A handler may give a tensor that is someone else's too, such as one from a cache.
     is_fresh = [_C._is_handled(x) and not x.requires_grad and not any(x is y for y in args) for x in results]
     results = [x if fresh else _C._detach(x) for x, fresh in zip(results, is_fresh)]
+    if not op.is_view:
+        # The binder would resolve these within the sketch, and the node of that copy would take the results.
+        args = map_tensors(lambda x: _past_modes(torch.clone, x) if x.is_conj() or x.is_neg() else x, args)
     _C._sketch(op.call, args, results)
     return results[0] if isinstance(result, Tensor) else tuple(results)
 

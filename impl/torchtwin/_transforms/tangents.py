@@ -274,10 +274,12 @@ def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
 @rule("logcumsumexp")
 def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
     # A running mean of the tangent, weighted by exp(input). Its two signs are summed apart, as logarithms.
-    (input, dim), result, tangent = args, op.call(*args), tangents[0]
+    wide = torch.promote_types(args[0].dtype, torch.float64)
+    input, tangent, dim = args[0].to(wide), tangents[0].to(wide), args[1]
+    result, exact = op.call(*args), input.logcumsumexp(dim)
     if input.is_complex():
-        return result, ((input + tangent.log()).logcumsumexp(dim) - result).exp()
-    above, below = ((input + (sign * tangent).clamp(min=0).log()).logcumsumexp(dim) - result for sign in (1, -1))
+        return result, ((input + tangent.log()).logcumsumexp(dim) - exact).exp()
+    above, below = ((input + (sign * tangent).clamp(min=0).log()).logcumsumexp(dim) - exact for sign in (1, -1))
     return result, above.exp() - below.exp()
 
 

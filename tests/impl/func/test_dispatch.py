@@ -47,7 +47,7 @@ def network():
 
 
 def step(model, x):
-    y = model(x).clone()
+    y = model(x).clone().to(x.device, x.dtype)
     y[:, 0] *= 2
     y[0].sigmoid_()
     nn.functional.cross_entropy(y, torch.tensor([0, 2])).backward()
@@ -139,3 +139,10 @@ def test_flops_are_counted_by_module_in_forward_and_backward(device):
     assert totals["Sequential.2"] == 3 * product
     assert totals["Sequential"] == counter.get_total_flops() == 2 * convolution + 3 * product
     assert " - aten.addmm" in counter.get_table()
+
+
+def test_a_lazy_conjugate_keeps_its_history_under_a_mode():
+    z = torch.tensor([1j, 2], requires_grad=True)
+    with BaseTorchDispatchMode():
+        torch.constant_pad_nd(z.conj(), (0, 1)).imag.sum().backward()
+    assert z.grad.tolist() == [-1j, -1j]

@@ -91,3 +91,7 @@ def test_a_tangent_must_suit_its_tensor(tangent):
 def test_a_subclass_keeps_its_tangent():
     kind = type("Marked", (torch.Tensor,), {})
     assert func.jvp(lambda x: x.as_subclass(kind).exp() * 2, (X,), (X,))[1].tolist() == (X * X.exp() * 2).tolist()
+
+
+def test_a_norm_has_no_slope_at_zero():
+    assert func.jvp(lambda x: x.norm(3.5), (X * 0,), (X,))[1] == 0

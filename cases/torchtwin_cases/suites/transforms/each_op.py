@@ -25,6 +25,8 @@ _UNSEEN = ("strides", "requires_grad")
 _WITHOUT_TENSORS = ("broadcast_shapes",)
 # What they give, or its shape, depends on values, so `meta` must refuse them.
 _NEED_VALUES = ["allclose", "argwhere", "equal", "item", "masked_select", "nonzero", "unique", "unique_consecutive"]
+# PyTorch gives zero for the first, for which it has no rule, and overflows to NaN in the second.
+_UNSOUND_TANGENTS = (("scatter_reduce.prod", "float32"), ("logcumsumexp", "complex64"))
 # Their derivatives hold only along Hermitian tangents.
 _HERMITIAN = ("cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh", "linalg.eigvalsh")
 
@@ -70,6 +72,9 @@ class _Maker:
         path = self.entry.path
         draws = traits.draws(path) or traits.fills(path) or sample.kwargs.get("dropout_p")
         writes = sample.kwargs.get("inplace") or sample.kwargs.get("max_norm")
+        # PyTorch's vmap rolls a batch of 0-dim tensors, and not each of them.
+        if path == "roll" and not sample.tensors[0].shape:
+            return False
         return not (draws or writes or traits.is_uninitialized(path) or traits.reads_storage(path))
 
     def _function(self, b: Builder, sample: Sample, places: list[int], keep: Callable[[Any], bool]) -> Any:
@@ -114,8 +119,7 @@ class _Maker:
         return Case(b.program(), (axis,), rule, "tentative", unsound_gradient=order in self.entry.unsound_orders)
 
     def tangent(self, sample: Sample) -> Case | None:
-        # PyTorch has no rule for this one, but gives zero in place of a refusal.
-        if not (variables := self._variables(sample)) or self.entry.name == "scatter_reduce.prod":
+        if not (variables := self._variables(sample)) or (self.entry.name, self.dtype) in _UNSOUND_TANGENTS:
             return None
         b, places = Builder(), self._some(variables)
         if (f := self._function(b, sample, places, lambda output: output[3])) is None:
@@ -144,6 +148,8 @@ class _Maker:
             is_moved = self.rng.random() < 0.7 and "max_unpool" not in self.entry.path
             rows = [values, np.flip(values) if is_moved else values, values]
         dim = int(self.rng.integers(values.ndim + 1)) if self.rng.random() < 0.5 else 0
+        if self.entry.path == "grid_sampler_2d":
+            dim = 0  # elsewhere, PyTorch mixes the samples up with the op's own batch
         return b.let(f"b{place}", Data.of(np.stack(rows, dim), data.dtype)), dim
 
     def batched(self, sample: Sample) -> Case | None:

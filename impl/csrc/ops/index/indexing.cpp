@@ -171,7 +171,7 @@ const Family family([] {
         return index_put_(clone(input), optional_tensors(indices), values, accumulate);
       },
       kCommon | kAnyTensor)
-      .kind("composite");
+      .kind("linear");
 });
 
 }  // namespace

@@ -215,6 +215,7 @@ Tensor any(const Tensor& input, const MaybeDims& dims, bool keepdim) {
 }
 
 bool equal(const Tensor& input, const Tensor& other) {
+  require<NotImplementedError>(!input.is_meta() && !other.is_meta(), "equal: a meta tensor has no values to compare");
   if (input.sizes() != other.sizes()) return false;
   const Tensor same = eq(input, other);
   return same.numel() == 0 || !std::memchr(same.data(), 0, same.numel());

@@ -24,6 +24,8 @@ def _sparse_rows(indices: Tensor, rows: Tensor, count: int, padding_idx: int) ->
 @op()
 def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     """Scales down, in place, those of the indexed rows whose norm exceeds `max_norm`."""
+    if input.is_meta:
+        return input
     used = indices.flatten().long().unique()
     rows = input[used]
     lengths = torch.linalg.vector_norm(rows, norm_type, 1, keepdim=True).double()

@@ -50,6 +50,8 @@ def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> T
     """The counts in bins of equal width from `min` to `max`, or over all the values if those are equal."""
     if bins <= 0:
         raise RuntimeError(f"histc: the number of bins must be positive, got {bins}")
+    if input.is_meta:
+        return input.new_empty(bins)
     values = input.detach().reshape(-1)
     span = _span("histc", values, None if min == max and values.numel() else (min, max), 1)
     low, high = torch.tensor(span, dtype=input.dtype)

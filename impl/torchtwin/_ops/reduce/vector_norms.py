@@ -31,7 +31,7 @@ def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor)
     if ord < 1:
         return input.sgn() * size.pow(ord - 1).masked_fill(input == 0, 0) * grad * result.pow(1 - ord)
     slope = input.sgn() * size.pow(ord - 1) if ord < 2 else input * size.pow(ord - 2)
-    return slope * (grad / result.pow(ord - 1)).masked_fill(result == 0, 0)
+    return slope * (grad / result.pow(ord - 1).masked_fill(result == 0, 1)).masked_fill(result == 0, 0)
 
 
 @op()

@@ -90,14 +90,13 @@ def block_diag(*tensors: Tensor) -> Tensor:
     blocks = list(map(as_2d, tensors))
     if any(block.dim() > 2 for block in blocks):
         raise RuntimeError(f"block_diag: expected matrices, got shapes {[tuple(block.shape) for block in blocks]}")
-    shape = [sum(block.shape[d] for block in blocks) for d in (0, 1)]
-    result = blocks[0].new_zeros(shape, dtype=torch._result_type(tensors))
-    row = column = 0
+    dtype, bands = torch._result_type(tensors), []
+    before, after = 0, sum(block.size(1) for block in blocks)
     for block in blocks:
-        height, width = block.shape
-        result[row : row + height, column : column + width] = block
-        row, column = row + height, column + width
-    return result
+        after -= block.size(1)
+        bands.append(torch.constant_pad_nd(block.to(dtype), (before, after)))
+        before += block.size(1)
+    return torch.cat(bands)
 
 
 def _powers(x: Tensor, count: int) -> Tensor:
