@@ -146,7 +146,8 @@ class Arguments:
         if self.entry.is_function and not traits.fills(self.path):
             yield _Change("spelling", lambda call: replace(call, positional=0) if call.named else None, is_safe=False)
         yield _Change("spelling", lambda call: replace(call, positional=1) if call.named else None, is_safe=False)
-        yield _Change("spelling", _by_position, is_safe=False)
+        if self.path != "unique_consecutive":  # PyTorch takes its two flags for one another if they come by position
+            yield _Change("spelling", _by_position, is_safe=False)
         if "method" in available:
             yield _Change("spelling", options={"form": "method", "axes": ("method",)}, suits=_starts_with_a_tensor)
         if "inplace" in available:
