@@ -140,7 +140,10 @@ def test_a_distribution_checks_all_samples_at_once():
 
 @pytest.mark.parametrize(
     "function",
-    [lambda row: torch.block_diag(rand(2), row), lambda row: rand(4).index_put((torch.tensor([0, 2, 2]),), row, True)],
+    [
+        lambda row: torch.block_diag(torch.ones(2), row),
+        lambda row: torch.ones(4).double().index_put((torch.tensor([0, 2, 2]),), row, True),
+    ],
 )
 def test_an_op_that_fills_a_shared_tensor_gives_a_batch(function):
     assert_close(torch.vmap(function)(rand(2, 3)), looped(function, rand(2, 3)))
