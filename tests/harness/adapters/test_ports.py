@@ -87,6 +87,13 @@ def test_a_value_that_is_used_later_stays_in_scope_or_there_is_no_script():
         transcript.script([Function("$3", [], passes[0]), Statement("use($1)")], libtorch.Cpp(), {}, frees=False)
 
 
+def test_a_variable_is_not_named_by_a_keyword():
+    text = transcript.script(
+        [Statement("make()", "$1"), Statement("use($1)")], torchsharp.CSharp(), {"$1": "out"}, False
+    )
+    assert "var out_2 = make();\nuse(out_2);" in text
+
+
 def test_a_worker_is_built_once_for_its_sources_and_a_failure_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHTWIN_CACHE", str(tmp_path))
     (source := tmp_path / "source").write_text("one")

@@ -17,6 +17,8 @@ from torchtwin_cases import Data
 
 _NAME = re.compile(r"\$\d+")
 _INDENT = "    "
+#: Names that a program may use, and that C++, C# or the script itself has taken.
+_RESERVED = ("out", "base", "params", "new", "default", "ref", "fixed", "checked", "double", "long", "error", "args")
 
 
 class Dialect:
@@ -83,7 +85,7 @@ def script(nodes: list[Node], dialect: Dialect, names: dict[str, str], frees: bo
     """`names` are the program's own for some results. With `frees`, each tensor is freed where the worker did so."""
     writer = _Writer(dialect, names, frees and dialect.release is not None, nodes)
     lines = writer.block(nodes, set())
-    taken: Counter[str] = Counter()
+    taken = Counter(_RESERVED)
     final: dict[str, str] = {}
 
     def rename(match: re.Match[str]) -> str:
