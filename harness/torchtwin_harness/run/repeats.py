@@ -22,7 +22,7 @@ from ..workers import wire
 EFFORT = {"quick": (300, 4.0), "standard": (300, 20.0), "deep": (3000, 300.0)}
 MOST_SECONDS = 2.0  # of those, for one id
 
-_SHARE = 0.5  # of the time that an id's cases took, which their repeats may take if that is more
+_SHARE = 0.25  # of the time that an id's cases took, which their repeats may take if that is more
 _CONFIRMATIONS = 4  # runs in a row that a steady failure must fail
 _CANDIDATES = 3  # cases of a group that get a process of their own
 _MEASURED_RUNS, _MEASURED_SECONDS = 1000, 2.0

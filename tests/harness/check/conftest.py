@@ -28,7 +28,7 @@ class Project:
         body = textwrap.indent(textwrap.dedent(neg), "    ")
         (self.folder / f"{name}.py").write_text(
             f"import os, time, torchtwin\n{preamble}\nreal = torchtwin.neg\n"
-            f"def neg(x, **kwargs):\n    if kwargs:\n        return real(x, **kwargs)\n{body}\n"
+            f"def neg(input, **kwargs):\n    x = input\n    if kwargs:\n        return real(x, **kwargs)\n{body}\n"
             "def __getattr__(name):\n    return getattr(torchtwin, name)\n"
         )
         return name
