@@ -100,7 +100,8 @@ def _(level: BatchLevel, op: Op, args: Args) -> Any:
 def _(level: BatchLevel, op: Op, args: Args) -> Any:
     named = op.named(args)
     input, running = args[0], [name for name in ("running_mean", "running_var") if named[name] is not None]
-    if named["training"] and level.owns(input) and not all(level.owns(named[name]) for name in running):
+    differs = level.owns(input) and input.value.stride(0) != 0  # one that is only lifted does not
+    if named["training"] and differs and not all(level.owns(named[name]) for name in running):
         raise refusal(
             "vmap: batch norm would update running_mean and running_var inplace, which all samples share; map over "
             "them too, call eval(), or use func.replace_all_batch_norm_modules_"

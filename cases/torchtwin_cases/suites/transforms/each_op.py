@@ -24,9 +24,24 @@ _LARGEST = 3000  # elements in a sample
 _UNSEEN = ("strides", "requires_grad")
 _WITHOUT_TENSORS = ("broadcast_shapes",)
 # What they give, or its shape, depends on values, so `meta` must refuse them.
-_NEED_VALUES = ["allclose", "argwhere", "equal", "item", "masked_select", "nonzero", "unique", "unique_consecutive"]
-# PyTorch gives zero for the first, for which it has no rule, and overflows to NaN in the second.
-_UNSOUND_TANGENTS = (("scatter_reduce.prod", "float32"), ("logcumsumexp", "complex64"))
+_NEED_VALUES = [
+    "allclose",
+    "argwhere",
+    "equal",
+    "histogramdd",
+    "item",
+    "masked_select",
+    "nonzero",
+    "unique",
+    "unique_consecutive",
+]
+# PyTorch gives zero for the first three, for which it has no rule, and overflows to NaN in the last.
+_UNSOUND_TANGENTS = (
+    ("scatter_reduce.prod", "float32"),
+    ("nn.functional.linear_cross_entropy.chunked", "float32"),
+    ("nn.functional.linear_cross_entropy.chunked_none", "float32"),
+    ("logcumsumexp", "complex64"),
+)
 # Their derivatives hold only along Hermitian tangents.
 _HERMITIAN = ("cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh", "linalg.eigvalsh")
 
@@ -148,7 +163,7 @@ class _Maker:
             is_moved = self.rng.random() < 0.7 and "max_unpool" not in self.entry.path
             rows = [values, np.flip(values) if is_moved else values, values]
         dim = int(self.rng.integers(values.ndim + 1)) if self.rng.random() < 0.5 else 0
-        if self.entry.path == "grid_sampler_2d":
+        if self.entry.path in ("grid_sampler_2d", "grid_sampler_3d", "nn.functional.grid_sample"):
             dim = 0  # elsewhere, PyTorch mixes the samples up with the op's own batch
         return b.let(f"b{place}", Data.of(np.stack(rows, dim), data.dtype)), dim
 
