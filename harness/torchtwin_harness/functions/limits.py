@@ -62,7 +62,7 @@ class Limits:
     def admit(self, program: Program) -> bool:
         """Whether its inputs keep to the limits and to the example's ranks. The shrinker knows of neither."""
         for step in walk(program):
-            if type(step) is Let and type(step.value) is Data and step.name in self._example.tensors:
+            if type(step) is Let and type(step.value) is Data and step.name and step.name in self._example.tensors:
                 old, new = self._example.tensors[step.name].shape, step.value.shape
                 if len(old) != len(new) or not self.holds(step.name, step.value):
                     return False

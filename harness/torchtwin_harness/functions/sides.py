@@ -80,7 +80,7 @@ class Callables(TolerantSides):
             may_round = (ours.observations[index].rule or case.rule).kind != "exact"
             seen = [each.value for other in others if may_round for each in other.observations[index : index + 1]]
             arrays = [each.array() for each in seen if type(each) is TensorValue and each.shape == expected.shape]
-            scatter = np.max([numerics.finite(numerics.error(each, expected)) for each in arrays] or [0.0], axis=0)
+            scatter = np.max([numerics.finite(numerics.error(each, expected)) for each in arrays], 0, initial=0.0)
             return np.asarray((numerics.error(actual, expected) <= 2 * scatter) & (scatter > 0))
 
         return excuse

@@ -193,10 +193,10 @@ class Variations:
                 others = [value / 2, value * 3 or 0.5, *([value * 1000] if abs(value) < 1e-3 else [])]
             else:
                 others = [not value] if type(value) is bool else [] if name in tied else [value - 1, value + 1, 0]
-            for other in dict.fromkeys(others):
-                if other != value and self._inputs.limits.holds(name, other):
+            for number in dict.fromkeys(others):
+                if number != value and self._inputs.limits.holds(name, number):
                     yield make.case(
-                        base.with_numbers({name: other}),
+                        base.with_numbers({name: number}),
                         "numbers",
                         order=self._order,
                         optional=f"other values of {name}",
@@ -220,7 +220,8 @@ class Variations:
 
     def _with_row(self, name: str, value: Any, part: slice = slice(None)) -> Sample:
         def change(array: np.ndarray) -> np.ndarray:
-            np.atleast_1d(array)[(*(int(self._rng.integers(size)) for size in array.shape[:-1]), part)] = value
+            row = tuple(int(self._rng.integers(size)) for size in array.shape[:-1])
+            np.atleast_1d(array)[row][part] = value
             return array
 
         return self._changed([name], change)

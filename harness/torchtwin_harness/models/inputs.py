@@ -30,7 +30,8 @@ class Inputs:
 
     @staticmethod
     def of(library: Library, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
-        torch, parts = library.module, []
+        torch = library.module
+        parts: list[Any] = []
         places: dict[int, tuple[int, Any]] = {}
 
         class Packer(pickle.Pickler):

@@ -68,7 +68,9 @@ class Judge:
             return Ruling("structure", f"it gives {_listed(actual)}, and the reference {_listed(expected)}")
         places = expected.outputs if expected.outputs.keys() == actual.outputs.keys() else actual.outputs
         paired = dict(zip(expected.outputs, places))
-        given = actual.values | {("output", ours): actual.values["output", theirs] for ours, theirs in paired.items()}
+        given = dict(actual.values)
+        for name, own_name in paired.items():
+            given["output", name] = actual.values["output", own_name]
         for key, ours in expected.values.items():
             if key not in given and key[0] == "gradient" and ours.any():
                 return Ruling("undefined", f"{_title(key)} is None")
@@ -112,7 +114,8 @@ class Judge:
 
     def _is_sound(self, truth: Answer, expected: Answer) -> bool:
         """Whether the float64 run computed the same thing. It may fail, or draw other numbers."""
-        if truth.error or any(np.shape(truth.values.get(key)) != ours.shape for key, ours in expected.values.items()):
+        shapes = {key: values.shape for key, values in truth.values.items()}
+        if truth.error or any(shapes.get(key) != ours.shape for key, ours in expected.values.items()):
             return False
         floats = [key for key, ours in expected.values.items() if key[0] == "output" and ours.dtype.kind in "fc"]
         most = 0.01 if self.precision in ("float32", "float64") else 1.0
