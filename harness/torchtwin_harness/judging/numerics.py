@@ -50,7 +50,7 @@ def finite(errors: np.ndarray) -> np.ndarray:
 
 def spacing(values: np.ndarray, row: str) -> np.ndarray:
     """One unit in the last place of each value."""
-    sizes = np.nan_to_num(np.abs(wide(values)), nan=1.0, posinf=1.0)
+    sizes = np.maximum(np.nan_to_num(np.abs(wide(values)), nan=1.0, posinf=1.0), SMALLEST[row])
     return np.asarray(np.maximum(np.exp2(np.floor(np.log2(sizes))) * EPS[row], SMALLEST[row]))
 
 
