@@ -126,7 +126,7 @@ Tensor as_one_matrix(const Tensor& stack) {
 Tensor product(const Terms& terms, const Tensor& a, const Tensor& b, const Tensor& addend = {}) {
   if (is_seen(a, b) && !addend)
     return call(a.dim() == 2 && b.dim() == 2 ? "mm" : "matmul", a, terms.transposes_b ? flip(b) : b);
-  if (addend) {
+  if (addend && !terms.transposes_b) {  // `linear` has no factors
     // As in PyTorch, only `addmv` holds its factors in half precision.
     const bool widens = a.dtype() == DType::Float16 && std::string_view(terms.op) != "addmv";
     for (const Scalar& factor : {terms.alpha, terms.beta})
