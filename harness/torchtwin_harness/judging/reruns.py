@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -187,10 +188,17 @@ def rearranged(case: Case) -> list[Program]:
         return [map_tensors(program, fence) for fence in fences if case.misshapen]
     changes: list[Callable[[Data], Data]] = [contiguous, lambda data: relaid(_listed(data), "stepped"), *fences]
     shapes = {node.shape for node in walk(program) if type(node) is Data}
-    if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
-        changes.append(lambda data: data if not data.shape and len(shapes) > 1 else _lengthened(data))
     programs = [map_tensors(program, change) for change in changes]
+    if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
+        # Longer inputs get another upstream gradient, and make a longer sum for a broadcast operand.
+        forward = Program(tuple(takewhile(lambda step: not _has_upstream(step), program.steps)))
+        longer = map_tensors(forward, lambda data: _lengthened(data) if data.shape or len(shapes) == 1 else data)
+        programs.append(longer)
     return [other for other in programs if other != program]
+
+
+def _has_upstream(node: Any) -> bool:
+    return any(type(part) is Probe and part.name == "upstream" for part in walk(node))
 
 
 def _listed(data: Data) -> Data:
@@ -291,5 +299,4 @@ class Reruns:
         """The largest finite magnitude among the inputs and upstream gradients."""
         inputs = [data for data in self.inputs if is_inexact(data.dtype) and data.numel] or self.inputs
         size = max((numerics.largest(data.array()) for data in inputs), default=1.0)
-        pulled = any(type(node) is Probe and node.name == "upstream" for node in walk(self.case.program))
-        return 2 * max(size, 1.0) if pulled else size
+        return 2 * max(size, 1.0) if _has_upstream(self.case.program) else size

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch as pytorch
 
-from torchtwin_cases import Adapter, Builder, Case, Data, Observation, Outcome, Program, Rule, run, torch
+from torchtwin_cases import Adapter, Builder, Case, Data, Observation, Outcome, Program, Rule, probe, run, torch
 from torchtwin_cases.observations import Raised
 from torchtwin_cases.program import Call, Host, walk
 from torchtwin_harness.judging.allowances.registry import ALLOWANCES
@@ -261,3 +261,17 @@ def test_depends_on_cpu(value, verdict):
     others = [outcome(tensor([1])), outcome(tensor([2]))]
     reruns = Reruns(Case(Program(())), lambda program: NO_ANSWER, on_other_cpus=lambda case: others)
     assert judge(reruns, outcome(tensor([1])), outcome(tensor([value]))).status == verdict
+
+
+def test_depends_on_layout_takes_no_longer_sum_for_another_answer():
+    b = Builder()
+    x, y = b.let("x", Data.of([1.0, 2.0])), b.let("y", Data.of(3.0, requires_grad=True))
+    b.do(b.let("result", x * y).backward(probe("upstream", x, 0)))
+    b.observe("y.grad", y.grad, Rule("reduction", "gradient"))
+    assert judged_live(b.program(), tensor(math.nan), "y.grad", layout_free=True) == "diverge"
+
+
+def test_unmeasured_does_not_let_huge_integers_excuse_any_result():
+    b = Builder()
+    b.observe("y", torch.corrcoef(Data.of([[2**60, 0, 1], [0, 2**60, 1]], "int64")))
+    assert judged_live(b.program(), tensor(np.zeros((2, 2))), rule=Rule("reduction")) == "diverge"

@@ -145,7 +145,8 @@ def unmeasured(spot: Spot) -> np.ndarray:
     """PyTorch's error cannot be measured for a program that draws random numbers or has no float inputs, nor from an
     export of version 1, nor at an element that is NaN for all nearby inputs. Those then share one tolerance.
 
-    Bound: as for `exact_zero`, but integer inputs count in full; for pointwise ops, 1e-4 of the element.
+    Bound: as for `exact_zero`, but integer inputs count in full, up to a thousandth of the result. For pointwise ops,
+    1e-4 of the element.
     """
     allowed = np.full(spot.expected.shape, _coarse(spot))
     return np.minimum(allowed, 1e-4 * _sizes(spot)) if spot.rule.kind in POINTWISE else allowed
@@ -156,13 +157,13 @@ def beyond_float32(spot: Spot, lost: np.ndarray, scatter: np.ndarray) -> np.ndar
     """PyTorch's error in float64 is taken to be that in float32, scaled. Where float32 has lost all digits, that is
     too little. The error is then taken from how the result scatters when the inputs move by one unit.
 
-    Bound: twice the scatter, up to three quarters of the element. Or as for `exact_zero`, if float32 lost the digits
+    Bound: twice the scatter, up to a thousandth of the element. Or as for `exact_zero`, if float32 lost the digits
     by cancellation and not by underflow; in a gradient, it may be both.
     """
     sizes = _sizes(spot)
     is_gradient = spot.rule.kind not in POINTWISE and spot.rule.symptom in ("gradient", "second_gradient")
     cancelled = np.minimum(_coarse(spot), np.where((sizes > 1e-30) | is_gradient, np.inf, 1e-3 * sizes))
-    return np.where(lost, np.maximum(cancelled, np.minimum(2 * scatter, 0.75 * sizes)), 0.0)
+    return np.where(lost, np.maximum(cancelled, np.minimum(2 * scatter, 1e-3 * sizes)), 0.0)
 
 
 def _sizes(spot: Spot) -> np.ndarray:
@@ -173,8 +174,10 @@ def _coarse(spot: Spot) -> float:
     one, inputs = unit(str(spot.precision)), spot.reruns.input_size
     if spot.rule.kind in POINTWISE:
         return 8 * one * min(inputs, 16.0)
-    inputs = min(inputs, 16.0) if spot.reruns.narrowest else inputs  # integers cannot be moved to measure their effect
-    of_terms = one * (8 + 2 * math.sqrt(spot.terms)) * max(spot.largest, inputs)
+    share = one * (8 + 2 * math.sqrt(spot.terms))
+    of_terms = share * max(spot.largest, min(inputs, 16.0))
+    if spot.reruns.narrowest is None:  # integers cannot be moved to measure their effect
+        of_terms = max(of_terms, min(share * inputs, 1e-3 * spot.largest))
     return max(of_terms, spot.tolerance[0] * (spot.rule.scale or 0.0))
 
 
