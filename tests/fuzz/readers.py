@@ -120,8 +120,7 @@ def read_expectations(data):
     known = expectations.load(path)
     for expectation in known:
         expectation.covers(expectation.pattern)
-    finding = reports.Finding("ops/add/int8", "diverge", "value", "value", "off")
-    expectations.update(path, known[:1], [finding], [finding.id])
+    expectations.update(path, known[:1], [{"id": "ops/add/int8", "symptom": "value", "kind": "bug", "reason": "Off."}])
     try:
         assert len(expectations.load(path)) == len(known[1:]) + 1
     except CannotRun as error:

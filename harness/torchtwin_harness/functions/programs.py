@@ -20,7 +20,8 @@ HALVES = ("float16", "bfloat16")
 
 # A kernel may lay out its result as it likes, and a missing graph shows in the gradients.
 _UNJUDGED = ("strides", "requires_grad")
-_TURNS, _WINDOWS = 8, 4  # of a call, to see whether memory grows; the least growth of a window counts
+# Calls to see whether memory grows. The least growth of a window counts, so that malloc's caches can fill.
+_TURNS, _WINDOWS = 32, 8
 _LEAKED = {"tensors": 0.5, "bytes": 256}  # in a turn
 
 

@@ -9,8 +9,9 @@ import pytest
 
 from torchtwin_cases import Builder, Context, Data, probe, run, torch
 from torchtwin_cases.program import Let, Program
-from torchtwin_cases.suites import grad, lifetimes, zero_grad
+from torchtwin_cases.suites import grad, zero_grad
 from torchtwin_cases.suites.files import checkpoints
+from torchtwin_cases.suites.lifetimes import suite as lifetimes
 from torchtwin_cases.suites.optimizers import suite as optimizers
 from torchtwin_harness.adapters.command import Command, conformance
 from torchtwin_harness.cli import main
