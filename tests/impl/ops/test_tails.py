@@ -30,3 +30,9 @@ def test_renorm_rounds_its_gradient_once():
         for x in (half.float(), half)
     ]
     torch.testing.assert_close(gradients[1].float(), gradients[0], rtol=1.5e-3, atol=1e-5)
+
+
+def test_the_slope_of_i1e_in_float32():
+    x = torch.tensor([-2.4361672, 1.5, 300.0])
+    narrow, wide = (torch.autograd.grad(torch.special.i1e(y.requires_grad_()).sum(), y)[0] for y in (x, x.double()))
+    torch.testing.assert_close(narrow, wide.float(), rtol=2e-7, atol=0)

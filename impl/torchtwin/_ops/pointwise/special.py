@@ -139,6 +139,8 @@ def _(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
 
 
 @derivative("special.i1e")
-def _(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
+def _(grad: Tensor, input: Tensor) -> Tensor:
     is_safe, x = _away_from_zero(input)
-    return grad * torch.where(is_safe, torch.special.i0e(x) - result * (x.sgn() + 1 / x), 0.5)
+    x = x.double()  # the two terms nearly cancel
+    slope = torch.special.i0e(x) - torch.special.i1e(x) * (x.sgn() + 1 / x)
+    return grad * torch.where(is_safe, slope.to(input.dtype), 0.5)
