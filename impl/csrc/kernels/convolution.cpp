@@ -88,7 +88,7 @@ Method method_for(const ConvolutionShape& shape, ConvolutionResult result) {
 // A pointwise convolution by a matrix of `outputs` rows and `inputs` columns.
 template <class T>
 void mix_channels(T* result, const T* source, Matrix<const T> weight, const T* bias, int64_t inputs, int64_t outputs,
-                  const ConvolutionShape& shape) {
+                  const ConvolutionShape& shape, Epilogue epilogue = {}, PackedWeight* packed = nullptr) {
   const int64_t plane = plane_of(shape);
   const T beta = bias != nullptr;
   if (shape.channels_last)
@@ -100,7 +100,9 @@ void mix_channels(T* result, const T* source, Matrix<const T> weight, const T* b
                     {result, outputs, 1},
                     1,
                     beta,
-                    bias});
+                    bias,
+                    epilogue,
+                    packed});
   // Images are shared among the threads if they come out even, and otherwise each product is.
   const bool by_image = shape.batch >= 4 * num_threads() || shape.batch % num_threads() == 0;
   const int64_t grain = by_image ? kConvolutionTask / (plane * inputs * outputs) : shape.batch;
@@ -108,7 +110,16 @@ void mix_channels(T* result, const T* source, Matrix<const T> weight, const T* b
     for (int64_t image = begin; image < end; ++image) {
       T* const to = result + image * outputs * plane;
       for (int64_t i = 0; bias && i < outputs; ++i) std::fill_n(to + i * plane, plane, bias[i]);
-      gemm<T>({outputs, plane, inputs, weight, {source + image * inputs * plane, plane, 1}, {to, plane, 1}, 1, beta});
+      gemm<T>({outputs,
+               plane,
+               inputs,
+               weight,
+               {source + image * inputs * plane, plane, 1},
+               {to, plane, 1},
+               1,
+               beta,
+               nullptr,
+               epilogue});
     }
   });
 }
@@ -131,12 +142,22 @@ bool takes_channels_last(ConvolutionShape shape, ConvolutionResult result) {
 }
 
 template <class T>
-void convolve(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape) {
+void convolve(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape,
+              Epilogue epilogue, PackedWeight* packed) {
   const Method method = method_for<T>(shape, ConvolutionResult::output);
-  if (method == Method::patches) return convolve_patches(output, input, weight, bias, shape);
+  if (method == Method::patches) {
+    convolve_patches(output, input, weight, bias, shape);
+    // Its boxes are scattered over the result, so the epilogue takes a pass of its own.
+    const int64_t plane = plane_of(shape), planes = shape.batch * shape.groups * shape.outputs;
+    return parallel_for(epilogue ? planes : 0, grain_for(plane), [&](int64_t begin, int64_t end) {
+      epilogue({output + begin * plane, end - begin, plane, plane});
+    });
+  }
   if constexpr (std::is_floating_point_v<T>) {
-    if (method != Method::product) return convolve_images<T>(method, {input, output, shape}, weight, bias, false);
-    mix_channels<T>(output, input, {weight, shape.inputs, 1}, bias, shape.inputs, shape.outputs, shape);
+    if (method != Method::product)
+      return convolve_images<T>(method, {input, output, shape, epilogue, packed}, weight, bias, false);
+    mix_channels<T>(output, input, {weight, shape.inputs, 1}, bias, shape.inputs, shape.outputs, shape, epilogue,
+                    packed);
   }
 }
 
@@ -183,9 +204,9 @@ void add_gradient_parts(T* first, const T* others, int64_t count, int64_t size) 
   });
 }
 
-#define INSTANTIATE(T)                                                               \
-  template bool takes_channels_last<T>(ConvolutionShape, ConvolutionResult);         \
-  template void convolve(T*, const T*, const T*, const T*, const ConvolutionShape&); \
+#define INSTANTIATE(T)                                                                                        \
+  template bool takes_channels_last<T>(ConvolutionShape, ConvolutionResult);                                  \
+  template void convolve(T*, const T*, const T*, const T*, const ConvolutionShape&, Epilogue, PackedWeight*); \
   template void convolve_transposed(T*, const T*, const T*, const T*, const ConvolutionShape&)
 #define INSTANTIATE_FLOAT(T)                                                                  \
   INSTANTIATE(T);                                                                             \

@@ -3,7 +3,11 @@
 
 #include <cstdint>
 
+#include "kernels/epilogue.h"
+
 namespace tt {
+
+class PackedWeight;
 
 struct ConvolutionShape {
   // Output position o reads the input at o × stride + tap × dilation − padding, and zero outside it.
@@ -27,8 +31,10 @@ bool takes_channels_last(ConvolutionShape shape, ConvolutionResult result);
 
 // The weight is (groups × outputs, inputs, *kernel). The bias, if not null, has a value per channel of the result.
 // No size may be zero. T is float or double; the first two also take int64_t.
+// `packed`, if given, is where a packed copy of the weight is kept between calls.
 template <class T>
-void convolve(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape);
+void convolve(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape,
+              Epilogue epilogue = {}, PackedWeight* packed = nullptr);
 template <class T>
 void convolve_transposed(T* input, const T* output, const T* weight, const T* bias, const ConvolutionShape& shape);
 template <class T>

@@ -29,12 +29,14 @@ void patch_weight_gradient(T* weight, const T* input, const T* output, const Con
 // The others take one or two dimensions in either layout, and any padding, even a negative one.
 template <class T>
 struct ImageConvolution {
-  ImageConvolution(const T* input, const T* output, const ConvolutionShape& shape)
+  ImageConvolution(const T* input, const T* output, const ConvolutionShape& shape, Epilogue epilogue = {},
+                   PackedWeight* packed = nullptr)
       : batch(shape.batch),
         y(shape.axes[1]),
         x(shape.axes[2]),
         input{const_cast<T*>(input), shape.groups * shape.inputs, y.input, x.input, shape.channels_last},
-        output{const_cast<T*>(output), shape.groups * shape.outputs, y.output, x.output, shape.channels_last} {}
+        output{const_cast<T*>(output), shape.groups * shape.outputs, y.output, x.output, shape.channels_last, epilogue},
+        packed(packed) {}
 
   int64_t taps() const { return y.kernel * x.kernel; }
 
@@ -63,6 +65,7 @@ struct ImageConvolution {
   int64_t batch;
   ConvolutionShape::Axis y, x;
   Images<T> input, output;
+  PackedWeight* packed;
 };
 
 // Into how many parts to cut the sum over a weight gradient's boxes, so that there are tasks for several threads. It

@@ -80,6 +80,7 @@ void convolve_rows(const ImageConvolution<T>& c, const T* factors, const T* bias
         inputs[i] = y >= 0 && y < c.y.input ? image + y * input_row : zeros.data();
       tuned<DepthwiseKernels<T>>().convolve_row(
           {c.output.data + row * output_row, inputs.data(), factors, bias, channels, c.y.kernel, c.x});
+      c.output.epilogue({c.output.data + row * output_row, c.x.output, channels, channels});
     }
   });
 }

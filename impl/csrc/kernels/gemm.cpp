@@ -7,6 +7,7 @@
 
 #include "base/allocator.h"
 #include "base/parallel.h"
+#include "kernels/packed_weight.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
 #include "kernels/transpose.h"
@@ -75,25 +76,27 @@ void multiply_small(const Gemm<T>& g, const TileKernels<T>& tiles) {
                   g.bias ? g.bias : g.c.data, g.bias ? 0 : g.c.row_stride});
 }
 
-// One thread's block of a product whose result has contiguous rows, `depth` steps of k at a time.
+// One thread's block of a product whose result has contiguous rows, `depth` steps of k at a time. `packed`, if not
+// null, is b as panels of all k steps.
 template <class T>
-void multiply_block(const Gemm<T>& g, int64_t depth) {
+void multiply_block(const Gemm<T>& g, int64_t depth, const T* packed) {
   const auto& tiles = tuned<TileKernels<T>>();
   const int64_t width = tiles.panel_width;
   // b is read in place if it is used too seldom to repay a copy, or is as compact as the copy would be.
   const bool in_place = g.b.column_stride == 1 && (g.m <= 2 * kTileRows || g.b.row_stride <= width ||
                                                    depth * g.b.row_stride * int64_t{sizeof(T)} <= 32 << 10);
-  const int64_t direct = !in_place ? 0 : g.n % tiles.lanes == 0 ? g.n : g.n / width * width;
-  Scratch<T> panels(round_up(g.n - direct, width) * depth);
+  const int64_t direct = packed || !in_place ? 0 : g.n % tiles.lanes == 0 ? g.n : g.n / width * width;
+  Scratch<T> panels(packed ? 0 : round_up(g.n - direct, width) * depth);
   // Far-apart steps of a would each take a cache line, often in the same set, so strips of it are transposed.
   const bool pack_a = g.a.row_stride == 1 && g.a.column_stride * depth * int64_t{sizeof(T)} > 64 << 10 &&
                       g.m > 2 * kTileRows && (g.n > width || g.a.column_stride > 256);
-  const int64_t strip = pack_a ? 8 * kTileRows : g.m, strip_stride = round_up(depth, 16) | 16;
+  const int64_t strip = pack_a || g.epilogue ? 8 * kTileRows : g.m, strip_stride = round_up(depth, 16) | 16;
   Scratch<T> strip_copy(pack_a ? strip * strip_stride : 0);
 
   for (int64_t p = 0; p < g.k; p += depth) {
     const int64_t k = std::min(depth, g.k - p);
-    if (direct < g.n) pack_panels(panels.data(), &g.b(p, direct), g.b.row_stride, g.b.column_stride, k, g.n - direct);
+    if (!packed && direct < g.n)
+      pack_panels(panels.data(), &g.b(p, direct), g.b.row_stride, g.b.column_stride, k, g.n - direct);
     for (int64_t i = 0; i < g.m; i += strip) {
       const int64_t m = std::min(strip, g.m - i);
       Matrix<const T> a = g.a.from(i, p);
@@ -107,7 +110,9 @@ void multiply_block(const Gemm<T>& g, int64_t depth) {
                         g.alpha, p == 0 ? g.beta : 1, biased ? g.bias + j : &g.c(i, j), biased ? 0 : g.c.row_stride});
       };
       if (direct > 0) run(0, direct, &g.b(p, 0), width, g.b.row_stride);
-      if (direct < g.n) run(direct, g.n - direct, panels.data(), k * width, width);
+      if (packed) run(0, g.n, packed + p * width, g.k * width, width);
+      if (!packed && direct < g.n) run(direct, g.n - direct, panels.data(), k * width, width);
+      if (p + k == g.k) g.epilogue({&g.c(i, 0), m, g.c.row_stride, g.n});
     }
   }
 }
@@ -123,7 +128,16 @@ void multiply_by_tiles(const Gemm<T>& g) {
       in_parallel_region() ? 1 : std::min<double>(num_threads(), 1.0 * (g.m + 4) * g.n * g.k / kTaskWork);
   const int64_t panels = divide_up(g.n, width);
   const int64_t cached_panels = streams ? 64 : std::max<int64_t>(panel_cache_bytes() / (depth * width * sizeof(T)), 1);
-  if (tasks <= 1 && panels <= cached_panels) return multiply_block(g, depth);
+  const auto pack_whole = [&](T* to) {
+    parallel_for(panels, grain_for(width * g.k), [&](int64_t begin, int64_t end) {
+      pack_panels(to + begin * width * g.k, &g.b(0, begin * width), g.b.row_stride, g.b.column_stride, g.k,
+                  std::min(end * width, g.n) - begin * width);
+    });
+  };
+  const T* const packed = g.packed_b && !streams ? g.packed_b->template get<T>(PackedWeight::Layout::panels,
+                                                                               panels * width * g.k, pack_whole)
+                                                 : nullptr;
+  if (tasks <= 1 && panels <= cached_panels) return multiply_block(g, depth, packed);
 
   // Blocks in different rows each pack the same part of b, so rows are cut only when columns cannot share evenly.
   int64_t column_blocks = divide_up(panels, cached_panels), row_blocks = 1;
@@ -145,8 +159,8 @@ void multiply_by_tiles(const Gemm<T>& g) {
       const int64_t n = std::min(panels * (column + 1) / column_blocks * width, g.n) - j;
       if (i >= g.m) break;
       multiply_block<T>({std::min(rows, g.m - i), n, g.k, g.a.from(i, 0), g.b.from(0, j), g.c.from(i, j), g.alpha,
-                         g.beta, g.bias ? g.bias + j : nullptr},
-                        depth);
+                         g.beta, g.bias ? g.bias + j : nullptr, g.epilogue},
+                        depth, packed ? packed + j * g.k : nullptr);
     }
   });
 }
@@ -186,12 +200,13 @@ void multiply_transposed(const Gemm<T>& g) {
       T* row = &g.c(i, 0);
       for (int64_t j = begin; j < end; ++j) row[j] += beta * g.bias[j];
     }
+    g.epilogue({&g.c(0, begin), g.m, g.c.row_stride, end - begin});
   });
 }
 
 template <class T>
 bool suits_transposing(const Gemm<T>& g) {
-  if (g.b.row_stride != 1 || g.b.column_stride == 1 || (g.beta != 0 && !g.bias)) return false;
+  if (g.packed_b || g.b.row_stride != 1 || g.b.column_stride == 1 || (g.beta != 0 && !g.bias)) return false;
   const int64_t idle_lanes = round_up(g.m, tuned<TileKernels<T>>().lanes) - g.m;
   return g.n * g.k >= 1 << 16 && 2 * g.m * (g.n + g.k) <= g.n * g.k && idle_lanes <= 8 + g.m / 16;
 }
@@ -201,19 +216,16 @@ bool suits_dots(int64_t rows, int64_t k, const Matrix<const T>& other) {
   return other.row_stride == 1 && rows <= 8 && k >= (rows == 1 ? 4 : 16 * rows);
 }
 
-}  // namespace
-
+// Returns whether it has run the epilogue. The methods for small results leave that to the caller.
 template <class T>
-void gemm(const Gemm<T>& product) {
-  Gemm<T> g = product;
-  if (g.m == 0 || g.n == 0) return;
+bool multiply(Gemm<T> g) {
   const int64_t size = g.m * g.n;
-  if (g.k == 0 || (size <= 32 && size * g.k <= 32)) return multiply_plainly(g);
+  if (g.k == 0 || (size <= 32 && size * g.k <= 32)) return multiply_plainly(g), false;
   const auto& tiles = tuned<TileKernels<T>>();
   if (g.k <= kSmallDepth && g.m <= 64 && g.n <= tiles.panel_width && g.c.column_stride == 1)
-    return multiply_small(g, tiles);
+    return multiply_small(g, tiles), false;
   if (size <= 4096 && g.k > 8 * kDepth) {
-    return multiply_in_parts(g, std::min<int64_t>(round_up(divide_up(g.k, 8 * kDepth), 2), 32));
+    return multiply_in_parts(g, std::min<int64_t>(round_up(divide_up(g.k, 8 * kDepth), 2), 32)), false;
   }
   // The stride of a dimension of size 1 means nothing, and 1 opens the most paths.
   if (g.m == 1) g.a.row_stride = g.c.row_stride = 1;
@@ -229,9 +241,17 @@ void gemm(const Gemm<T>& product) {
     }
     g = transposed(g);
   }
-  if (dots || flipped_dots) return multiply_by_dots(g);
-  if (g.c.column_stride != 1) return multiply_in_parts(g, 1);
+  if (dots || flipped_dots) return multiply_by_dots(g), false;
+  if (g.c.column_stride != 1) return multiply_in_parts(g, 1), false;
   suits_transposing(g) ? multiply_transposed(g) : multiply_by_tiles(g);
+  return !flip;
+}
+
+}  // namespace
+
+template <class T>
+void gemm(const Gemm<T>& g) {
+  if (g.m > 0 && g.n > 0 && !multiply(g)) g.epilogue({g.c.data, g.m, g.c.row_stride, g.n});
 }
 
 template void gemm(const Gemm<float>&);

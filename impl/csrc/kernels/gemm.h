@@ -3,7 +3,11 @@
 
 #include <cstdint>
 
+#include "kernels/epilogue.h"
+
 namespace tt {
+
+class PackedWeight;
 
 // Element (i, j) is data[i × row_stride + j × column_stride].
 template <class T>
@@ -27,6 +31,10 @@ struct Gemm {
   T alpha = 1, beta = 0;
   // If given, n contiguous values that stand in for every row of c on the right-hand side.
   const T* bias = nullptr;
+  // Needs c to have contiguous rows.
+  Epilogue epilogue = {};
+  // If given, where a packed copy of b is kept between calls.
+  PackedWeight* packed_b = nullptr;
 };
 
 // T is float, double, their std::complex or int64_t. Uses the thread pool. The result does not depend on the number of

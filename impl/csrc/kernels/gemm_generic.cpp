@@ -21,6 +21,7 @@ void finish_row(const Gemm<T>& g, int64_t i, const T* sums) {
     const T addend = g.bias ? g.bias[j] : g.c(i, j);
     g.c(i, j) = scaled + (g.beta == T{1} ? addend : g.beta * addend);
   }
+  g.epilogue({&g.c(i, 0), 1, g.c.row_stride, g.n});
 }
 
 // a b = Re(a) b + Im(a) (i b): two real products, whose right-hand sides and results keep their parts interleaved.

@@ -76,8 +76,10 @@ void Images<T>::write(const T* grid, const GridStrides& strides, const ImageBox&
   for_each_run(*this, strides, box, first, [&](int64_t from, int64_t to, int64_t n) {
     if (channels_last) {
       tuned<BoxCopyKernels<T>>().copy(data + to, {0, channels, 1}, grid + from, {0, strides.pixel, 1}, {1, n, count});
+      epilogue({data + to, n, channels, count});
     } else {
       tuned<TransposeKernels<T>>().copy(data + to, height * width, grid + from, strides.pixel, n, count);
+      epilogue({data + to, count, height * width, n});
     }
   });
 }

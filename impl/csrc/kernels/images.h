@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "kernels/epilogue.h"
+
 namespace tt {
 
 // The same rectangle of some consecutive images.
@@ -41,6 +43,7 @@ struct Images {
   T* data;
   int64_t channels, height, width;
   bool channels_last;
+  Epilogue epilogue = {};  // for what is written
 
   // Each moves `count` channels from `first` on. What lies outside an image reads as zeros, and is not written.
   void read(T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count) const;

@@ -1,20 +1,52 @@
 #include "kernels/isa.h"
 
 #include <cstdlib>
+#include <iterator>
 #include <stdexcept>
 #include <string>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 namespace tt {
 namespace {
 
-constexpr const char* kNames[] = {"portable", "avx2", "avx512"};
+constexpr const char* kNames[] = {"portable", "avx2", "avx_vnni", "avx512", "avx512_vnni", "avx512_bf16"};
+constexpr int kSets = std::size(kNames);
+
+bool cpu_runs(Isa isa) {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  switch (isa) {
+    case Isa::portable:
+      break;
+    case Isa::avx2:
+      // Every CPU with AVX2 and FMA also has the float16 conversions.
+      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    case Isa::avx_vnni: {
+      // Asked of the CPU itself, since Clang's builtin learnt this name late.
+      unsigned features, unused;
+      return cpu_runs(Isa::avx2) && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features >> 4 & 1;
+    }
+    case Isa::avx512:
+      return cpu_runs(Isa::avx2) && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    case Isa::avx512_vnni:
+      return cpu_runs(Isa::avx512) && __builtin_cpu_supports("avx512vnni");
+    case Isa::avx512_bf16:
+      return cpu_runs(Isa::avx512_vnni) && __builtin_cpu_supports("avx512bf16");
+  }
+#endif
+  return isa == Isa::portable;
+}
 
 Isa choose() {
-  const Isa widest = widest_isa();
   const char* forced = std::getenv("TORCHTWIN_ISA");
-  if (!forced || !*forced) return widest;
+  if (!forced || !*forced) return widest_isa();
   std::string choices;
-  for (int i = 0; i <= static_cast<int>(widest); ++i) {
+  for (int i = 0; i < kSets; ++i) {
+    if (!cpu_runs(static_cast<Isa>(i))) continue;
     if (std::string_view(forced) == kNames[i]) return static_cast<Isa>(i);
     choices.append(i ? ", " : "").append(kNames[i]);
   }
@@ -24,16 +56,9 @@ Isa choose() {
 }  // namespace
 
 Isa widest_isa() {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  // Every CPU with AVX2 and FMA also has the float16 conversions.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::portable;
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  return avx512 ? Isa::avx512 : Isa::avx2;
-#else
-  return Isa::portable;
-#endif
+  int i = kSets - 1;
+  while (!cpu_runs(static_cast<Isa>(i))) --i;
+  return static_cast<Isa>(i);
 }
 
 Isa current_isa() {

@@ -3,6 +3,7 @@
 #include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/convolution_methods.h"
+#include "kernels/packed_weight.h"
 #include "kernels/tiles.h"
 
 namespace tt {
@@ -12,10 +13,11 @@ void convolve_pixels(const ImageConvolution<T>& c, const T* weight, const T* bia
   const auto& tiles = tuned<TileKernels<T>>();
   const int64_t taps = c.taps(), inputs = c.input.channels, outputs = c.output.channels, depth = inputs * taps;
   const int64_t width = tiles.panel_width, panels = divide_up(outputs, width);
-  Scratch<T> packed(panels * width * depth);
-  parallel_for(panels, grain_for(width * depth), [&](int64_t begin, int64_t end) {
-    pack_panels(&packed[begin * width * depth], weight + begin * width * depth, 1, depth, depth,
-                std::min(end * width, outputs) - begin * width);
+  const Packing<T> packed(c.packed, PackedWeight::Layout::pixels, panels * width * depth, [&](T* to) {
+    parallel_for(panels, grain_for(width * depth), [&](int64_t begin, int64_t end) {
+      pack_panels(to + begin * width * depth, weight + begin * width * depth, 1, depth, depth,
+                  std::min(end * width, outputs) - begin * width);
+    });
   });
 
   const int64_t block = channels_at_a_time(inputs, taps);

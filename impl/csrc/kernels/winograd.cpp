@@ -4,6 +4,7 @@
 #include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/convolution_methods.h"
+#include "kernels/packed_weight.h"
 #include "kernels/tiles.h"
 #include "kernels/transpose.h"
 
@@ -103,8 +104,8 @@ void transform_weights(float* to, const float* weight, int64_t inputs, int64_t o
 void convolve_winograd(const ImageConvolution<float>& c, const float* weight, const float* bias) {
   const auto& tiles = tuned<TileKernels<float>>();
   const int64_t inputs = c.input.channels, outputs = c.output.channels, width = tiles.panel_width;
-  Scratch<float> weights(round_up(outputs, width) * kPoints * inputs);
-  transform_weights(weights.data(), weight, inputs, outputs, width);
+  const Packing<float> weights(c.packed, PackedWeight::Layout::winograd, round_up(outputs, width) * kPoints * inputs,
+                               [&](float* to) { transform_weights(to, weight, inputs, outputs, width); });
 
   const int64_t band = even_block(outputs, 64, width), bands = divide_up(outputs, band);
   // Many tiles share the cost of fetching large weights; few keep small ones in the cache beside them.

@@ -135,7 +135,7 @@ bool goes_to_onednn(const Tensor& input, const Tensor& weight, const Options& op
     if (extra[d] >= stride[d]) return false;
   }
   const DType dtype = real_dtype(input.dtype());
-  if (dtype != DType::Float32) return dtype == DType::BFloat16 && widest_isa() == Isa::avx512;
+  if (dtype != DType::Float32) return dtype == DType::BFloat16 && widest_isa() >= Isa::avx512;
   return options.groups > 1 || input.size(0) > 1 || (rank > 1 && std::min(weight.size(-1), weight.size(-2)) > 3) ||
          input.numel() > 20480 * (rank == 3 ? input.size(4) : 1);
 }
