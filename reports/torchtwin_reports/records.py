@@ -4,6 +4,8 @@ Saved reports must open in every later release: a new field needs a default, and
 in `storage`.
 """
 
+import math
+import statistics
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -215,6 +217,13 @@ class Timing:
     numpy: tuple[float, ...] = ()
     # The id of the same work at a tenth of the size.
     smaller: str = ""
+    # The times of others that did the same work, by name.
+    peers: dict[str, tuple[float, ...]] = field(default_factory=dict)
+
+    @property
+    def baseline(self) -> tuple[float, ...]:
+        """The measurements of whichever was fastest: the reference, or a peer."""
+        return min([self.reference, *self.peers.values()], key=lambda rounds: statistics.median(rounds or [math.inf]))
 
     @property
     def group(self) -> str:

@@ -13,7 +13,7 @@ class Row:
     """A timing as it is printed."""
 
     timing: Timing
-    # The reference's measurement over the target's in each round, ascending. Empty unless the results agreed.
+    # The baseline's measurement over the target's in each round, ascending. Empty unless the results agreed.
     ratios: tuple[float, ...]
     rates: str
 
@@ -32,6 +32,10 @@ class Row:
     @property
     def spread(self) -> str:
         return f"{figure(self.ratios[0])}–{figure(self.ratios[-1])}" if len(self.ratios) > 1 else ""
+
+    @property
+    def notes(self) -> str:
+        return "; ".join(part for part in (self.rates, self.timing.message) if part)
 
     @property
     def amounts(self) -> tuple[str, str]:
@@ -92,7 +96,7 @@ def groups(benchmark: Benchmark) -> list[Group]:
     rows: dict[str, dict[int, list[Row]]] = {}
     timings = {(timing.id, timing.threads): timing for timing in benchmark.timings}
     for timing in benchmark.timings:
-        pairs = zip(timing.reference, timing.target) if timing.status == "ok" else ()
+        pairs = zip(timing.baseline, timing.target) if timing.status == "ok" else ()
         ratios = tuple(sorted(theirs / ours for theirs, ours in pairs if ours > 0 and 0 < theirs / ours < math.inf))
         ceiling, smaller = ceilings.get(timing.threads, Ceiling(0)), timings.get((timing.smaller, timing.threads))
         row = Row(timing, ratios, _rates(timing, ceiling, smaller) if ratios else "")
@@ -115,6 +119,7 @@ def _rates(timing: Timing, ceiling: Ceiling, smaller: Timing | None) -> str:
             parts.append(f"{timing.flops / seconds / ceiling.flops:.0%} of peak")
     if timing.numpy:
         parts.append(f"{times(statistics.median(timing.numpy) / seconds)} NumPy")
+    parts += [f"{times(statistics.median(rounds) / seconds)} {name}" for name, rounds in timing.peers.items() if rounds]
     if timing.traffic:
         parts.append(f"{size(timing.traffic / seconds)}/s")
         if ceiling.bandwidth:

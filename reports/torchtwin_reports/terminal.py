@@ -61,7 +61,7 @@ def print_benchmark(benchmark: Benchmark, console: Console) -> None:
     names = [benchmark.target.name, benchmark.reference.name]
     for group in classes:
         _say(console, (f"{group.goal.title}, {counted(group.threads, 'thread')}", "bold"))
-        rows = ([r.name, *r.amounts, r.grade, r.spread, r.rates or r.timing.message] for r in group.rows)
+        rows = ([r.name, *r.amounts, r.grade, r.spread, r.notes] for r in group.rows)
         console.print(_table(["workload", *names, "ratio", "spread", ""], rows, last_left=True))
     words = {True: "met", False: "missed", None: ""}
     totals = (

@@ -1,13 +1,13 @@
 """Measures a workload on both sides, in rounds. The side that goes first changes from round to round."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
 from torchtwin_reports import Timing
 
-from .agreement import disagreement
+from .agreement import Digest, disagreement
 from .sides import Failure, Side
 from .workload import Workload
 from .workloads import WORKLOADS
@@ -26,9 +26,10 @@ class Contest:
     reference: Side
     numpy: Side
     rounds: int
+    peers: dict[str, Side] = field(default_factory=dict)
 
     def close(self) -> None:
-        for side in (self.target, self.reference, self.numpy):
+        for side in (self.target, self.reference, self.numpy, *self.peers.values()):
             side.close()
 
     def measure(self, workload: Workload) -> Timing:
@@ -59,14 +60,39 @@ class Contest:
         sides = [self.target, self.reference, *[self.numpy] * workload.numpy]
         request = workload.id if any(workload is known for known in WORKLOADS) else workload
         actual, expected, *_ = [side.ask("prepare", request) for side in sides]
+        peers, left_out = self._ready_peers(workload, expected)
+        sides += peers.values()
         # Every side makes the same calls, so that a model or an optimizer goes through the same states.
         calls = 1
         while (seconds := calls * max(side.ask("time", calls, 1) for side in sides)) < _BATCH_SECONDS / 2:
             calls = max(2 * calls, round(calls * _BATCH_SECONDS / seconds))
         batches = _BATCHES if seconds < 10 * _BATCH_SECONDS else 1
-        ours, theirs, *numpy = self._alternate(sides, lambda side: side.ask("time", calls, batches))
-        timing = replace(blank, target=tuple(ours), reference=tuple(theirs), numpy=tuple(numpy[0]) if numpy else ())
+        times = dict(zip(sides, map(tuple, self._alternate(sides, lambda side: side.ask("time", calls, batches)))))
+        timing = replace(
+            blank,
+            target=times[self.target],
+            reference=times[self.reference],
+            numpy=times.get(self.numpy, ()),
+            peers={name: times[side] for name, side in peers.items()},
+            message="; ".join(left_out),
+        )
         return _judged(timing, disagreement(expected, actual, workload.tolerance))
+
+    def _ready_peers(self, workload: Workload, expected: Digest) -> tuple[dict[str, Side], list[str]]:
+        """The peers that run the workload and agree with PyTorch, and why each other is left out."""
+        ready, left_out = {}, []
+        for peer in workload.peers:
+            side = self.peers.setdefault(peer.name, Side(self.reference.name, self.reference.threads))
+            try:
+                result = side.ask("prepare", workload.id, peer.name)
+                reason = disagreement(expected, result, max(peer.tolerance, workload.tolerance))
+            except Failure as failure:
+                reason = str(failure).splitlines()[0]
+            if reason:
+                left_out.append(f"without {peer.name} ({reason})")
+            else:
+                ready[peer.name] = side
+        return ready, left_out
 
     def _memory(self, workload: Workload, blank: Timing) -> Timing:
         def in_fresh_process(side: Side) -> tuple[list, int]:

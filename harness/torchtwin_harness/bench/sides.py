@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from . import startup
 
-_TIMEOUT = 120
+_TIMEOUT = 600  # Inductor needs minutes for a whole model
 
 
 class Failure(Exception):

@@ -31,9 +31,9 @@ class Stopwatch:
             self.library.set_num_threads(threads)
         return Adapter(self.library).version
 
-    def prepare(self, workload: Workload | str) -> Digest:
+    def prepare(self, workload: Workload | str, peer: str = "") -> Digest:
         """Make a workload's inputs, and run it for its result. Those that cannot be pickled are named by id."""
-        self._build(workload)
+        self._build(workload, peer)
         return digest(eval(self.workload.check or self.workload.expression, self.scope))
 
     def time(self, calls: int, batches: int) -> float:
@@ -59,10 +59,10 @@ class Stopwatch:
             files.update(Path(str(file.locate())) for file in importlib.metadata.files(self.library.__name__) or ())
         return sum(file.stat().st_size for file in set(map(Path.resolve, files)) if file.is_file())
 
-    def _build(self, workload: Workload | str) -> None:
+    def _build(self, workload: Workload | str, peer: str = "") -> None:
         self.scope: dict[str, Any] = {}  # the last workload's memory goes before this one's comes
         self.workload = next(w for w in WORKLOADS if w.id == workload) if isinstance(workload, str) else workload
-        self.scope = self.workload.scope(self.library)
+        self.scope = self.workload.scope(self.library, next((p for p in self.workload.peers if p.name == peer), None))
 
 
 def _settle() -> None:

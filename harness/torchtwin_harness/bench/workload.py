@@ -15,6 +15,19 @@ Input = tuple[int, ...] | Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
+class Peer:
+    """Another way to do a workload's work, in a process that has PyTorch. `peers.py` has the usual ones."""
+
+    name: str
+    #: Changes the names that the expression sees. It raises ImportError where the peer is not installed.
+    convert: Callable[[dict[str, Any]], None]
+    #: What it builds in place of the workload's inputs of these names.
+    inputs: Mapping[str, Input] = field(default_factory=dict)
+    #: How far it may be from PyTorch, if that is more than the workload allows.
+    tolerance: float = 0.0
+
+
+@dataclass(frozen=True)
 class Workload:
     """An expression over `torch`, `F` and the inputs. It is timed as source, so that no call of ours is in the loop."""
 
@@ -34,16 +47,20 @@ class Workload:
     flops: float = 0.0
     traffic: float = 0.0
     tokens: float = 0.0
+    #: The ratio is against the fastest of PyTorch and those of these that are installed.
+    peers: tuple[Peer, ...] = ()
 
-    def scope(self, torch: Any) -> dict[str, Any]:
+    def scope(self, torch: Any, peer: Peer | None = None) -> dict[str, Any]:
         """The names that the expression sees. Weights and random draws follow from one seed."""
         scope = {"torch": torch, "math": math, "numpy": np}
         if "F." in self.expression:
             scope["F"] = torch.nn.functional
         if torch is not np:
             torch.manual_seed(0)
-        for name, source in self.inputs.items():
+        for name, source in {**self.inputs, **(peer.inputs if peer else {})}.items():
             scope[name] = source(torch) if callable(source) else normal(torch, source, name)
+        if peer:
+            peer.convert(scope)
         return scope
 
 

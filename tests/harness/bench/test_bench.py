@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from torchtwin_harness.bench.agreement import digest, disagreement
+from torchtwin_harness.bench.rounds import Contest
+from torchtwin_harness.bench.sides import Failure
+from torchtwin_harness.bench.workload import Peer, Workload
 from torchtwin_harness.bench.workloads import GOALS, WORKLOADS
 from torchtwin_harness.cli import main
-from torchtwin_reports import load_benchmark
+from torchtwin_reports import Benchmark, Library, Timing, load_benchmark
+from torchtwin_reports.speed import groups
 
 PORT = """
 import os
@@ -55,6 +59,32 @@ def test_what_cannot_run_exits_2_with_one_line(words, complaint, capsys):
     assert main(["bench", *words]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert complaint in line
+
+
+def test_the_ratio_is_against_the_fastest_peer():
+    timing = Timing("serving/x", 1, target=(2.0,), reference=(8.0,), peers={"slow": (9.0,), "quick": (1.0,)})
+    ((row,),) = (group.rows for group in groups(Benchmark(Library("a", ""), Library("b", ""), (timing,))))
+    assert row.ratio == 0.5
+    assert "4.5× slow" in row.notes
+
+
+def test_a_peer_that_is_absent_or_wrong_is_left_out_and_named():
+    class Scripted:
+        name, threads = "torch", 1
+
+        def __init__(self, result):
+            self.result = result
+
+        def ask(self, request, *arguments):
+            if self.result is None:
+                raise Failure(self, "missing", "No module named 'absent'")
+            return digest(self.result) if request == "prepare" else 0.01
+
+    peers = {"right": Scripted(1.0), "wrong": Scripted(2.0), "absent": Scripted(None)}
+    workload = Workload("serving/x", "", peers=tuple(Peer(name, print) for name in peers))
+    timing = Contest(Scripted(1.0), Scripted(1.0), Scripted(1.0), 1, peers).measure(workload)
+    assert (timing.status, list(timing.peers)) == ("ok", ["right"])
+    assert "without wrong (an element" in timing.message and "without absent (No module" in timing.message
 
 
 def test_the_headline_has_the_four_figures(capsys):

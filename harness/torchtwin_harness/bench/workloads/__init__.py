@@ -3,7 +3,7 @@
 from torchtwin_reports import Goal
 
 from ..workload import Workload
-from . import dense, growth, kernels, models, optimizers, small, training, transforms
+from . import dense, growth, kernels, models, optimizers, serving, small, training, transforms
 
 GOALS = (
     Goal("small", "Small ops", mean=5, floor=2),
@@ -13,6 +13,7 @@ GOALS = (
     Goal("kernels", "Large kernels", mean=1.5, floor=0.9),
     Goal("dense", "Dense", mean=1, floor=0.7),
     Goal("models", "Real models", mean=1),
+    Goal("serving", "Serving, against the fastest peer", mean=1.2, floor=0.95),
     Goal("transforms", "Function transforms", mean=2, floor=1),
     Goal("scaling", "Ten times the work"),
     Goal("memory", "Peak memory", floor=1),
@@ -26,7 +27,7 @@ GOALS = (
 WORKLOADS = (
     *(
         workload
-        for module in (small, optimizers, training, kernels, dense, models, transforms, growth)
+        for module in (small, optimizers, training, kernels, dense, models, serving, transforms, growth)
         for workload in module.workloads()
     ),
     Workload("start/model-and-optimizer", "", measure="start time"),
