@@ -31,7 +31,7 @@ ORDERS = {
     "torchtwin": """
         __config__ __future__ _names torch_version version types return_types utils.hooks utils._downloads _core
         utils._pytree _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
-        _transforms profiler autograd.profiler
+        _transforms _graph profiler autograd.profiler
         fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub utils ops library
         _stand_ins amp cpu cuda mps mtia xpu accelerator distributed fx onnx
         nn functional func optim distributions backends serialization jit compiler _dynamo _inductor
@@ -42,6 +42,7 @@ ORDERS = {
         stack described batched forward jacobians batching batching_tensors batching_layers decompositions sampling
         reverse tangents functions operators aten subclasses flops dispatch custom_ops interpreter
     """,
+    "torchtwin._graph": "graph structures recorder program heap lines rewriting layers passes cache report",
     "torchtwin_cases": """
         symptoms tensors layouts program observations builder printing suite outlines runtime probes
         validation migrations codec suites
@@ -62,7 +63,7 @@ ORDERS = {
     """,
 }
 NATIVE_ORDERS = {
-    "": "base special kernels core autograd ops python",
+    "": "base special kernels core autograd ops python replay",
     "ops": f"framework {FAMILIES}",
 }
 

@@ -1,9 +1,11 @@
-"""`compile` and its markers. Nothing is compiled: the code runs eagerly."""
+"""`compile`, its report and its markers. docs/compile.md is the users' page."""
 
 import functools
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from ._graph import cache, report
 from ._names.gaps import gap
 from ._names.lazy import namespace
 from .nn import Module
@@ -14,6 +16,7 @@ __all__ = [
     "compile",
     "cudagraph_mark_step_begin",
     "disable",
+    "explain",
     "is_compiling",
     "is_dynamo_compiling",
     "is_exporting",
@@ -48,11 +51,15 @@ def compile(
     recompile_limit: int | None = None,
     isolate_recompiles: bool = False,
 ) -> Any:
-    """A function as it is, or a thin wrapper of a module. The options tune a compiler, and results do not need one."""
+    """A function or module that gives what `model` gives, by replaying its ops natively and fused where it can.
+
+    `recompile_limit` bounds the graphs that are kept. The backends whose names have "eager" compile nothing. The other
+    options tune PyTorch's compiler, and only their values are checked.
+    """
     from ._dynamo.eval_frame import OptimizedModule  # `_dynamo` imports this module
 
     if callable(backend):
-        raise gap("compile with a custom backend", "No graph is captured to hand to it.")
+        raise gap("compile with a custom backend", "It would need a graph of torch.fx.")
     if backend is not None and backend not in list_backends(()):
         raise RuntimeError(f"compile: backend {backend!r} is none of {list_backends(())}")
     if mode not in _MODES:
@@ -60,16 +67,29 @@ def compile(
     if mode is not None and options is not None:
         raise RuntimeError("compile: a mode is a set of options, so give one or the other")
     if model is None:
-        return functools.partial(compile, disable=disable)
-    return OptimizedModule(model) if isinstance(model, Module) and not disable else model
+        return functools.partial(compile, backend=backend, disable=disable, recompile_limit=recompile_limit)
+    if not callable(model):
+        raise TypeError(f"compile: expected a function or a module, got {type(model).__name__}")
+    if disable or isinstance(model, (type, types.BuiltinFunctionType)):
+        return model
+    limit = 8 if recompile_limit is None else recompile_limit
+    function = model if backend and "eager" in backend else cache.compile_function(model, limit=limit)
+    return OptimizedModule(model, function) if isinstance(model, Module) else function
+
+
+def explain(compiled: Any) -> report.Report:
+    """What became of the calls of a compiled function or module so far: what was fused, and why not more. Print it."""
+    function = vars(compiled).get("forward") if isinstance(compiled, Module) else compiled
+    return report.report_on(function)
 
 
 def list_backends(exclude_tags: Sequence[str] | None = ("debug", "experimental")) -> list[str]:
-    """The names that `compile` takes as its backend. Each runs the code eagerly."""
+    """The names that `compile` takes as its backend."""
     return sorted(name for tag, names in _BACKENDS.items() if tag not in (exclude_tags or ()) for name in names)
 
 
 def is_compiling() -> bool:
+    """Always false, so that compiled code takes the branches that eager code takes."""
     return False
 
 
@@ -90,7 +110,9 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
 
 
 def reset() -> None:
-    """Drops compiled code, of which there is none."""
+    """Drops the graphs of all compiled functions."""
+    for compiled in list(cache.everything_compiled):
+        cache.forget(compiled)
 
 
 def cudagraph_mark_step_begin() -> None:

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/parallel.h"
+#include "core/deferral.h"
 #include "kernels/cast.h"
 #include "kernels/transpose.h"
 
@@ -260,6 +261,7 @@ StridedLoop::Operand loop_operand(const Tensor& tensor, const Dims& sizes) {
 void map_elements(Loop loop, const Tensor& out, DType writes, Tensors inputs, DType reads, int64_t grain) {
   const int64_t total = out.numel();
   if (total == 0 || sketching()) return;
+  if (open_deferrals && defer_map(loop, out, writes, inputs, reads, grain)) return;
   // Most calls need nothing but the loop.
   void* plain[kMaxPorts] = {out.raw_data()};
   const auto is_plain = [total](const Tensor& x, DType dtype) {

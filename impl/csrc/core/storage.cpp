@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/allocator.h"
+#include "core/deferral.h"
 
 namespace tt {
 
@@ -60,6 +61,7 @@ Ref<Storage> borrow_storage(void* data, int64_t nbytes, Object owner) {
 void resize_storage(Storage& storage, int64_t nbytes) {
   require(nbytes >= 0, "resize_: a storage cannot have ", nbytes, " bytes");
   if (nbytes == storage.nbytes) return;
+  settle(storage);
   require(!storage.owner, "resize_: the storage borrows its memory, so it cannot be resized");
   require(!storage.pins, "resize_: the storage is shared with an array or in use, so it cannot be resized");
   if (!storage.is_meta) {
@@ -74,6 +76,7 @@ void resize_storage(Storage& storage, int64_t nbytes) {
 }
 
 void destroy_storage(Storage& storage) {
+  forget_address(storage);
   if (storage.owner || storage.is_meta) return storage.owner.reset();
   if (storage.data != storage.local) deallocate(storage.data, storage.nbytes);
   memory_counts.bytes -= storage.nbytes;

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/deferral.h"
 #include "core/interception.h"
 #include "kernels/cast.h"
 
@@ -68,6 +69,7 @@ void require_bytes(const Tensor& tensor, uint8_t refused_traits) {
   require<NotImplementedError>(!(found & kSparse), "this operation needs a dense tensor; call to_dense() first");
   require<NotImplementedError>(!(found & kMeta), "a tensor on the meta device has no data to read or write");
   require(!found, "this operation needs resolve_conj() and resolve_neg() to be called on its operand first");
+  settle(*tensor->storage);
   if (tensor->storage->has_shrunk)
     require_within("resized storage", *tensor->storage, tensor.geometry(), tensor.dtype());
 }
@@ -202,6 +204,7 @@ DType result_type(Tensors operands) {
 }
 
 void Unlocked::unlock(Tensors tensors, const Tensor& another) {
+  run_deferred();
   if (another) pinned_.push_back(another->storage);
   for (const Tensor& tensor : tensors)
     if (tensor) pinned_.push_back(tensor->storage);

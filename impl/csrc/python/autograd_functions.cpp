@@ -1,6 +1,7 @@
 // What torchtwin.autograd needs from the engine and the thread's modes.
 #include "autograd/engine.h"
 #include "autograd/views.h"
+#include "core/deferral.h"
 #include "ops/framework/basic.h"
 #include "python/types.h"
 
@@ -85,8 +86,10 @@ void add_autograd_functions() {
       function("_run_backward",
                [](const Object& outputs, const Object& seeds, const Object& inputs, bool retain_graph,
                   bool create_graph, bool accumulate) {
-                 if (!is_intercepted(0, kEveryOp | kRandomOps))
+                 const auto run = [&] {
                    return to_python(backward(outputs, seeds, inputs, {retain_graph, create_graph, accumulate}));
+                 };
+                 if (!is_intercepted(0, kEveryOp | kRandomOps)) return with_deferral_after_compiled(run);
                  return call_object(python_attribute("_transforms.reverse", "run_backward"),
                                     {outputs.ptr(), seeds.ptr(), inputs.ptr(), to_python(retain_graph).ptr(),
                                      to_python(create_graph).ptr(), to_python(accumulate).ptr()});

@@ -6,11 +6,15 @@
 namespace tt {
 namespace {
 
+int recording_threads = 0;
+constinit thread_local PyObject* recorder = nullptr;
+
 struct Call {
   PyObject* const* values;  // the positional arguments, then those of `keywords`
   int64_t positional;
   Span<PyObject*> keywords;
   bool is_internal = false;  // comes from C++, which passes keyword-only arguments by position
+  bool is_recorded = false;  // comes from the recorder
 
   Span<PyObject*> all() const { return {values, positional + keywords.size()}; }
   Object arguments() const { return tuple_of(Span(values, positional), Object::borrow); }
@@ -181,6 +185,8 @@ Object invoke(Callable& callable, const Call& call) {
       }
     }
   }
+  if (is_recording() && !call.is_internal && !call.is_recorded) [[unlikely]]
+    return call_object(Object::borrow(recorder), {&callable.head, call.arguments().ptr(), call.keyword_dict().ptr()});
   const auto& entries = callable.original->entries;
   if (summary.traits & kSparse && !entries[0].overload->has(kAnyLayout)) {
     Object result = hand_to_python("_ops.sparse.dense_ops", to_python(callable.original->key).ptr(), call);
@@ -209,7 +215,48 @@ Object invoke(Callable& callable, const Call& call) {
   return Object::borrow(Py_NotImplemented);
 }
 
+// Gives `use` the op and the call that a tuple and a dict stand for.
+template <class F>
+Object with_call(const Object& op, const Object& args, const Object& kwargs, F use) {
+  require<TypeError>(PyVectorcall_Function(op.ptr()) == call_callable && PyTuple_Check(args.ptr()) &&
+                         PyDict_Check(kwargs.ptr()) && PyArg_ValidateKeywordArguments(kwargs.ptr()),
+                     "expected an op, a tuple and a dict of keywords");
+  const Object names = Object::take(PyDict_Keys(kwargs.ptr())), values = Object::take(PySequence_List(args.ptr()));
+  for (PyObject* name : items_of(names.ptr()))
+    check_status(PyList_Append(values.ptr(), PyDict_GetItem(kwargs.ptr(), name)));
+  return use(*reinterpret_cast<Callable*>(op.ptr()),
+             Call{items_of(values.ptr()).begin(), PyTuple_GET_SIZE(args.ptr()), items_of(names.ptr()), false, true});
+}
+
 }  // namespace
+
+bool is_recording() { return recording_threads && recorder; }
+
+Object set_recorder(const Object& next) {
+  recording_threads += !next.is_none() - bool(recorder);
+  PyObject* const before = std::exchange(recorder, next.is_none() ? nullptr : Py_NewRef(next.ptr()));
+  return before ? Object::take(before) : none();
+}
+
+Object call_past_recorder(const Object& op, const Object& args, const Object& kwargs) {
+  return with_call(op, args, kwargs, invoke);
+}
+
+Object describe_call(const Object& op, const Object& args, const Object& kwargs) {
+  return with_call(op, args, kwargs, [](const Callable& callable, const Call& call) {
+    for (const CallableFields::Entry& entry : callable.original->entries) {
+      Bound bound;
+      if (!bind(callable, entry, call, bound)) continue;
+      const Overload& overload = *entry.overload;
+      const Object named = Object::take(PyDict_New());
+      for (size_t i = 0; i < overload.parameters.size(); ++i)
+        check_status(PyDict_SetItem(named.ptr(), overload.parameters[i].name.ptr(), bound.arguments[i]));
+      return make_tuple({to_python(overload.name), to_python(overload.kind), to_python(entry.inplace), overload.body,
+                         to_python(bool(overload.derivative)), named});
+    }
+    return none();
+  });
+}
 
 PyObject* call_callable(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {
   return guarded([&] {

@@ -11,6 +11,16 @@ void create_callable_types();
 // binder.cpp
 PyObject* call_callable(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords);
 
+// While a thread has a recorder, each call of an op from Python goes to `recorder(op, args, kwargs)` instead. This sets
+// it, or with None removes it, and gives the one before.
+Object set_recorder(const Object& recorder);
+bool is_recording();
+// Makes the call itself, so that the recorder gets only those of a Python op's body.
+Object call_past_recorder(const Object& op, const Object& args, const Object& kwargs);
+// The overload that a call would run, as (name, kind, is in place, its Python function, has a Python derivative, its
+// arguments by name). None if the call fits none.
+Object describe_call(const Object& op, const Object& args, const Object& kwargs);
+
 // A call's arguments in the order of an overload's parameters. All are borrowed from the caller or from `held`.
 struct Bound {
   PyObject* arguments[kMaxParameters];

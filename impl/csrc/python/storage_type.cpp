@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "autograd/in_use.h"
+#include "core/deferral.h"
 #include "python/types.h"
 
 namespace tt {
@@ -32,6 +33,7 @@ int export_buffer(PyObject* object, Py_buffer* view, int flags) {
   auto* self = reinterpret_cast<Storage*>(object);
   return guarded_status([&] {
     require<TypeError>(!self->is_meta, "a storage on the meta device has no bytes");
+    settle(*self);
     check_status(PyBuffer_FillInfo(view, object, self->data, self->nbytes, false, flags));
     ++self->pins;
   });
@@ -65,6 +67,7 @@ Object move_into(Storage& self, const Object& memory) {
   require(!self.is_meta, "a storage that has no bytes cannot be moved");
   require(target->nbytes == self.nbytes, "a storage of ", self.nbytes, " bytes cannot move into ", target->nbytes);
   InUse::require_idle("share_memory_", self, InUse::kNoOp);
+  settle(self);
   std::memmove(target->data, self.data, self.nbytes);
   old->data = self.data == self.local ? old->local : self.data;
   old->nbytes = self.nbytes;
@@ -85,6 +88,7 @@ void create_storage_type() {
       method("nbytes", [](const Object& self) { return self_of(self)->nbytes; }),
       method("data_ptr",
              [](const Object& self) {
+               expose_address(*self_of(self));
                return self_of(self)->is_meta || !self_of(self)->nbytes
                           ? 0
                           : reinterpret_cast<intptr_t>(self_of(self)->data);

@@ -3,6 +3,7 @@
 #include "autograd/views.h"
 #include "ops/framework/basic.h"
 #include "ops/tensor/history.h"
+#include "python/binder.h"
 #include "python/types.h"
 
 namespace tt {
@@ -53,6 +54,7 @@ Object get_data(const Tensor& self) {
   PyTypeObject* const type = Py_TYPE(self.ptr());
   if (type != tensor_type && thread_state().overrides == Overrides::On && _PyType_Lookup(type, name) != disabled)
     return call_object(python_attribute("overrides", "_dispatch_data"), {self.ptr()});
+  if (is_recording() && !is_handled(self)) return call_object(Object::borrow(find_callable("_data")), {self.ptr()});
   return (is_handled(self) ? call("detach", self) : shallow_copy(self, self.geometry())).or_none();
 }
 

@@ -1,4 +1,4 @@
-"""What scripts touch of PyTorch's graph capture. Nothing is captured, so marks and settings change nothing."""
+"""What scripts touch of PyTorch's graph capture. Ours needs no marks or settings, so they change nothing."""
 
 from typing import Any
 

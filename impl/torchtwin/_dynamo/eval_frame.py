@@ -1,5 +1,6 @@
 """What `compile` makes of a module."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torchtwin.nn import Module
@@ -10,10 +11,12 @@ class OptimizedModule(Module):
 
     _orig_mod: Module
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, function: Callable[..., Any] | None = None) -> None:
         super().__init__()
         self._orig_mod = module
         self.training = module.training
+        if function is not None and function is not module:
+            vars(self)["forward"] = function
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._orig_mod(*args, **kwargs)
@@ -25,6 +28,8 @@ class OptimizedModule(Module):
         return module if name == "_orig_mod" else getattr(module, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_orig_mod":
+            vars(self).pop("forward", None)  # it was compiled from the module before
         if name == "_orig_mod" or name in vars(self) or not vars(self).get("_modules"):
             super().__setattr__(name, value)
         else:

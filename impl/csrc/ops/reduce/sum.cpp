@@ -1,5 +1,6 @@
 // Sums and means.
 #include "base/parallel.h"
+#include "core/deferral.h"
 #include "core/map.h"
 #include "kernels/runs.h"
 #include "ops/reduce/slabs.h"
@@ -99,6 +100,14 @@ Tensor sum_flagged(Tensor values, Dims sizes, const Dims& flags) {
       n *= std::exchange(sizes[last], 1);
     if (n == 1) continue;
     for (int64_t d = 0; d < sizes.size(); ++d) (d < first ? outer : inner) *= sizes[d];
+    if (has_deferred && inner == 1 && n > 8 && (n % kChunk == 0 || n % kChunk > 8)) [[unlikely]] {
+      // The loops that make the values are still to run, and can take the first sums as they go.
+      const int64_t pieces = (n + kChunk - 1) / kChunk;
+      if (const Tensor partial = empty({outer, pieces}, values.dtype()); defer_sums(partial, values, n, kChunk)) {
+        values = sum_flagged(partial, partial.sizes(), {false, true});
+        continue;
+      }
+    }
     const Tensor totals = empty({outer * inner}, is_byte(values.dtype()) ? DType::Int64 : values.dtype());
     const DType dtype = values.dtype();
     const int64_t parts = is_complex(dtype) ? 2 : 1;

@@ -1,4 +1,5 @@
 // Questions about a tensor that do not read its elements.
+#include "core/deferral.h"
 #include "ops/framework/registry.h"
 
 namespace tt {
@@ -15,6 +16,7 @@ bool is_contiguous(const Tensor& input, std::optional<MemoryFormat> format) {
 
 int64_t data_ptr(const Tensor& input) {
   if (input->traits & (kMeta | kHollow) || input.numel() == 0) return 0;
+  expose_address(*input->storage);
   return reinterpret_cast<intptr_t>(input->storage->data) + input.offset() * input.itemsize();
 }
 

@@ -121,7 +121,11 @@ class Module:
         self.__dict__.update(_blank_state() | state)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__.copy()
+        state = self.__dict__.copy()
+        forward = state.get("forward")
+        if isinstance(forward, torch._C.Compiled) and getattr(forward._function, "__self__", None) is self:
+            del state["forward"]
+        return state
 
     # Calling
 
@@ -149,8 +153,10 @@ class Module:
     _call_impl = __call__
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Check the options as `torchtwin.compile` does. The module goes on running eagerly."""
-        torch.compile(self, *args, **kwargs)
+        """Compile `forward` in place, with the options of `torchtwin.compile`. A copy or a pickle is eager again."""
+        compiled = torch.compile(getattr(self.forward, "_function", self.forward), *args, **kwargs)
+        if isinstance(compiled, torch._C.Compiled):
+            self.__dict__["forward"] = compiled
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False

@@ -1,0 +1,82 @@
+#include "replay/guards.h"
+
+namespace tt {
+namespace {
+
+bool is_same(PyObject* a, PyObject* b) { return a == b || is_same_value(a, b); }
+
+bool has_items(PyObject* dict, Span<PyObject*> keys, Span<PyObject*> values) {
+  if (PyDict_GET_SIZE(dict) != keys.size()) return false;
+  PyObject *key, *value;
+  Py_ssize_t place = 0;
+  for (int64_t i = 0; i < keys.size() && PyDict_Next(dict, &place, &key, &value); ++i)
+    if (!is_same(key, keys[i]) || (values[i] != dict && !is_same(value, values[i]))) return false;
+  return true;
+}
+
+// What a function of the C API gave, or nothing if it raised.
+Object unless_raised(PyObject* result) {
+  if (result) return Object::take(result);
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw PythonError();
+  return PyErr_Clear(), Object();
+}
+
+}  // namespace
+
+int64_t class_version(PyTypeObject* type) {
+  static PyObject* const name = PyUnicode_InternFromString("__doc__");
+  // A class is given a version by the first look-up after a change.
+  if (!type->tp_version_tag) _PyType_Lookup(type, name);
+  return type->tp_version_tag;
+}
+
+Guards::Guards(PyObject* descriptions) {
+  for (PyObject* description : fields_of(descriptions)) {
+    const Span<PyObject*> fields = fields_of(description, 4);
+    Guard guard{static_cast<Kind>(slot_number(fields[0], kProbe + 1)), fields[1], fields[2], fields[3], 0};
+    const bool is_fit = guard.kind <= kEntry   ? PyDict_Check(guard.subject)
+                        : guard.kind == kList  ? PyList_Check(guard.subject)
+                        : guard.kind == kClass ? PyType_Check(guard.subject)
+                                               : true;
+    require<TypeError>(is_fit, "replay: this guard is not for a ", type_name(guard.subject));
+    if (guard.kind == kItems) fields_of(guard.second, fields_of(guard.first).size());
+    if (guard.kind == kList) fields_of(guard.first);
+    if (guard.kind == kClass) guard.number = from_python<int64_t>(guard.first);
+    if (guard.kind == kTensor) guard.number = looks_.size(), looks_.emplace_back(guard.first);
+    guards_.push_back(guard);
+  }
+}
+
+bool Guards::holds(const Guard& guard) const {
+  const auto& [kind, subject, first, second, number] = guard;
+  switch (kind) {
+    case kItems:
+      return has_items(subject, items_of(first), items_of(second));
+    case kEntry: {
+      PyObject* const value = PyDict_GetItem(subject, first);
+      return is_same(value ? value : subject, second);
+    }
+    case kList:
+      return std::ranges::equal(items_of(subject), items_of(first), is_same);
+    case kClass:
+      return number && reinterpret_cast<PyTypeObject*>(subject)->tp_version_tag == number;
+    case kInstance:
+      return reinterpret_cast<PyObject*>(Py_TYPE(subject)) == first &&
+             (second == Py_None || unless_raised(PyObject_GenericGetDict(subject, nullptr)).ptr() == second);
+    case kTensor:
+      return looks_[number].fits(subject);
+    default: {
+      const Object value = unless_raised(PyObject_CallOneArg(first, subject));
+      return value && is_same(value.ptr(), second);
+    }
+  }
+}
+
+int64_t Guards::failing() const {
+  if (last_failed_ >= 0 && !holds(guards_[last_failed_])) return last_failed_;
+  for (int64_t i = 0; i < std::ssize(guards_); ++i)
+    if (!holds(guards_[i])) return last_failed_ = i;
+  return last_failed_ = -1;
+}
+
+}  // namespace tt
