@@ -16,6 +16,7 @@ from torchtwin._names.module_names import to_pytorch
 
 ADDITIONS = {
     "torchtwin": {"audio", "install", "memory", "vision"},
+    "torchtwin.compiler": {"explain"},
     "torchtwin.vision.datasets.utils": {"download_from_mirrors"},
 }
 # Only the Python parts of the two domain libraries are needed, and their compiled parts may not load.

@@ -19,4 +19,15 @@ from .passes import optimise
 from .program import Executable, Mismatch
 from .recorder import record
 
-__all__ = ["Built", "Executable", "Graph", "Mismatch", "Node", "Value", "compile_function", "forget", "optimise", "record"]
+__all__ = [
+    "Built",
+    "Executable",
+    "Graph",
+    "Mismatch",
+    "Node",
+    "Value",
+    "compile_function",
+    "forget",
+    "optimise",
+    "record",
+]

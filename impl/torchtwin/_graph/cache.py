@@ -148,8 +148,8 @@ def compile_function(
 ) -> Callable[..., Any]:
     """A callable that gives what `function` gives. It keeps up to `limit` graphs, each for one kind of call.
 
-    The arguments' structure, plain values and tensors' looks are guarded, and so are the modes and the looks of captured
-    tensors. A call that cannot be replayed runs the Python, with its pointwise ops fused.
+    The arguments' structure, plain values and tensors' looks are guarded, and so are the modes and the looks of
+    captured tensors. A call that cannot be replayed runs the Python, with its pointwise ops fused.
 
     With `trusted`, the caller promises that the Python code reads nothing else that changes, and does nothing but call
     ops; call `forget` when that has stopped being so. `frozen` is as in `optimise`.

@@ -32,8 +32,8 @@ _PURE_MODULES = {"math", "cmath", "_operator", "_functools", "_abc", "_bisect", 
 _PURE_FUNCTIONS = {
     *(
         getattr(builtins, name)
-        for name in """abs all any bin callable chr divmod format hex isinstance issubclass iter len max min next ord pow
-        repr round sorted sum""".split()  # noqa: SIM905
+        for name in """abs all any bin callable chr divmod format hex isinstance issubclass iter len max min next ord
+        pow repr round sorted sum""".split()  # noqa: SIM905
     ),
     # A replay is chosen by the modes that these tell, or is not used under them at all.
     *(_C.is_grad_enabled, _C._set_grad_enabled, _C.is_inference_mode_enabled, _C._set_inference_mode),

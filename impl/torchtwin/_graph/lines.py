@@ -71,7 +71,9 @@ def _read(code: CodeType, filename: str) -> tuple[dict[int | None, _Line], bool]
                 line.names_by_variable = True
                 if not _takes_variables(instructions[place + 1 :]):
                     line.obstacle = f"uses .{name}"
-        elif op in _GLOBAL_OPS and not ((is_tidy and name == "vars") or (name == "id" and filename.startswith(_LIBRARY))):
+        elif op in _GLOBAL_OPS and not (
+            (is_tidy and name == "vars") or (name == "id" and filename.startswith(_LIBRARY))
+        ):
             line.globals.add(name)
         elif op == "LOAD_CONST" and type(name) is str and (is_tidy or line.names_by_variable):
             line.attributes.add(name)

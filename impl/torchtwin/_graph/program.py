@@ -86,7 +86,8 @@ class Executable:
     """Runs a graph without Python. It takes the graph's inputs, and gives what the function gave.
 
     It raises `Mismatch` if the inputs or the captured tensors have other looks than the recorded ones, if the modes
-    differ, if a shape or a truth value that depends on values comes out otherwise, or if an op raises before any effect.
+    differ, if a shape or a truth value that depends on values comes out otherwise, or if an op raises before any
+    effect.
     """
 
     def __init__(self, graph: Graph) -> None:

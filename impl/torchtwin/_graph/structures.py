@@ -121,7 +121,11 @@ def describe_result(
             return [describe(part, depth + 1) for part in item]
         base: Any = native_base(kind)
         has_slots = any(vars(cls).get("__slots__") for cls in kind.__mro__)
-        if base not in (object, dict, OrderedDict) or has_slots or (base is not object and not all(map(is_plain, item))):
+        if (
+            base not in (object, dict, OrderedDict)
+            or has_slots
+            or (base is not object and not all(map(is_plain, item)))
+        ):
             raise Obstacle(f"it returns a new {kind.__name__}, which a replay cannot make")
         if not is_native(kind) and (not is_outer(kind) or hasattr(kind, "__del__")):
             raise Obstacle(f"it returns a new {kind.__name__}, which a replay cannot make")
