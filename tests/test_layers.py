@@ -33,8 +33,8 @@ ORDERS = {
         utils._pytree _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
         _transforms _graph profiler autograd.profiler
         fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub utils ops library
-        _stand_ins amp cpu cuda mps mtia xpu accelerator distributed fx onnx
-        nn functional func optim distributions backends serialization jit compiler _dynamo _inductor
+        _stand_ins amp cpu cuda mps mtia xpu accelerator distributed onnx
+        nn functional func optim distributions backends serialization fx jit compiler _dynamo _inductor
         vision audio _scripts __main__
     """,
     "torchtwin._ops": f"framework+registry+signatures+introspection {FAMILIES}",

@@ -8,6 +8,7 @@ from typing import Any
 
 from torchtwin import Tensor
 from torchtwin._names.gaps import absent_class
+from torchtwin.overrides import handle_torch_function, is_tensor_like
 
 SymBool, SymFloat, SymInt = absent_class("SymBool"), absent_class("SymFloat"), absent_class("SymInt")
 PyTorchFileReader = absent_class("PyTorchFileReader")
@@ -63,6 +64,9 @@ def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried
 
 
 def _assert(condition: object, message: str) -> None:
+    if not isinstance(condition, Tensor) and is_tensor_like(condition):  # a proxy of `fx`, which records the check
+        handle_torch_function(_assert, (condition,), condition, message)
+        return
     if not condition:
         raise AssertionError(message)
 

@@ -56,5 +56,8 @@ __all__ = [
 ]
 __getattr__, __dir__ = namespace(__name__)
 
+_script_if_tracing = script_if_tracing
+_overload = _overload_method = export
+
 freeze = refusing("jit.freeze")
 optimize_for_inference = refusing("jit.optimize_for_inference")
