@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "core/deferral.h"
 #include "kernels/cast.h"
+#include "kernels/narrow_loops.h"
 #include "kernels/transpose.h"
 
 namespace tt {
@@ -252,6 +253,42 @@ bool cuts_across(const Tensor& input, const Tensor& out) {
   return own && along && own != along && input.strides()[*along] * input.itemsize() >= 64;
 }
 
+// Runs a float loop's twin on 16-bit operands as they lie, if it has one and they suit it. Tells whether it did.
+bool map_narrow(Loop loop, const Tensor& out, Tensors inputs, int64_t grain) {
+  const DType dtype = out.dtype();
+  const NarrowLoops* const twins = narrow_loops(loop, dtype == DType::BFloat16);
+  const auto is_narrow = [dtype](const Tensor& x) { return x.dtype() == dtype && !x->traits; };
+  if (!twins || !is_narrow(out)) return false;
+  if (std::all_of(inputs.begin(), inputs.end(),
+                  [&](const Tensor& x) { return is_narrow(x) && x.numel() == out.numel() && x.is_contiguous(); }) &&
+      out.is_contiguous()) {
+    return map_elements(twins->plain, out, dtype, inputs, dtype, grain), true;
+  }
+  SmallVector<StridedLoop::Operand, kMaxPorts> operands{loop_operand(out, out.sizes())};
+  for (const Tensor& input : inputs) operands.push_back(loop_operand(input, out.sizes()));
+  const StridedLoop walk(out.sizes(), operands);
+  if (walk.run_length() < kShortestHeldRun || walk.step(0) != 2) return false;
+  int held = -1;
+  for (int k = 0; k < inputs.size(); ++k) {
+    if (is_narrow(inputs[k]) && walk.step(k + 1) == 2) continue;
+    if (held >= 0 || walk.step(k + 1) != 0 || inputs[k]->traits || !twins->holding[k]) return false;
+    held = k;
+  }
+  const DType held_dtype = held < 0 ? dtype : inputs[held].dtype();
+  const int count = inputs.size();
+  const Unlocked unlocked(out.numel(), inputs, out);
+  parallel_for(out.numel(), grain, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](char* const* data, const int64_t*, int64_t n) {
+      void* arguments[] = {data[0], data[1], data[count]};
+      if (held < 0) return twins->plain(arguments, n);
+      float element;
+      cast_run(&element, DType::Float32, 0, std::exchange(arguments[held + 1], &element), held_dtype, 0, 1);
+      twins->holding[held](arguments, n);
+    });
+  });
+  return true;
+}
+
 }  // namespace
 
 StridedLoop::Operand loop_operand(const Tensor& tensor, const Dims& sizes) {
@@ -271,6 +308,7 @@ void map_elements(Loop loop, const Tensor& out, DType writes, Tensors inputs, DT
   for (int k = 0; k < inputs.size() && is_flat; ++k)
     is_flat = is_plain(inputs[k], reads), plain[k + 1] = inputs[k].raw_data();
   if (is_flat) return loop(plain, total);
+  if (is_in(out.dtype(), kHalves) && reads == DType::Float32 && map_narrow(loop, out, inputs, grain)) return;
 
   for (int k = 0; k < inputs.size(); ++k) {
     if (!cuts_across(inputs[k], out)) continue;

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/box_copy.h"
 #include "kernels/gemm.h"
 #include "kernels/loops.h"
+#include "kernels/packing.h"
 #include "kernels/random_engine.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
 #include "kernels/transpose.h"
+#include "kernels/words.h"
 
 namespace tt {
 namespace {
@@ -21,6 +24,28 @@ constexpr int64_t kKeys = 96;
 // Multiply-adds that repay handing work to another thread.
 constexpr double kTaskWork = 1 << 17;
 
+// The most queries that are better served as rows than as the lanes of a block.
+constexpr int64_t kFewQueries = 6;
+
+// Copies rows of `length` together, and widens them.
+template <class S>
+void gather_rows(Compute<S>* to, const S* from, int64_t stride, int64_t rows, int64_t length) {
+  if constexpr (is_half_v<S>) {
+    tuned<PackingKernels>().rows(to, length, {from, dtype_of<S>, stride, rows, length}, Word::widened);
+  } else {
+    tuned<BoxCopyKernels<S>>().copy(to, {0, length, 1}, from, {0, stride, 1}, {1, rows, length});
+  }
+}
+
+template <class S>
+void scatter_rows(S* to, int64_t stride, const Compute<S>* from, int64_t rows, int64_t length) {
+  if constexpr (is_half_v<S>) {
+    tuned<PackingKernels>().finish({to, dtype_of<S>, stride, rows, length, from, length});
+  } else {
+    tuned<BoxCopyKernels<S>>().copy(to, {0, stride, 1}, from, {0, length, 1}, {1, rows, length});
+  }
+}
+
 // A matrix with a query in each column. It starts as zeros, so that idle lanes hold nothing that is slow to compute on.
 template <class T>
 class Block {
@@ -29,12 +54,30 @@ class Block {
 
   T* data() const { return memory_.data(); }
 
-  void read(const T* from, int64_t stride, int64_t queries, int64_t rows) {
-    tuned<TransposeKernels<T>>().copy(data(), kColumns, from, stride, queries, rows);
+  template <class S>
+  void read(const S* from, int64_t stride, int64_t queries, int64_t rows, bool pairs = false) {
+    if constexpr (is_half_v<S>) {
+      tuned<PackingKernels>().columns(data(), kColumns, {from, dtype_of<S>, stride, queries, rows},
+                                      pairs ? Word::pair_along : Word::widened);
+    } else {
+      tuned<TransposeKernels<T>>().copy(data(), kColumns, from, stride, queries, rows);
+    }
   }
 
-  void write(T* to, int64_t stride, int64_t queries, int64_t rows) const {
-    tuned<TransposeKernels<T>>().copy(to, stride, data(), kColumns, rows, queries);
+  template <class S>
+  void write(S* to, int64_t stride, int64_t queries, int64_t rows) const {
+    if constexpr (is_half_v<S>) {
+      tuned<PackingKernels>().finish({to, dtype_of<S>, stride, queries, rows, data(), kColumns, true});
+    } else {
+      tuned<TransposeKernels<T>>().copy(to, stride, data(), kColumns, rows, queries);
+    }
+  }
+
+  // this = alpha a b, plus this if `adds`, where a has m rows of `words` pairs. A block is then as wide as a panel.
+  void multiply_pairs(const T* a, int64_t a_row, const Block& b, int64_t m, int64_t words, int64_t queries, T alpha,
+                      bool adds) {
+    tuned<WordKernels>().multiply_pairs(
+        {m, queries, words, a, 4 * a_row, b.data(), 0, data(), kColumns, adds ? data() : nullptr, kColumns, alpha});
   }
 
   // this = alpha a b + beta this, where a is m × k.
@@ -58,10 +101,10 @@ class Block {
 };
 
 // What dropout multiplies the weights of one block of queries by.
-template <class T>
+template <class S, class T = Compute<S>>
 class Dropout {
  public:
-  explicit Dropout(const Attention<T>& attention)
+  explicit Dropout(const Attention<S>& attention)
       : a_(attention), kept_(a_.streams ? kColumns * a_.keys : 0), rows_(kColumns * size()), factors_(size()) {}
 
   void draw(int64_t block, int64_t queries) {
@@ -87,27 +130,45 @@ class Dropout {
  private:
   int64_t size() const { return a_.streams ? std::min(kKeys, a_.keys) : 0; }
 
-  const Attention<T>& a_;
+  const Attention<S>& a_;
   Scratch<bool> kept_;
   Scratch<T> rows_;
   Block<T> factors_;
   int64_t queries_ = 0, keys_ = 0;
 };
 
-// One head's keys and values. If they are read many times and lie spread out, they are first copied together.
-template <class T>
+// One head's keys and values. They are first copied together if they are narrow, or are read many times and lie spread
+// out.
+template <class S, class T = Compute<S>>
 class Head {
  public:
-  explicit Head(const Attention<T>& attention)
+  Head(const Attention<S>& attention, bool is_forward)
       : a_(attention),
-        copies_(a_.queries > kColumns && (a_.key.row_stride != a_.key_size || a_.value.row_stride != a_.value_size)),
-        memory_(copies_ ? a_.keys * (a_.key_size + a_.value_size) : 0) {}
+        is_forward_(is_forward),
+        copies_(is_half_v<S> ||
+                (a_.queries > kColumns && (a_.key.row_stride != a_.key_size || a_.value.row_stride != a_.value_size))),
+        floats_(copies_ ? a_.keys * (a_.key_size + a_.value_size) : 0),
+        value_pairs_stride_(round_up(divide_up(a_.keys, 2), 16) | 16),
+        key_pairs_(may_pair() ? a_.keys * a_.key_size / 2 : 0),
+        value_pairs_(may_pair() && is_forward ? a_.value_size * value_pairs_stride_ : 0) {}
 
   void select(int64_t number) {
     if (number == batch * a_.heads + head) return;
     batch = number / a_.heads, head = number % a_.heads;
-    key = fetch(a_.key, a_.key_size, 0);
-    value = fetch(a_.value, a_.value_size, a_.keys * a_.key_size);
+    const S *const keys = a_.key.row(batch, head / a_.group, 0), *const values =
+                                                                     a_.value.row(batch, head / a_.group, 0);
+    if constexpr (kIsBFloat16) {
+      const auto is_moderate = tuned<PairAttentionKernels>().is_moderate;
+      if (std::exchange(paired_, number / a_.group) != number / a_.group) {
+        has_pairs_ = may_pair() && is_moderate(keys, a_.key.row_stride, a_.keys, a_.key_size) &&
+                     is_moderate(values, a_.value.row_stride, a_.keys, a_.value_size);
+        if (has_pairs_) fetch_pairs(keys, values);
+      }
+      pairs = has_pairs_ && is_moderate(a_.query.row(batch, head, 0), a_.query.row_stride, a_.queries, a_.key_size);
+    }
+    if ((pairs && is_forward_) || std::exchange(fetched_, number / a_.group) == number / a_.group) return;
+    key = fetch(keys, a_.key.row_stride, a_.key_size, 0);
+    value = fetch(values, a_.value.row_stride, a_.value_size, a_.keys * a_.key_size);
   }
 
   // How many keys the queries below `end` can see.
@@ -117,7 +178,14 @@ class Head {
   void score(Block<T>& scores, const Block<T>& query, int64_t first_key, int64_t keys, int64_t first,
              int64_t queries) const {
     if (a_.mask.data) scores.read(a_.mask.row(batch, head, first) + first_key, a_.mask.row_stride, queries, keys);
-    scores.multiply(key.from(first_key, 0), query, keys, a_.key_size, queries, a_.scale, a_.mask.data ? 1 : 0);
+    if constexpr (kIsBFloat16) {
+      const int64_t words = a_.key_size / 2;
+      if (pairs)
+        scores.multiply_pairs(&key_pairs_[first_key * words], words, query, keys, words, queries, a_.scale,
+                              a_.mask.data);
+    }
+    if (!pairs)
+      scores.multiply(key.from(first_key, 0), query, keys, a_.key_size, queries, a_.scale, a_.mask.data ? 1 : 0);
     for (int64_t i = std::max<int64_t>(first + 1 - first_key, 0); a_.causal && i < keys; ++i) {
       std::fill_n(scores.data() + i * kColumns, first_key + i - first, -std::numeric_limits<T>::infinity());
     }
@@ -126,77 +194,122 @@ class Head {
     for (int64_t i = 0; idle && i < keys; ++i) std::fill_n(scores.data() + i * kColumns + queries, idle, T{0});
   }
 
+  // Takes the running softmax past a block of scores, and adds the block's share to the output.
+  void absorb(Block<T>& output, Block<T>& scores, Block<T>& paired, T* peaks, T* sums, const Dropout<S>& dropout,
+              int64_t first_key, int64_t keys, int64_t queries) const {
+    const int64_t started = first_key ? a_.value_size : 0;
+    if constexpr (kIsBFloat16) {
+      if (pairs) {
+        tuned<PairAttentionKernels>().advance(paired.data(), scores.data(), keys, queries, peaks, sums, output.data(),
+                                              started);
+        return output.multiply_pairs(&value_pairs_[first_key / 2], value_pairs_stride_, paired, a_.value_size,
+                                     divide_up(keys, 2), queries, 1, started);
+      }
+    }
+    tuned<AttentionKernels<T>>().advance(scores.data(), keys, queries, peaks, sums, output.data(), started);
+    dropout.apply(scores);
+    output.multiply(value.from(first_key, 0).transposed(), scores, a_.value_size, keys, queries, 1, started ? 1 : 0);
+  }
+
   int64_t batch = 0, head = -1;
+  bool pairs = false;  // whether the scores, and in the forward pass the output, are products of pairs
   Matrix<const T> key{}, value{};
 
  private:
-  Matrix<const T> fetch(const Heads<const T>& all, int64_t size, int64_t at) {
-    const T* rows = all.row(batch, head, 0);
-    if (!copies_) return {rows, all.row_stride, 1};
-    tuned<BoxCopyKernels<T>>().copy(&memory_[at], {0, size, 1}, rows, {0, all.row_stride, 1}, {1, a_.keys, size});
-    return {&memory_[at], size, 1};
+  static constexpr bool kIsBFloat16 = std::is_same_v<S, BFloat16>;
+
+  bool may_pair() const {
+    return kIsBFloat16 && tuned<PairAttentionKernels>().advance && a_.key_size % 2 == 0 && !a_.streams;
   }
 
-  const Attention<T>& a_;
-  bool copies_;
-  Scratch<T> memory_;
+  Matrix<const T> fetch(const S* rows, int64_t stride, int64_t size, int64_t at) {
+    if (!copies_) return {reinterpret_cast<const T*>(rows), stride, 1};
+    gather_rows(&floats_[at], rows, stride, a_.keys, size);
+    return {&floats_[at], size, 1};
+  }
+
+  // The keys pair their own neighbouring elements, and the values those of neighbouring keys.
+  void fetch_pairs(const S* keys, const S* values) {
+    const auto& packing = tuned<PackingKernels>();
+    packing.rows(key_pairs_.data(), a_.key_size / 2, {keys, DType::BFloat16, a_.key.row_stride, a_.keys, a_.key_size},
+                 Word::pair_along);
+    if (is_forward_)
+      packing.columns(value_pairs_.data(), value_pairs_stride_,
+                      {values, DType::BFloat16, a_.value.row_stride, a_.keys, a_.value_size}, Word::pair_across);
+  }
+
+  const Attention<S>& a_;
+  bool is_forward_, copies_, has_pairs_ = false;
+  // The numbers of the shared heads whose floats and whose pairs are held.
+  int64_t fetched_ = -1, paired_ = -1;
+  Scratch<T> floats_;
+  int64_t value_pairs_stride_;
+  Scratch<float> key_pairs_, value_pairs_;
 };
+
+// Blocks of keys start at even places, so that none cuts a pair.
+int64_t keys_at_a_time(int64_t visible) { return visible <= kKeys ? visible : even_block(visible, kKeys, 2); }
 
 }  // namespace
 
-template <class T>
-void attention_forward(const Attention<T>& a) {
-  const int64_t blocks = divide_up(a.queries, kColumns);
+template <class S>
+void attention_forward(const Attention<S>& a) {
+  using T = Compute<S>;
+  if constexpr (std::is_same_v<T, float>) {
+    if (a.queries <= kFewQueries && !a.causal && !a.streams && !a.statistics) return attend_few_queries(a);
+  }
+  const int64_t blocks = divide_up(a.queries, kColumns), most_keys = std::min(kKeys, a.keys);
   const double work = 1.0 * std::min(a.queries + 8, kColumns) * a.keys * (a.key_size + a.value_size + 32);
   parallel_for(a.batch * a.heads * blocks, kTaskWork / work, [&](int64_t begin, int64_t end) {
-    Head<T> head(a);
-    Dropout<T> dropout(a);
-    Block<T> query(a.key_size), scores(std::min(kKeys, a.keys)), output(a.value_size);
+    Head<S> head(a, true);
+    Dropout<S> dropout(a);
+    Block<T> query(a.key_size), scores(most_keys), output(a.value_size),
+        paired(is_half_v<S> ? divide_up(most_keys, 2) : 0);
     for (int64_t task = begin; task < end; ++task) {
       head.select(task / blocks);
       const int64_t first = task % blocks * kColumns, n = std::min(kColumns, a.queries - first);
-      query.read(a.query.row(head.batch, head.head, first), a.query.row_stride, n, a.key_size);
+      query.read(a.query.row(head.batch, head.head, first), a.query.row_stride, n, a.key_size, head.pairs);
       dropout.draw(task, n);
       alignas(64) T peaks[kColumns], sums[kColumns] = {};
       std::fill_n(peaks, kColumns, -std::numeric_limits<T>::infinity());
-      const int64_t visible = head.visible_keys(first + n), step = even_block(visible, kKeys);
+      const int64_t visible = head.visible_keys(first + n), step = keys_at_a_time(visible);
       for (int64_t key = 0; key < visible; key += step) {
         const int64_t keys = std::min(step, visible - key);
         head.score(scores, query, key, keys, first, n);
-        tuned<AttentionKernels<T>>().advance(scores.data(), keys, n, peaks, sums, output.data(),
-                                             key ? a.value_size : 0);
         dropout.select(key, keys);
-        dropout.apply(scores);
-        output.multiply(head.value.from(key, 0).transposed(), scores, a.value_size, keys, n, 1, key ? 1 : 0);
+        head.absorb(output, scores, paired, peaks, sums, dropout, key, keys, n);
       }
-      T* const statistics = a.statistics + task / blocks * 2 * a.queries + first;
-      for (int64_t j = 0; j < n; ++j) {
-        statistics[j] = sums[j] == 0 ? 0 : peaks[j];
-        statistics[a.queries + j] = sums[j] = sums[j] == 0 ? 0 : 1 / sums[j];
+      for (int64_t j = 0; j < n; ++j) peaks[j] = sums[j] == 0 ? 0 : peaks[j], sums[j] = sums[j] == 0 ? 0 : 1 / sums[j];
+      if (a.statistics) {
+        T* const statistics = a.statistics + task / blocks * 2 * a.queries + first;
+        std::copy_n(peaks, n, statistics), std::copy_n(sums, n, statistics + a.queries);
       }
-      for (T* row = output.data(); row < output.data() + a.value_size * kColumns; row += kColumns) {
-        for (int64_t j = 0; j < n; ++j) row[j] *= sums[j];
-      }
+      tuned<AttentionKernels<T>>().normalize(output.data(), a.value_size, n, sums);
       output.write(a.output.row(head.batch, head.head, first), a.output.row_stride, n, a.value_size);
     }
   });
 }
 
-template <class T>
-void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_value, Heads<const T> grad,
-                        const Attention<T>& a) {
+template <class S>
+void attention_backward(Heads<S> grad_query, Heads<S> grad_key, Heads<S> grad_value, Heads<const S> grad,
+                        const Attention<S>& a) {
+  using T = Compute<S>;
   const auto& tiles = tuned<TileKernels<T>>();
   const int64_t width = tiles.panel_width;
   const double work = 2.0 * (a.queries + 8) * a.keys * (a.key_size + a.value_size + 32);
   // Every block of queries adds to a head's keys and values, so a head stays with one thread.
   parallel_for(a.batch * a.heads, kTaskWork / work, [&](int64_t begin, int64_t end) {
-    Head<T> head(a);
-    Dropout<T> dropout(a);
+    Head<S> head(a, false);
+    Dropout<S> dropout(a);
     Block<T> query(a.key_size), query_sums(a.key_size), output_grad(a.value_size);
     Block<T> weights(std::min(kKeys, a.keys)), grads(std::min(kKeys, a.keys));
     Scratch<T> query_panels(round_up(a.key_size, width) * kColumns),
         grad_panels(round_up(a.value_size, width) * kColumns);
     Scratch<T> key_sums(a.keys * a.key_size), value_sums(a.keys * a.value_size);
+    // A block's rows of the queries, of the output's gradient and of the output.
+    constexpr int64_t kWidened = is_half_v<S> ? kColumns : 0;
+    Scratch<T> query_rows(kWidened * a.key_size), grad_rows(kWidened * a.value_size),
+        output_rows(kWidened * a.value_size);
     for (int64_t number = begin; number < end; ++number) {
       head.select(number);
       const auto rows = [&](const auto& all, int64_t first) { return all.row(head.batch, head.head, first); };
@@ -204,21 +317,31 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
       std::fill_n(value_sums.data(), a.keys * a.value_size, T{0});
       for (int64_t first = 0; first < a.queries; first += kColumns) {
         const int64_t n = std::min(kColumns, a.queries - first);
-        query.read(rows(a.query, first), a.query.row_stride, n, a.key_size);
+        query.read(rows(a.query, first), a.query.row_stride, n, a.key_size, head.pairs);
         dropout.draw(number * divide_up(a.queries, kColumns) + first / kColumns, n);
         output_grad.read(rows(grad, first), grad.row_stride, n, a.value_size);
-        tiles.pack_rows(query_panels.data(), rows(a.query, first), a.query.row_stride, n, a.key_size);
-        tiles.pack_rows(grad_panels.data(), rows(grad, first), grad.row_stride, n, a.value_size);
+        const auto wide_rows = [&](const auto& all, const Scratch<T>& copy, int64_t size) -> Matrix<const T> {
+          if constexpr (is_half_v<S>) {
+            gather_rows(copy.data(), rows(all, first), all.row_stride, n, size);
+            return {copy.data(), size, 1};
+          } else {
+            return {rows(all, first), all.row_stride, 1};
+          }
+        };
+        const Matrix<const T> queries = wide_rows(a.query, query_rows, a.key_size),
+                              slopes = wide_rows(grad, grad_rows, a.value_size),
+                              outputs = wide_rows(a.output, output_rows, a.value_size);
+        tiles.pack_rows(query_panels.data(), queries.data, queries.row_stride, n, a.key_size);
+        tiles.pack_rows(grad_panels.data(), slopes.data, slopes.row_stride, n, a.value_size);
         alignas(64) T peaks[kColumns] = {}, scales[kColumns] = {}, baselines[kColumns] = {};
         std::copy_n(a.statistics + 2 * number * a.queries + first, n, peaks);
         std::copy_n(a.statistics + (2 * number + 1) * a.queries + first, n, scales);
-        const int64_t visible = head.visible_keys(first + n), step = even_block(visible, kKeys);
+        const int64_t visible = head.visible_keys(first + n), step = keys_at_a_time(visible);
         // A query's baseline is the mean gradient of its weights, under those weights. One block of keys sums it
         // itself, which cancels exactly where one weight is all. For more, it follows from the output.
         const bool is_split = visible > step;
         for (int64_t j = 0; is_split && j < n; ++j) {
-          tiles.dot_rows(baselines + j, rows(grad, first + j), 0, 1, rows(a.output, first + j), 0, 1, a.value_size,
-                         nullptr);
+          tiles.dot_rows(baselines + j, &slopes(j, 0), 0, 1, &outputs(j, 0), 0, 1, a.value_size, nullptr);
         }
         for (int64_t key = 0; key < visible; key += step) {
           const int64_t keys = std::min(step, visible - key);
@@ -240,11 +363,8 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
         }
         query_sums.write(rows(grad_query, first), grad_query.row_stride, n, a.key_size);
       }
-      const auto write = [&](const Heads<T>& to, const T* sums, int64_t size) {
-        tuned<BoxCopyKernels<T>>().copy(rows(to, 0), {0, to.row_stride, 1}, sums, {0, size, 1}, {1, a.keys, size});
-      };
-      write(grad_key, key_sums.data(), a.key_size);
-      write(grad_value, value_sums.data(), a.value_size);
+      scatter_rows(rows(grad_key, 0), grad_key.row_stride, key_sums.data(), a.keys, a.key_size);
+      scatter_rows(rows(grad_value, 0), grad_value.row_stride, value_sums.data(), a.keys, a.value_size);
     }
   });
 }
@@ -254,5 +374,7 @@ void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_va
   template void attention_backward(Heads<T>, Heads<T>, Heads<T>, Heads<const T>, const Attention<T>&)
 INSTANTIATE(float);
 INSTANTIATE(double);
+INSTANTIATE(Half);
+INSTANTIATE(BFloat16);
 
 }  // namespace tt

@@ -1,8 +1,7 @@
 // Scaled dot-product attention in blocks, so that memory grows with the length and not with its square.
 #pragma once
 
-#include <cstdint>
-
+#include "base/dtype.h"
 #include "kernels/isa.h"
 
 namespace tt {
@@ -20,17 +19,21 @@ struct Heads {
   }
 };
 
-// No size may be zero. A query that may see no key gets zeros.
-template <class T>
+// No size may be zero. A query that may see no key gets zeros. S is any float type.
+template <class S>
 struct Attention {
+  using T = Compute<S>;
+
   int64_t batch, heads, queries, keys, key_size, value_size;
-  Heads<const T> query, key, value;
+  int64_t group;  // How many consecutive heads share their keys and values. The backward pass needs 1.
+  Heads<const S> query, key, value;
   Heads<const T> mask;  // Added to the scores, unless its data is null.
   bool causal;
   T scale;
-  Heads<T> output;
+  Heads<S> output;
   // Contiguous (batch, heads, 2, queries): each softmax's peak, then its reciprocal denominator. Their sum in
-  // logarithms would be smaller, but its rounding would skew every weight when scores are large.
+  // logarithms would be smaller, but its rounding would skew every weight when scores are large. Null if no backward
+  // pass follows.
   T* statistics;
   // For dropout, or null: the random stream as it stands before each block of queries of each head. Both passes draw
   // a block's mask from there, so the whole mask is never held.
@@ -39,11 +42,16 @@ struct Attention {
 };
 
 // Fills the output and the statistics, which the backward pass then reads.
-template <class T>
-void attention_forward(const Attention<T>& attention);
-template <class T>
-void attention_backward(Heads<T> grad_query, Heads<T> grad_key, Heads<T> grad_value, Heads<const T> grad,
-                        const Attention<T>& attention);
+template <class S>
+void attention_forward(const Attention<S>& attention);
+template <class S>
+void attention_backward(Heads<S> grad_query, Heads<S> grad_key, Heads<S> grad_value, Heads<const S> grad,
+                        const Attention<S>& attention);
+
+// attention_few_queries.cpp: the forward pass as decoding needs it, which reads the keys and values as they lie.
+// It has no causal mask, dropout or statistics, and S is computed in float.
+template <class S>
+void attend_few_queries(const Attention<S>& attention);
 
 // Blocks are held transposed, with a query in each of this many columns, so that softmax never crosses lanes.
 constexpr int64_t kAttentionColumns = 64;
@@ -58,8 +66,27 @@ struct AttentionKernels {
   void (*differentiate)(T* scores, T* grads, int64_t keys, int64_t queries, const T* peaks, const T* scales,
                         const T* baselines);
 
+  // Multiplies each query's `size` rows of output by its factor.
+  void (*normalize)(T* output, int64_t size, int64_t queries, const T* factors);
+  // Turns one query's contiguous products with the keys into its weights. The mask may be null.
+  void (*weigh)(T* scores, int64_t keys, T scale, const T* mask);
+
   template <Isa>
   static AttentionKernels build();
+};
+
+// For bfloat16, where kernels/words.h multiplies pairs. Otherwise both are null.
+struct PairAttentionKernels {
+  static constexpr Extension kExtension = Extension::bf16;
+
+  // As `advance`, but the exponentials are rounded to bfloat16, as in PyTorch, and two keys share a row of `pairs`.
+  void (*advance)(float* pairs, const float* scores, int64_t keys, int64_t queries, float* peaks, float* sums,
+                  float* output, int64_t size);
+  // Whether every element is zero, or so far from both ends of the range that pairs lose nothing to subnormals.
+  bool (*is_moderate)(const BFloat16* data, int64_t stride, int64_t rows, int64_t length);
+
+  template <Isa>
+  static PairAttentionKernels build();
 };
 
 }  // namespace tt

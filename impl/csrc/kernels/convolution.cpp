@@ -5,17 +5,19 @@
 
 #include "base/allocator.h"
 #include "base/parallel.h"
+#include "kernels/cast.h"
 #include "kernels/convolution_methods.h"
 #include "kernels/gemm.h"
 #include "kernels/runs.h"
 #include "kernels/tiles.h"
+#include "kernels/words.h"
 
 namespace tt {
 namespace {
 
 using Axis = ConvolutionShape::Axis;
 
-enum class Method { patches, product, pixels, winograd, depthwise };
+enum class Method { patches, product, pixels, pairs, winograd, depthwise };
 
 template <class F>
 bool on_every_axis(const ConvolutionShape& shape, F holds) {
@@ -55,8 +57,9 @@ Method method_for(const ConvolutionShape& shape) {
       return Method::patches;
     if (shape.groups > 1)
       return shape.inputs * shape.outputs == 1 && shape.groups >= 12 ? Method::depthwise : Method::patches;
-    if (std::is_same_v<T, float> && suits_winograd(shape)) return Method::winograd;
-    const auto& tiles = tuned<TileKernels<T>>();
+    if (std::is_same_v<T, BFloat16> && tuned<WordKernels>().multiply_pairs && shape.outputs >= 8) return Method::pairs;
+    if (std::is_same_v<Compute<T>, float> && suits_winograd(shape)) return Method::winograd;
+    const auto& tiles = tuned<TileKernels<Compute<T>>>();
     if (round_up(shape.outputs, tiles.lanes) * 8 > shape.outputs * 9 || 2 * shape.outputs < tiles.panel_width)
       return Method::patches;
     // Packing the weight takes many pixels to repay, and turning the images a long sum.
@@ -90,7 +93,7 @@ template <class T>
 void mix_channels(T* result, const T* source, Matrix<const T> weight, const T* bias, int64_t inputs, int64_t outputs,
                   const ConvolutionShape& shape, Epilogue epilogue = {}, PackedWeight* packed = nullptr) {
   const int64_t plane = plane_of(shape);
-  const T beta = bias != nullptr;
+  const Compute<T> beta = bias != nullptr;
   if (shape.channels_last)
     return gemm<T>({shape.batch * plane,
                     outputs,
@@ -124,13 +127,61 @@ void mix_channels(T* result, const T* source, Matrix<const T> weight, const T* b
   });
 }
 
-template <class T>
-void convolve_images(Method method, const ImageConvolution<T>& c, const T* weight, const T* bias, bool transposed) {
-  if (method == Method::depthwise) return convolve_depthwise(c, weight, bias, transposed);
-  if constexpr (std::is_same_v<T, float>) {
-    if (method == Method::winograd) return convolve_winograd(c, weight, bias);
+// 16-bit floats as floats. Null stays null.
+class Widened {
+ public:
+  template <class S>
+  Widened(const S* from, int64_t count) : memory_(from ? count : 0), data(from ? memory_.data() : nullptr) {
+    if (from) cast_run(memory_.data(), DType::Float32, sizeof(float), from, dtype_of<S>, sizeof(S), count);
   }
-  convolve_pixels(c, weight, bias);
+
+ private:
+  Scratch<float> memory_;
+
+ public:
+  const float* const data;
+};
+
+template <class S, class T = Compute<S>>
+void convolve_images(Method method, const ImageConvolution<T>& c, const S* weight, const S* bias, bool transposed) {
+  if constexpr (is_half_v<S>) {
+    const Widened biases(bias, c.output.channels);
+    if constexpr (std::is_same_v<S, BFloat16>) {
+      if (method == Method::pairs) return convolve_pairs(c, weight, biases.data);
+    }
+    const Widened weights(weight, c.output.channels * (method == Method::depthwise ? 1 : c.input.channels) * c.taps());
+    convolve_images<float>(method, c, weights.data, biases.data, transposed);
+  } else {
+    if (method == Method::depthwise) return convolve_depthwise(c, weight, bias, transposed);
+    if constexpr (std::is_same_v<T, float>) {
+      if (method == Method::winograd) return convolve_winograd(c, weight, bias);
+    }
+    convolve_pixels(c, weight, bias);
+  }
+}
+
+// Patches are of wide types only, so images of 16-bit floats are widened a few at a time.
+template <class S>
+void convolve_any_patches(S* result, const S* source, const S* weight, const S* bias, ConvolutionShape shape,
+                          bool transposed) {
+  if constexpr (is_half_v<S>) {
+    int64_t taps = 1, from = shape.groups * shape.inputs, to = shape.groups * shape.outputs;
+    const Widened biases(bias, transposed ? from : to);
+    for (const Axis& axis : shape.axes) taps *= axis.kernel, from *= axis.input, to *= axis.output;
+    if (transposed) std::swap(from, to);
+    const Widened weights(weight, shape.groups * shape.outputs * shape.inputs * taps);
+    const int64_t batch = shape.batch, step = even_block(batch, std::max<int64_t>((1 << 19) / (from + to), 1));
+    Scratch<float> sums(step * to);
+    for (int64_t image = 0; image < batch; image += step) {
+      shape.batch = std::min(step, batch - image);
+      const Widened images(source + image * from, shape.batch * from);
+      convolve_any_patches(sums.data(), images.data, weights.data, biases.data, shape, transposed);
+      cast_run(result + image * to, dtype_of<S>, sizeof(S), sums.data(), DType::Float32, sizeof(float),
+               shape.batch * to);
+    }
+  } else {
+    (transposed ? convolve_patches_transposed<S> : convolve_patches<S>)(result, source, weight, bias, shape);
+  }
 }
 
 }  // namespace
@@ -146,14 +197,14 @@ void convolve(T* output, const T* input, const T* weight, const T* bias, const C
               Epilogue epilogue, PackedWeight* packed) {
   const Method method = method_for<T>(shape, ConvolutionResult::output);
   if (method == Method::patches) {
-    convolve_patches(output, input, weight, bias, shape);
+    convolve_any_patches(output, input, weight, bias, shape, false);
     // Its boxes are scattered over the result, so the epilogue takes a pass of its own.
     const int64_t plane = plane_of(shape), planes = shape.batch * shape.groups * shape.outputs;
     return parallel_for(epilogue ? planes : 0, grain_for(plane), [&](int64_t begin, int64_t end) {
       epilogue({output + begin * plane, end - begin, plane, plane});
     });
   }
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (!std::is_integral_v<T>) {
     if (method != Method::product)
       return convolve_images<T>(method, {input, output, shape, epilogue, packed}, weight, bias, false);
     mix_channels<T>(output, input, {weight, shape.inputs, 1}, bias, shape.inputs, shape.outputs, shape, epilogue,
@@ -164,8 +215,8 @@ void convolve(T* output, const T* input, const T* weight, const T* bias, const C
 template <class T>
 void convolve_transposed(T* input, const T* output, const T* weight, const T* bias, const ConvolutionShape& shape) {
   const Method method = method_for<T>(shape, ConvolutionResult::input);
-  if (method == Method::patches) return convolve_patches_transposed(input, output, weight, bias, shape);
-  if constexpr (std::is_floating_point_v<T>) {
+  if (method == Method::patches) return convolve_any_patches(input, output, weight, bias, shape, true);
+  if constexpr (!std::is_integral_v<T>) {
     const int64_t k = shape.groups * shape.outputs, n = shape.inputs,
                   taps = shape.axes[1].kernel * shape.axes[2].kernel;
     if (method == Method::product) return mix_channels<T>(input, output, {weight, 1, n}, bias, k, n, shape);
@@ -215,5 +266,7 @@ void add_gradient_parts(T* first, const T* others, int64_t count, int64_t size) 
 INSTANTIATE_FLOAT(float);
 INSTANTIATE_FLOAT(double);
 INSTANTIATE(int64_t);
+INSTANTIATE(Half);
+INSTANTIATE(BFloat16);
 
 }  // namespace tt

@@ -30,7 +30,7 @@ template <class T>
 bool takes_channels_last(ConvolutionShape shape, ConvolutionResult result);
 
 // The weight is (groups × outputs, inputs, *kernel). The bias, if not null, has a value per channel of the result.
-// No size may be zero. T is float or double; the first two also take int64_t.
+// No size may be zero. T is float or double; the first two also take int64_t, Half and BFloat16.
 // `packed`, if given, is where a packed copy of the weight is kept between calls.
 template <class T>
 void convolve(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape,

@@ -29,13 +29,15 @@ void patch_weight_gradient(T* weight, const T* input, const T* output, const Con
 // The others take one or two dimensions in either layout, and any padding, even a negative one.
 template <class T>
 struct ImageConvolution {
-  ImageConvolution(const T* input, const T* output, const ConvolutionShape& shape, Epilogue epilogue = {},
+  template <class S>
+  ImageConvolution(const S* input, const S* output, const ConvolutionShape& shape, Epilogue epilogue = {},
                    PackedWeight* packed = nullptr)
       : batch(shape.batch),
         y(shape.axes[1]),
         x(shape.axes[2]),
-        input{const_cast<T*>(input), shape.groups * shape.inputs, y.input, x.input, shape.channels_last},
-        output{const_cast<T*>(output), shape.groups * shape.outputs, y.output, x.output, shape.channels_last, epilogue},
+        input{const_cast<S*>(input), dtype_of<S>, shape.groups * shape.inputs, y.input, x.input, shape.channels_last},
+        output{const_cast<S*>(output), dtype_of<S>, shape.groups * shape.outputs, y.output, x.output,
+               shape.channels_last,    epilogue},
         packed(packed) {}
 
   int64_t taps() const { return y.kernel * x.kernel; }
@@ -82,6 +84,9 @@ void add_gradient_parts(T* first, const T* others, int64_t count, int64_t size);
 // pixel_convolution.cpp: one group.
 template <class T>
 void convolve_pixels(const ImageConvolution<T>& c, const T* weight, const T* bias);
+
+// pair_convolution.cpp: the same for bfloat16, where the CPU multiplies pairs.
+void convolve_pairs(const ImageConvolution<float>& c, const BFloat16* weight, const float* bias);
 
 // winograd.cpp: one group, 3 × 3 taps, no stride and no dilation.
 void convolve_winograd(const ImageConvolution<float>& c, const float* weight, const float* bias);

@@ -7,6 +7,7 @@
 
 #include "base/allocator.h"
 #include "base/parallel.h"
+#include "kernels/gemm_mixed.h"
 #include "kernels/packed_weight.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
@@ -251,6 +252,9 @@ bool multiply(Gemm<T> g) {
 
 template <class T>
 void gemm(const Gemm<T>& g) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (g.c.column_stride == 1 && suits_mixed_gemm(mixed(g))) return gemm(mixed(g));
+  }
   if (g.m > 0 && g.n > 0 && !multiply(g)) g.epilogue({g.c.data, g.m, g.c.row_stride, g.n});
 }
 

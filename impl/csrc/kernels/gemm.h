@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/epilogue.h"
 
@@ -28,7 +29,7 @@ struct Gemm {
   int64_t m, n, k;
   Matrix<const T> a, b;
   Matrix<T> c;
-  T alpha = 1, beta = 0;
+  std::conditional_t<sizeof(T) == 2, float, T> alpha = 1, beta = 0;
   // If given, n contiguous values that stand in for every row of c on the right-hand side.
   const T* bias = nullptr;
   // Needs c to have contiguous rows.
@@ -37,8 +38,8 @@ struct Gemm {
   PackedWeight* packed_b = nullptr;
 };
 
-// T is float, double, their std::complex or int64_t. Uses the thread pool. The result does not depend on the number of
-// threads.
+// T is float, double, their std::complex or int64_t; or Half or BFloat16, if c has contiguous rows. Uses the thread
+// pool. The result does not depend on the number of threads.
 template <class T>
 void gemm(const Gemm<T>& product);
 

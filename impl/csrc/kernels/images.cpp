@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/box_copy.h"
+#include "kernels/packing.h"
 #include "kernels/rounding.h"
 #include "kernels/transpose.h"
 
@@ -49,23 +50,31 @@ ImageBox ImageBoxes::operator[](int64_t number) const {
 }
 
 template <class T>
-void Images<T>::read(T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count) const {
+void Images<T>::read(T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count,
+                     bool pairs) const {
+  const int64_t words = pairs ? divide_up(count, 2) : count;
   const int64_t left = std::clamp<int64_t>(-box.x, 0, box.columns),
                 right = std::clamp(width - box.x, left, box.columns);
   for (int64_t i = 0; i < box.images; ++i) {
     for (int64_t y = 0; y < box.rows; ++y) {
       T* const row = grid + i * strides.image + y * strides.row;
       const auto zero = [&](int64_t begin, int64_t end) {
-        if (begin < end) std::fill_n(row + begin * strides.pixel, (end - begin - 1) * strides.pixel + count, T{0});
+        if (begin < end) std::fill_n(row + begin * strides.pixel, (end - begin - 1) * strides.pixel + words, T{0});
       };
       box.y + y < 0 || box.y + y >= height ? zero(0, box.columns) : (zero(0, left), zero(right, box.columns));
     }
   }
   for_each_run(*this, strides, box, first, [&](int64_t to, int64_t from, int64_t n) {
-    if (channels_last) {
-      tuned<BoxCopyKernels<T>>().copy(grid + to, {0, strides.pixel, 1}, data + from, {0, channels, 1}, {1, n, count});
+    if (is_in(dtype, kHalves)) {
+      float* const target = reinterpret_cast<float*>(grid + to);
+      const auto& packing = tuned<PackingKernels>();
+      const Word word = !pairs ? Word::widened : channels_last ? Word::pair_along : Word::pair_across;
+      channels_last ? packing.rows(target, strides.pixel, {at(from), dtype, channels, n, count}, word)
+                    : packing.columns(target, strides.pixel, {at(from), dtype, height * width, count, n}, word);
+    } else if (channels_last) {
+      tuned<BoxCopyKernels<T>>().copy(grid + to, {0, strides.pixel, 1}, at(from), {0, channels, 1}, {1, n, count});
     } else {
-      tuned<TransposeKernels<T>>().copy(grid + to, strides.pixel, data + from, height * width, count, n);
+      tuned<TransposeKernels<T>>().copy(grid + to, strides.pixel, at(from), height * width, count, n);
     }
   });
 }
@@ -74,13 +83,17 @@ template <class T>
 void Images<T>::write(const T* grid, const GridStrides& strides, const ImageBox& box, int64_t first,
                       int64_t count) const {
   for_each_run(*this, strides, box, first, [&](int64_t from, int64_t to, int64_t n) {
-    if (channels_last) {
-      tuned<BoxCopyKernels<T>>().copy(data + to, {0, channels, 1}, grid + from, {0, strides.pixel, 1}, {1, n, count});
-      epilogue({data + to, n, channels, count});
+    const ResultBlock block =
+        channels_last ? ResultBlock{at(to), n, channels, count} : ResultBlock{at(to), count, height * width, n};
+    if (is_in(dtype, kHalves)) {
+      tuned<PackingKernels>().finish({block.data, dtype, block.row_stride, block.rows, block.length,
+                                      reinterpret_cast<const float*>(grid + from), strides.pixel, !channels_last});
+    } else if (channels_last) {
+      tuned<BoxCopyKernels<T>>().copy(at(to), {0, channels, 1}, grid + from, {0, strides.pixel, 1}, {1, n, count});
     } else {
-      tuned<TransposeKernels<T>>().copy(data + to, height * width, grid + from, strides.pixel, n, count);
-      epilogue({data + to, count, height * width, n});
+      tuned<TransposeKernels<T>>().copy(at(to), height * width, grid + from, strides.pixel, n, count);
     }
+    epilogue(block);
   });
 }
 

@@ -2,8 +2,7 @@
 // Kernels that put the channels across the lanes work on those grids.
 #pragma once
 
-#include <cstdint>
-
+#include "base/dtype.h"
 #include "kernels/epilogue.h"
 
 namespace tt {
@@ -37,17 +36,23 @@ struct GridStrides {
   }
 };
 
-// Contiguous (batch, channels, height, width), or (batch, height, width, channels).
+// Contiguous (batch, channels, height, width), or (batch, height, width, channels). Grids hold T, and if that is
+// float the images may be of 16-bit floats.
 template <class T>
 struct Images {
-  T* data;
+  void* data;
+  DType dtype;
   int64_t channels, height, width;
   bool channels_last;
   Epilogue epilogue = {};  // for what is written
 
   // Each moves `count` channels from `first` on. What lies outside an image reads as zeros, and is not written.
-  void read(T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count) const;
+  // With `pairs`, a grid's float is two channels of bfloat16; see kernels/packing.h.
+  void read(T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count,
+            bool pairs = false) const;
   void write(const T* grid, const GridStrides& strides, const ImageBox& box, int64_t first, int64_t count) const;
+
+  T* at(int64_t offset) const { return reinterpret_cast<T*>(static_cast<char*>(data) + offset * itemsize(dtype)); }
 };
 
 // A distance between pixels that holds the channels in whole cache lines. An odd number of those spreads the pixels

@@ -1,7 +1,7 @@
 // The tables that tuned_loop searches, each in the file of kernels/simd that bears its name.
 #pragma once
 
-#include "kernels/loops.h"
+#include "kernels/narrow_loops.h"
 
 namespace tt {
 
@@ -9,7 +9,8 @@ struct LoopTable {
   struct Entry {
     const char* name;
     Loop for_float, for_double;
-    Loop holding[2][2] = {};  // by whether it is for doubles, and by the input that is held
+    Loop holding[2][2] = {};     // by whether it is for doubles, and by the input that is held
+    NarrowLoops narrow[2] = {};  // for float16 and bfloat16
   };
   const Entry *begin, *end;
 };

@@ -27,4 +27,12 @@ Loop holding_loop(Loop loop, int input) {
   return nullptr;
 }
 
+const NarrowLoops* narrow_loops(Loop for_float, bool is_bfloat16) {
+  const LoopTable& table = tuned<PointwiseKernels>();
+  for (auto* entry = table.begin; entry != table.end; ++entry) {
+    if (for_float == entry->for_float) return entry->narrow[0].plain ? &entry->narrow[is_bfloat16] : nullptr;
+  }
+  return nullptr;
+}
+
 }  // namespace tt

@@ -33,13 +33,13 @@ void sum_over_row_blocks(T* totals, int64_t rows, int64_t width, F add) {
   tuned<RunKernels<T>>().add_rows(totals, subtotals.data(), blocks, width, width);
 }
 
-template <class T>
-void sums_by_columns(T* sums, T* products, const T* grad, const T* x, const T* centres, ChannelShape shape) {
+template <class S, class T>
+void sums_by_columns(T* sums, T* products, const S* grad, const S* x, const T* centres, ChannelShape shape) {
   const int64_t n = shape.channels * shape.inner;
   Scratch<T> totals(2 * n), column_centres(n);
   spread(column_centres.data(), centres, shape);
   sum_over_row_blocks(totals.data(), shape.outer, 2 * n, [&](T* subtotals, int64_t begin, int64_t end) {
-    tuned<NormalizationKernels<T>>().column_sums(subtotals, subtotals + n, grad ? grad + begin * n : nullptr,
+    tuned<NormalizationKernels<S>>().column_sums(subtotals, subtotals + n, grad ? grad + begin * n : nullptr,
                                                  x + begin * n, column_centres.data(), end - begin, n);
   });
   for (int64_t c = 0, j = 0; c < shape.channels; ++c) {
@@ -48,9 +48,9 @@ void sums_by_columns(T* sums, T* products, const T* grad, const T* x, const T* c
   }
 }
 
-template <class T>
-void sums_of_channel(T* sum, T* product, const T* grad, const T* x, T centre, ChannelShape shape, int64_t c) {
-  tuned<NormalizationKernels<T>>().run_sums(sum, product, grad ? grad + c * shape.inner : nullptr, x + c * shape.inner,
+template <class S, class T>
+void sums_of_channel(T* sum, T* product, const S* grad, const S* x, T centre, ChannelShape shape, int64_t c) {
+  tuned<NormalizationKernels<S>>().run_sums(sum, product, grad ? grad + c * shape.inner : nullptr, x + c * shape.inner,
                                             centre, shape.outer, shape.inner, shape.outer_stride);
 }
 
@@ -62,67 +62,67 @@ void correct(T& squares, T sum, T count) {
 
 }  // namespace
 
-template <class T>
-void channel_moments(T* mean, T* squares, const T* x, ChannelShape shape) {
+template <class S, class T>
+void channel_moments(T* mean, T* squares, const S* x, ChannelShape shape) {
   const T count = shape.outer * shape.inner;
   if (shape.as_columns()) {
     Scratch<T> sums(shape.channels);
     std::fill_n(mean, shape.channels, T{0});
-    sums_by_columns<T>(mean, squares, nullptr, x, mean, shape);
+    sums_by_columns<S, T>(mean, squares, nullptr, x, mean, shape);
     for (int64_t c = 0; c < shape.channels; ++c) mean[c] /= count;
-    sums_by_columns<T>(sums.data(), squares, nullptr, x, mean, shape);
+    sums_by_columns<S, T>(sums.data(), squares, nullptr, x, mean, shape);
     for (int64_t c = 0; c < shape.channels; ++c) correct(squares[c], sums[c], count);
     return;
   }
   for (int64_t c = 0; c < shape.channels; ++c) {
     T sum;
-    sums_of_channel<T>(&sum, squares + c, nullptr, x, 0, shape, c);
+    sums_of_channel<S, T>(&sum, squares + c, nullptr, x, 0, shape, c);
     mean[c] = sum / count;
-    sums_of_channel<T>(&sum, squares + c, nullptr, x, mean[c], shape, c);
+    sums_of_channel<S, T>(&sum, squares + c, nullptr, x, mean[c], shape, c);
     correct(squares[c], sum, count);
   }
 }
 
-template <class T>
-void channel_gradient_sums(T* sums, T* products, const T* grad, const T* x, const T* mean, ChannelShape shape) {
+template <class S, class T>
+void channel_gradient_sums(T* sums, T* products, const S* grad, const S* x, const T* mean, ChannelShape shape) {
   if (shape.as_columns()) return sums_by_columns(sums, products, grad, x, mean, shape);
   for (int64_t c = 0; c < shape.channels; ++c) sums_of_channel(sums + c, products + c, grad, x, mean[c], shape, c);
 }
 
-template <class T>
-void channel_map(T* result, const ChannelMap<T>& map, ChannelShape shape) {
-  const auto& kernels = tuned<NormalizationKernels<T>>();
+template <class S, class T>
+void channel_map(S* result, const ChannelMap<S>& map, ChannelShape shape) {
+  const auto& kernels = tuned<NormalizationKernels<S>>();
   if (shape.as_columns()) {
     const int64_t n = shape.channels * shape.inner;
     Scratch<T> columns(4 * n);
     const T* coefficients[] = {map.mean, map.scale, map.shift, map.grad_scale};
     for (int i = 0; i < (map.grad ? 4 : 3); ++i) spread(&columns[i * n], coefficients[i], shape);
     return parallel_for(shape.outer, grain_for(n), [&](int64_t begin, int64_t end) {
-      const T* grad = map.grad ? map.grad + begin * n : nullptr;
+      const S* grad = map.grad ? map.grad + begin * n : nullptr;
       kernels.map_columns(result + begin * n,
                           {map.x + begin * n, &columns[0], &columns[n], &columns[2 * n], grad, &columns[3 * n]},
                           end - begin, n);
     });
   }
   for (int64_t i = 0, at = 0; i < shape.outer; ++i, at += shape.outer_stride) {
-    const T* grad = map.grad ? map.grad + at : nullptr;
+    const S* grad = map.grad ? map.grad + at : nullptr;
     kernels.map_runs(result + at, {map.x + at, map.mean, map.scale, map.shift, grad, map.grad_scale}, shape.channels,
                      shape.inner);
   }
 }
 
-template <class T>
-void row_norm_forward(T* result, const RowNorm<T>& norm, T epsilon) {
+template <class S, class T>
+void row_norm_forward(S* result, const RowNorm<S>& norm, std::type_identity_t<T> epsilon) {
   parallel_for(norm.rows, grain_for(norm.n + 64), [&](int64_t begin, int64_t end) {
-    tuned<NormalizationKernels<T>>().rows(result + begin * norm.n, norm.part(begin, end), epsilon);
+    tuned<NormalizationKernels<S>>().rows(result + begin * norm.n, norm.part(begin, end), epsilon);
   });
 }
 
-template <class T>
-void row_norm_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grad, const RowNorm<T>& norm) {
+template <class S, class T>
+void row_norm_backward(S* grad_input, T* grad_weight, T* grad_bias, const S* grad, const RowNorm<S>& norm) {
   const int64_t n = norm.n;
   const auto run = [&](T* sums, int64_t begin, int64_t end) {
-    tuned<NormalizationKernels<T>>().rows_backward(grad_input ? grad_input + begin * n : nullptr, sums,
+    tuned<NormalizationKernels<S>>().rows_backward(grad_input ? grad_input + begin * n : nullptr, sums,
                                                    sums ? sums + n : nullptr, grad + begin * n, norm.part(begin, end));
   };
   if (!grad_weight && !grad_bias) {
@@ -134,13 +134,15 @@ void row_norm_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* gra
   if (grad_bias) std::copy_n(totals.data() + n, n, grad_bias);
 }
 
-#define INSTANTIATE(T)                                                                     \
-  template void channel_moments(T*, T*, const T*, ChannelShape);                           \
-  template void channel_gradient_sums(T*, T*, const T*, const T*, const T*, ChannelShape); \
-  template void channel_map(T*, const ChannelMap<T>&, ChannelShape);                       \
-  template void row_norm_forward(T*, const RowNorm<T>&, T);                                \
-  template void row_norm_backward(T*, T*, T*, const T*, const RowNorm<T>&)
-INSTANTIATE(float);
-INSTANTIATE(double);
+#define INSTANTIATE(S, T)                                                                  \
+  template void channel_moments(T*, T*, const S*, ChannelShape);                           \
+  template void channel_gradient_sums(T*, T*, const S*, const S*, const T*, ChannelShape); \
+  template void channel_map<S, T>(S*, const ChannelMap<S>&, ChannelShape);                 \
+  template void row_norm_forward<S, T>(S*, const RowNorm<S>&, T);                          \
+  template void row_norm_backward(S*, T*, T*, const S*, const RowNorm<S>&)
+INSTANTIATE(float, float);
+INSTANTIATE(double, double);
+INSTANTIATE(Half, float);
+INSTANTIATE(BFloat16, float);
 
 }  // namespace tt

@@ -1,8 +1,9 @@
 // The passes over memory that the normalisation layers are made of.
+//
+// The input, the result and their gradients have any float type S. All else has the type T that S is computed in.
 #pragma once
 
-#include <cstdint>
-
+#include "base/dtype.h"
 #include "base/parallel.h"
 #include "kernels/isa.h"
 
@@ -33,30 +34,37 @@ void for_channel_blocks(ChannelShape shape, int64_t unit, F body) {
 }
 
 // Each channel's mean, and its sum of squared deviations from it.
-template <class T>
-void channel_moments(T* mean, T* squares, const T* x, ChannelShape shape);
+template <class S, class T = Compute<S>>
+void channel_moments(T* mean, T* squares, const S* x, ChannelShape shape);
 
 // Each channel's Σ grad and Σ grad (x − mean).
-template <class T>
-void channel_gradient_sums(T* sums, T* products, const T* grad, const T* x, const T* mean, ChannelShape shape);
+template <class S, class T = Compute<S>>
+void channel_gradient_sums(T* sums, T* products, const S* grad, const S* x, const T* mean, ChannelShape shape);
 
 // result = (x − mean) scale + shift + grad grad_scale, with coefficients per channel. The last term is optional.
-template <class T>
+template <class S>
 struct ChannelMap {
-  const T *x, *mean, *scale, *shift;
-  const T *grad = nullptr, *grad_scale = nullptr;
+  using T = Compute<S>;
+
+  const S* x;
+  const T *mean, *scale, *shift;
+  const S* grad = nullptr;
+  const T* grad_scale = nullptr;
 };
 
-template <class T>
-void channel_map(T* result, const ChannelMap<T>& map, ChannelShape shape);
+template <class S, class T = Compute<S>>
+void channel_map(S* result, const ChannelMap<S>& map, ChannelShape shape);
 
 // Layer norm: each row of n gets a mean and a reciprocal deviation, each column an optional weight and bias.
 // With no array of means it is RMS norm, which does not centre the rows. `residual` is what rounding took from each
 // mean, which matters in a row whose spread is small beside its size.
-template <class T>
+template <class S>
 struct RowNorm {
+  using T = Compute<S>;
+
   int64_t rows, n;
-  const T *x, *weight, *bias;
+  const S* x;
+  const T *weight, *bias;
   T *mean, *residual, *rstd;
 
   RowNorm part(int64_t begin, int64_t end) const {
@@ -65,25 +73,27 @@ struct RowNorm {
   }
 };
 
-template <class T>
-void row_norm_forward(T* result, const RowNorm<T>& norm, T epsilon);
+template <class S, class T = Compute<S>>
+void row_norm_forward(S* result, const RowNorm<S>& norm, std::type_identity_t<T> epsilon);
 // Any of the three gradients may be null.
-template <class T>
-void row_norm_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grad, const RowNorm<T>& norm);
+template <class S, class T = Compute<S>>
+void row_norm_backward(S* grad_input, T* grad_weight, T* grad_bias, const S* grad, const RowNorm<S>& norm);
 
-template <class T>
+template <class S>
 struct NormalizationKernels {
+  using T = Compute<S>;
+
   // With d = x − centre, these give Σ grad and Σ grad d; without a grad, Σ d and Σ d².
   // The first sums over `runs` runs of n, the second adds to one total per column.
-  void (*run_sums)(T* sum, T* product, const T* grad, const T* x, T centre, int64_t runs, int64_t n, int64_t stride);
-  void (*column_sums)(T* sums, T* products, const T* grad, const T* x, const T* centres, int64_t rows, int64_t n);
+  void (*run_sums)(T* sum, T* product, const S* grad, const S* x, T centre, int64_t runs, int64_t n, int64_t stride);
+  void (*column_sums)(T* sums, T* products, const S* grad, const S* x, const T* centres, int64_t rows, int64_t n);
   // ChannelMap over consecutive runs of n, with coefficients per run or per column.
-  void (*map_runs)(T* result, const ChannelMap<T>& map, int64_t runs, int64_t n);
-  void (*map_columns)(T* result, const ChannelMap<T>& map, int64_t rows, int64_t n);
+  void (*map_runs)(S* result, const ChannelMap<S>& map, int64_t runs, int64_t n);
+  void (*map_columns)(S* result, const ChannelMap<S>& map, int64_t rows, int64_t n);
 
-  void (*rows)(T* result, const RowNorm<T>& norm, T epsilon);
+  void (*rows)(S* result, const RowNorm<S>& norm, T epsilon);
   // Adds to the gradients of the weight and the bias, which are both given or both null.
-  void (*rows_backward)(T* grad_input, T* grad_weight, T* grad_bias, const T* grad, const RowNorm<T>& norm);
+  void (*rows_backward)(S* grad_input, T* grad_weight, T* grad_bias, const S* grad, const RowNorm<S>& norm);
 
   template <Isa>
   static NormalizationKernels build();

@@ -31,17 +31,17 @@ void for_each_piece(SoftmaxShape shape, Rows rows, Columns columns) {
 
 }  // namespace
 
-template <class T>
-void softmax_forward(T* result, const T* input, SoftmaxShape shape, bool log, LogOfSum<T> log_of_sum) {
-  const auto& kernels = tuned<SoftmaxKernels<T>>();
+template <class S>
+void softmax_forward(S* result, const S* input, SoftmaxShape shape, bool log, LogOfSum<Compute<S>> log_of_sum) {
+  const auto& kernels = tuned<SoftmaxKernels<S>>();
   for_each_piece(
       shape, [&](int64_t at, int64_t count) { kernels.rows(result + at, input + at, count, shape.n, log, log_of_sum); },
       [&](int64_t at, int64_t count) { kernels.columns(result + at, input + at, count, shape.n, shape.inner, log); });
 }
 
-template <class T>
-void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShape shape, bool log) {
-  const auto& kernels = tuned<SoftmaxKernels<T>>();
+template <class S>
+void softmax_backward(S* grad_input, const S* grad, const S* result, SoftmaxShape shape, bool log) {
+  const auto& kernels = tuned<SoftmaxKernels<S>>();
   for_each_piece(
       shape,
       [&](int64_t at, int64_t count) {
@@ -52,9 +52,12 @@ void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShap
       });
 }
 
-template void softmax_forward(float*, const float*, SoftmaxShape, bool, LogOfSum<float>);
-template void softmax_forward(double*, const double*, SoftmaxShape, bool, LogOfSum<double>);
-template void softmax_backward(float*, const float*, const float*, SoftmaxShape, bool);
-template void softmax_backward(double*, const double*, const double*, SoftmaxShape, bool);
+#define INSTANTIATE(S)                                                                   \
+  template void softmax_forward(S*, const S*, SoftmaxShape, bool, LogOfSum<Compute<S>>); \
+  template void softmax_backward(S*, const S*, const S*, SoftmaxShape, bool)
+INSTANTIATE(float);
+INSTANTIATE(double);
+INSTANTIATE(Half);
+INSTANTIATE(BFloat16);
 
 }  // namespace tt

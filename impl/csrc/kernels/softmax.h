@@ -1,8 +1,7 @@
-// Softmax and its logarithm along the middle axis of contiguous (outer, n, inner) arrays.
+// Softmax and its logarithm along the middle axis of contiguous (outer, n, inner) arrays of any float type S.
 #pragma once
 
-#include <cstdint>
-
+#include "base/dtype.h"
 #include "kernels/isa.h"
 
 namespace tt {
@@ -15,20 +14,20 @@ struct SoftmaxShape {
 template <class T>
 using LogOfSum = T (*)(T);
 
-template <class T>
-void softmax_forward(T* result, const T* input, SoftmaxShape shape, bool log, LogOfSum<T> log_of_sum);
-template <class T>
-void softmax_backward(T* grad_input, const T* grad, const T* result, SoftmaxShape shape, bool log);
+template <class S>
+void softmax_forward(S* result, const S* input, SoftmaxShape shape, bool log, LogOfSum<Compute<S>> log_of_sum);
+template <class S>
+void softmax_backward(S* grad_input, const S* grad, const S* result, SoftmaxShape shape, bool log);
 
 // The column kernels take at most this many columns at once.
 constexpr int64_t kSoftmaxStrip = 1024;
 
-template <class T>
+template <class S>
 struct SoftmaxKernels {
-  void (*rows)(T* result, const T* input, int64_t rows, int64_t n, bool log, LogOfSum<T> log_of_sum);
-  void (*rows_backward)(T* grad_input, const T* grad, const T* result, int64_t rows, int64_t n, bool log);
-  void (*columns)(T* result, const T* input, int64_t columns, int64_t n, int64_t stride, bool log);
-  void (*columns_backward)(T* grad_input, const T* grad, const T* result, int64_t columns, int64_t n, int64_t stride,
+  void (*rows)(S* result, const S* input, int64_t rows, int64_t n, bool log, LogOfSum<Compute<S>> log_of_sum);
+  void (*rows_backward)(S* grad_input, const S* grad, const S* result, int64_t rows, int64_t n, bool log);
+  void (*columns)(S* result, const S* input, int64_t columns, int64_t n, int64_t stride, bool log);
+  void (*columns_backward)(S* grad_input, const S* grad, const S* result, int64_t columns, int64_t n, int64_t stride,
                            bool log);
 
   template <Isa>

@@ -6,7 +6,8 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.nn.attention import attention_weights
+from torchtwin._ops.framework.promotion import compute_dtype
+from torchtwin._ops.nn.attention import attention_weights, repeat_heads
 from torchtwin._ops.nn.recurrent import scan_stepwise
 from torchtwin._transforms.described import decomposition
 
@@ -44,7 +45,9 @@ def _(input: Tensor, target: Tensor, reduction: int) -> Tensor:
 def _(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float, dropout: float
 ) -> Tensor:
-    return torch.dropout(attention_weights(query, key, mask, is_causal, scale), dropout, True) @ value
+    dtype = query.dtype
+    query, key, value = (repeat_heads(x, query.size(1)).to(compute_dtype(dtype)) for x in (query, key, value))
+    return (torch.dropout(attention_weights(query, key, mask, is_causal, scale), dropout, True) @ value).to(dtype)
 
 
 @decomposition("_scan")

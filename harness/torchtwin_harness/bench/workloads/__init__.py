@@ -3,7 +3,7 @@
 from torchtwin_reports import Goal
 
 from ..workload import Workload
-from . import dense, growth, kernels, models, optimizers, serving, small, training, transforms
+from . import bfloat16, dense, growth, kernels, models, optimizers, serving, small, training, transforms
 
 GOALS = (
     Goal("small", "Small ops", mean=5, floor=2),
@@ -12,6 +12,7 @@ GOALS = (
     Goal("training", "Training step", mean=2, floor=1.1),
     Goal("kernels", "Large kernels", mean=1.5, floor=0.9),
     Goal("dense", "Dense", mean=1, floor=0.7),
+    Goal("bfloat16", "bfloat16", mean=1.4, floor=0.9),
     Goal("models", "Real models", mean=1),
     Goal("serving", "Serving, against the fastest peer", mean=1.2, floor=0.95),
     Goal("transforms", "Function transforms", mean=2, floor=1),
@@ -27,7 +28,7 @@ GOALS = (
 WORKLOADS = (
     *(
         workload
-        for module in (small, optimizers, training, kernels, dense, models, serving, transforms, growth)
+        for module in (small, optimizers, training, kernels, dense, bfloat16, models, serving, transforms, growth)
         for workload in module.workloads()
     ),
     Workload("start/model-and-optimizer", "", measure="start time"),

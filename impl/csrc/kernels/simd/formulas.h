@@ -3,6 +3,7 @@
 
 #include "kernels/loop_tables.h"
 #include "kernels/simd/elementary.h"
+#include "kernels/simd/narrow.h"
 
 namespace tt::TT_ISA {
 
@@ -18,32 +19,29 @@ TT_INLINE void fetch_ahead(const T*... places) {
   (__builtin_prefetch(places + 2048 / sizeof(T)), ...);
 }
 
-template <class T, class Formula, int... Input>
-[[gnu::flatten]] void run_part(void* const* data, int64_t n, bool streaming) {
-  T* const output = static_cast<T*>(data[0]);
-  const T* const inputs[] = {static_cast<const T*>(data[Input + 1])...};
-  for_each_vector<T>(n, [&](int64_t i, int64_t count) {
-    if (streaming) fetch_ahead(output + i, inputs[Input] + i...);
-    store(output + i, Formula{}(load(inputs[Input] + i, count)...), count);
+template <class Formula, class To, class... From>
+[[gnu::flatten]] void run_part(int64_t n, bool streaming, To* output, const From*... inputs) {
+  for_each_vector<Wide<To>>(n, [&](int64_t i, int64_t count) {
+    if (streaming) fetch_ahead(output + i, inputs + i...);
+    store_narrow(output + i, Formula{}(load_wide(inputs + i, count)...), count);
   });
 }
 
 template <class T, class Formula, int... Input>
 void run(void* const* data, int64_t n) {
-  run_part<T, Formula, Input...>(data, n, streams<T>(n));
+  run_part<Formula>(n, streams<T>(n), static_cast<T*>(data[0]), static_cast<const T*>(data[Input + 1])...);
 }
 
 // A formula whose steps all wait on each other is cut in two, and each half runs over a block, so that the CPU can
 // overlap more vectors. The second half gets the first's result before the inputs.
 template <class T, class First, class Second, int... Input>
 void run_in_halves(void* const* data, int64_t n) {
-  constexpr int64_t kBlock = 32 * kLanes<T>;
-  alignas(64) T between[kBlock];
+  constexpr int64_t kBlock = 32 * kLanes<Wide<T>>;
+  alignas(64) Wide<T> between[kBlock];
   for (int64_t at = 0; at < n; at += kBlock) {
-    void* const first[] = {between, static_cast<T*>(data[Input + 1]) + at...};
-    void* const second[] = {static_cast<T*>(data[0]) + at, between, first[Input + 1]...};
-    run_part<T, First, Input...>(first, min(kBlock, n - at), streams<T>(n));
-    run_part<T, Second, 0, (Input + 1)...>(second, min(kBlock, n - at), streams<T>(n));
+    const T* const inputs[] = {static_cast<const T*>(data[Input + 1]) + at...};
+    run_part<First>(min(kBlock, n - at), streams<T>(n), between, inputs[Input]...);
+    run_part<Second>(min(kBlock, n - at), streams<T>(n), static_cast<T*>(data[0]) + at, between, inputs[Input]...);
   }
 }
 
@@ -66,11 +64,11 @@ template <class T, class Formula, int Held>
 [[gnu::flatten]] void run_holding(void* const* data, int64_t n) {
   T* const output = static_cast<T*>(data[0]);
   const T* const input = static_cast<const T*>(data[2 - Held]);
-  const Vec<T> held = splat(*static_cast<const T*>(data[1 + Held]));
-  for_each_vector<T>(n, [&](int64_t i, int64_t count) {
+  const auto held = splat(*static_cast<const Wide<T>*>(data[1 + Held]));
+  for_each_vector<Wide<T>>(n, [&](int64_t i, int64_t count) {
     if (streams<T>(n)) fetch_ahead(output + i, input + i);
-    const Vec<T> x = load(input + i, count);
-    store(output + i, Held ? Formula{}(x, held) : Formula{}(held, x), count);
+    const auto x = load_wide(input + i, count);
+    store_narrow(output + i, Held ? Formula{}(x, held) : Formula{}(held, x), count);
   });
 }
 
@@ -82,6 +80,31 @@ constexpr LoopTable::Entry holding_entry(const char* name, Formula) {
           run<double, Formula, 0, 1>,
           {{run_holding<float, Formula, 0>, run_holding<float, Formula, 1>},
            {run_holding<double, Formula, 0>, run_holding<double, Formula, 1>}}};
+}
+
+// These three add twins for the 16-bit floats, which only the table of kernels/simd/pointwise.cpp may have.
+template <class Formula>
+constexpr LoopTable::Entry narrow_entry(const char* name, Formula formula) {
+  LoopTable::Entry result = entry(name, formula);
+  result.narrow[0].plain = run<Half, Formula, 0>, result.narrow[1].plain = run<BFloat16, Formula, 0>;
+  return result;
+}
+
+template <class First, class Second>
+constexpr LoopTable::Entry narrow_entry_in_halves(const char* name, First first, Second second) {
+  LoopTable::Entry result = entry_in_halves<0>(name, first, second);
+  result.narrow[0].plain = run_in_halves<Half, First, Second, 0>;
+  result.narrow[1].plain = run_in_halves<BFloat16, First, Second, 0>;
+  return result;
+}
+
+template <class Formula>
+constexpr LoopTable::Entry narrow_holding_entry(const char* name, Formula formula) {
+  LoopTable::Entry result = holding_entry(name, formula);
+  result.narrow[0] = {run<Half, Formula, 0, 1>, {run_holding<Half, Formula, 0>, run_holding<Half, Formula, 1>}};
+  result.narrow[1] = {run<BFloat16, Formula, 0, 1>,
+                      {run_holding<BFloat16, Formula, 0>, run_holding<BFloat16, Formula, 1>}};
+  return result;
 }
 
 // The same for a formula that serves floats only.

@@ -1,6 +1,6 @@
 #include "kernels/normalization.h"
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/narrow.h"
 
 namespace tt::TT_ISA {
 namespace {
@@ -62,21 +62,21 @@ TT_INLINE Pair<T> sum_and_product(int64_t runs, int64_t n, int64_t stride, F ter
   return {static_cast<T>(sum), static_cast<T>(product)};
 }
 
-template <class T>
-TT_INLINE Pair<Vec<T>> centred_terms(const T* grad, const T* x, Vec<T> centre, int64_t at, int64_t count) {
-  const Vec<T> deviation = load(x + at, count) - centre;
-  return {grad ? load(grad + at, count) : deviation, deviation};
+template <class S, class T = Wide<S>>
+TT_INLINE Pair<Vec<T>> centred_terms(const S* grad, const S* x, Vec<T> centre, int64_t at, int64_t count) {
+  const Vec<T> deviation = load_wide(x + at, count) - centre;
+  return {grad ? load_wide(grad + at, count) : deviation, deviation};
 }
 
-template <class T>
-void run_sums(T* sum, T* product, const T* grad, const T* x, T centre, int64_t runs, int64_t n, int64_t stride) {
+template <class S, class T = Wide<S>>
+void run_sums(T* sum, T* product, const S* grad, const S* x, T centre, int64_t runs, int64_t n, int64_t stride) {
   const Pair<T> totals = sum_and_product<T>(
       runs, n, stride, [=](int64_t at, int64_t count) { return centred_terms(grad, x, splat(centre), at, count); });
   *sum = totals.first, *product = totals.second;
 }
 
-template <class T>
-void column_sums(T* sums, T* products, const T* grad, const T* x, const T* centres, int64_t rows, int64_t n) {
+template <class S, class T = Wide<S>>
+void column_sums(T* sums, T* products, const S* grad, const S* x, const T* centres, int64_t rows, int64_t n) {
   for (int64_t row = 0; row < rows; row += 8) {
     for_each_vector<T>(n, [=](int64_t j, int64_t count) {
       const Vec<T> centre = load(centres + j, count);
@@ -92,40 +92,41 @@ void column_sums(T* sums, T* products, const T* grad, const T* x, const T* centr
   }
 }
 
-template <class T, bool PerColumn>
-void map_rows(T* result, const ChannelMap<T>& shared_map, int64_t rows, int64_t n) {
-  const ChannelMap<T> map = shared_map;
+template <class S, bool PerColumn, class T = Wide<S>>
+void map_rows(S* result, const ChannelMap<S>& shared_map, int64_t rows, int64_t n) {
+  const ChannelMap<S> map = shared_map;
   for (int64_t row = 0; row < rows; ++row) {
     for_each_vector<T>(n, [&](int64_t j, int64_t count) {
       const auto coefficient = [&](const T* values) {
         return PerColumn ? load(values + j, count) : splat(values[row]);
       };
       const int64_t at = row * n + j;
-      Vec<T> y = fma(load(map.x + at, count) - coefficient(map.mean), coefficient(map.scale), coefficient(map.shift));
-      if (map.grad) y = fma(load(map.grad + at, count), coefficient(map.grad_scale), y);
-      store(result + at, y, count);
+      Vec<T> y =
+          fma(load_wide(map.x + at, count) - coefficient(map.mean), coefficient(map.scale), coefficient(map.shift));
+      if (map.grad) y = fma(load_wide(map.grad + at, count), coefficient(map.grad_scale), y);
+      store_narrow(result + at, y, count);
     });
   }
 }
 
 // Each step is done for several rows before the next, so that short rows overlap their latencies.
-template <class T>
-void rows(T* result, const RowNorm<T>& norm, T epsilon) {
+template <class S, class T = Wide<S>>
+void rows(S* result, const RowNorm<S>& norm, T epsilon) {
   const int64_t n = norm.n, batch = n <= 512 ? kLanes<T> : 1;
   const T *const weight = norm.weight, *const bias = norm.bias;
   for (int64_t first = 0; first < norm.rows; first += batch) {
     const int64_t size = min(batch, norm.rows - first);
-    const T* const x = norm.x + first * n;
+    const S* const x = norm.x + first * n;
     T means[kLanes<T>] = {}, residuals[kLanes<T>] = {}, squares[kLanes<T>] = {};
     for (int pass = norm.mean ? 0 : 1; pass < 2; ++pass) {
       // Memory would idle during these passes, so they fetch for those to come.
-      const T* const upcoming = pass ? x + batch * n : result + first * n;
+      const S* const upcoming = pass ? x + batch * n : result + first * n;
 #pragma GCC unroll 1
       for (int64_t r = 0; r < size; ++r) {
         const auto [sum, square] = sum_and_product<T>(
             1, n, 0, [row = x + r * n, ahead = upcoming + r * n, centre = splat(means[r])](int64_t at, int64_t count) {
               __builtin_prefetch(ahead + at, 0, 2);
-              return centred_terms<T>(nullptr, row, centre, at, count);
+              return centred_terms<S>(nullptr, row, centre, at, count);
             });
         // The second pass also finds the rounding error of the first.
         if (norm.mean) (pass ? residuals : means)[r] = sum / n;
@@ -142,34 +143,34 @@ void rows(T* result, const RowNorm<T>& norm, T epsilon) {
     for (int64_t r = 0; r < size; ++r) {
       const T mean = means[r], rest = residuals[r], rstd = norm.rstd[first + r];
       for_each_vector<T>(n, [=](int64_t j, int64_t count) {
-        Vec<T> y = (load(x + r * n + j, count) - mean - rest) * rstd;
+        Vec<T> y = (load_wide(x + r * n + j, count) - mean - rest) * rstd;
         if (weight) y *= load(weight + j, count);
         if (bias) y += load(bias + j, count);
-        store(result + (first + r) * n + j, y, count);
+        store_narrow(result + (first + r) * n + j, y, count);
       });
     }
   }
 }
 
-template <class T>
-void rows_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grads, const RowNorm<T>& norm) {
+template <class S, class T = Wide<S>>
+void rows_backward(S* grad_input, T* grad_weight, T* grad_bias, const S* grads, const RowNorm<S>& norm) {
   const int64_t n = norm.n;
   const T* const weight = norm.weight;
   for (int64_t row = 0; row < norm.rows; ++row) {
-    const T *const x = norm.x + row * n, *const grad = grads + row * n;
+    const S *const x = norm.x + row * n, *const grad = grads + row * n;
     const T mean = norm.mean ? norm.mean[row] : 0, rest = norm.mean ? norm.residual[row] : 0, rstd = norm.rstd[row];
     const auto terms = [=](int64_t j, int64_t count) {
-      const Vec<T> g = load(grad + j, count);
-      return Pair<Vec<T>>{weight ? g * load(weight + j, count) : g, (load(x + j, count) - mean - rest) * rstd};
+      const Vec<T> g = load_wide(grad + j, count);
+      return Pair<Vec<T>>{weight ? g * load(weight + j, count) : g, (load_wide(x + j, count) - mean - rest) * rstd};
     };
     const auto [sum, product] = sum_and_product<T>(1, n, 0, terms);
     const T offset = norm.mean ? sum / n : 0, slope = product / n;
     for_each_vector<T>(n, [=](int64_t j, int64_t count) {
       __builtin_prefetch(x + n + j, 0, 2), __builtin_prefetch(grad + n + j, 0, 2);
       const auto [weighted, normalized] = terms(j, count);
-      if (grad_input) store(grad_input + row * n + j, (weighted - offset - normalized * slope) * rstd, count);
+      if (grad_input) store_narrow(grad_input + row * n + j, (weighted - offset - normalized * slope) * rstd, count);
       if (!grad_weight) return;
-      const Vec<T> g = load(grad + j, count);
+      const Vec<T> g = load_wide(grad + j, count);
       store(grad_weight + j, fma(g, normalized, load(grad_weight + j, count)), count);
       store(grad_bias + j, g + load(grad_bias + j, count), count);
     });
@@ -181,17 +182,18 @@ void rows_backward(T* grad_input, T* grad_weight, T* grad_bias, const T* grads, 
 
 namespace tt {
 
-template <class T>
+template <class S>
 template <Isa>
-NormalizationKernels<T> NormalizationKernels<T>::build() {
-  return {.run_sums = TT_ISA::run_sums<T>,
-          .column_sums = TT_ISA::column_sums<T>,
-          .map_runs = TT_ISA::map_rows<T, false>,
-          .map_columns = TT_ISA::map_rows<T, true>,
-          .rows = TT_ISA::rows<T>,
-          .rows_backward = TT_ISA::rows_backward<T>};
+NormalizationKernels<S> NormalizationKernels<S>::build() {
+  return {.run_sums = TT_ISA::run_sums<S>,
+          .column_sums = TT_ISA::column_sums<S>,
+          .map_runs = TT_ISA::map_rows<S, false>,
+          .map_columns = TT_ISA::map_rows<S, true>,
+          .rows = TT_ISA::rows<S>,
+          .rows_backward = TT_ISA::rows_backward<S>};
 }
 
 TT_INSTANTIATE(NormalizationKernels);
+TT_INSTANTIATE_NARROW(NormalizationKernels);
 
 }  // namespace tt

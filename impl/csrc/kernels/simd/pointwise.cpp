@@ -36,10 +36,10 @@ TT_INLINE V gelu_gate(V x) {
 }
 
 constexpr LoopTable::Entry kEntries[] = {
-    holding_entry("add", [](auto a, auto b) { return a + b; }),
-    holding_entry("sub", [](auto a, auto b) { return a - b; }),
-    holding_entry("mul", [](auto a, auto b) { return a * b; }),
-    holding_entry("div", [](auto a, auto b) { return a / b; }),
+    narrow_holding_entry("add", [](auto a, auto b) { return a + b; }),
+    narrow_holding_entry("sub", [](auto a, auto b) { return a - b; }),
+    narrow_holding_entry("mul", [](auto a, auto b) { return a * b; }),
+    narrow_holding_entry("div", [](auto a, auto b) { return a / b; }),
     entry("add_scaled", [](auto a, auto b, auto factor) { return fused(b, factor, a); }),
     entry("addcmul", [](auto a, auto b, auto c, auto value) { return fused(value * b, c, a); }),
     entry("addcdiv", [](auto a, auto b, auto c, auto value) { return a + value * b / c; }),
@@ -49,30 +49,30 @@ constexpr LoopTable::Entry kEntries[] = {
             const auto near_start = abs(weight) < constant<V>(0.5);
             return fused(near_start ? weight : weight - 1, end - start, near_start ? start : end);
           }),
-    holding_entry("maximum", [](auto a, auto b) { return a != a ? a : max(a, b); }),
-    holding_entry("minimum", [](auto a, auto b) { return a != a ? a : min(a, b); }),
+    narrow_holding_entry("maximum", [](auto a, auto b) { return a != a ? a : max(a, b); }),
+    narrow_holding_entry("minimum", [](auto a, auto b) { return a != a ? a : min(a, b); }),
 
-    entry("neg", [](auto x) { return -x; }),
-    entry("abs", [](auto x) { return abs(x); }),
-    entry("sqrt", [](auto x) { return sqrt(x); }),
-    entry("rsqrt", [](auto x) { return 1 / sqrt(x); }),
+    narrow_entry("neg", [](auto x) { return -x; }),
+    narrow_entry("abs", [](auto x) { return abs(x); }),
+    narrow_entry("sqrt", [](auto x) { return sqrt(x); }),
+    narrow_entry("rsqrt", [](auto x) { return 1 / sqrt(x); }),
     entry("reciprocal", [](auto x) { return 1 / x; }),
-    entry("exp", [](auto x) { return exp(x); }),
+    narrow_entry("exp", [](auto x) { return exp(x); }),
     entry("expm1", [](auto x) { return expm1(x); }),
     entry("log", [](auto x) { return log(x); }),
     entry("log1p", [](auto x) { return log1p(x); }),
     entry("sin", [](auto x) { return sin(x); }),
     entry("cos", [](auto x) { return cos(x); }),
-    entry("tanh", [](auto x) { return tanh(x); }),
+    narrow_entry("tanh", [](auto x) { return tanh(x); }),
     entry("erf", [](auto x) { return erf(x); }),
 
-    entry("relu", []<class V>(V x) { return max(V{}, x); }),
-    entry("sigmoid", [](auto x) { return sigmoid(x); }),
-    entry("silu", [](auto x) { return x / (1 + exp(-x)); }),
-    entry_in_halves<0>(
+    narrow_entry("relu", []<class V>(V x) { return max(V{}, x); }),
+    narrow_entry("sigmoid", [](auto x) { return sigmoid(x); }),
+    narrow_entry("silu", [](auto x) { return x / (1 + exp(-x)); }),
+    narrow_entry_in_halves(
         "gelu", [](auto x) { return log_of_both_tails(x); },
         [](auto tails, auto x) { return x * normal_cdf(x, tails); }),
-    entry("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
+    narrow_entry("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
 
     entry("relu_backward", []<class V>(V result, V grad) { return result <= 0 ? V{} : grad; }),
     entry("tanh_backward", []<class V>(V grad, V result) { return grad * fma(-result, result, constant<V>(1)); }),

@@ -1,23 +1,24 @@
 #include "kernels/runs.h"
 
+#include "kernels/simd/narrow.h"
 #include "kernels/simd/pairwise.h"
 
 namespace tt::TT_ISA {
 namespace {
 
-template <class T>
-T sum(const T* data, int64_t n) {
-  return pairwise_sum<T>(n, [data](int64_t i, int64_t count) { return load(data + i, count); });
+template <class S, class T = Wide<S>>
+T sum(const S* data, int64_t n) {
+  return pairwise_sum<T>(n, [data](int64_t i, int64_t count) { return load_wide(data + i, count); });
 }
 
-template <class T>
-void sum_each(T* totals, const T* data, int64_t runs, int64_t n) {
+template <class S, class T = Wide<S>>
+void sum_each(T* totals, const S* data, int64_t runs, int64_t n) {
   for (int64_t run = 0; run < runs; ++run, data += n) {
     if (n > 8 * kLanes<T>) {
       totals[run] = sum(data, n);
     } else {
       Vec<T> lanes = {};
-      for_each_vector<T>(n, [&](int64_t i, int64_t count) { lanes += load(data + i, count); });
+      for_each_vector<T>(n, [&](int64_t i, int64_t count) { lanes += load_wide(data + i, count); });
       totals[run] = sum_lanes(lanes);
     }
   }
@@ -26,21 +27,21 @@ void sum_each(T* totals, const T* data, int64_t runs, int64_t n) {
 constexpr int kFanIn = 16;
 constexpr int kStripColumns = 1024;
 
-template <int Vectors, class T>
-TT_INLINE void add_group(T* total, const T* data, int64_t rows, int64_t row_stride, int64_t count) {
+template <int Vectors, class S, class T = Wide<S>>
+TT_INLINE void add_group(T* total, const S* data, int64_t rows, int64_t row_stride, int64_t count) {
   Vec<T> sums[Vectors];
-  TT_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] = load(data + v * kLanes<T>, count);
+  TT_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] = load_wide(data + v * kLanes<T>, count);
 #pragma GCC unroll 1
   for (int64_t i = 1; i < rows; ++i) {
-    TT_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] += load(data + i * row_stride + v * kLanes<T>, count);
+    TT_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] += load_wide(data + i * row_stride + v * kLanes<T>, count);
   }
   TT_UNROLLED for (int v = 0; v < Vectors; ++v)
       store(total + v * kLanes<T>, load(total + v * kLanes<T>, count) + sums[v], count);
 }
 
 // A strip is narrow enough for each level of the cascade to keep its subtotals on the stack.
-template <class T>
-[[gnu::noinline]] void add_strip(T* total, const T* data, int64_t rows, int64_t columns, int64_t row_stride) {
+template <class S, class T = Wide<S>>
+[[gnu::noinline]] void add_strip(T* total, const S* data, int64_t rows, int64_t columns, int64_t row_stride) {
   if (rows > kFanIn * kFanIn) {
     int64_t group = kFanIn * kFanIn;
     while (group * kFanIn < rows) group *= kFanIn;
@@ -54,7 +55,7 @@ template <class T>
   }
   for (int64_t row = 0; row < rows; row += kFanIn) {
     const int64_t group = min<int64_t>(kFanIn, rows - row);
-    const T* const first = data + row * row_stride;
+    const S* const first = data + row * row_stride;
     int64_t j = 0;
     for (; j + 4 * kLanes<T> <= columns; j += 4 * kLanes<T>)
       add_group<4>(total + j, first + j, group, row_stride, kLanes<T>);
@@ -64,8 +65,8 @@ template <class T>
   }
 }
 
-template <class T>
-void add_rows(T* total, const T* data, int64_t rows, int64_t columns, int64_t row_stride) {
+template <class S, class T = Wide<S>>
+void add_rows(T* total, const S* data, int64_t rows, int64_t columns, int64_t row_stride) {
   for (int64_t j = 0; j < columns; j += kStripColumns) {
     add_strip(total + j, data + j, rows, min<int64_t>(kStripColumns, columns - j), row_stride);
   }
@@ -113,18 +114,21 @@ int64_t extreme_index(const T* data, int64_t n) {
 
 namespace tt {
 
-template <class T>
+template <class S>
 template <Isa>
-RunKernels<T> RunKernels<T>::build() {
-  return {.sum = TT_ISA::sum<T>,
-          .sum_each = TT_ISA::sum_each<T>,
-          .add_rows = TT_ISA::add_rows<T>,
-          .max = TT_ISA::extreme<T, true>,
-          .min = TT_ISA::extreme<T, false>,
-          .argmax = TT_ISA::extreme_index<T, true>,
-          .argmin = TT_ISA::extreme_index<T, false>};
+SumKernels<S> SumKernels<S>::build() {
+  return {.sum = TT_ISA::sum<S>, .sum_each = TT_ISA::sum_each<S>, .add_rows = TT_ISA::add_rows<S>};
 }
 
+template <class T>
+template <Isa isa>
+RunKernels<T> RunKernels<T>::build() {
+  return {SumKernels<T>::template build<isa>(), TT_ISA::extreme<T, true>, TT_ISA::extreme<T, false>,
+          TT_ISA::extreme_index<T, true>, TT_ISA::extreme_index<T, false>};
+}
+
+TT_INSTANTIATE(SumKernels);
+TT_INSTANTIATE_NARROW(SumKernels);
 TT_INSTANTIATE(RunKernels);
 
 }  // namespace tt

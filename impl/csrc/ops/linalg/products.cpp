@@ -60,6 +60,8 @@ void multiply_stacks(const Gemm<T>& first, const Stack& a, const Stack& b, const
 
 Tensor compute(const Terms& terms, const Tensor& left, const Tensor& right, const Tensor& addend) {
   const DType dtype = left.dtype(), working = is_inexact(dtype) ? compute_dtype(dtype) : DType::Int64;
+  // The kernel widens 16-bit floats itself.
+  const DType stored = is_in(dtype, kHalves) ? dtype : working;
   require(right.dtype() == dtype, terms.op, ": both factors need the same dtype, got ", dtype, " and ", right.dtype());
   // PyTorch takes bools where it has nothing to multiply, and nothing to scale.
   const bool is_idle = (!left.numel() || !right.numel()) && left.dim() + right.dim() > 2 && !(addend && addend.numel());
@@ -69,7 +71,7 @@ Tensor compute(const Terms& terms, const Tensor& left, const Tensor& right, cons
     return compute(terms, left, select(right, 0, 0), addend);
   // Against a single matrix, a whole stack is one tall matrix.
   const bool folds = left.dim() > 2 && right.dim() <= 2;
-  const Tensor a = folds ? dense(left, working) : resolved(to(left, working)), b = resolved(to(right, working));
+  const Tensor a = folds ? dense(left, stored) : resolved(to(left, stored)), b = resolved(to(right, stored));
   Stack x(a, false);
   const Stack y(b, terms.transposes_b || b.dim() == 1);
   require(x.columns == y.rows, terms.op, ": shapes ", left.sizes(), " and ", right.sizes(),
@@ -86,23 +88,23 @@ Tensor compute(const Terms& terms, const Tensor& left, const Tensor& right, cons
             " does not broadcast to the product's shape ", sizes);
     terms.alpha.require_fits(terms.op, working), terms.beta.require_fits(terms.op, working);
   }
-  const Tensor result = empty(sizes, working);
+  const Tensor result = empty(sizes, stored);
   if (result.numel() == 0) return to(result, dtype);
 
   const bool adds = addend && !(terms.beta == 0);
   const bool by_row = adds && b.dim() > 1 && addend.dim() == 1 && addend.numel() == y.columns;
-  const Tensor bias = by_row ? dense(addend, working) : Tensor();
+  const Tensor bias = by_row ? dense(addend, stored) : Tensor();
   if (adds && !by_row) copy_elements(result, addend);
   if (folds) x.rows = result.numel() / y.columns, x.row_stride = x.columns, x.column_stride = 1;
-  dispatch<kWideFloats | kComplex | set_of(DType::Int64)>(terms.op, working, [&]<class T>() {
+  dispatch<kInexact | set_of(DType::Int64)>(terms.op, stored, [&]<class T>() {
     const Gemm<T> first{x.rows,
                         y.columns,
                         terms.alpha == 0 ? 0 : x.columns,
                         {a.data<T>(), x.row_stride, x.column_stride},
                         {b.data<T>(), y.row_stride, y.column_stride},
                         {result.data<T>(), y.columns, 1},
-                        terms.alpha.to<T>(),
-                        adds ? terms.beta.to<T>() : T{0},
+                        terms.alpha.to<Compute<T>>(),
+                        adds ? terms.beta.to<Compute<T>>() : Compute<T>{0},
                         bias ? bias.data<T>() : nullptr};
     const int64_t count = result.numel() / (x.rows * y.columns);
     const Unlocked unlocked(result.numel() * (x.columns / 16 + 1), {a, b, result}, bias);

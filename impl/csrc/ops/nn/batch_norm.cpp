@@ -15,9 +15,7 @@ struct Plan {
   double eps;
 
   int64_t count() const { return shape.outer * shape.inner; }
-  Tensor laid_out(const Tensor& tensor) const {
-    return resolved(contiguous(to(tensor, compute_dtype(tensor.dtype())), format));
-  }
+  Tensor laid_out(const Tensor& tensor) const { return resolved(contiguous(tensor, format)); }
 };
 
 Plan plan_for(const Tensor& input, bool training, double eps) {
@@ -51,18 +49,20 @@ void differentiable_backward(const Plan& plan, Backward& b) {
 }
 
 void fused_backward(const Plan& plan, Backward& b) {
-  const Tensor x = plan.laid_out(b.saved(0)), grad = plan.laid_out(b.grad());
-  const DType working = x.dtype();
+  const Tensor x = plan.laid_out(b.saved(0)), grad = plan.laid_out(to(b.grad(), x.dtype()));
+  const DType working = compute_dtype(x.dtype());
   const int64_t channels = plan.shape.channels;
   const Tensor weights = dense_if_given(b.saved(1), working), means = dense(b.saved(2), working),
                rstds = dense(b.saved(3), working);
   const Tensor grad_weight = empty(b.needs(1) ? b.input(1).sizes : Dims{channels}, working);
   const Tensor grad_bias = empty(b.needs(2) ? b.input(2).sizes : Dims{channels}, working);
-  const Tensor grad_input = b.needs(0) ? empty_like(x, working, plan.format) : Tensor();
-  dispatch<kWideFloats>("batch_norm", working, [&]<class T>() {
-    const T *xs = x.data<T>(), *grads = grad.data<T>(), *weight = data_if_given<T>(weights);
+  const Tensor grad_input = b.needs(0) ? empty_like(x, x.dtype(), plan.format) : Tensor();
+  dispatch<kFloats>("batch_norm", x.dtype(), [&]<class S, class T = Compute<S>>() {
+    const S *xs = x.data<S>(), *grads = grad.data<S>();
+    const T* weight = data_if_given<T>(weights);
     const T *mean = means.data<T>(), *rstd = rstds.data<T>();
-    T *sums = grad_bias.data<T>(), *products = grad_weight.data<T>(), *slopes = data_if_given<T>(grad_input);
+    T *sums = grad_bias.data<T>(), *products = grad_weight.data<T>();
+    S* slopes = data_if_given<S>(grad_input);
     const Unlocked unlocked(x.numel(), {x, grad}, weights);
     Scratch<T> gain(channels), scale(channels), shift(channels);
     for_channel_blocks(plan.shape, 1, [&](int64_t first, ChannelShape block) {
@@ -77,11 +77,11 @@ void fused_backward(const Plan& plan, Backward& b) {
         shift[c] = plan.training ? -gain[c] * (sums[c] / plan.count()) : 0;
       }
       if (slopes && plan.training) {
-        channel_map<T>(slopes + at, {xs + at, mean + first, &scale[first], &shift[first], grads + at, &gain[first]},
+        channel_map<S>(slopes + at, {xs + at, mean + first, &scale[first], &shift[first], grads + at, &gain[first]},
                        block);
       } else if (slopes) {
         // With fixed statistics only the gain is left, and the other two arrays hold zeros.
-        channel_map<T>(slopes + at, {grads + at, &scale[first], &gain[first], &shift[first]}, block);
+        channel_map<S>(slopes + at, {grads + at, &scale[first], &gain[first], &shift[first]}, block);
       }
     });
   });
@@ -111,15 +111,16 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
   Recording recording("NativeBatchNormBackward0", {input, weight, bias});
   const Plan plan = plan_for(input, training && input.numel(), eps);
   const Tensor x = plan.laid_out(input);
-  const DType working = x.dtype();
+  const DType working = compute_dtype(x.dtype());
   const Tensor weights = dense_if_given(weight, working), biases = dense_if_given(bias, working);
   const Tensor averages = dense_if_given(running_mean, working), variances = dense_if_given(running_var, working);
-  const Tensor result = empty_like(x, working, plan.format), means = zeros({channels}, working),
+  const Tensor result = empty_like(x, x.dtype(), plan.format), means = zeros({channels}, working),
                rstds = zeros({channels}, working);
-  dispatch<kWideFloats>("batch_norm", working, [&]<class T>() {
+  dispatch<kFloats>("batch_norm", x.dtype(), [&]<class S, class T = Compute<S>>() {
     if (x.numel() == 0) return;
-    T *mean = means.data<T>(), *rstd = rstds.data<T>(), *to = result.data<T>();
-    const T* xs = x.data<T>();
+    T *mean = means.data<T>(), *rstd = rstds.data<T>();
+    S* to = result.data<S>();
+    const S* xs = x.data<S>();
     T *average = data_if_given<T>(averages), *variance = data_if_given<T>(variances);
     const T *gamma = data_if_given<T>(weights), *beta = data_if_given<T>(biases);
     const Unlocked unlocked(x.numel(), {x, weights, biases, averages, variances});
@@ -140,7 +141,7 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
         }
         scale[c] = gamma ? gamma[c] * rstd[c] : rstd[c], shift[c] = beta ? beta[c] : 0;
       }
-      channel_map<T>(to + at, {xs + at, mean + first, &scale[first], &shift[first]}, block);
+      channel_map<S>(to + at, {xs + at, mean + first, &scale[first], &shift[first]}, block);
     });
   });
   // As in PyTorch, this write is not counted, so a layer may run twice before one backward.
@@ -152,7 +153,7 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
   const auto rule = [plan](Backward& b) {
     needs_formula(b.grad()) ? differentiable_backward(plan, b) : fused_backward(plan, b);
   };
-  return {recording.finish(to(result, input.dtype()), rule), means, rstds};
+  return {recording.finish(result, rule), means, rstds};
 }
 
 TensorList native_batch_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,

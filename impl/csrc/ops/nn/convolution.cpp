@@ -42,12 +42,15 @@ Tensor per_channel(const Tensor& bias, int64_t rank) {
 Tensor compute(const Plan& plan, Role missing, Operands operands, const Tensor& bias) {
   const Role first = missing == kInput ? kWeight : kInput, second = missing == kOutput ? kWeight : kOutput;
   const Tensor a = operands[first], b = operands[second];
-  const DType dtype = a.dtype(), working = is_integer(dtype) ? DType::Int64 : compute_dtype(dtype);
+  const DType dtype = a.dtype();
+  // The kernels widen 16-bit floats themselves, except for the weight's gradient.
+  const bool stays_narrow = is_in(dtype, kHalves) && missing != kWeight && (!bias || bias.dtype() == dtype);
+  const DType working = is_integer(dtype) ? DType::Int64 : stays_narrow ? dtype : compute_dtype(dtype);
   const Dims sizes = plan.sizes(missing);
   const bool is_empty = count_elements(sizes) == 0 || a.numel() == 0 || b.numel() == 0;
   ConvolutionShape shape = plan.shape;
-  if (plan.format != MemoryFormat::Contiguous && !is_empty && is_in(working, kWideFloats)) {
-    dispatch<kWideFloats>("convolution", working, [&]<class T>() {
+  if (plan.format != MemoryFormat::Contiguous && !is_empty && is_in(working, kFloats)) {
+    dispatch<kFloats>("convolution", working, [&]<class T>() {
       shape.channels_last = takes_channels_last<T>(shape, static_cast<ConvolutionResult>(missing));
     });
   }
@@ -72,7 +75,7 @@ Tensor compute(const Plan& plan, Role missing, Operands operands, const Tensor& 
     operands[role] = contiguous(resolved(to(operands[role], working)), format(role));
   operands[missing] = result;
   const Tensor biases = bias ? dense(bias, working) : Tensor();
-  dispatch<kWideFloats | set_of(DType::Int64)>("convolution", working, [&]<class T>() {
+  dispatch<kFloats | set_of(DType::Int64)>("convolution", working, [&]<class T>() {
     T *input = operands[kInput].data<T>(), *weight = operands[kWeight].data<T>(), *output = operands[kOutput].data<T>();
     const T* addend = biases ? biases.data<T>() : nullptr;
     const Unlocked unlocked(operands[kOutput].numel() * shape.inputs, operands, biases);

@@ -33,15 +33,16 @@ void differentiable_backward(const Plan& plan, Backward& b) {
 void fused_backward(const Plan& plan, Backward& b) {
   const DType working = compute_dtype(b.grad().dtype());
   const int64_t channels = plan.channels(), runs = plan.runs().channels;
-  const Tensor x = dense(b.saved(0), working), grad = dense(b.grad(), working),
-               weights = dense_if_given(b.saved(1), working);
+  const Tensor x = dense(b.saved(0)), grad = dense(b.grad(), x.dtype()), weights = dense_if_given(b.saved(1), working);
   const Tensor means = dense(b.saved(2), working), rstds = dense(b.saved(3), working);
   const Tensor grad_weight = empty({plan.batch, channels}, working), grad_bias = empty({plan.batch, channels}, working);
-  const Tensor grad_input = b.needs(0) ? empty(x.sizes(), working) : Tensor();
-  dispatch<kWideFloats>("group_norm", working, [&]<class T>() {
-    const T *xs = x.data<T>(), *grads = grad.data<T>(), *weight = data_if_given<T>(weights);
+  const Tensor grad_input = b.needs(0) ? empty(x.sizes(), x.dtype()) : Tensor();
+  dispatch<kFloats>("group_norm", x.dtype(), [&]<class S, class T = Compute<S>>() {
+    const S *xs = x.data<S>(), *grads = grad.data<S>();
+    const T* weight = data_if_given<T>(weights);
     const T *mean = means.data<T>(), *rstd = rstds.data<T>();
-    T *sums = grad_bias.data<T>(), *products = grad_weight.data<T>(), *slopes = data_if_given<T>(grad_input);
+    T *sums = grad_bias.data<T>(), *products = grad_weight.data<T>();
+    S* slopes = data_if_given<S>(grad_input);
     const Unlocked unlocked(x.numel(), {x, grad}, weights);
     Scratch<T> centre(runs), gain(runs), scale(runs), shift(runs);
     if (runs == 0) return;
@@ -66,7 +67,7 @@ void fused_backward(const Plan& plan, Backward& b) {
         std::fill_n(&shift[start], plan.members, -sum / count - (residual ? residual * slope : 0));
       }
       if (!slopes) return;
-      channel_map<T>(slopes + at, {xs + at, &centre[first], &scale[first], &shift[first], grads + at, &gain[first]},
+      channel_map<S>(slopes + at, {xs + at, &centre[first], &scale[first], &shift[first], grads + at, &gain[first]},
                      block);
     });
   });
@@ -76,8 +77,8 @@ void fused_backward(const Plan& plan, Backward& b) {
 }
 
 // The forward pass on channels-last images, as they lie. A group's moments are merged from those of its channels.
-template <class T>
-void normalize_pixels(const Plan& plan, T* result, T* means, T* rstds, const T* x, const T* weight, const T* bias) {
+template <class S, class T>
+void normalize_pixels(const Plan& plan, S* result, T* means, T* rstds, const S* x, const T* weight, const T* bias) {
   const int64_t channels = plan.channels(), size = plan.plane * channels;
   const ChannelShape shape{plan.plane, channels, 1};
   // With few images, threads share the pixels of each instead.
@@ -96,7 +97,7 @@ void normalize_pixels(const Plan& plan, T* result, T* means, T* rstds, const T* 
         for (int64_t c = first; c < first + plan.members; ++c)
           centre[c] = mean, scale[c] = weight ? weight[c] * rstds[group] : rstds[group], shift[c] = bias ? bias[c] : 0;
       }
-      channel_map<T>(result + image * size, {x + image * size, centre.data(), scale.data(), shift.data()}, shape);
+      channel_map<S>(result + image * size, {x + image * size, centre.data(), scale.data(), shift.data()}, shape);
     }
   });
 }
@@ -133,14 +134,16 @@ Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& wei
   const DType working = compute_dtype(input.dtype());
   const bool by_pixel = plan.format != MemoryFormat::Contiguous && channels >= 16 && plan.plane >= 16;
   const MemoryFormat format = by_pixel ? plan.format : MemoryFormat::Contiguous;
-  const Tensor x = contiguous(resolved(to(input, working)), format), weights = dense_if_given(weight, working),
+  const Tensor x = contiguous(resolved(input), format), weights = dense_if_given(weight, working),
                biases = dense_if_given(bias, working);
-  const Tensor result = empty_strided(x.sizes(), format_strides(x.sizes(), format), working),
+  const Tensor result = empty_strided(x.sizes(), format_strides(x.sizes(), format), x.dtype()),
                means = zeros({plan.batch, groups}, working), rstds = zeros(means.sizes(), working);
-  dispatch<kWideFloats>("group_norm", working, [&]<class T>() {
+  dispatch<kFloats>("group_norm", x.dtype(), [&]<class S, class T = Compute<S>>() {
     if (x.numel() == 0) return;
-    const T *xs = x.data<T>(), *gamma = data_if_given<T>(weights), *beta = data_if_given<T>(biases);
-    T *mean = means.data<T>(), *rstd = rstds.data<T>(), *to = result.data<T>();
+    const S* xs = x.data<S>();
+    const T *gamma = data_if_given<T>(weights), *beta = data_if_given<T>(biases);
+    T *mean = means.data<T>(), *rstd = rstds.data<T>();
+    S* to = result.data<S>();
     const int64_t runs = plan.runs().channels, count = plan.members * plan.plane;
     const Unlocked unlocked(x.numel(), {x, weights, biases});
     if (by_pixel) return normalize_pixels(plan, to, mean, rstd, xs, gamma, beta);
@@ -156,14 +159,14 @@ Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& wei
           shift[i] = beta ? beta[c] : 0;
         }
       }
-      channel_map<T>(to + at, {xs + at, &centre[first], &scale[first], &shift[first]}, block);
+      channel_map<S>(to + at, {xs + at, &centre[first], &scale[first], &shift[first]}, block);
     });
   });
   recording.save(input).save(weight).save(means).save(rstds);
   const auto rule = [plan](Backward& b) {
     needs_formula(b.grad()) ? differentiable_backward(plan, b) : fused_backward(plan, b);
   };
-  return recording.finish(contiguous(to(result, input.dtype()), plan.format), rule);
+  return recording.finish(contiguous(result, plan.format), rule);
 }
 
 const Family family([] {

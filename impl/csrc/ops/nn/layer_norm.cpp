@@ -11,13 +11,13 @@ struct Plan {
   bool centred;
 
   // `mean` has two rows, whose sum is each mean: a rounded value and its residual.
-  template <class T>
-  RowNorm<T> over(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,
+  template <class S, class T = Compute<S>>
+  RowNorm<S> over(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,
                   const Tensor& rstd) const {
     T* means = data_if_given<T>(mean);
     return {rows,
             n,
-            x.data<T>(),
+            x.data<S>(),
             data_if_given<T>(weight),
             data_if_given<T>(bias),
             means,
@@ -56,18 +56,18 @@ void differentiable_backward(const Plan& plan, Backward& b) {
 
 void fused_backward(const Plan& plan, Backward& b) {
   const DType working = compute_dtype(b.grad().dtype());
-  const Tensor x = dense(b.saved(0), working), weight = dense_if_given(b.saved(1), working),
-               grad = dense(b.grad(), working);
+  const Tensor x = dense(b.saved(0)), weight = dense_if_given(b.saved(1), working), grad = dense(b.grad(), x.dtype());
   const Tensor mean = dense_if_given(b.saved(2), working), rstd = dense(b.saved(3), working);
   for (int i = 0; i < 3; ++i) {
-    if (b.needs(i)) b.give(i, empty(b.input(i).sizes, working));
+    if (b.needs(i)) b.give(i, empty(b.input(i).sizes, i ? working : x.dtype()));
   }
-  dispatch<kWideFloats>("layer_norm", working, [&]<class T>() {
-    const RowNorm<T> norm = plan.over<T>(x, weight, {}, mean, rstd);
-    T* slopes[] = {data_if_given<T>(b.results[0]), data_if_given<T>(b.results[1]), data_if_given<T>(b.results[2])};
-    const T* grads = grad.data<T>();
+  dispatch<kFloats>("layer_norm", x.dtype(), [&]<class S, class T = Compute<S>>() {
+    const RowNorm<S> norm = plan.over<S>(x, weight, {}, mean, rstd);
+    S* const grad_input = data_if_given<S>(b.results[0]);
+    T *const grad_weight = data_if_given<T>(b.results[1]), *const grad_bias = data_if_given<T>(b.results[2]);
+    const S* grads = grad.data<S>();
     const Unlocked unlocked(x.numel(), {x, grad}, weight);
-    row_norm_backward(slopes[0], slopes[1], slopes[2], grads, norm);
+    row_norm_backward(grad_input, grad_weight, grad_bias, grads, norm);
   });
 }
 
@@ -78,22 +78,21 @@ struct Normalized {
 Normalized normalize(const Plan& plan, const Tensor& input, const Tensor& weight, const Tensor& bias) {
   Recording recording(plan.centred ? "NativeLayerNormBackward0" : "RmsNormBackward0", {input, weight, bias});
   const DType working = compute_dtype(input.dtype());
-  const Tensor x = dense(input, working), scale = dense_if_given(weight, working),
-               shift = dense_if_given(bias, working);
-  const Tensor result = empty(input.sizes(), working), rstd = empty({plan.rows}, working);
+  const Tensor x = dense(input), scale = dense_if_given(weight, working), shift = dense_if_given(bias, working);
+  const Tensor result = empty(input.sizes(), x.dtype()), rstd = empty({plan.rows}, working);
   const Tensor mean = plan.centred ? empty({2, plan.rows}, working) : Tensor();
-  dispatch<kWideFloats>("layer_norm", working, [&]<class T>() {
-    const RowNorm<T> norm = plan.over<T>(x, scale, shift, mean, rstd);
-    T* to = result.data<T>();
+  dispatch<kFloats>("layer_norm", x.dtype(), [&]<class S>() {
+    const RowNorm<S> norm = plan.over<S>(x, scale, shift, mean, rstd);
+    S* to = result.data<S>();
     const Unlocked unlocked(x.numel(), {x, scale, shift});
-    row_norm_forward<T>(to, norm, plan.eps);
-    if (plan.n == 0 && norm.mean) std::fill_n(norm.mean, 2 * plan.rows, T{0});
+    row_norm_forward(to, norm, plan.eps);
+    if (plan.n == 0 && norm.mean) std::fill_n(norm.mean, 2 * plan.rows, 0);
   });
   recording.save(input).save(weight).save(mean).save(rstd);
   const auto rule = [plan](Backward& b) {
     needs_formula(b.grad()) ? differentiable_backward(plan, b) : fused_backward(plan, b);
   };
-  return {recording.finish(to(result, input.dtype()), rule), mean, rstd};
+  return {recording.finish(result, rule), mean, rstd};
 }
 
 Normalized checked_layer_norm(const Tensor& input, const Dims& shape, const Tensor& weight, const Tensor& bias,

@@ -20,8 +20,8 @@ SoftmaxShape shape_around(const Dims& sizes, int64_t dim) {
 template <class T>
 void clear_masked_rows(T* result, const T* input, SoftmaxShape shape) {
   for (int64_t at = 0; at < shape.outer * shape.n; at += shape.n) {
-    if (std::isnan(result[at]) && std::all_of(input + at, input + at + shape.n, [](T x) { return x == -INFINITY; })) {
-      std::fill_n(result + at, shape.n, T{0});
+    if (result[at] != result[at] && std::all_of(input + at, input + at + shape.n, [](T x) { return x == -INFINITY; })) {
+      std::fill_n(result + at, shape.n, T(0));
     }
   }
 }
@@ -46,9 +46,9 @@ Tensor gradient(const Tensor& grad, const Tensor& result, int64_t dim, bool log)
     const Tensor g = to(grad, working), y = to(result, working);
     return log ? g - call("exp", y) * sum(g, {dim}, true) : (g - sum(g * y, {dim}, true)) * y;
   }
-  const Tensor g = dense(grad, working), y = dense(result, working), slope = empty(y.sizes(), working);
+  const Tensor g = dense(grad, result.dtype()), y = dense(result), slope = empty(y.sizes(), y.dtype());
   const SoftmaxShape shape = shape_around(y.sizes(), dim);
-  dispatch<kWideFloats>("softmax", working, [&]<class T>() {
+  dispatch<kFloats>("softmax", y.dtype(), [&]<class T>() {
     T* to = slope.data<T>();
     const T *grads = g.data<T>(), *results = y.data<T>();
     const Unlocked unlocked(y.numel(), {g, y, slope});
@@ -63,21 +63,20 @@ Tensor normalize(const Tensor& original, int64_t dim, std::optional<DType> dtype
   dim = wrap_dim(op, dim, original.dim());
   const Tensor input = dtype ? to(original, *dtype) : original;
   Recording recording(log ? "LogSoftmaxBackward0" : "SoftmaxBackward0", {input});
-  const DType working = compute_dtype(input.dtype());
-  Tensor result = empty(input.sizes(), working);
+  const Tensor result = empty(input.sizes(), input.dtype());
   if (input.numel()) {
     require_dtype(op, input.dtype(), kFloats);
-    const Tensor source = dense(input, working);
+    const Tensor source = dense(input);
     const SoftmaxShape shape = shape_around(input.sizes(), dim);
-    dispatch<kWideFloats>(op, working, [&]<class T>() {
+    dispatch<kFloats>(op, input.dtype(), [&]<class T>() {
       T* to = result.data<T>();
       const T* from = source.data<T>();
       const Unlocked unlocked(source.numel(), {source, result});
-      softmax_forward(to, from, shape, log, log && dim >= input.dim() - 1 ? log_of_sum_for<T>(input.dtype()) : nullptr);
+      softmax_forward(to, from, shape, log,
+                      log && dim >= input.dim() - 1 ? log_of_sum_for<Compute<T>>(input.dtype()) : nullptr);
       if (variant == kSafe) clear_masked_rows(to, from, shape);
     });
   }
-  result = to(result, input.dtype());
   return recording.save(result).finish(
       result, [dim, log](Backward& b) { b.give(0, gradient(b.grad(), b.saved(0), dim, log)); });
 }

@@ -1,6 +1,7 @@
 // Running sums, products and extremes.
 #include <cmath>
 
+#include "kernels/cast.h"
 #include "ops/framework/lanes.h"
 #include "ops/pointwise/building_blocks.h"
 
@@ -33,18 +34,46 @@ void scan(const Lanes& lanes, T* out, const T* data, Step step) {
   });
 }
 
+// The same for 16-bit floats, a short stretch of which is widened at a time. As in PyTorch, the running value is a
+// float.
+template <class Step>
+void scan_narrow(const Lanes& lanes, uint16_t* out, const uint16_t* data, DType dtype, Step step) {
+  if (lanes.length == 0) return;
+  lanes.for_each_piece(1, [&](const Piece piece) {
+    const bool is_lane = piece.stride == 1;
+    const int64_t total = is_lane ? piece.rows : piece.rows * piece.stride, advance = is_lane ? 256 : piece.stride;
+    float terms[Piece::kMostColumns], totals[Piece::kMostColumns], running = 0;
+    for (int64_t at = 0; at < total; at += advance) {
+      const int64_t n = is_lane ? std::min(advance, total - at) : piece.columns;
+      cast_run(terms, DType::Float32, 4, data + piece.start + at, dtype, 2, n);
+      if (is_lane) {
+        totals[0] = running = at ? step(running, terms[0]) : terms[0];
+        for (int64_t i = 1; i < n; ++i) totals[i] = running = step(running, terms[i]);
+      } else if (at) {
+        for (int64_t j = 0; j < n; ++j) totals[j] = step(totals[j], terms[j]);
+      } else {
+        std::copy_n(terms, n, totals);
+      }
+      cast_run(out + piece.start + at, dtype, 2, totals, DType::Float32, 4, n);
+    }
+  });
+}
+
 template <DTypeSet dtypes, class Step>
 Tensor scanned(const char* op, const Tensor& input, int64_t dim, DType dtype, Step step) {
-  const Tensor block = dense(to(input, dtype), arithmetic_dtype(dtype)), result = empty(input.sizes(), block.dtype());
+  const bool is_narrow = is_in(dtype, kHalves);
+  const Tensor block = dense(to(input, dtype), is_narrow ? dtype : arithmetic_dtype(dtype)),
+               result = empty(input.sizes(), block.dtype());
   const Lanes lanes(input.sizes(), dim);
-  dispatch<dtypes>(op, block.dtype(), [&]<class T>() {
+  dispatch<dtypes>(op, compute_dtype(block.dtype()), [&]<class T>() {
     using Wide = std::conditional_t<is_complex_v<T>, Complex128, std::conditional_t<std::is_integral_v<T>, T, double>>;
     T* out = result.data<T>();
     const T* data = block.data<T>();
     const Unlocked unlocked(block.numel(), {result, block});
-    // As in PyTorch, the running value is one step wider than the dtype: float for the 16-bit ones.
     if constexpr (std::is_same_v<T, float>) {
-      if (dtype != DType::Float32) return scan<float>(lanes, out, data, step);
+      if (is_narrow)
+        return scan_narrow(lanes, reinterpret_cast<uint16_t*>(out), reinterpret_cast<const uint16_t*>(data), dtype,
+                           step);
     }
     scan<Wide>(lanes, out, data, step);
   });

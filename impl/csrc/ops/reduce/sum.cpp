@@ -20,7 +20,7 @@ struct Flag {
 template <class T, class In>
 T sum_run(const In* data, int64_t n) {
   if constexpr (std::is_floating_point_v<T>) {
-    if (n > 8) return tuned<RunKernels<T>>().sum(data, n);
+    if (n > 8) return tuned<SumKernels<In>>().sum(data, n);
   }
   // A run of bytes is too short to overflow this.
   std::conditional_t<sizeof(In) == 1, uint32_t, T> total = 0;
@@ -32,13 +32,13 @@ template <class T, class In>
 void sum_rows(T* __restrict total, const In* data, int64_t rows, int64_t columns, int64_t stride) {
   std::fill_n(total, columns, T(0));
   if constexpr (std::is_floating_point_v<T>) {
-    const auto add_rows = tuned<RunKernels<T>>().add_rows;
+    const auto add_rows = tuned<SumKernels<In>>().add_rows;
     // Rows narrower than a vector are first summed in groups, each taken as one wide row.
     constexpr int64_t kGroup = 16;
     if (columns < kGroup && columns == stride && rows >= 4 * kGroup) {
       T wide[kGroup * kGroup] = {};
       add_rows(wide, data, rows / kGroup, kGroup * columns, kGroup * columns);
-      add_rows(total, wide, kGroup, columns, columns);
+      tuned<SumKernels<T>>().add_rows(total, wide, kGroup, columns, columns);
       data += (rows - rows % kGroup) * stride, rows %= kGroup;
     }
     add_rows(total, data, rows, columns, stride);
@@ -63,7 +63,7 @@ void sum_middle(T* out, const In* data, int64_t outer, int64_t n, int64_t inner)
   parallel_for(outer * pieces * bands, 2 * grain_for(std::min(n, most) * width), [&](int64_t begin, int64_t end) {
     if (inner == 1 && pieces == 1) {
       if constexpr (std::is_floating_point_v<T>) {
-        if (n > 8) return tuned<RunKernels<T>>().sum_each(out + begin, data + begin * n, end - begin, n);
+        if (n > 8) return tuned<SumKernels<In>>().sum_each(out + begin, data + begin * n, end - begin, n);
       }
       for (int64_t o = begin; o < end; ++o) out[o] = sum_run<T>(data + o * n, n);
       return;
@@ -108,7 +108,8 @@ Tensor sum_flagged(Tensor values, Dims sizes, const Dims& flags) {
         continue;
       }
     }
-    const Tensor totals = empty({outer * inner}, is_byte(values.dtype()) ? DType::Int64 : values.dtype());
+    const Tensor totals =
+        empty({outer * inner}, is_byte(values.dtype()) ? DType::Int64 : compute_dtype(values.dtype()));
     const DType dtype = values.dtype();
     const int64_t parts = is_complex(dtype) ? 2 : 1;
     dispatch<kWideFloats | set_of(DType::Int64)>("sum", real_dtype(totals.dtype()), [&]<class T>() {
@@ -118,6 +119,10 @@ Tensor sum_flagged(Tensor values, Dims sizes, const Dims& flags) {
       if constexpr (std::is_integral_v<T>) {
         if (dtype == DType::Bool) return sum_middle(out, reinterpret_cast<const Flag*>(data), outer, n, inner);
         if (dtype == DType::UInt8) return sum_middle(out, reinterpret_cast<const uint8_t*>(data), outer, n, inner);
+      }
+      if constexpr (std::is_same_v<T, float>) {
+        if (dtype == DType::Float16) return sum_middle(out, reinterpret_cast<const Half*>(data), outer, n, inner);
+        if (dtype == DType::BFloat16) return sum_middle(out, reinterpret_cast<const BFloat16*>(data), outer, n, inner);
       }
       sum_middle(out, data, outer, n, inner * parts);
     });
@@ -134,7 +139,9 @@ Tensor total_of(const Tensor& input, const Dims& flags, bool keepdim, DType dtyp
     if (!flags[d] || keepdim) sizes.push_back(flags[d] ? 1 : input.sizes()[d]);
   if (input.numel() == 0 || input.is_meta()) return zeros(sizes, compute, input.is_meta());
   const DType stored = dtype == compute ? input.dtype() : dtype;
-  const DType read = compute == DType::Int64 && is_byte(stored) ? stored : compute;
+  const DType read =
+      (compute == DType::Int64 && is_byte(stored)) || (compute == DType::Float32 && is_in(stored, kHalves)) ? stored
+                                                                                                            : compute;
   if (needs_slabs(input, stored) || needs_slabs(input, read))
     return reduce_in_slabs(
         input, Reduction("sum", input, reduced_dims(flags), keepdim),

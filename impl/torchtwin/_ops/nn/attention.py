@@ -22,8 +22,10 @@ def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> No
         raise RuntimeError(f"{_NAME}: attn_mask must be bool, float32 or {query.dtype}, got {mask.dtype}")
 
 
-def _repeat_heads(shared: Tensor, heads: int) -> Tensor:
+def repeat_heads(shared: Tensor, heads: int) -> Tensor:
     *batch, own, length, size = shared.shape
+    if own == heads:
+        return shared
     if own == 0 or heads % own:
         raise RuntimeError(f"{_NAME}: {own} heads of keys or values cannot be shared among {heads} of queries")
     return shared.unsqueeze(-3).expand(*batch, own, heads // own, length, size).reshape(*batch, heads, length, size)
@@ -68,6 +70,29 @@ def _attention_gradients(
     return by_score @ key, by_score.transpose(-1, -2) @ query, kept.transpose(-1, -2) @ grad
 
 
+def _with_whole_rows(mask: Tensor, keys: int) -> Tensor:
+    is_whole = mask.shape[-1:] == (keys,) and mask.stride(-1) == 1
+    return mask if is_whole else mask.expand(*mask.shape[:-1], keys).contiguous()
+
+
+def _fits_kernel(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool, is_causal: bool) -> bool:
+    """Whether the kernel takes these as they are. They are the calls in which PyTorch rounds 16-bit weights too."""
+    shape = key.shape
+    if query.dim() != 4 or len(shape) != 4 or shape != value.shape or not (query.numel() and key.numel()):
+        return False
+    batch, heads, queries, size = query.shape
+    if batch != shape[0] or size != shape[3] or (heads % shape[1] if enable_gqa else heads != shape[1]):
+        return False
+    # For one query the kernel has only a forward pass with no causal mask, and none in float64.
+    if queries == 1 and (is_causal or query.dtype is torch.float64 or _wants_grad(query, key, value)):
+        return False
+    return query.stride(3) == key.stride(3) == value.stride(3) == 1
+
+
+def _wants_grad(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+
+
 def _in_blocks(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float, dropout: float
 ) -> Tensor:
@@ -82,10 +107,7 @@ def _in_blocks(
         return x if len(batch) == 2 else x.reshape(-1, batch[-1] if batch else 1, *matrix)
 
     if mask is not None:
-        keys = key.shape[-2]
-        if mask.shape[-1:] != (keys,) or mask.stride(-1) != 1:
-            mask = mask.expand(*mask.shape[:-1], keys).contiguous()
-        mask = stacked(mask, query.shape[-2], keys)
+        mask = stacked(_with_whole_rows(mask, key.shape[-2]), query.shape[-2], key.shape[-2])
     query, key, value = (stacked(x, *x.shape[-2:]) for x in (query, key, value))
     result = torch._blocked_attention(query, key, value, mask, is_causal, scale, dropout)
     return result if len(batch) == 2 else result.contiguous().view(*batch, *result.shape[-2:])
@@ -125,19 +147,24 @@ def scaled_dot_product_attention(
     _check(query, key, value, attn_mask)
     if is_causal and attn_mask is not None and (query.dim() != 4 or dropout_p > 0):
         raise RuntimeError(f"{_NAME}: give attn_mask or is_causal=True, not both")
-    if enable_gqa:
-        key, value = (x if x.size(-3) == query.size(-3) else _repeat_heads(x, query.size(-3)) for x in (key, value))
     dtype = query.dtype
     working = compute_dtype(dtype)
-    if working is not dtype:
-        query, key, value = query.to(working), key.to(working), value.to(working)
     if scale is None:
         scale = 1 / math.sqrt(query.shape[-1] or 1)
     mask = attn_mask
     if mask is not None:
         mask = _additive(mask, working) if mask.dtype is torch.bool else mask.to(working)
 
-    learns_mask = mask is not None and mask.requires_grad and torch.is_grad_enabled()
+    learns_mask = mask is not None and _wants_grad(mask)
+    if dropout_p == 0 and not learns_mask and _fits_kernel(query, key, value, enable_gqa, is_causal):
+        if mask is not None:
+            mask = _with_whole_rows(mask, key.shape[2]).expand(*query.shape[:3], key.shape[2])
+        return torch._blocked_attention(query, key, value, mask, is_causal, scale, 0.0)
+
+    if enable_gqa:
+        key, value = repeat_heads(key, query.size(-3)), repeat_heads(value, query.size(-3))
+    if working is not dtype:
+        query, key, value = query.to(working), key.to(working), value.to(working)
     if not (query.numel() and key.numel() and value.numel()):
         # The sums tie the zeros into the graph.
         result = query.new_zeros((*query.shape[:-1], value.shape[-1])) + (query.sum() + key.sum() + value.sum()) * 0
