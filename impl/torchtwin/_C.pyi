@@ -22,6 +22,7 @@ class Tensor(OpMethods, Attributes, Gradients, Legacy, Protocols):
     nbytes: builtins.int
     is_meta: builtins.bool
     is_sparse: builtins.bool
+    _layout_number: builtins.int
     data: Tensor
     requires_grad: builtins.bool
     grad: Tensor | None

@@ -9,7 +9,9 @@ from typing import Any
 import torchtwin
 from torchtwin import Tensor
 
+from ._core.layouts import LAYOUTS
 from ._names.gaps import gap
+from ._ops.sparse.compressed import require_in_range
 from .storage import TypedStorage
 
 # An expanded tensor can claim any number of elements, and checking sparse indices reads them all.
@@ -73,18 +75,37 @@ def _rebuild_meta_tensor_no_storage(
 
 
 def _get_layout(name: str) -> torchtwin.layout:
-    layouts = {"torch.strided": torchtwin.strided, "torch.sparse_coo": torchtwin.sparse_coo}
+    layouts = {str(layout): layout for layout in LAYOUTS}
     if name not in layouts:
         raise gap(f"the layout {name}")
     return layouts[name]
 
 
+def _require_held(indices: Tensor) -> None:
+    if indices.numel() > max(_MAX_EXPANDED_INDICES, indices.untyped_storage().nbytes()):
+        raise RuntimeError(f"load: a sparse tensor claims {indices.numel()} indices, far more than the file holds")
+
+
+def _rebuild_compressed(layout: torchtwin.layout, data: tuple[Any, ...]) -> Tensor:
+    if len(data) != 4 or not all(isinstance(part, Tensor) for part in data[:3]):
+        raise RuntimeError(f"load: a {layout} tensor needs two tensors of indices, its values and its size")
+    compressed, plain, values, size = data
+    _require_held(compressed)
+    _require_held(plain)
+    tensor = torchtwin.sparse_compressed_tensor(
+        compressed, plain, values.detach(), size, layout=layout, check_invariants=False
+    )
+    require_in_range("load", tensor)
+    return tensor.requires_grad_(values.requires_grad)
+
+
 def _rebuild_sparse_tensor(layout: torchtwin.layout, data: tuple[Any, ...]) -> Tensor:
+    if layout in (torchtwin.sparse_csr, torchtwin.sparse_csc):
+        return _rebuild_compressed(layout, data)
     indices, values, size, *coalesced = data
     if layout != torchtwin.sparse_coo or indices.dim() != 2 or indices.shape[0] > len(size):
         raise RuntimeError(f"load: indices of shape {tuple(indices.shape)} do not suit a sparse tensor of size {size}")
-    if indices.numel() > max(_MAX_EXPANDED_INDICES, indices.untyped_storage().nbytes()):
-        raise RuntimeError(f"load: a sparse tensor claims {indices.numel()} indices, far more than the file holds")
+    _require_held(indices)
     if indices.numel() and not indices.is_meta:
         for row, length in zip(indices, size):
             if int(row.min()) < 0 or int(row.max()) >= length:

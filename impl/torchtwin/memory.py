@@ -10,6 +10,7 @@ from traceback import StackSummary
 from torchtwin import _C
 from torchtwin._C import Tensor, UntypedStorage
 from torchtwin._core.dtypes import dtype
+from torchtwin._core.layouts import strided
 from torchtwin._core.override_levels import DisableTorchFunction
 from torchtwin._core.stacks import user_stack
 from torchtwin._names.lazy import namespace
@@ -50,7 +51,7 @@ class LiveTensor:
 
 def _storages(tensor: Tensor) -> list[UntypedStorage]:
     # A sparse tensor's indices and values are tensors of their own.
-    return [] if tensor.is_meta or tensor.is_sparse else [tensor.untyped_storage()]
+    return [] if tensor.is_meta or tensor.layout is not strided else [tensor.untyped_storage()]
 
 
 class Tracker:

@@ -31,9 +31,10 @@ def signatures() -> dict[str, list[list[tuple[Any, ...]]]]:
     return {op.name: _written_in_python(op.name) or _native(op.name) for op in op_db}
 
 
-def sparse_entries() -> list[str]:
-    """The entries that take a sparse first operand, but for one that PyTorch refuses all the same."""
-    return sorted(op.full_name for op in op_db if op.supports_sparse and op.name != "randn_like")
+def sparse_entries(layout: str) -> list[str]:
+    """The entries that take a first operand in a sparse layout, but for one that PyTorch refuses all the same."""
+    flag = "supports_sparse" if layout == "coo" else f"supports_sparse_{layout}"
+    return sorted(op.full_name for op in op_db if getattr(op, flag) and op.name != "randn_like")
 
 
 def _kind(text: str) -> str:

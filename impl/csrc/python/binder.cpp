@@ -189,7 +189,7 @@ Object invoke(Callable& callable, const Call& call) {
     return call_object(Object::borrow(recorder), {&callable.head, call.arguments().ptr(), call.keyword_dict().ptr()});
   const auto& entries = callable.original->entries;
   if (summary.traits & kSparse && !entries[0].overload->has(kAnyLayout)) {
-    Object result = hand_to_python("_ops.sparse.dense_ops", to_python(callable.original->key).ptr(), call);
+    Object result = hand_to_python("_ops.sparse.dispatch", to_python(callable.original->key).ptr(), call);
     if (result.ptr() != Py_NotImplemented) return result;
   }
   for (size_t i = 0; i < entries.size(); ++i) {

@@ -2,6 +2,7 @@
 #include "autograd/in_use.h"
 #include "autograd/views.h"
 #include "ops/framework/basic.h"
+#include "ops/sparse/layout.h"
 #include "ops/tensor/history.h"
 #include "python/binder.h"
 #include "python/types.h"
@@ -62,7 +63,7 @@ void set_data(const Tensor& self, PyObject* value) {
   require(value, "data: it cannot be deleted");
   require<TypeError>(is_tensor(value), "data: expected a tensor, got ", type_name(value));
   const Tensor data = as_tensor(value);
-  require(!((self->traits ^ data->traits) & (kMeta | kSparse)),
+  require(self.is_meta() == data.is_meta() && layout_of(self) == layout_of(data),
           "data: the new tensor must have the same layout and device");
   require(!self.requires_grad() || is_inexact(data.dtype()), "data: a tensor that requires grad cannot hold ",
           data.dtype());
@@ -115,7 +116,8 @@ PyGetSetDef* tensor_properties() {
       property("itemsize", [](const Tensor& self) { return self.itemsize(); }),
       property("nbytes", [](const Tensor& self) { return self.numel() * self.itemsize(); }),
       property("is_meta", [](const Tensor& self) { return self.is_meta(); }),
-      property("is_sparse", [](const Tensor& self) { return bool(self->traits & kSparse); }),
+      property("is_sparse", [](const Tensor& self) { return layout_of(self) == Layout::Coo; }),
+      property("_layout_number", [](const Tensor& self) { return int64_t(layout_of(self)); }),
       property(
           "data", [](const Tensor& self) { return get_data(self); }, set_with<set_data>()),
       property(

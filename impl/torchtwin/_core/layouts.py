@@ -20,7 +20,7 @@ class _Constant:
 
 
 class layout(_Constant):
-    """How a tensor's elements are stored: `strided` or `sparse_coo`. The other names exist only to be compared with."""
+    """How a tensor's elements are stored. `sparse_bsr` and `sparse_bsc` exist only to be compared with."""
 
     __module__ = "torchtwin"
 
@@ -37,6 +37,8 @@ sparse_csr = layout("sparse_csr")
 sparse_csc = layout("sparse_csc")
 sparse_bsr = layout("sparse_bsr")
 sparse_bsc = layout("sparse_bsc")
+# In the order of `Layout` in ops/sparse/layout.h.
+LAYOUTS = strided, sparse_coo, sparse_csr, sparse_csc
 
 # In the order of `MemoryFormat` in core/geometry.h.
 MEMORY_FORMATS = (
@@ -47,12 +49,13 @@ MEMORY_FORMATS = (
 )
 
 
+def is_compressed(tensor: Tensor) -> bool:
+    """Whether the layout is CSR or CSC."""
+    return tensor._layout_number > 1
+
+
 def in_layout(made: Tensor, wanted: object) -> Tensor:
     """A factory's result, in the layout that its caller asked for."""
     if not isinstance(wanted, layout):
         raise TypeError(f"'layout' must be a layout, got {type(wanted).__name__}")
-    if wanted is strided:
-        return made.to_dense() if made.is_sparse else made
-    if wanted is not sparse_coo:
-        raise NotImplementedError(f"torchtwin has no {wanted} tensors; use strided or sparse_coo")
-    return made.to_sparse()
+    return made.to_dense() if wanted is strided else made.to_sparse(layout=wanted)

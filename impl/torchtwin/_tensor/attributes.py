@@ -9,7 +9,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin._C import Tensor
 from torchtwin._core.devices import CPU, META, device
-from torchtwin._core.layouts import layout, sparse_coo, strided
+from torchtwin._core.layouts import LAYOUTS, layout, sparse_csr
 from torchtwin._names.gaps import MissingMember
 from torchtwin._tensor.extending import extends
 
@@ -23,7 +23,7 @@ def _represent(self: Tensor, *, tensor_contents: str | None = None) -> str:
 @extends(Tensor)
 class Attributes:
     is_cuda = is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = is_maia = False
-    is_mkldnn = is_quantized = is_nested = is_sparse_csr = False
+    is_mkldnn = is_quantized = is_nested = False
 
     @property
     def device(self: Any) -> device:
@@ -35,7 +35,11 @@ class Attributes:
 
     @property
     def layout(self: Any) -> layout:
-        return sparse_coo if self.is_sparse else strided
+        return LAYOUTS[self._layout_number]  # type: ignore[no-any-return]
+
+    @property
+    def is_sparse_csr(self: Any) -> bool:
+        return self.layout is sparse_csr
 
     @property
     def T(self: Any) -> Tensor:
@@ -117,11 +121,11 @@ class Attributes:
         return object.__format__(self, format_spec)
 
 
-# Those of compressed sparse, quantized, nested and oneDNN tensors, and of other devices.
+# Those of block sparse, quantized, nested and oneDNN tensors, and of other devices.
 _MISSING = """
-    ccol_indices col_indices crow_indices int_repr ipu mtia q_per_channel_axis q_per_channel_scales
-    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream row_indices to_mkldnn to_padded_tensor
-    to_sparse_bsc to_sparse_bsr to_sparse_csc to_sparse_csr xpu
+    int_repr ipu mtia q_per_channel_axis q_per_channel_scales
+    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream to_mkldnn to_padded_tensor
+    to_sparse_bsc to_sparse_bsr xpu
 """
 for _name in _MISSING.split():
     setattr(Tensor, _name, MissingMember(f"Tensor.{_name}"))

@@ -7,6 +7,7 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Tensor
+from torchtwin._core.layouts import strided
 
 
 class DLDeviceType(enum.IntEnum):
@@ -38,7 +39,7 @@ def device_of(tensor: Tensor) -> tuple[DLDeviceType, int]:
 def export(tensor: Tensor, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
     if tensor.requires_grad:
         raise BufferError("__dlpack__: the tensor requires grad; call detach() first")
-    if tensor.is_sparse or tensor.is_meta:
+    if tensor.layout is not strided or tensor.is_meta:
         raise BufferError("__dlpack__: only a dense tensor on the CPU can be exported")
     if tensor.is_conj() or tensor.is_neg():
         raise BufferError("__dlpack__: the tensor has a lazy sign; call resolve_conj().resolve_neg() first")

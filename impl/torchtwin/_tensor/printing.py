@@ -118,6 +118,13 @@ def _elements(tensor: Tensor, indent: int) -> str:
     return show(items, tensor.ndim, indent)
 
 
+_INDICES = {
+    "torch.sparse_coo": ["_indices"],
+    "torch.sparse_csr": ["crow_indices", "col_indices"],
+    "torch.sparse_csc": ["ccol_indices", "row_indices"],
+}
+
+
 def _sparse_part(name: str, part: Tensor, indent: int) -> str:
     opening = f"{name}=tensor("
     size = "" if part.numel() else f", size={tuple(part.shape)}"
@@ -127,15 +134,16 @@ def _sparse_part(name: str, part: Tensor, indent: int) -> str:
 def _facts(tensor: Tensor) -> list[str]:
     """What follows the elements."""
     default = torch.get_default_dtype()
-    has_no_values = tensor.is_meta or (tensor.numel() == 0 and not tensor.is_sparse)
+    is_sparse = tensor.layout is not torch.strided
+    has_no_values = tensor.is_meta or (tensor.numel() == 0 and not is_sparse)
     implied = (default,) if has_no_values else (default, default.to_complex(), torch.int64, torch.bool)
-    shows_size = tensor.is_sparse or tensor.is_meta or (has_no_values and tensor.ndim != 1)
+    shows_size = is_sparse or tensor.is_meta or (has_no_values and tensor.ndim != 1)
     shows_size |= not (has_no_values or _options.edgeitems)
     facts = [f"device='{tensor.device}'"] if tensor.is_meta or torch.get_default_device().type != "cpu" else []
     facts += [f"size={tuple(tensor.shape)}"] * shows_size
-    facts += [f"nnz={tensor._nnz()}"] if tensor.is_sparse else []
+    facts += [f"nnz={tensor._nnz()}"] if is_sparse else []
     facts += [f"dtype={tensor.dtype}"] * (tensor.dtype not in implied)
-    facts += [f"layout={tensor.layout}"] * tensor.is_sparse
+    facts += [f"layout={tensor.layout}"] * is_sparse
     try:
         node = tensor.grad_fn
     except RuntimeError:
@@ -152,8 +160,8 @@ def represent(tensor: Tensor, contents: str | None = None) -> str:
     with DisableTorchFunction():
         if contents is not None:
             text += contents
-        elif tensor.is_sparse:
-            parts = ("indices", tensor._indices()), ("values", tensor._values())
+        elif tensor.layout is not torch.strided:
+            parts = [(name.lstrip("_"), getattr(tensor, name)()) for name in (*_INDICES[str(tensor.layout)], "_values")]
             text += new_line.join(_sparse_part(name, part, indent) for name, part in parts)
         else:
             text += "..." if tensor.is_meta else _elements(tensor.detach(), indent)

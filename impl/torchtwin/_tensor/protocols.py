@@ -9,6 +9,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Tensor
+from torchtwin._core.layouts import is_compressed
 from torchtwin._core.override_levels import DisableTorchFunctionSubclass
 from torchtwin._tensor.extending import extends
 
@@ -27,13 +28,15 @@ def _parts(tensor: Tensor) -> tuple[Any, ...]:
     """What `_assemble` needs. Views name one storage object, so a copy of several shares memory as they do."""
     if tensor.is_sparse:
         return tensor._indices(), tensor._values(), tuple(tensor.shape), tensor.is_coalesced()
+    if is_compressed(tensor):
+        return *torch._compressed_indices(tensor), tensor._values(), tuple(tensor.shape), tensor.is_sparse_csr
     geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
     return tensor.untyped_storage(), tensor.dtype, geometry, (tensor.is_conj(), tensor.is_neg())
 
 
 def _assemble(cls: type, requires_grad: bool, *parts: Any) -> Tensor:
     if isinstance(parts[0], Tensor):
-        tensor = torch._sparse_assemble(*parts)
+        tensor = (torch._sparse_assemble if len(parts) == 4 else torch._compressed_assemble)(*parts)
     else:
         storage, dtype, geometry, (conjugated, negated) = parts
         tensor = torch.empty(0, dtype=dtype, device=storage.device).set_(storage, *geometry)

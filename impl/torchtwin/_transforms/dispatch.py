@@ -12,6 +12,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import _C, Tensor
+from torchtwin._core.layouts import strided
 from torchtwin._names.gaps import gap
 from torchtwin._transforms import aten
 from torchtwin._transforms.described import Args, Op, is_inexact, map_tensors, needs_grad, tensors_in
@@ -40,7 +41,7 @@ def through_handlers(op: Op, args: Args, inplace: bool) -> Any:
     call = op.call_inplace if inplace else op.call
     if not (state.modes or handled) or "memory" in op.kind or op.name in ("numpy", "tolist"):
         return unwatched(call, *args)
-    if not handled and ("spars" in op.name or any(x.is_sparse for x in tensors_in(args))):
+    if not handled and ("spars" in op.name or any(x.layout is not strided for x in tensors_in(args))):
         return unwatched(call, *args)
     if op.name in _NUMBERS and args[0].numel() == 1:
         return _NUMBERS[op.name](args[0].item())

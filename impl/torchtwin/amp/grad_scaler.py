@@ -6,6 +6,7 @@ from typing import Any
 
 import torchtwin
 from torchtwin import Tensor
+from torchtwin._core.layouts import strided
 
 __all__ = ["GradScaler"]
 
@@ -16,7 +17,7 @@ def _float32(number: float) -> float:
 
 def _grads(optimizer: Any) -> list[Tensor]:
     grads = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
-    return [grad._values() if grad.is_sparse else grad for grad in grads]
+    return [grad._values() if grad.layout is not strided else grad for grad in grads]
 
 
 def _overflow_among(grads: list[Tensor]) -> bool:

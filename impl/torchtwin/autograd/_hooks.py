@@ -11,6 +11,7 @@ from typing import Any
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
 from torchtwin._core.hook_tables import add_hook
+from torchtwin._core.layouts import strided
 from torchtwin._tensor.extending import extends
 from torchtwin.utils.hooks import RemovableHandle
 
@@ -89,7 +90,7 @@ class NodeHooks:
 def _fresh(grad: Tensor) -> Tensor:
     from torchtwin import contiguous_format
 
-    return grad.clone() if grad.is_sparse else grad.clone(memory_format=contiguous_format)
+    return grad.clone() if grad.layout is not strided else grad.clone(memory_format=contiguous_format)
 
 
 def of(node: Node) -> NodeHooks:

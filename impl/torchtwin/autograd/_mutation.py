@@ -10,6 +10,7 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Tensor
+from torchtwin._core.layouts import strided
 
 
 class _Kept:
@@ -30,7 +31,9 @@ class _Keeper:
     def pack(self, tensor: Tensor) -> _Kept:
         # An id may pass to a later tensor, so the key also says all that the tensor shows.
         shows = (
-            () if tensor.is_sparse else (tensor.storage_offset(), tensor.stride(), tensor.is_conj(), tensor.is_neg())
+            ()
+            if tensor.layout is not strided
+            else (tensor.storage_offset(), tensor.stride(), tensor.is_conj(), tensor.is_neg())
         )
         key = id(tensor), id(_memory(tensor)), tensor._version, tensor.shape, tensor.dtype, shows
         kept = self.tid_to_weakhandle.get(key)
@@ -57,7 +60,7 @@ _keepers: dict[int, _Keeper] = {}
 
 
 def _memory(tensor: Tensor) -> Any:
-    return (tensor._values() if tensor.is_sparse else tensor).untyped_storage()
+    return (tensor._values() if tensor.layout is not strided else tensor).untyped_storage()
 
 
 def _before_write(tensor: Tensor) -> None:

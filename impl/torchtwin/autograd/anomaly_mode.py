@@ -7,6 +7,7 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
+from torchtwin._core.layouts import strided
 from torchtwin._core.stacks import user_stack
 
 __all__ = ["detect_anomaly", "set_detect_anomaly"]
@@ -55,6 +56,6 @@ def _show_origin(node: Node) -> None:
 def _refuse_nan(node: Node, results: tuple[Any, ...]) -> None:
     for place, result in enumerate(results):
         if isinstance(result, Tensor) and not result.is_meta:
-            values = result._values() if result.is_sparse else result.detach()
+            values = result._values() if result.layout is not strided else result.detach()
             if (values != values).any():
                 raise RuntimeError(f"{node.name()} gave nan values in its gradient {place}")

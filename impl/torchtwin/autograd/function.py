@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
+from torchtwin._core.layouts import strided
 from torchtwin.autograd.grad_mode import no_grad
 
 __all__ = ["BackwardCFunction", "Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
@@ -160,7 +161,7 @@ def _stand_in(output: Tensor, role: str, inputs: tuple[Any, ...], dirty: tuple[A
         return _C._detach(output)
     if _among(output, inputs) and not _among(output, dirty):
         with no_grad():
-            return output.detach() if output.is_sparse else output._alias()
+            return output.detach() if output.layout is not strided else output._alias()
     return output
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor
+from torchtwin._core.layouts import strided
 from torchtwin.autograd import forward_ad
 from torchtwin.autograd._backward import grad
 from torchtwin.autograd.function import Function
@@ -73,7 +74,7 @@ class _Check:
         if not self.variables:
             raise ValueError("gradcheck: no input requires grad")
         for tensor in self.variables:
-            if tensor.is_sparse:
+            if tensor.layout is not strided:
                 raise NotImplementedError("gradcheck: torchtwin checks dense inputs only")
             if any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride())):
                 raise RuntimeError("gradcheck: an expanded input cannot be moved one element at a time; clone it")

@@ -64,6 +64,8 @@ def is_usual_call(function: Any, args: tuple[Any, ...]) -> bool:
             return _holds(size, int) and _holds(stride, int)
         case "_rebuild_meta_tensor_no_storage", (torchtwin.dtype(), size, stride, int()):
             return _holds(size, int) and _holds(stride, int)
+        case "_rebuild_sparse_tensor", (torchtwin.layout(), (Tensor(), Tensor(), Tensor(), size)):
+            return _holds(size, int)
         case "_rebuild_sparse_tensor", (torchtwin.layout(), (Tensor(), Tensor(), size, *coalesced)):
             return _holds(size, int) and _holds(coalesced, bool | None)
         case "_rebuild_from_type_v2", (rebuild, type(), tuple(inner), _):

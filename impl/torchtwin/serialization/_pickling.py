@@ -26,6 +26,9 @@ def reduce_plain(tensor: Tensor) -> Reduction:
     if tensor.is_sparse:
         parts = tensor._indices(), tensor._values(), tensor.size(), tensor.is_coalesced()
         return _utils._rebuild_sparse_tensor, (tensor.layout, parts)
+    if tensor.layout is not torchtwin.strided:
+        compressed = *torchtwin._compressed_indices(tensor), tensor.values(), tensor.size()
+        return _utils._rebuild_sparse_tensor, (tensor.layout, compressed)
     geometry = tuple(tensor.shape), tuple(tensor.stride()), tensor.requires_grad
     if tensor.is_meta:
         return _utils._rebuild_meta_tensor_no_storage, (tensor.dtype, *geometry)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._core.layouts import strided
 
 # Relative and absolute, by the dtype of a number's parts. Other dtypes are compared exactly.
 _TOLERANCES = {
@@ -90,7 +91,7 @@ class _Comparison:
         for name in self.properties:
             if getattr(actual, name) != getattr(expected, name):
                 return f"The {name} is {getattr(actual, name)}, expected {getattr(expected, name)}."
-        if actual.is_sparse or expected.is_sparse:
+        if actual.layout is not strided or expected.layout is not strided:
             actual, expected = actual.to_dense(), expected.to_dense()
         elif self.check_stride and actual.stride() != expected.stride():
             return f"The strides are {actual.stride()}, expected {expected.stride()}."

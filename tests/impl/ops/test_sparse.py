@@ -86,8 +86,8 @@ def test_a_tensor_with_entries_can_only_grow():
 
 
 def test_zeros_like_refuses_a_layout_that_is_missing():
-    with pytest.raises(NotImplementedError, match="sparse_csr"):
-        torch.zeros_like(torch.eye(2).to_sparse(), layout=torch.sparse_csr)
+    with pytest.raises(NotImplementedError, match="sparse_bsr"):
+        torch.zeros_like(torch.eye(2).to_sparse(), layout=torch.sparse_bsr)
 
 
 def _product_operands(library):
@@ -182,3 +182,35 @@ def test_entries_are_moved_as_dense_elements_are(sparse_dims, dim):
         assert move(dense.to_sparse(sparse_dims)).to_dense().equal(move(dense))
     with pytest.raises(IndexError):
         dense.to_sparse(sparse_dims).select(dim, 4)
+
+
+@pytest.mark.parametrize("key", [1, (1, 2), (..., 0), (slice(None), slice(1, None, 2)), (None, -1), torch.tensor(1)])
+def test_brackets_pick_what_they_would_of_a_dense_tensor(key):
+    assert repeated()[key].to_dense().equal(repeated().to_dense()[key])
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc])
+def test_a_write_in_place_is_differentiated(layout):
+    def gradient(convert):
+        leaf = torch.tensor([[1.0, 0], [2, 3]], requires_grad=True)
+        sparse = convert(leaf)
+        total = sparse.clone().sin_().add_(sparse, alpha=2)
+        (total.mul_(total).to_dense().sum() + sparse.clone().zero_().to_dense().sum()).backward()
+        with pytest.raises(RuntimeError, match="leaf"):
+            sparse.detach().requires_grad_().mul_(2)
+        return leaf.grad
+
+    torch.testing.assert_close(gradient(lambda leaf: leaf.to_sparse(layout=layout)), gradient(torch.clone))
+
+
+def test_a_masked_reduction_stores_only_what_the_mask_keeps():
+    sparse, mask = torch.tensor([[-1.0, 0, -2], [4, 5, 6]]).to_sparse(), torch.tensor([[1, 1, 0], [0, 0, 0]]).bool()
+    largest = torch.masked.amax(sparse, 1, mask=mask)
+    assert (largest.indices().tolist(), largest.values().tolist()) == ([[0]], [0])
+    assert torch.masked.sum(sparse, 0).to_dense().tolist() == [3, 5, 4]
+
+
+def test_diagonals_are_placed_as_scipy_places_them():
+    diagonals, offsets = torch.arange(1.0, 13).view(3, 4), torch.tensor([0, -2, 1])
+    expected = pytest.importorskip("scipy.sparse").spdiags(diagonals.numpy(), offsets.numpy(), 3, 5).toarray()
+    assert torch.sparse.spdiags(diagonals, offsets, (3, 5), torch.sparse_csr).to_dense().tolist() == expected.tolist()

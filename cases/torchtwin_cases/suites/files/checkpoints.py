@@ -88,6 +88,21 @@ def _sparse(b: Builder, rng: np.random.Generator) -> tuple[Any, Look]:
     return x, look
 
 
+def _compressed(b: Builder, rng: np.random.Generator) -> tuple[Any, Look]:
+    by_rows, index_dtype = bool(rng.integers(2)), str(rng.choice(["int32", "int64"]))
+    stored = rng.random((3, 3)) < rng.choice([0, 0.5, 0.5])
+    indices = (Data.of(part, index_dtype) for part in ([0, *stored.sum(1).cumsum()], stored.nonzero()[1]))
+    make = torch.sparse_csr_tensor if by_rows else torch.sparse_csc_tensor
+    values = _data(rng, shape=(int(stored.sum()), 2))
+    x = b.let("x", make(*indices, values, (3, 3, 2), requires_grad=bool(rng.integers(2))))
+
+    def look(b: Builder, loaded: Any) -> None:
+        names = ("crow_indices", "col_indices") if by_rows else ("ccol_indices", "row_indices")
+        b.observe("parts", [*(getattr(loaded, name)() for name in (*names, "values")), host.list(loaded.shape)])
+
+    return x, look
+
+
 def _containers(b: Builder, rng: np.random.Generator) -> tuple[Any, Look]:
     plain = [None, True, int(rng.integers(-(2**62), 2**62)), float(rng.normal()), "naïve ✓", b"\0\xff", 1j]
     named = (torch.Size([2, 3]), getattr(torch, str(rng.choice(DTYPES))), torch.device("cpu"))
@@ -153,7 +168,7 @@ def _training(b: Builder, rng: np.random.Generator) -> tuple[Any, Look]:
 
 SUBJECTS: dict[str, Subject] = {
     **{dtype: _tensor(dtype) for dtype in DTYPES},
-    **{build.__name__[1:]: build for build in (_views, _parameters, _conjugates, _sparse, _containers)},
+    **{build.__name__[1:]: build for build in (_views, _parameters, _conjugates, _sparse, _compressed, _containers)},
     **{build.__name__[1:]: build for build in (_state_dict, _module, _training)},
 }
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._core.layouts import strided
 from torchtwin._ops.linalg.eigen import eigh
 from torchtwin._ops.linalg.qr import qr
 from torchtwin._ops.linalg.spectra import over_gaps
@@ -102,7 +103,7 @@ def lobpcg(
     order, batch, largest = A.size(-1), A.shape[:-2], largest is not False
     if not 0 < k <= n <= order // 3:
         raise ValueError(f"lobpcg: needs 0 < k ≤ n ≤ a third of the order {order}, got k={k} and n={n}")
-    if (B is not None and needs_history(B)) or (needs_history(A) and (B is not None or A.is_sparse)):
+    if (B is not None and needs_history(B)) or (needs_history(A) and (B is not None or A.layout is not strided)):
         raise ValueError("lobpcg: there is a gradient only for a dense A without B")
     A = (A + A.mT) / 2 if needs_history(A) else A
     tol = torch.finfo(A.dtype).eps ** 0.5 if tol is None else tol

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torchtwin as torch
 from torchtwin import Tensor
+from torchtwin._core.layouts import strided
 from torchtwin._ops.linalg.qr import qr
 from torchtwin._ops.linalg.stacks import require_factorable, require_matrices
 from torchtwin._ops.linalg.svd import svd
@@ -18,7 +19,7 @@ def svd_lowrank(
     if not torch.is_autocast_enabled("cpu"):  # which casts the factors
         require_factorable("svd_lowrank", A)
     shift = None if M is None else M.broadcast_to(A.shape)
-    tall, flat = (A.t() if A.is_sparse else A.mH), A
+    tall, flat = (A.t() if A.layout is not strided else A.mH), A
     is_wide = A.size(-2) < A.size(-1)
     if is_wide:
         shift = None if shift is None else shift.mH
@@ -47,6 +48,6 @@ def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int
     q = min(6, most) if q is None else q
     if not 0 <= q <= most or niter < 0:
         raise ValueError(f"pca_lowrank: needs q from 0 to {most} and niter ≥ 0, got q={q} and niter={niter}")
-    if center and A.is_sparse:
+    if center and A.layout is not strided:
         return svd_lowrank(A, q, niter, (A.t() @ torch.ones(len(A), 1, dtype=A.dtype)).mT / len(A))
     return svd_lowrank(A - A.mean(-2, True) if center else A, q, niter)

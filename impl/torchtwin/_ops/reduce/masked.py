@@ -15,7 +15,7 @@ from torchtwin._ops.signatures import DType, Ints, Number
 
 
 def _kept(input: Tensor, mask: Tensor) -> Tensor:
-    return (mask.to_dense() if mask.is_sparse else mask).bool().broadcast_to(input.shape)
+    return mask.to_dense().bool().broadcast_to(input.shape)
 
 
 def _filled(input: Tensor, mask: Tensor | None, neutral: Number) -> Tensor:

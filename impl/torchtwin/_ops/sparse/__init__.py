@@ -2,4 +2,4 @@
 
 # ruff: noqa: F401
 
-from torchtwin._ops.sparse import coo, entry_products, products, rearranging, whole_gradients
+from torchtwin._ops.sparse import compressed, coo, dispatch, entry_products, products, whole_gradients

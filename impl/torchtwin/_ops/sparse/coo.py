@@ -1,4 +1,4 @@
-"""Making, reading and converting sparse COO tensors. Dense ops on them are in torchtwin/_sparse."""
+"""Making, reading and converting sparse COO tensors. What dense ops do with them is in dense_ops.py."""
 
 from __future__ import annotations
 
@@ -6,13 +6,24 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor
+from torchtwin._core.layouts import is_compressed
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import DType, Ints
 
 
+class InvariantChecks:
+    """Whether the constructors check their indices, unless they are told to or not to."""
+
+    enabled = False
+
+
+def checks_invariants(asked: bool | None) -> bool:
+    return InvariantChecks.enabled if asked is None else asked
+
+
 def _require_sparse(name: str, input: Tensor) -> None:
     if not input.is_sparse:
-        raise RuntimeError(f"{name}: expected a sparse tensor, got a dense one")
+        raise RuntimeError(f"{name}: expected a torch.sparse_coo tensor, got a {input.layout} one")
 
 
 def _require_coalesced(name: str, input: Tensor) -> None:
@@ -65,7 +76,7 @@ def _sparse_coo(values: Tensor, indices: Tensor, size: Ints, is_coalesced: bool)
 
 @derivative("_sparse_coo")
 def _(grad: Tensor, indices: Tensor) -> Tensor:
-    return _picked(grad, indices)
+    return _picked(grad.to_sparse() if is_compressed(grad) else grad, indices)
 
 
 @op()
@@ -84,6 +95,7 @@ def sparse_coo_tensor(
     """A sparse tensor with `values[i]` at `indices[:, i]`. With only a size, an empty one."""
     if torch.empty(0, device=device, pin_memory=pin_memory).is_meta:
         raise NotImplementedError("sparse_coo_tensor: torchtwin has no sparse tensors on the meta device")
+    check_invariants = checks_invariants(check_invariants)
     if values is None:
         size = tuple(indices if size is None else size)
         indices, values = torch.empty(len(size), 0), torch.empty(0)
@@ -208,9 +220,17 @@ def to_sparse(
     blocksize: Any = None,
     dense_dim: int | None = None,
 ) -> Tensor:
-    """The tensor in the COO layout. Its first `sparse_dim` dimensions are indexed, or all but the last `dense_dim`."""
+    """The tensor in a sparse layout, by default COO. It indexes `sparse_dim` dimensions, or all but `dense_dim`."""
+    if layout in (torch.sparse_bsr, torch.sparse_bsc):
+        raise NotImplementedError(
+            f"to_sparse: torchtwin has no {layout} tensors; use sparse_coo, sparse_csr or sparse_csc"
+        )
     if blocksize is not None:
-        raise RuntimeError("to_sparse: the COO layout has no blocks, so blocksize must be None")
+        raise RuntimeError("to_sparse: only a layout with blocks has a blocksize")
+    if layout in (torch.sparse_csr, torch.sparse_csc):
+        if sparse_dim is not None:
+            raise TypeError("to_sparse: takes sparse_dim or a compressed layout, not both")
+        return input.to_sparse_csr(dense_dim) if layout is torch.sparse_csr else input.to_sparse_csc(dense_dim)
     if dense_dim is not None:
         if sparse_dim is not None:
             raise TypeError("to_sparse: takes sparse_dim or dense_dim, not both")
@@ -218,7 +238,7 @@ def to_sparse(
             raise RuntimeError("to_sparse: dense_dim is for a dense tensor")
         sparse_dim = input.ndim - dense_dim
     if layout not in (None, torch.sparse_coo):
-        raise NotImplementedError(f"to_sparse: torchtwin has no {layout} tensors; use sparse_coo")
+        raise RuntimeError(f"to_sparse: {layout} is not a sparse layout")
     if input.is_sparse:
         if sparse_dim not in (None, input.sparse_dim()):
             raise RuntimeError(f"to_sparse: the tensor has {input.sparse_dim()} indexed dimensions, not {sparse_dim}")

@@ -1,4 +1,4 @@
-"""What dense ops do when an operand is sparse. The binder asks here first, by the op's name."""
+"""What dense ops do when an operand is in the sparse COO layout."""
 
 from __future__ import annotations
 
@@ -9,48 +9,61 @@ from typing import Any, TypeVar
 
 import torchtwin as torch
 from torchtwin._C import Tensor
-from torchtwin._names.gaps import gap
+from torchtwin._core.layouts import is_compressed
 from torchtwin._ops.framework.dimensions import reduced_dims, with_kept_dims
 from torchtwin._ops.signatures import Number, Operand
+from torchtwin._ops.sparse import compressed
 from torchtwin._ops.sparse.coo import _picked, add_entries, looked_up
-from torchtwin._ops.sparse.entry_products import _entries_times, sparse_product
-from torchtwin._ops.sparse.whole_gradients import _sparse_mm, _sparse_mul, linear_map, needs_whole_gradient
+from torchtwin._ops.sparse.whole_gradients import _sparse_mul, linear_map, needs_whole_gradient
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_RULES: dict[str, Callable[..., Any]] = {}
+RULES: dict[str, Callable[..., Any]] = {}
+# The rules that take compressed operands as they are.
+FOR_ANY_LAYOUT = {"positive", "nn.functional.relu", "_cast", "zeros_like", "zero_", "copy_", "pow", "__getitem__"}
 # In-place ops that write into the values that are there, so that `.data` and `detach()` pass the change on.
 _KEEP_ENTRIES = {"neg_", "div_"}
 
 
-def _dispatch(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """NotImplemented leaves the call to the op itself, which refuses unless it is composed of ops that are here."""
-    name = key.removeprefix("Tensor.")
-    if name in _RULES:
-        return _RULES[name](*args, **kwargs)
-    if name.endswith("_") and name[:-1] in _RULES:
-        return _overwrite(name, args[0], _RULES[name[:-1]](*args, **kwargs))
-    return NotImplemented
+def register(rules: dict[str, Callable[..., Any]], *names: str) -> Callable[[_F], _F]:
+    def add(function: _F) -> _F:
+        rules.update(dict.fromkeys(names, function))
+        return function
 
-
-def _overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
-    if target.is_sparse != result.is_sparse or not torch.can_cast(result.dtype, target.dtype):
-        kinds = (f"{'sparse' if t.is_sparse else 'dense'} {t.dtype}" for t in (result, target))
-        raise RuntimeError("{}: a {} result cannot be written into a {} tensor".format(name, *kinds))
-    if name in _KEEP_ENTRIES and target.is_sparse and not result.requires_grad:
-        values = target._values()
-        if values.is_contiguous() and target._indices().equal(result._indices()):
-            torch._sparse_become(target, target)  # checks the write, and counts it
-            values.copy_(result._values())
-            return target
-    return torch._sparse_become(target, result.to(target.dtype)) if target.is_sparse else target.copy_(result)
+    return add
 
 
 def _rule(*names: str) -> Callable[[_F], _F]:
-    def register(function: _F) -> _F:
-        _RULES.update(dict.fromkeys(names, function))
-        return function
+    return register(RULES, *names)
 
-    return register
+
+def _keeps_entries(name: str, target: Tensor, result: Tensor) -> bool:
+    if result.requires_grad or not target._values().is_contiguous():
+        return False
+    if is_compressed(target):
+        return compressed.same_pattern(result, target)
+    return name in _KEEP_ENTRIES and target._indices().equal(result._indices())
+
+
+def overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
+    """Ends an in-place op, by writing its result into its first argument."""
+    if target.layout is not result.layout or not torch.can_cast(result.dtype, target.dtype):
+        kinds = (f"{t.layout} {t.dtype}" for t in (result, target))
+        raise RuntimeError("{}: a {} result cannot be written into a {} tensor".format(name, *kinds))
+    if target.layout is torch.strided:
+        return target.copy_(result)
+    if not _keeps_entries(name, target, result):
+        return _replace(target, result.to(target.dtype))
+    torch._sparse_become(target, target)  # checks the write, and counts it
+    target._values().copy_(result._values())
+    return target
+
+
+def _replace(target: Tensor, result: Tensor) -> Tensor:
+    """What the target held gets a gradient only by way of the result."""
+    if target.requires_grad and not result.requires_grad:
+        result = linear_map(result.detach, (target, torch.zeros_like))
+    replaced: Tensor = torch._sparse_become(target, result)
+    return replaced
 
 
 def _is_sparse(value: object) -> bool:
@@ -65,18 +78,21 @@ def _entries(input: Tensor, merged: bool = False) -> tuple[Tensor, Tensor, bool]
     return input._indices(), input._values(), input.is_coalesced()
 
 
-def _mapped(input: Tensor, change: Callable[[Tensor], Tensor], is_linear: bool = True) -> Tensor:
+def mapped(input: Tensor, change: Callable[[Tensor], Tensor], is_linear: bool = True) -> Tensor:
+    """A tensor of any sparse layout, with its values changed."""
+    if is_compressed(input):
+        return compressed.with_values(input, change(input.values()))
     indices, values, is_coalesced = _entries(input, merged=not is_linear)
     return torch._sparse_coo(change(values), indices.clone(), input.shape, is_coalesced)
 
 
 def _on_values(name: str, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    return _mapped(input, lambda values: getattr(values, name)(*args, **kwargs), is_linear=False)
+    return mapped(input, lambda values: getattr(values, name)(*args, **kwargs), is_linear=False)
 
 
 def _self_adjoint(name: str, input: Tensor, **kwargs: Any) -> Tensor:
     change = operator.methodcaller(name, **kwargs)
-    return linear_map(lambda: _mapped(input, change), (input, change))
+    return linear_map(lambda: mapped(input, change), (input, change))
 
 
 def _unchanged(grad: Tensor) -> Tensor:
@@ -85,14 +101,16 @@ def _unchanged(grad: Tensor) -> Tensor:
 
 # These map zero to zero. The first kind can also skip adding up repeated indices.
 for _name in ("neg", "clone", "conj_physical", "conj"):
-    _RULES[_name] = functools.partial(_self_adjoint, _name)
+    RULES[_name] = functools.partial(_self_adjoint, _name)
+    FOR_ANY_LAYOUT.add(_name)
 for _name in (
     "abs", "asin", "asinh", "atan", "atanh", "ceil", "erf", "expm1", "floor", "frac", "isinf", "isnan", "log1p",
     "nan_to_num", "relu", "round", "sgn", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh", "trunc",
-    "erfinv", "isneginf", "isposinf", "signbit",
+    "erfinv", "isneginf", "isposinf", "signbit", "deg2rad", "rad2deg", "angle",
 ):  # fmt: skip
-    _RULES[_name] = functools.partial(_on_values, _name)
+    RULES[_name] = functools.partial(_on_values, _name)
     _KEEP_ENTRIES.add(f"{_name}_")
+    FOR_ANY_LAYOUT.add(_name)
 
 
 @_rule("positive")
@@ -113,12 +131,13 @@ def _cast(input: Tensor, dtype: torch.dtype, copy: bool = False, memory_format: 
         raise RuntimeError(f"to: a sparse tensor has no {memory_format}")
     if dtype is input.dtype and not copy:
         return input
-    return linear_map(lambda: _mapped(input, lambda values: values.to(dtype, copy=True)), (input, _unchanged))
+    return linear_map(lambda: mapped(input, lambda values: values.to(dtype, copy=True)), (input, _unchanged))
 
 
-for _name in ("bool", "short", "int", "long", "half", "bfloat16", "float", "double", "cfloat", "cdouble"):
-    _RULES[_name] = functools.partial(_cast, dtype=getattr(torch, _name))
-_RULES.update(byte=functools.partial(_cast, dtype=torch.uint8), char=functools.partial(_cast, dtype=torch.int8))
+_CASTS = {"byte": torch.uint8, "char": torch.int8}
+for _name in (*_CASTS, "bool", "short", "int", "long", "half", "bfloat16", "float", "double", "cfloat", "cdouble"):
+    RULES[_name] = functools.partial(_cast, dtype=_CASTS.get(_name) or getattr(torch, _name))
+    FOR_ANY_LAYOUT.add(_name)
 
 
 @_rule("zeros_like", "empty_like")
@@ -127,24 +146,32 @@ def _zeros_like(
 ) -> Tensor:
     if layout is torch.strided:
         return torch.zeros(input.shape, dtype=dtype or input.dtype, **options)
-    if layout not in (None, torch.sparse_coo):
-        raise gap(f"zeros_like with the layout {layout}")
     if memory_format not in (None, torch.preserve_format):
         raise RuntimeError(f"zeros_like: a sparse tensor has no {memory_format}")
-    indices, values = input._indices()[:, :0].clone(), input._values()[:0].clone()
-    return torch.sparse_coo_tensor(indices, values, input.shape, dtype=dtype, **options)
+    indexed = input.ndim - input.dense_dim()
+    indices, values = torch.empty(indexed, 0), input._values().new_empty(0, *input.shape[indexed:])
+    zeros = torch.sparse_coo_tensor(indices, values, input.shape, dtype=dtype, **options)
+    if layout is None and is_compressed(input):
+        made = compressed.relaid(zeros.detach(), input.layout, compressed.index_dtype_of(input))
+    else:
+        made = zeros.detach().to_sparse(layout=layout)
+    return made.requires_grad_(zeros.requires_grad)
 
 
 @_rule("zero_")
 def _zero(input: Tensor) -> Tensor:
-    return torch._sparse_become(input, _zeros_like(input))
+    return _replace(input, _zeros_like(input))
 
 
 @_rule("copy_")
 def _copy(input: Tensor, other: Tensor, non_blocking: bool = False) -> Tensor:
-    if not (input.is_sparse and _is_sparse(other)):
-        raise RuntimeError("copy_: both tensors must be sparse, or both dense")
-    return torch._sparse_become(input, other.to(input.dtype, non_blocking, copy=True))
+    if not isinstance(other, Tensor) or input.layout is not other.layout:
+        raise RuntimeError(f"copy_: a {input.layout} tensor needs a source of the same layout")
+    if not is_compressed(input):
+        return _replace(input, other.to(input.dtype, non_blocking, copy=True))
+    if (input.shape, input._nnz()) != (other.shape, other._nnz()):
+        raise RuntimeError("copy_: compressed tensors must agree in their shape and their number of entries")
+    return overwrite("copy_", input, other.to(input.dtype, non_blocking, copy=True))
 
 
 def _require_same_shape(name: str, a: Tensor, b: Operand) -> None:
@@ -183,8 +210,7 @@ def _added(input: Tensor, other: Tensor, alpha: Number) -> Tensor:
 
 @_rule("add_")
 def _add_into(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
-    if input.is_sparse:
-        return _overwrite("add_", input, _add(input, other, alpha=alpha))
+    """For a dense `input`."""
     _require_same_shape("add_", input, other)
     if not torch.can_cast(other.dtype, input.dtype):
         raise RuntimeError(f"add_: a result of {other.dtype} cannot be written into a tensor of {input.dtype}")
@@ -207,9 +233,9 @@ def _sub_from(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
 def _by_number(name: str, input: Tensor, number: Any) -> Tensor:
     change = operator.methodcaller(name, number)
     if isinstance(number, Tensor) and number.requires_grad:
-        return _mapped(input, change)
+        return mapped(input, change)
     conjugate = number.conj().clone() if isinstance(number, Tensor) else number.conjugate()
-    return linear_map(lambda: _mapped(input, change), (input, operator.methodcaller(name, conjugate)))
+    return linear_map(lambda: mapped(input, change), (input, operator.methodcaller(name, conjugate)))
 
 
 @_rule("mul")
@@ -286,17 +312,34 @@ def _norm(input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False,
     return _entries(input, merged=True)[1].flatten().norm(p, dtype=dtype)
 
 
+@_rule("any")
+def _any(input: Tensor) -> Tensor:
+    return _entries(input, merged=True)[1].any()
+
+
+@_rule("permute")
+def _permute(input: Tensor, *given: Any, dims: Any = None) -> Tensor:
+    dims = dims if dims is not None else given[0] if len(given) == 1 and not isinstance(given[0], int) else given
+    order, indexed = [range(input.ndim)[d] for d in dims], input.sparse_dim()
+    if sorted(order) != list(range(input.ndim)) or sorted(order[:indexed]) != list(range(indexed)):
+        raise RuntimeError(
+            f"permute: {tuple(dims)} must order the {indexed} indexed dimensions, and then the dense ones"
+        )
+    indices, shape = input._indices()[order[:indexed]], [input.shape[d] for d in order]
+    values = input._values().permute(0, *(d - indexed + 1 for d in order[indexed:]))
+    return linear_map(
+        lambda: torch._sparse_coo(values.clone(), indices, shape, False),
+        (input, operator.methodcaller("permute", [order.index(d) for d in range(input.ndim)])),
+    )
+
+
 @_rule("transpose")
 def _transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     order = list(range(input.ndim))
     order[dim0], order[dim1] = order[dim1], order[dim0]
     if order[input.sparse_dim() :] != list(range(input.sparse_dim(), input.ndim)):
         raise RuntimeError("transpose: only the indexed dimensions of a sparse tensor can be swapped")
-    indices, shape = input._indices()[order[: input.sparse_dim()]], [input.shape[d] for d in order]
-    return linear_map(
-        lambda: torch._sparse_coo(input._values().clone(), indices, shape, False),
-        (input, operator.methodcaller("transpose", dim0, dim1)),
-    )
+    return _permute(input, order)
 
 
 @_rule("t")
@@ -304,51 +347,6 @@ def _t(input: Tensor) -> Tensor:
     if input.ndim > 2:
         raise RuntimeError(f"t: expected at most 2 dimensions, got shape {tuple(input.shape)}")
     return _transpose(input, 0, -1) if input.ndim == 2 else input.clone()
-
-
-@_rule("mm", "matmul", "mv")
-def _mm(input: Tensor, mat2: Tensor) -> Tensor:
-    if not (needs_whole_gradient(input) or needs_whole_gradient(mat2)):
-        return masked_mm(input, mat2)
-    if input.ndim == 1 or mat2.ndim == 1:
-        return _sparse_mm(input[None], mat2)[0] if input.ndim == 1 else _sparse_mm(input, mat2[:, None])[:, 0]
-    return _sparse_mm(input, mat2)
-
-
-def masked_mm(input: Tensor, mat2: Tensor) -> Tensor:
-    """The product, with a gradient only for the entries that a sparse factor stores."""
-    if not input.is_sparse:
-        return masked_mm(mat2.t(), input.t()).t() if mat2.is_sparse else torch.mm(input, mat2)
-    if input.sparse_dim() != 2 or input.ndim != 2 or mat2.ndim not in (1, 2) or input.shape[1] != len(mat2):
-        raise RuntimeError(f"mm: cannot multiply a sparse {tuple(input.shape)} by {tuple(mat2.shape)}")
-    if input.dtype is not mat2.dtype:
-        raise RuntimeError(f"mm: expected operands of one dtype, got {input.dtype} and {mat2.dtype}")
-    if mat2.sparse_dim() == 2:
-        return sparse_product(input, mat2)
-    (rows, columns), values, _ = _entries(input)
-    dense = mat2.to_dense()
-    product = _entries_times(values, rows, columns, dense if dense.ndim == 2 else dense[:, None], len(input))
-    product = product if dense.ndim == 2 else product[:, 0].clone()
-    return product.to_sparse() if mat2.is_sparse else product
-
-
-@_rule("nn.functional.linear")
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if input.is_sparse or input.ndim < 3:
-        product = _mm(input, weight.t()) if input.is_sparse or weight.is_sparse else input @ weight.t()
-    else:
-        product = _linear(input.flatten(0, -2), weight).unflatten(0, input.shape[:-1])
-    product = product if product.is_sparse else product.contiguous()
-    return product if bias is None else product + bias
-
-
-@_rule("addmm")
-def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
-    return add_product(input, _mm(mat1, mat2), beta, alpha)
-
-
-def add_product(input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
-    return product * alpha if beta == 0 else (input * beta).add(product * alpha)
 
 
 @_rule("sparse_mask")

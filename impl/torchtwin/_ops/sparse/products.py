@@ -16,7 +16,7 @@ def spmm(input: Tensor, mat2: Tensor) -> Tensor:
 
 def _stored_rows(name: str, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
     """The rows of `sparse` that have an entry, and those rows of the product."""
-    if not sparse.is_sparse or dense.is_sparse or not sparse.dim() == dense.dim() == 2:
+    if not sparse.is_sparse or dense.layout is not torch.strided or not sparse.dim() == dense.dim() == 2:
         got = " and ".join(f"{factor.layout} {tuple(factor.shape)}" for factor in (sparse, dense))
         raise RuntimeError(f"{name}: needs a sparse matrix and a dense one, got {got}")
     rows = sparse._indices()[0].unique()

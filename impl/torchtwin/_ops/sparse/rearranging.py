@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor
@@ -92,3 +94,39 @@ def _stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if len({tensor.shape for tensor in tensors}) > 1:
         raise RuntimeError(f"stack: needs tensors of one shape, got {[tuple(tensor.shape) for tensor in tensors]}")
     return _cat([tensor.unsqueeze(dim) for tensor in tensors], dim)
+
+
+@_rule("narrow_copy")
+def _narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    if not 0 <= start <= start + length <= input.size(dim):
+        raise RuntimeError(
+            f"narrow_copy: {length} elements from {start} do not lie in a dimension of {input.size(dim)}"
+        )
+    return index_select(input, dim, torch.arange(start, start + length))
+
+
+@_rule("__getitem__")
+def _subscript(input: Tensor, key: Any) -> Any:
+    """Integers, slices and new dimensions. The result is a copy."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    if input.layout is torch.strided:
+        return NotImplemented
+    if (used := sum(item is not None and item is not ... for item in items)) > input.ndim:
+        raise IndexError(f"{used} indices are too many for a tensor of shape {tuple(input.shape)}")
+    dim, spare = 0, input.ndim - used
+    for item in items:
+        if item is ...:
+            dim, spare = dim + spare, 0
+        elif item is None:
+            input, dim = input.unsqueeze(dim), dim + 1
+        elif isinstance(item, slice):
+            if item.step is not None and item.step <= 0:
+                raise ValueError(f"a slice's step must be positive, got {item.step}")
+            if len(kept := range(input.shape[dim])[item]) < input.shape[dim]:
+                input = input.index_select(dim, torch.arange(len(kept)) * kept.step + kept.start)
+            dim += 1
+        elif getattr(item, "ndim", 0) or isinstance(item, (bool, list)) or getattr(item, "dtype", None) is torch.bool:
+            raise NotImplementedError("a sparse tensor cannot be indexed by tensors or masks; use index_select")
+        else:
+            input = input.select(dim, operator.index(item))
+    return input

@@ -32,16 +32,16 @@ def linear_map(compute: Callable[[], Tensor], *inputs: tuple[Tensor, Callable[[T
 
 def needs_whole_gradient(tensor: Tensor) -> bool:
     """False also where the history leads only to dense values, which would drop the rest of a costly gradient."""
-    if not (tensor.is_sparse and tensor.requires_grad and torch.is_grad_enabled()):
+    if tensor.layout is torch.strided or not (tensor.requires_grad and torch.is_grad_enabled()):
         return False
     waiting: set[Any] = {tensor.grad_fn}
     seen = set()
     while waiting:
         seen.add(node := waiting.pop())
         name = node.name() if node else ""
-        if name in ("MergedBackward0", "SparseLinearBackward0"):
+        if name in ("MergedBackward0", "SparseLinearBackward0", "RelaidBackward0"):
             waiting |= {earlier for earlier, _ in node.next_functions if earlier} - seen
-        elif name != "SparseCooBackward0":
+        elif name not in ("SparseCooBackward0", "SparseCompressedBackward0"):
             return True
     return tensor.retains_grad
 

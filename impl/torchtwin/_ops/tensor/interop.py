@@ -7,6 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor, UntypedStorage
+from torchtwin._core.layouts import strided
 from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import DType
 
@@ -18,7 +19,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Any:
 
     if force:
         input = input.detach().resolve_conj().resolve_neg()
-    if input.is_sparse or input.is_meta:
+    if input.layout is not strided or input.is_meta:
         raise TypeError("numpy: only a dense tensor on the CPU can become an array")
     if input.requires_grad and torch.is_grad_enabled():
         raise RuntimeError("numpy: the tensor requires grad; call detach() first")

@@ -10,6 +10,7 @@ from typing import Any
 
 import torchtwin
 from torchtwin import Tensor
+from torchtwin._core.layouts import strided
 
 CollateMap = dict[Any, Callable[..., Any]]
 
@@ -67,7 +68,7 @@ def collate(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None) -
 
 
 def _stack(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None = None) -> Tensor:
-    if batch[0].is_sparse:
+    if batch[0].layout is not strided:
         raise RuntimeError("collate: cannot batch sparse tensors; give a collate_fn")
     return torchtwin.stack(batch)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torchtwin
 from torchtwin import Tensor
+from torchtwin._core.layouts import strided
 
 from ..dataset import IterableDataset, Subset, TensorDataset, _samples_at
 from ..sampler import _batches
@@ -50,7 +51,7 @@ def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
     if type(dataset) is not TensorDataset or default_collate_fn_map.get(Tensor) is not _STACK:
         return None
     plain = all(
-        type(tensor) is Tensor and not tensor.is_sparse and tensor.is_contiguous() for tensor in dataset.tensors
+        type(tensor) is Tensor and tensor.layout is strided and tensor.is_contiguous() for tensor in dataset.tensors
     )
     if not plain or set(map(type, indices)) != {int}:
         return None

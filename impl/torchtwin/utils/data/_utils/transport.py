@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from torchtwin import Tensor, UntypedStorage
+from torchtwin._core.layouts import strided
 from torchtwin._storage import _restore
 from torchtwin._tensor.shared_memory import memory_file
 
@@ -23,7 +24,7 @@ def _as_storage(buffer: Any) -> UntypedStorage:
 
 
 def _is_small_part(tensor: Tensor) -> bool:
-    if tensor.is_sparse or tensor.is_meta:
+    if tensor.layout is not strided or tensor.is_meta:
         return False
     return tensor.untyped_storage().nbytes() > max(2 * tensor.nbytes, _LARGE_BYTES)
 

@@ -1,0 +1,92 @@
+import copy
+import io
+import pickle
+
+import pytest
+
+import torchtwin as torch
+
+LAYOUTS = pytest.mark.parametrize("layout", [torch.sparse_csr, torch.sparse_csc], ids=str)
+DENSE = torch.tensor([[1.0, 0, 2], [0, 0, 3]])
+
+
+def test_the_parts_share_memory_with_what_was_given():
+    values = torch.tensor([1.0, 2, 3])
+    matrix = torch.sparse_csr_tensor([0, 2, 3], [0, 2, 2], values)
+    assert (matrix.shape, matrix.is_sparse, matrix.is_sparse_csr, matrix._nnz()) == ((2, 3), False, True, 3)
+    matrix.t().mul_(2)
+    assert values.tolist() == [2, 4, 6] and matrix.t().ccol_indices().tolist() == [0, 2, 3]
+
+
+@LAYOUTS
+@pytest.mark.parametrize("dense_dim", [0, 1])
+def test_a_batch_converts_and_comes_back(layout, dense_dim):
+    dense = torch.stack([DENSE, DENSE.flip(1)])
+    dense = dense[..., None] * torch.tensor([1, 2]) if dense_dim else dense
+    batch = dense.to_sparse(layout=layout, dense_dim=dense_dim)
+    assert batch.values().shape[:2] == (2, 3) and batch.to_sparse().to_dense().equal(dense)
+    assert batch[1].layout is layout and batch[1].to_dense().equal(dense[1])
+    with pytest.raises(RuntimeError, match="as many entries"):
+        torch.stack([DENSE, DENSE + 1]).to_sparse(layout=layout)
+
+
+@LAYOUTS
+def test_copies_keep_the_layout(layout):
+    matrix, file = DENSE.to_sparse(layout=layout), io.BytesIO()
+    torch.save(torch.nn.Parameter(matrix), file)
+    for made in (copy.deepcopy(matrix), pickle.loads(pickle.dumps(matrix)), torch.load(io.BytesIO(file.getvalue()))):
+        torch.testing.assert_close(made, matrix)
+
+
+@pytest.mark.parametrize(
+    "starts, columns", [([1, 2, 3], [0, 1, 2]), ([0, 4, 3], [0, 1, 2]), ([0, 1, 2], [0, 1, 2]), ([0, 2, 3], [0, 1, 3])]
+)
+def test_bad_indices_are_refused_when_checked_loaded_or_used(starts, columns):
+    with torch.sparse.check_sparse_tensor_invariants(), pytest.raises(RuntimeError):
+        torch.sparse_csr_tensor(starts, columns, [1.0, 2, 3], (2, 3))
+    unchecked, file = torch.sparse_csr_tensor(starts, columns, [1.0, 2, 3], (2, 3)), io.BytesIO()
+    torch.save(unchecked, file)
+    for use in (
+        unchecked.to_dense,
+        lambda: unchecked @ torch.ones(3, 2),
+        lambda: torch.load(io.BytesIO(file.getvalue())),
+    ):
+        with pytest.raises((RuntimeError, IndexError)):
+            use()
+
+
+def test_repeated_edges_each_get_their_own_gradient():
+    weights = torch.tensor([1.0, 2, 3], requires_grad=True)
+    graph = torch.sparse_csr_tensor([0, 3], [1, 0, 1], weights)
+    product = graph @ torch.tensor([[10.0], [100.0]])
+    (product + graph.to_dense().sum()).backward()
+    assert product.item() == 420 and weights.grad.tolist() == [101, 11, 101]
+
+
+@LAYOUTS
+@pytest.mark.parametrize(
+    "code", ["a@d", "d.t()@a", "a@a", "a*a", "(a.t()*2+a)@d", "a.sum(1,True)", "a[3000]", "a.sin()"]
+)
+def test_the_cost_follows_the_entries(layout, code):
+    nodes = 300_000  # a dense matrix would have 360 GB
+    weights, dense = torch.rand(5000, requires_grad=True), torch.rand(nodes, 2, requires_grad=True)
+    graph = torch.sparse_coo_tensor(torch.randint(99, (2, 5000)) * 3000, weights, (nodes, nodes))
+    result = eval(code, {"a": graph.to_sparse(layout=layout), "d": dense})
+    (result if result.layout is torch.strided else result.to_sparse().coalesce().values()).square().sum().backward()
+    assert weights.grad.any()
+
+
+@LAYOUTS
+@pytest.mark.parametrize("use", [torch.mm, lambda s, d: (s * s).to_dense() @ d, lambda s, d: s.to_sparse() @ d])
+def test_second_derivatives_are_right(layout, use):
+    def function(values, dense):
+        return use(torch.sparse_compressed_tensor([0, 1, 3], [1, 0, 1], values, (2, 2), layout=layout), dense)
+
+    inputs = [torch.randn(shape, dtype=torch.complex128, requires_grad=True) for shape in (3, (2, 3))]
+    assert torch.autograd.gradcheck(function, inputs) and torch.autograd.gradgradcheck(function, inputs)
+
+
+def test_a_batch_of_products_is_sampled():
+    pattern, left, right = DENSE.to_sparse_csr(), torch.randn(4, 2, 5), torch.randn(4, 5, 3)
+    found = torch.sparse.sampled_addmm(pattern, left, right, beta=2)
+    torch.testing.assert_close(found.to_dense(), 2 * DENSE + (left @ right) * (DENSE != 0))
