@@ -54,7 +54,8 @@ def _observe(d: Draw, name: str, value: Any, rule: Rule | None = None) -> None:
         d.fact(f"{name}'s dimensions", [value.sparse_dim(), value.dense_dim()], "structure")
     for layout, parts in ("csr", ("crow_indices", "col_indices")), ("csc", ("ccol_indices", "row_indices")):
         with b.loop("_", host.range(host.getattr(value, "layout", None) == getattr(torch, f"sparse_{layout}"))):
-            d.fact(f"{name}'s indices", [getattr(value, part)().contiguous() for part in parts], "structure")
+            for part in parts:
+                d.fact(f"{name}'s {part}", getattr(value, part)().contiguous(), "structure")
 
 
 _USES: dict[str, Callable[[Draw, Any, Any, Any], Any]] = {  # of two sparse matrices and a dense one, all 4 by 4
@@ -131,7 +132,8 @@ def _from_database(d: Draw, name: str, layout: str, context: Context) -> Rule:
     sample = sample.mapped(lambda data: replace(data, requires_grad=False))
     first = sample.tensors[0] if sample.tensors[0].shape else d.dense((3,), dtype)
     if layout == "coo":
-        x = _sparse(d, "x", first)
+        # With dense dimensions, PyTorch's masked extremes and products disagree with its own dense ones.
+        x = _sparse(d, "x", first, len(first.shape) if name in ("masked.amax", "masked.amin", "masked.prod") else None)
     else:
         first = first if len(first.shape) > 1 else Data.of(np.resize(first.array(), (3, 4)), first.dtype)
         batch_rank = int(d.rng.integers(len(first.shape) - 1))

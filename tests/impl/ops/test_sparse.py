@@ -195,7 +195,7 @@ def test_a_write_in_place_is_differentiated(layout):
         leaf = torch.tensor([[1.0, 0], [2, 3]], requires_grad=True)
         sparse = convert(leaf)
         total = sparse.clone().sin_().add_(sparse, alpha=2)
-        (total.mul_(total).to_dense().sum() + sparse.clone().zero_().to_dense().sum()).backward()
+        (total.mul_(sparse).to_dense().sum() + sparse.clone().zero_().to_dense().sum()).backward()
         with pytest.raises(RuntimeError, match="leaf"):
             sparse.detach().requires_grad_().mul_(2)
         return leaf.grad
@@ -214,3 +214,11 @@ def test_diagonals_are_placed_as_scipy_places_them():
     diagonals, offsets = torch.arange(1.0, 13).view(3, 4), torch.tensor([0, -2, 1])
     expected = pytest.importorskip("scipy.sparse").spdiags(diagonals.numpy(), offsets.numpy(), 3, 5).toarray()
     assert torch.sparse.spdiags(diagonals, offsets, (3, 5), torch.sparse_csr).to_dense().tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "amax", "amin", "mean"])
+@pytest.mark.parametrize("dim", [0, 1, None])
+def test_a_masked_reduction_of_whole_rows_is_the_dense_one(name, dim):
+    dense, mask = torch.tensor([[2.0, 3], [0, 0], [4, 5]]), torch.tensor([[1, 1], [1, 0], [0, 1]]).bool()
+    reduce = getattr(torch.masked, name)
+    torch.testing.assert_close(reduce(dense.to_sparse(1), dim, mask=mask).to_dense(), reduce(dense, dim, mask=mask))

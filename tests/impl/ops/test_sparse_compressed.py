@@ -57,7 +57,7 @@ def test_bad_indices_are_refused_when_checked_loaded_or_used(starts, columns):
 
 def test_repeated_edges_each_get_their_own_gradient():
     weights = torch.tensor([1.0, 2, 3], requires_grad=True)
-    graph = torch.sparse_csr_tensor([0, 3], [1, 0, 1], weights)
+    graph = torch.sparse_csr_tensor([0, 3], [1, 0, 1], weights, (1, 2))
     product = graph @ torch.tensor([[10.0], [100.0]])
     (product + graph.to_dense().sum()).backward()
     assert product.item() == 420 and weights.grad.tolist() == [101, 11, 101]

@@ -67,7 +67,7 @@ def _replace(target: Tensor, result: Tensor) -> Tensor:
 
 
 def _is_sparse(value: object) -> bool:
-    return isinstance(value, Tensor) and value.is_sparse
+    return isinstance(value, Tensor) and value.layout is not torch.strided
 
 
 def _entries(input: Tensor, merged: bool = False) -> tuple[Tensor, Tensor, bool]:

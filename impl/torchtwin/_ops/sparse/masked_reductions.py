@@ -39,6 +39,11 @@ def _reduce(
         raise ValueError(f"masked.{name}: a sparse input needs a mask")
     dims = set(reduced_dims(f"masked.{name}", dim, input.ndim))
     places, values, kept = _kept_entries(input, mask)
+    if dims >= set(range(len(places))) and name != "mean":
+        # One more entry, which is hidden, leaves the neutral element where nothing is kept.
+        hidden = torch.zeros(1, *values.shape[1:], dtype=torch.bool)
+        kept = torch.cat([torch.ones_like(values, dtype=torch.bool) if kept is None else kept, hidden])
+        places, values = torch.constant_pad_nd(places, (0, 1)), torch.cat([values, hidden.to(values.dtype)])
     is_exact = not (input.is_floating_point() or input.is_complex())
     dtype = dtype or (torch.int64 if is_exact and name in ("sum", "prod") else input.dtype)
     shape = [1 if d in dims else size for d, size in enumerate(input.shape) if keepdim or d not in dims]
@@ -59,7 +64,8 @@ def _reduce(
         results = combined(terms, name)
     indices = places.new_empty(len(places), len(groups))
     indices[:, owners] = places
-    return torch._sparse_coo(results, indices, shape, True)
+    reduced = torch._sparse_coo(results, indices, shape, True)
+    return reduced if stays.any() else reduced.to_dense().to_sparse(len(indices) or None)
 
 
 RULES.update({f"masked.{name}": functools.partial(_reduce, name) for name in ("sum", "prod", "amax", "amin", "mean")})

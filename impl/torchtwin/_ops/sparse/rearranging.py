@@ -41,10 +41,16 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 @_rule("select")
 def _select(input: Tensor, dim: int, index: int) -> Tensor:
     [dim], shape = reduced_dims("select", dim, input.ndim), input.shape
-    return linear_map(
-        lambda: _selected(input, dim, index),
-        (input, lambda grad: torch.zeros(shape, dtype=grad.dtype).select_scatter(grad.to_dense(), dim, index)),
-    )
+    return linear_map(lambda: _selected(input, dim, index), (input, lambda grad: _put_back(grad, shape, dim, index)))
+
+
+def _put_back(part: Tensor, shape: Sequence[int], dim: int, index: int) -> Tensor:
+    """Zeros of this shape, but for the part that `select` would pick."""
+    if not part.is_sparse or dim > part.sparse_dim():
+        return torch.zeros(shape, dtype=part.dtype).select_scatter(part.to_dense(), dim, index)
+    indices, values, _ = _entries(part)
+    indices = torch.cat([indices[:dim], indices.new_full((1, len(values)), index % shape[dim]), indices[dim:]])
+    return torch._sparse_coo(values.clone(), indices, shape, False)
 
 
 def _selected(input: Tensor, dim: int, index: int) -> Tensor:
