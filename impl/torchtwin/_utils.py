@@ -11,7 +11,6 @@ from torchtwin import Tensor
 
 from ._core.layouts import LAYOUTS
 from ._names.gaps import gap
-from ._ops.sparse.compressed import require_in_range
 from .storage import TypedStorage
 
 # An expanded tensor can claim any number of elements, and checking sparse indices reads them all.
@@ -95,7 +94,7 @@ def _rebuild_compressed(layout: torchtwin.layout, data: tuple[Any, ...]) -> Tens
     tensor = torchtwin.sparse_compressed_tensor(
         compressed, plain, values.detach(), size, layout=layout, check_invariants=False
     )
-    require_in_range("load", tensor)
+    torchtwin._require_entries_inside("load", tensor)
     return tensor.requires_grad_(values.requires_grad)
 
 

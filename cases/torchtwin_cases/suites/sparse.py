@@ -128,6 +128,8 @@ def _from_database(d: Draw, name: str, layout: str, context: Context) -> Rule:
         samples = [sample for sample in samples if sample.outputs[0][2] == sample.tensors[0].shape]
     if layout != "coo":
         samples = [sample for sample in samples if len(sample.tensors[0].shape) > 1] or samples
+    if layout != "coo" and name.startswith("masked."):  # PyTorch takes only one matrix, whose rank it keeps
+        samples = [s for s in samples if len(s.tensors[0].shape) == 2 and s.kwargs.get("keepdim")] or samples
     sample = d.one_of(*[s for s in samples if 1 < s.tensors[0].numel <= 1000] or samples)
     sample = sample.mapped(lambda data: replace(data, requires_grad=False))
     first = sample.tensors[0] if sample.tensors[0].shape else d.dense((3,), dtype)

@@ -120,7 +120,8 @@ def _require_parts(name: str, compressed: Tensor, plain: Tensor, values: Tensor)
         )
 
 
-def require_in_range(name: str, input: Tensor) -> None:
+@op()
+def _require_entries_inside(name: str, input: Tensor) -> None:
     """Raises unless every entry of a compressed tensor lies inside it."""
     compressed, plain = torch._compressed_indices(input)
     width = _oriented(input.layout, *input.shape[plain.ndim - 1 :][:2])[1]
@@ -181,7 +182,7 @@ def sparse_compressed_tensor(
         raise NotImplementedError(f"{name}: torchtwin has no sparse tensors on the meta device")
     result = _made(name, layout, compressed_indices, plain_indices, values, size, dtype)
     if checks_invariants(check_invariants):
-        require_in_range(name, result)
+        _require_entries_inside(name, result)
         _require_sorted(name, result)
     return result.requires_grad_() if requires_grad else result
 

@@ -34,7 +34,7 @@ def through_coo(name: str, *args: Any, **kwargs: Any) -> Any:
 
     result = dense_ops.RULES[name](*map(expanded, args), **{key: expanded(value) for key, value in kwargs.items()})
     if isinstance(result, Tensor) and result.is_sparse and result.sparse_dim() == batch_rank(model) + 2:
-        return relaid(result, model.layout, torch.int64 if "masked" in name else compressed.index_dtype_of(model))
+        return relaid(result, model.layout, compressed.index_dtype_of(model))
     return result
 
 

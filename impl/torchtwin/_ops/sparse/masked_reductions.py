@@ -9,8 +9,9 @@ import torchtwin as torch
 from torchtwin._C import Tensor
 from torchtwin._ops.framework.dimensions import reduced_dims
 from torchtwin._ops.reduce.masked import _at_limit, _filled
+from torchtwin._ops.sparse import compressed
 from torchtwin._ops.sparse.coo import _flat, _picked
-from torchtwin._ops.sparse.dense_ops import RULES, _entries
+from torchtwin._ops.sparse.dense_ops import FOR_ANY_LAYOUT, RULES, _entries
 
 
 def _kept_entries(input: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -30,16 +31,14 @@ def _hidden(name: str, values: Tensor, kept: Tensor | None) -> Tensor:
     return _filled(values, kept, int(name == "prod"))
 
 
-def _reduce(
-    name: str, input: Tensor, dim: Any = None, *, keepdim: bool = False, dtype: Any = None, mask: Tensor | None = None
-) -> Any:
-    if not input.is_sparse:
-        return NotImplemented
+def _reduced(name: str, input: Tensor, dim: Any, keepdim: bool, dtype: Any, mask: Tensor | None, fills: bool) -> Tensor:
+    """With `fills`, a reduction of everything gives the neutral element if nothing is kept, and stores no zero."""
     if mask is None and name != "sum":
         raise ValueError(f"masked.{name}: a sparse input needs a mask")
     dims = set(reduced_dims(f"masked.{name}", dim, input.ndim))
     places, values, kept = _kept_entries(input, mask)
-    if dims >= set(range(len(places))) and name != "mean":
+    fills = fills and dims >= set(range(len(places)))
+    if fills and name != "mean":
         # One more entry, which is hidden, leaves the neutral element where nothing is kept.
         hidden = torch.zeros(1, *values.shape[1:], dtype=torch.bool)
         kept = torch.cat([torch.ones_like(values, dtype=torch.bool) if kept is None else kept, hidden])
@@ -64,8 +63,22 @@ def _reduce(
         results = combined(terms, name)
     indices = places.new_empty(len(places), len(groups))
     indices[:, owners] = places
-    reduced = torch._sparse_coo(results, indices, shape, True)
-    return reduced if stays.any() else reduced.to_dense().to_sparse(len(indices) or None)
+    reduced: Tensor = torch._sparse_coo(results, indices, shape, True)
+    return reduced.to_dense().to_sparse(len(indices) or None) if fills else reduced
 
 
-RULES.update({f"masked.{name}": functools.partial(_reduce, name) for name in ("sum", "prod", "amax", "amin", "mean")})
+def _reduce(
+    name: str, input: Tensor, dim: Any = None, *, keepdim: bool = False, dtype: Any = None, mask: Tensor | None = None
+) -> Any:
+    if input.layout is torch.strided:
+        return NotImplemented
+    result = _reduced(name, compressed.as_coo(input), dim, keepdim, dtype, compressed.as_coo(mask), input.is_sparse)
+    if input.is_sparse or not keepdim:
+        return result
+    index_dtype = compressed.index_dtype_of(input) if name in ("sum", "prod") else torch.int64
+    return compressed.relaid(result, input.layout, index_dtype)
+
+
+for _name in ("sum", "prod", "amax", "amin", "mean"):
+    RULES[f"masked.{_name}"] = functools.partial(_reduce, _name)
+    FOR_ANY_LAYOUT.add(f"masked.{_name}")
