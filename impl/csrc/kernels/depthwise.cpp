@@ -73,13 +73,13 @@ void convolve_rows(const ImageConvolution<T>& c, const T* factors, const T* bias
   const int64_t channels = c.input.channels, input_row = c.x.input * channels, output_row = c.x.output * channels;
   const Zeroed<T> zeros(input_row);
   parallel_for(c.batch * c.y.output, kConvolutionTask / (1.0 * output_row * c.taps()), [&](int64_t begin, int64_t end) {
-    Scratch<const T*> inputs(c.y.kernel);
+    Scratch<const void*> inputs(c.y.kernel);
     for (int64_t row = begin; row < end; ++row) {
-      const T* const image = c.input.at(row / c.y.output * c.y.input * input_row);
+      const int64_t image = row / c.y.output * c.y.input * input_row;
       for (int64_t i = 0, y = row % c.y.output * c.y.stride - c.y.padding; i < c.y.kernel; ++i, y += c.y.dilation)
-        inputs[i] = y >= 0 && y < c.y.input ? image + y * input_row : zeros.data();
+        inputs[i] = y >= 0 && y < c.y.input ? c.input.at(image + y * input_row) : zeros.data();
       tuned<DepthwiseKernels<T>>().convolve_row(
-          {c.output.at(row * output_row), inputs.data(), factors, bias, channels, c.y.kernel, c.x});
+          {c.output.at(row * output_row), inputs.data(), c.input.dtype, factors, bias, channels, c.y.kernel, c.x});
       c.output.epilogue({c.output.at(row * output_row), c.x.output, channels, channels});
     }
   });
@@ -98,8 +98,7 @@ void convolve_depthwise(ImageConvolution<T> c, const T* weight, const T* bias, b
     tuned<TransposeKernels<T>>().copy(&factors[first * taps], kLine<T>, weight + first * taps, taps,
                                       std::min(kLine<T>, channels - first), taps);
   }
-  if (c.input.channels_last && c.input.dtype == dtype_of<T> && down * across == 1)
-    return convolve_rows(c, factors.data(), biases.data());
+  if (c.input.channels_last && down * across == 1) return convolve_rows(c, factors.data(), biases.data());
   const ImageBoxes boxes = boxes_of(c);
   const ImageBox largest = boxes[0];
   const double work = 1.0 * largest.size() * kLine<T> * (taps + 16);

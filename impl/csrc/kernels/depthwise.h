@@ -1,8 +1,7 @@
 // The inner loops of a depthwise convolution, which put the channels across the lanes.
 #pragma once
 
-#include <cstdint>
-
+#include "base/dtype.h"
 #include "kernels/convolution.h"
 #include "kernels/isa.h"
 
@@ -24,8 +23,9 @@ struct DepthwiseKernels {
   // One row of a channels-last convolution, read and written where it lies. `factors` has a cache line of channels for
   // each tap, then the next line's. `bias` is padded to whole lines.
   struct Row {
-    T* output;
-    const T* const* inputs;  // a row for each row of the kernel
+    void* output;
+    const void* const* inputs;  // a row for each row of the kernel
+    DType dtype;                // of both: that of T, or for float a 16-bit one
     const T *factors, *bias;
     int64_t channels, kernel_rows;
     ConvolutionShape::Axis x;

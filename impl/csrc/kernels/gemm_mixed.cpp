@@ -67,6 +67,11 @@ struct Plan {
       packing.columns(to, width, x.part(j, width, 0, x.k).along(), word(true));
   }
 
+  // Whether the tiles can round their sums into c themselves.
+  bool rounds_in_tiles() const {
+    return pairs && !turned && g.c.dtype == DType::BFloat16 && (g.beta == 0 || (g.bias && g.beta == 1));
+  }
+
   // Writes the part of c that a block of finished sums stands for.
   void finish(const float* sums, int64_t stride, int64_t i, int64_t rows, int64_t j, int64_t columns) const {
     if (turned) std::swap(i, j), std::swap(rows, columns);
@@ -125,17 +130,28 @@ void multiply_block(const Plan& plan, int64_t first_row, int64_t rows, int64_t j
   const auto& tiles = tuned<WordKernels>();
   const auto multiply = plan.pairs ? tiles.multiply_pairs : tiles.multiply_floats;
   const bool in_place = plan.is_left_in_place(), is_split = depth < plan.g.k;
+  const MixedGemm& g = plan.g;
+  const bool rounds = !is_split && plan.rounds_in_tiles(), adds_bias = rounds && g.beta != 0;
   // A turned strip becomes whole cache lines of the result.
   const int64_t strip = std::min<int64_t>(rows, plan.turned ? 96 : 48);
   const int64_t words = plan.words(depth), strip_stride = round_up(words, 16) | 16, stride = round_up(columns, 16) | 16;
   Scratch<float> panels(round_up(columns, tiles.panel_width) * words), strip_copy(in_place ? 0 : strip * strip_stride),
-      all_sums((is_split ? rows : strip) * stride);
+      all_sums((rounds     ? 1
+                : is_split ? rows
+                           : strip) *
+               stride);
+  if (adds_bias) {
+    std::fill_n(all_sums.data(), stride, 0.0f);
+    tuned<PackingKernels>().rows(
+        all_sums.data(), 0, {static_cast<const BFloat16*>(g.bias) + j, DType::BFloat16, 0, 1, columns}, Word::widened);
+  }
   for (int64_t p = 0; p < plan.g.k; p += depth) {
     plan.pack_panels(panels.data(), plan.right.part(j, columns, p, depth));
     for (int64_t i = 0; i < rows; i += strip) {
       const Factor a = plan.left.part(first_row + i, std::min(strip, rows - i), p, depth);
       if (!in_place) plan.pack_rows(strip_copy.data(), strip_stride, a);
       float* const sums = &all_sums[is_split ? i * stride : 0];
+      void* const c = rounds ? const_cast<void*>(g.c.from(first_row + i, j).data) : nullptr;
       multiply({.m = a.count,
                 .n = columns,
                 .run = plan.words(a.k),
@@ -145,10 +161,17 @@ void multiply_block(const Plan& plan, int64_t first_row, int64_t rows, int64_t j
                 .b_panel = plan.words(a.k) * tiles.panel_width,
                 .c = sums,
                 .c_row = stride,
-                .addend = p ? sums : nullptr,
-                .addend_row = stride,
-                .fetches_a = in_place});
-      if (p + depth >= plan.g.k) plan.finish(sums, stride, first_row + i, a.count, j, columns);
+                .addend = p || adds_bias ? sums : nullptr,
+                .addend_row = rounds ? 0 : stride,
+                .alpha = rounds ? g.alpha : 1,
+                .fetches_a = in_place,
+                .rounded = c,
+                .rounded_row = g.c.row_stride});
+      if (rounds) {
+        g.epilogue({c, a.count, g.c.row_stride, columns});
+      } else if (p + depth >= g.k) {
+        plan.finish(sums, stride, first_row + i, a.count, j, columns);
+      }
     }
   }
 }
@@ -194,7 +217,10 @@ double overhead_of(const Plan& plan) {
   const double idle = m * words * (round_up(plan.right.count, lanes) - n) / (2 * lanes);
   const double left = plan.is_left_in_place() ? 0 : (plan.left.lies_along_k() ? 0.15 : 0.3) * (1 + n / 256);
   return idle + m * words * left + n * words * (plan.right.lies_along_k() ? 0.6 : 0.4) +
-         m * n * (plan.turned ? 0.3 : 0);
+         m * n *
+             (plan.turned              ? 0.45
+              : plan.rounds_in_tiles() ? 0
+                                       : 0.15);
 }
 
 void multiply(const MixedGemm& g, bool pairs) {

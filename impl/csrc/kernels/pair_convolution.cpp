@@ -68,6 +68,10 @@ void convolve_pairs(const ImageConvolution<float>& c, const BFloat16* weight, co
         c.input.read(grid.data(), strides, c.source_of(box), 0, inputs, true);
         c.list_starts(starts.data(), box, strides);
       }
+      // Whole rows of channels-last pixels follow each other in the output, so the tiles can write them there.
+      const bool is_run = c.output.channels_last && box.columns == c.output.width;
+      void* const place =
+          is_run ? c.output.at((box.image * c.output.height + box.y) * box.columns * outputs + first) : nullptr;
       for (int64_t i = 0; i < runs; i += block) {
         tiles.multiply_pairs({.m = box.size(),
                               .n = count,
@@ -82,9 +86,12 @@ void convolve_pairs(const ImageConvolution<float>& c, const BFloat16* weight, co
                               .addend_row = i ? sums_stride : 0,
                               .a_rows = starts.data(),
                               .a_runs = &offsets[i],
-                              .runs = std::min(block, runs - i)});
+                              .runs = std::min(block, runs - i),
+                              .rounded = i + block >= runs ? place : nullptr,
+                              .rounded_row = outputs});
       }
-      c.output.write(sums.data(), GridStrides::of(box, sums_stride), box, first, count);
+      is_run ? c.output.epilogue({place, box.size(), outputs, count})
+             : c.output.write(sums.data(), GridStrides::of(box, sums_stride), box, first, count);
     }
   });
 }

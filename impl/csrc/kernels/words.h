@@ -29,6 +29,9 @@ struct WordProduct {
   // For convolution, tables of offsets in words: of each row from `a`, and of each run from its row.
   const int64_t *a_rows = nullptr, *a_runs = nullptr;
   int64_t runs = 1;
+  // With pairs only: if not null, the result goes here instead of c, as exactly n bfloat16 in each row.
+  void* rounded = nullptr;
+  int64_t rounded_row = 0;
 };
 
 struct WordKernels {

@@ -1,6 +1,6 @@
 #include "kernels/depthwise.h"
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/narrow.h"
 
 namespace tt::TT_ISA {
 namespace {
@@ -37,7 +37,7 @@ template <class T>
 using Row = typename DepthwiseKernels<T>::Row;
 
 // The outputs from `first` on, in all channels. Only a single pixel may reach into the padding.
-template <int Pixels, class T>
+template <int Pixels, class S, class T = Wide<S>>
 [[gnu::noinline]] void convolve_span(const Row<T>& shared, int64_t first) {
   constexpr int64_t kLine = DepthwiseKernels<T>::kChannels;
   const Row<T> row = shared;
@@ -50,30 +50,78 @@ template <int Pixels, class T>
       for (int64_t j = 0, x = start; j < row.x.kernel; ++j, x += row.x.dilation, factor += kLine) {
         const bool is_inside = Pixels > 1 || (x >= 0 && x < row.x.input);
         TT_UNROLLED for (int p = 0; p < Pixels; ++p) {
-          const Vec<T> value = is_inside ? load(row.inputs[i] + x * channels + p * step + c, count) : Vec<T>{};
+          const Vec<T> value =
+              is_inside ? load_wide(static_cast<const S*>(row.inputs[i]) + x * channels + p * step + c, count)
+                        : Vec<T>{};
           totals[p] = fma(load(factor), value, totals[p]);
         }
       }
     }
-    TT_UNROLLED for (int p = 0; p < Pixels; ++p) store(row.output + (first + p) * channels + c, totals[p], count);
+    TT_UNROLLED for (int p = 0; p < Pixels; ++p)
+        store_narrow(static_cast<S*>(row.output) + (first + p) * channels + c, totals[p], count);
   });
 }
 
-template <class T>
-void convolve_row(const Row<T>& row) {
+// The widths of most feature maps are multiples of this.
+constexpr int kSlidingPixels = 7;
+
+// The same for three neighbouring taps with no stride, which loads each pixel once. The outermost two may be padding.
+template <class S, class T = Wide<S>>
+[[gnu::noinline]] void slide_over_span(const Row<T>& shared, int64_t first) {
+  constexpr int64_t kLine = DepthwiseKernels<T>::kChannels, kPixels = kSlidingPixels;
+  const Row<T> row = shared;
+  const int64_t channels = row.channels, start = first - row.x.padding;
+  const bool has_first = start >= 0, has_last = start + kPixels + 1 < row.x.input;
+  for_each_vector<T>(channels, [&](uint64_t c, int64_t count) {
+    const T* factor = row.factors + c / kLine * kLine * row.kernel_rows * 3 + c % kLine;
+    Vec<T> totals[kPixels];
+    TT_UNROLLED for (int p = 0; p < kPixels; ++p) totals[p] = load(row.bias + c);
+    for (int64_t i = 0; i < row.kernel_rows; ++i, factor += 3 * kLine) {
+      const S* const pixels = static_cast<const S*>(row.inputs[i]) + c;
+      TT_UNROLLED for (int x = 0; x < kPixels + 2; ++x) {
+        const bool is_inside = x == 0 ? has_first : x <= kPixels || has_last;
+        const Vec<T> value = is_inside ? load_wide(pixels + (start + x) * channels, count) : Vec<T>{};
+        TT_UNROLLED for (int j = 0; j < 3; ++j) {
+          if (x >= j && x - j < kPixels) totals[x - j] = fma(load(factor + j * kLine), value, totals[x - j]);
+        }
+      }
+    }
+    TT_UNROLLED for (int p = 0; p < kPixels; ++p)
+        store_narrow(static_cast<S*>(row.output) + (first + p) * channels + c, totals[p], count);
+  });
+}
+
+template <class S, class T = Wide<S>>
+void convolve_row_of(const Row<T>& row) {
   const auto& x = row.x;
+  if (x.kernel == 3 && x.stride == 1 && x.dilation == 1 && x.output >= kSlidingPixels && x.padding <= 1 &&
+      x.output - x.padding < x.input) {
+    // The last span overlaps the one before it.
+    for (int64_t at = 0; at < x.output; at += kSlidingPixels)
+      slide_over_span<S>(row, min(at, x.output - kSlidingPixels));
+    return;
+  }
   for (int64_t at = 0; at < x.output;) {
     const int64_t start = at * x.stride - x.padding, room = x.input - start - (x.kernel - 1) * x.dilation;
     const auto fits = [&](int64_t pixels) {
       return start >= 0 && at + pixels <= x.output && (pixels - 1) * x.stride < room;
     };
     if (fits(8))
-      convolve_span<8, T>(row, at), at += 8;
+      convolve_span<8, S>(row, at), at += 8;
     else if (fits(4))
-      convolve_span<4, T>(row, at), at += 4;
+      convolve_span<4, S>(row, at), at += 4;
     else
-      convolve_span<1, T>(row, at), ++at;
+      convolve_span<1, S>(row, at), ++at;
   }
+}
+
+template <class T>
+void convolve_row(const Row<T>& row) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (row.dtype == DType::Float16) return convolve_row_of<Half>(row);
+    if (row.dtype == DType::BFloat16) return convolve_row_of<BFloat16>(row);
+  }
+  convolve_row_of<T>(row);
 }
 
 }  // namespace

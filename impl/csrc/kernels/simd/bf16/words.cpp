@@ -61,14 +61,31 @@ void multiply_tiles(const WordProduct& product, int64_t i, int64_t j, int64_t pa
     const Floats alpha = splat(product.alpha);
     const int64_t c_row = product.c_row, addend_row = product.addend_row;
     const float* const addend = product.addend;
+    const auto result = [&](int r, int v) __attribute__((always_inline)) {
+      const Floats sum = kPhases == 2 ? sums[0][r][v] + sums[kPhases - 1][r][v] : sums[0][r][v];
+      return addend ? fma(sum, alpha, load(addend + (i + r) * addend_row + j + v * L)) : sum * alpha;
+    };
+#if defined(__AVX512BF16__)
+    if (kPairs && product.rounded) {
+      const int64_t rounded_row = product.rounded_row, columns = product.n - j;
+      BFloat16* to = static_cast<BFloat16*>(product.rounded) + i * rounded_row + j;
+      TT_UNROLLED for (int r = 0; r < Rows; ++r, to += rounded_row) {
+        if (r == Rows - 1 && r == rows) break;
+        TT_UNROLLED for (int v = 0; v < Vectors; v += 2) {
+          // This conversion flushes subnormals, as the products have done already.
+          const auto both = bit_cast<__m512i>(_mm512_cvtne2ps_pbh(result(r, min(v + 1, Vectors - 1)), result(r, v)));
+          const int64_t count = v + 2 < Vectors ? 2 * L : min<int64_t>(columns - v * L, 2 * L);
+          __builtin_prefetch(to + Rows * rounded_row + v * L, 1, 2);
+          _mm512_mask_storeu_epi16(to + v * L, (uint64_t{1} << count) - 1, both);
+        }
+      }
+      continue;
+    }
+#endif
     float* const c = product.c + i * c_row + j;
     TT_UNROLLED for (int r = 0; r < Rows; ++r) {
       if (r == Rows - 1 && r == rows) break;
-      TT_UNROLLED for (int v = 0; v < Vectors; ++v) {
-        const Floats sum = kPhases == 2 ? sums[0][r][v] + sums[kPhases - 1][r][v] : sums[0][r][v];
-        store(c + r * c_row + v * L,
-              addend ? fma(sum, alpha, load(addend + (i + r) * addend_row + j + v * L)) : sum * alpha);
-      }
+      TT_UNROLLED for (int v = 0; v < Vectors; ++v) store(c + r * c_row + v * L, result(r, v));
     }
   }
 }
