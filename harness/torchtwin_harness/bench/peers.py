@@ -51,6 +51,7 @@ def _session(torch: Any, model: Any, example: Sequence[Any], int8: bool) -> Call
     names = [f"input{position}" for position in range(len(example))]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
+    torch.backends.mha.set_fastpath_enabled(False)  # its op has no form in ONNX
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         torch.onnx.export(model, tuple(example), path, input_names=names, opset_version=20, dynamo=False)

@@ -57,9 +57,12 @@ class Contest:
             return replace(blank, status="invalid", message=f"{failure.side.name}: {failure}")
 
     def _time(self, workload: Workload, blank: Timing) -> Timing:
-        sides = [self.target, self.reference, *[self.numpy] * workload.numpy]
+        reference, way = self.reference, workload.itself.name if workload.itself else ""
+        if way:
+            reference = self.peers.setdefault(self.target.name, Side(self.target.name, self.target.threads))
+        sides = [self.target, reference, *[self.numpy] * workload.numpy]
         request = workload.id if any(workload is known for known in WORKLOADS) else workload
-        actual, expected, *_ = [side.ask("prepare", request) for side in sides]
+        actual, expected, *_ = [side.ask("prepare", request, way if side is reference else "") for side in sides]
         peers, left_out = self._ready_peers(workload, expected)
         sides += peers.values()
         # Every side makes the same calls, so that a model or an optimizer goes through the same states.
@@ -71,7 +74,7 @@ class Contest:
         timing = replace(
             blank,
             target=times[self.target],
-            reference=times[self.reference],
+            reference=times[reference],
             numpy=times.get(self.numpy, ()),
             peers={name: times[side] for name, side in peers.items()},
             message="; ".join(left_out),

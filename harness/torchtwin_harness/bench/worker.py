@@ -62,7 +62,8 @@ class Stopwatch:
     def _build(self, workload: Workload | str, peer: str = "") -> None:
         self.scope: dict[str, Any] = {}  # the last workload's memory goes before this one's comes
         self.workload = next(w for w in WORKLOADS if w.id == workload) if isinstance(workload, str) else workload
-        self.scope = self.workload.scope(self.library, next((p for p in self.workload.peers if p.name == peer), None))
+        ways = (*self.workload.peers, self.workload.itself)
+        self.scope = self.workload.scope(self.library, next((way for way in ways if way and way.name == peer), None))
 
 
 def _settle() -> None:

@@ -49,6 +49,8 @@ class Workload:
     tokens: float = 0.0
     #: The ratio is against the fastest of PyTorch and those of these that are installed.
     peers: tuple[Peer, ...] = ()
+    #: If given, the ratio is against the target itself, set up in this other way, and not against PyTorch.
+    itself: Peer | None = None
 
     def scope(self, torch: Any, peer: Peer | None = None) -> dict[str, Any]:
         """The names that the expression sees. Weights and random draws follow from one seed."""

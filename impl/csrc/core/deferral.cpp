@@ -8,12 +8,11 @@
 namespace tt {
 
 int open_deferrals = 0;
+int64_t fusion_threshold = 1 << 16;
 bool has_deferred = false, detail::was_recording = false;
 
 namespace {
 
-// Smaller tensors stay in the cache from one op to the next, and planning would cost more than it saves.
-constexpr int64_t kFewestElements = 1 << 16;
 constexpr int64_t kShortestRun = 32;
 // These bound the memory that waiting keeps alive.
 constexpr int64_t kMostSteps = 96, kMostChains = 4;
@@ -129,7 +128,8 @@ bool is_fusable(DType dtype) { return is_in(dtype, kFloats | kBool); }
 bool defer_map(Loop loop, const Tensor& out, DType writes, Tensors inputs, DType reads, int64_t grain) {
   const int64_t total = out.numel();
   // A small op waits only if it would otherwise end the waiting of large ones, as the division in a mean would.
-  if (total < kFewestElements && !(has_deferred && std::any_of(inputs.begin(), inputs.end(), is_awaited))) return false;
+  if (total < fusion_threshold && !(has_deferred && std::any_of(inputs.begin(), inputs.end(), is_awaited)))
+    return false;
   if (!depth || !is_fusable(reads) || !is_fusable(out.dtype()) || !can_wait_on(out) ||
       !std::all_of(inputs.begin(), inputs.end(), can_wait_on) ||
       !(out.is_contiguous() || is_dense(out.sizes(), out.strides())))

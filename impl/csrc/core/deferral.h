@@ -16,6 +16,9 @@ namespace tt {
 // How many scopes of deferral are open, on all threads together, and whether any loop waits.
 extern int open_deferrals;
 extern bool has_deferred;
+// Tensors of fewer elements stay in the cache from one op to the next, and planning would cost more than it saves.
+// Tests lower it.
+extern int64_t fusion_threshold;
 
 // Each tells whether the work was put off. The first takes map_elements' arguments.
 bool defer_map(Loop loop, const Tensor& out, DType writes, Tensors inputs, DType reads, int64_t grain);

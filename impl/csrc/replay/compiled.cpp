@@ -245,6 +245,8 @@ const Family family([] {
                            const Object& kwargs) { return describe_call(op, args, kwargs); }),
       function("_call_recorded", [](const Object& op, const Object& args,
                                     const Object& kwargs) { return call_past_recorder(op, args, kwargs); }),
+      function("_fusion_threshold", [] { return fusion_threshold; }),
+      function("_set_fusion_threshold", [](int64_t elements) { return std::exchange(fusion_threshold, elements); }),
       function("_deferral_counts", [] { return deferral_counts(); }),
       {}};
   add_functions(functions);

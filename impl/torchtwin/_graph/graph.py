@@ -144,6 +144,19 @@ def map_values(function: Callable[[Value], Any], item: Any) -> Any:
     return Built(item.function, map_values(function, item.args)) if kind is Built else item
 
 
+def call_node(op: Callable[..., Any], args: Any, kwargs: Any, tensor_of: Callable[[Value], Tensor]) -> Any:
+    """Calls an op on a node's arguments, with tensors for their values."""
+
+    def real(item: Any) -> Any:
+        if type(item) is Built:
+            return item.function(*real(item.args))
+        if type(item) in (tuple, list):
+            return type(item)(map(real, item))
+        return tensor_of(item) if type(item) is Value else item
+
+    return op(*real(args), **{key: real(item) for key, item in kwargs.items()})
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Kept:
     """An object from outside the call, which each replay hands on as it is, even if it is a list."""

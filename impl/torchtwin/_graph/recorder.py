@@ -11,7 +11,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C, Tensor
 
-from .graph import Built, Graph, Look, Node, Value, is_plain, map_values
+from .graph import Built, Graph, Look, Node, Value, call_node, is_plain
 from .structures import Arguments, Obstacle, describe_result
 
 # Questions that a tensor's look answers.
@@ -190,11 +190,6 @@ class Recorder:
         def blank(value: Value) -> Tensor:
             return torch.empty_strided(value.look.shape, value.look.strides, dtype=value.look.dtype, device="meta")
 
-        def real(item: Any) -> Any:
-            if type(item) is Built:
-                return item.function(*item.args)
-            return type(item)(map(real, item)) if type(item) in (tuple, list) else item
-
         def agrees(given: Any, expected: Any) -> bool:
             if type(expected) is Value:
                 return isinstance(given, Tensor) and given.shape == expected.look.shape
@@ -207,7 +202,7 @@ class Recorder:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return agrees(op(*real(map_values(blank, args)), **map_values(blank, kwargs)), outcome)
+                return agrees(call_node(op, args, kwargs, blank), outcome)
         except Exception:
             return False
         finally:

@@ -3,7 +3,7 @@
 from torchtwin_reports import Goal
 
 from ..workload import Workload
-from . import bfloat16, dense, growth, kernels, models, optimizers, serving, small, training, transforms
+from . import bfloat16, compiled, dense, growth, kernels, models, optimizers, serving, small, training, transforms
 
 GOALS = (
     Goal("small", "Small ops", mean=5, floor=2),
@@ -15,6 +15,10 @@ GOALS = (
     Goal("bfloat16", "bfloat16", mean=1.4, floor=0.9),
     Goal("models", "Real models", mean=1),
     Goal("serving", "Serving, against the fastest peer", mean=1.2, floor=0.95),
+    Goal("compiled", "Compiled, against the fastest peer", mean=1.3, floor=0.9),
+    Goal("frozen", "Frozen, against the fastest peer", floor=1),
+    Goal("compile-gain", "Compiled, against its own eager calls", floor=0.95),
+    Goal("first-call", "First compiled call, against its own eager call"),
     Goal("transforms", "Function transforms", mean=2, floor=1),
     Goal("scaling", "Ten times the work"),
     Goal("memory", "Peak memory", floor=1),
@@ -28,7 +32,19 @@ GOALS = (
 WORKLOADS = (
     *(
         workload
-        for module in (small, optimizers, training, kernels, dense, bfloat16, models, serving, transforms, growth)
+        for module in (
+            small,
+            optimizers,
+            training,
+            kernels,
+            dense,
+            bfloat16,
+            models,
+            serving,
+            compiled,
+            transforms,
+            growth,
+        )
         for workload in module.workloads()
     ),
     Workload("start/model-and-optimizer", "", measure="start time"),
