@@ -15,6 +15,10 @@ from torchtwin._core.layouts import (
     channels_last, channels_last_3d, contiguous_format, layout, memory_format, preserve_format, sparse_bsc, sparse_bsr,
     sparse_coo, sparse_csc, sparse_csr, strided,
 )  # fmt: skip
+from torchtwin._core.quantized_types import (
+    per_channel_affine, per_channel_affine_float_qparams, per_channel_symmetric, per_tensor_affine,
+    per_tensor_symmetric, qint8, qint32, qscheme, quint8,
+)  # fmt: skip
 from torchtwin._core.size import Size
 from torchtwin._core import threads as _threads
 from torchtwin._C import (
@@ -39,6 +43,7 @@ from torchtwin._api.top import *
 if _typing.TYPE_CHECKING:
     from torchtwin import (
         amp,
+        ao,
         backends,
         cuda,
         distributions,
@@ -82,6 +87,7 @@ __getattr__, __dir__ = _lazy.namespace(
             sym_ite sym_max sym_min sym_not sym_sqrt sym_sum while_loop
         """,
         "_ops.tensor.foreach": "_foreach_*",
+        "_quantized.packed": "ScriptObject",
         "_scripts.import_hook": "install",
         "_core.settings": """
             are_deterministic_algorithms_enabled get_deterministic_debug_mode get_num_interop_threads
@@ -90,7 +96,8 @@ __getattr__, __dir__ = _lazy.namespace(
         """,
         "_tensor.storage_classes": """
             BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage ComplexFloatStorage DoubleStorage
-            FloatStorage HalfStorage IntStorage LongStorage ShortStorage Storage TypedStorage is_storage
+            FloatStorage HalfStorage IntStorage LongStorage QInt8Storage QInt32Storage QUInt8Storage ShortStorage
+            Storage TypedStorage is_storage
         """,
         "_tensor.printing": "set_printoptions",
         "amp": "GradScaler autocast",

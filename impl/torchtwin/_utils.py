@@ -10,6 +10,7 @@ import torchtwin
 from torchtwin import Tensor
 
 from ._core.layouts import LAYOUTS
+from ._core.quantized_types import LEVEL_DTYPES
 from ._names.gaps import gap
 from .storage import TypedStorage
 
@@ -113,6 +114,30 @@ def _rebuild_sparse_tensor(layout: torchtwin.layout, data: tuple[Any, ...]) -> T
     return torchtwin.sparse_coo_tensor(indices, values, size, is_coalesced=is_coalesced, check_invariants=False)
 
 
+def _rebuild_qtensor(
+    storage: TypedStorage,
+    storage_offset: int,
+    size: Sequence[int],
+    stride: Sequence[int],
+    quantizer_params: tuple[Any, ...],
+    requires_grad: bool,
+    backward_hooks: object,
+) -> Tensor:
+    from ._quantized.tensor import QuantizedTensor, Quantizer
+
+    if storage.dtype not in LEVEL_DTYPES:
+        raise RuntimeError(f"load: a quantized tensor cannot have a storage of {storage.dtype}")
+    levels = _rebuild_tensor_v3(storage, storage_offset, size, stride, requires_grad, None, LEVEL_DTYPES[storage.dtype])
+    match quantizer_params:
+        case torchtwin.per_tensor_affine, float(scale), int(zero_point):
+            return QuantizedTensor(levels, Quantizer(storage.dtype, scale, zero_point))
+        case torchtwin.qscheme(), Tensor() as scales, Tensor() as zero_points, int(axis):
+            if all(part.is_contiguous() for part in (scales, zero_points)) or scales.numel() <= storage.nbytes():
+                quantizer = Quantizer.per_channel("load", storage.dtype, scales, zero_points, axis, size)
+                return QuantizedTensor(levels, quantizer)
+    raise RuntimeError("load: a quantized tensor has no valid scale and zero point")
+
+
 def _restore_attributes(tensor: Tensor, state: Any) -> Tensor:
     custom = getattr(type(tensor), "__setstate__", None)
     if custom is not getattr(Tensor, "__setstate__", None) and custom is not None:
@@ -152,4 +177,5 @@ _PLAIN_REBUILDERS = (
     _rebuild_tensor_v3,
     _rebuild_meta_tensor_no_storage,
     _rebuild_sparse_tensor,
+    _rebuild_qtensor,
 )

@@ -1,4 +1,4 @@
-"""Operators by namespace: `aten`, for the ops that torchtwin has, and those that `torch.library` has defined."""
+"""Operators by namespace: `aten` and `quantized` for those that torchtwin has, and what `torch.library` has defined."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from torchtwin._names.gaps import not_found, refusing
 from torchtwin._transforms import aten as _aten
+from torchtwin._transforms.operators import OpOverloadPacket
 
 __all__ = ["load_library"]
 
@@ -17,6 +18,11 @@ class _Namespace:
         self.name = name
 
     def __getattr__(self, name: str) -> Any:
+        if self.name == "quantized":
+            from torchtwin._quantized.packed import OPS
+
+            if name in OPS:
+                _aten.packets.setdefault((self.name, name), OpOverloadPacket(self.name, name, OPS[name]))
         found = _aten.packet(name) if self.name == "aten" else _aten.packets.get((self.name, name))
         if found is None:
             raise AttributeError(not_found(f"torchtwin.ops.{self.name}.{name}"))

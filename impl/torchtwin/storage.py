@@ -9,6 +9,7 @@ from typing import Any
 
 import torchtwin
 from torchtwin import Tensor, UntypedStorage
+from torchtwin._core.quantized_types import LEVEL_DTYPES
 
 __all__ = ["TypedStorage", "UntypedStorage"]
 
@@ -213,7 +214,8 @@ class TypedStorage(_Common):
         return self._values()[index].item()
 
     def _elements(self) -> Tensor:
-        return torchtwin.empty(0, dtype=self.dtype, device=self.device).set_(self._untyped_storage)
+        dtype = LEVEL_DTYPES.get(self.dtype, self.dtype)
+        return torchtwin.empty(0, dtype=dtype, device=self.device).set_(self._untyped_storage)
 
     def _wrapping(self, storage: UntypedStorage) -> TypedStorage:
         return TypedStorage(wrap_storage=storage, dtype=self.dtype)

@@ -16,9 +16,11 @@ from torchtwin._names.module_names import to_pytorch
 
 ADDITIONS = {
     "torchtwin": {"audio", "install", "memory", "vision"},
+    "torchtwin.ao": {"quantize_weights", "weight_only"},
     "torchtwin.compiler": {"explain"},
     "torchtwin.vision.datasets.utils": {"download_from_mirrors"},
 }
+OWN_MODULES = {"torchtwin.memory", "torchtwin.ao.weight_only"}
 # Only the Python parts of the two domain libraries are needed, and their compiled parts may not load.
 MISSING_FROM_THEIRS = """
 import importlib, json, sys, unittest.mock, torch
@@ -57,7 +59,7 @@ def test_no_public_module_or_name_is_unknown_to_pytorch():
     for package in ("torch", "torchvision", "torchaudio"):
         if importlib.util.find_spec(package) is None:
             pytest.skip(f"needs {package}")
-    modules = [importlib.import_module(name) for name in NAMES if name != "torchtwin.memory"]
+    modules = [importlib.import_module(name) for name in NAMES if name not in OWN_MODULES]
     wanted = {to_pytorch(m.__name__): sorted(public(m) - ADDITIONS.get(m.__name__, set())) for m in modules}
     assert len(wanted["torch"]) > 700 and "Linear" in wanted["torch.nn"]
     answer = subprocess.check_output([sys.executable, "-c", MISSING_FROM_THEIRS], input=json.dumps(wanted), text=True)
@@ -74,7 +76,7 @@ def test_a_module_has_what_it_lists_and_lists_what_it_defines(name):
 @pytest.mark.parametrize(
     "path",
     [
-        "quantize_per_tensor", "ops.aten.qr_", "nn.quantized", "nn.functional.scaled_mm", "nn.utils.unheard_of",
+        "quantized_max_pool2d", "ops.aten.qr_", "nn.quantizable", "nn.functional.scaled_mm", "nn.utils.unheard_of",
         "optim.Lion", "sparse.spsolve", "linalg.unheard_of", "autograd.unheard_of", "utils.data.IterDataPipe",
         "cuda.nvtx", "testing.FileCheck", "vision.tv_tensors", "Tensor.to_sparse_csr", "_foreach_unheard_of",
     ],

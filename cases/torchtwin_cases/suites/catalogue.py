@@ -7,6 +7,7 @@ SUITES = {
     "programs": "torchtwin_cases.suites.programs.suite",
     "api": "torchtwin_cases.suites.api.suite",
     "sparse": "torchtwin_cases.suites.sparse",
+    "quantized": "torchtwin_cases.suites.quantized.suite",
     "random": "torchtwin_cases.suites.random",
     "grad": "torchtwin_cases.suites.grad",
     "zero_grad": "torchtwin_cases.suites.zero_grad",

@@ -31,6 +31,7 @@ _PARTS = (
     "races",
     "shipped",
     "transforms",
+    "quantized",
 )
 
 

@@ -17,7 +17,7 @@ class dtype:
         self.itemsize = itemsize
         self.is_floating_point = "float" in name
         self.is_complex = name.startswith("complex")
-        self.is_signed = name not in ("bool", "float8_e8m0fnu") and not name.startswith("uint")
+        self.is_signed = name not in ("bool", "float8_e8m0fnu") and "uint" not in name
 
     def __repr__(self) -> str:
         return f"torch.{self._name}"

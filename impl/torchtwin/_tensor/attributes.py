@@ -121,11 +121,7 @@ class Attributes:
         return object.__format__(self, format_spec)
 
 
-# Those of block sparse, quantized, nested and oneDNN tensors, and of other devices.
-_MISSING = """
-    int_repr ipu mtia q_per_channel_axis q_per_channel_scales
-    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream to_mkldnn to_padded_tensor
-    to_sparse_bsc to_sparse_bsr xpu
-"""
+# Those of block sparse, nested and oneDNN tensors, and of other devices.
+_MISSING = "ipu mtia record_stream to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr xpu"
 for _name in _MISSING.split():
     setattr(Tensor, _name, MissingMember(f"Tensor.{_name}"))

@@ -131,8 +131,17 @@ def _sparse_part(name: str, part: Tensor, indent: int) -> str:
     return f"{opening}{_elements(part, indent + len(opening))}{size})"
 
 
+def _quantized_facts(tensor: Any) -> list[str]:
+    quantizer = tensor._quantizer
+    facts = [f"size={tuple(tensor.shape)}", f"dtype={tensor.dtype}", f"quantization_scheme={quantizer.scheme}"]
+    facts += [f"scale={quantizer.scale!r}", f"zero_point={quantizer.zero_point!r}"]
+    return facts + [f"axis={quantizer.axis}"] * (quantizer.axis is not None)
+
+
 def _facts(tensor: Tensor) -> list[str]:
     """What follows the elements."""
+    if tensor.is_quantized:
+        return _quantized_facts(tensor)
     default = torch.get_default_dtype()
     is_sparse = tensor.layout is not torch.strided
     has_no_values = tensor.is_meta or (tensor.numel() == 0 and not is_sparse)
@@ -153,7 +162,10 @@ def _facts(tensor: Tensor) -> list[str]:
 
 def represent(tensor: Tensor, contents: str | None = None) -> str:
     """The tensor's `repr`, with `contents` in place of its elements if that is given."""
-    is_plain = type(tensor) is Tensor or type(tensor).__module__.partition(".")[2] == "nn.parameter"
+    is_plain = type(tensor) is Tensor or type(tensor).__module__.partition(".")[2] in (
+        "nn.parameter",
+        "_quantized.tensor",
+    )
     text = "tensor(" if is_plain else f"{type(tensor).__name__}("
     indent = len(text)
     new_line = ",\n" + " " * indent
@@ -163,6 +175,8 @@ def represent(tensor: Tensor, contents: str | None = None) -> str:
         elif tensor.layout is not torch.strided:
             parts = [(name.lstrip("_"), getattr(tensor, name)()) for name in (*_INDICES[str(tensor.layout)], "_values")]
             text += new_line.join(_sparse_part(name, part, indent) for name, part in parts)
+        elif tensor.is_quantized:
+            text += _elements(tensor._quantizer.values(tensor._levels), indent)  # type: ignore[attr-defined]
         else:
             text += "..." if tensor.is_meta else _elements(tensor.detach(), indent)
         # The first line of facts is measured two columns longer than it is, as PyTorch measures it.

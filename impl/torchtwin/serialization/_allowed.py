@@ -62,6 +62,8 @@ def is_usual_call(function: Any, args: tuple[Any, ...]) -> bool:
     match getattr(function, "__name__", ""), args:
         case "_rebuild_tensor" | "_rebuild_tensor_v2" | "_rebuild_tensor_v3", (TypedStorage(), int(), size, stride, *_):
             return _holds(size, int) and _holds(stride, int)
+        case "_rebuild_qtensor", (TypedStorage(), int(), size, stride, tuple(), int(), _):
+            return _holds(size, int) and _holds(stride, int)
         case "_rebuild_meta_tensor_no_storage", (torchtwin.dtype(), size, stride, int()):
             return _holds(size, int) and _holds(stride, int)
         case "_rebuild_sparse_tensor", (torchtwin.layout(), (Tensor(), Tensor(), Tensor(), size)):

@@ -16,6 +16,8 @@ from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage
 from ..torch_version import TorchVersion
 
 Name = tuple[str, str]
+# Their instances are pickled by name.
+CONSTANTS = (torchtwin.dtype, torchtwin.qscheme)
 
 # The names that the format itself uses. They must be spelt exactly so to pass PyTorch's `weights_only`.
 FORMAT_NAMES: dict[Name, Any] = {
@@ -32,7 +34,7 @@ FORMAT_NAMES: dict[Name, Any] = {
     ("torch", "Tensor"): torchtwin.Tensor,
     ("torch", "Size"): torchtwin.Size,
     ("torch", "device"): torchtwin.device,
-    **{("torch", name): value for name, value in vars(torchtwin).items() if isinstance(value, torchtwin.dtype)},
+    **{("torch", name): value for name, value in vars(torchtwin).items() if isinstance(value, CONSTANTS)},
 }
 _FORMAT_NAME_OF = {id(value): name for name, value in FORMAT_NAMES.items()}
 
@@ -54,13 +56,15 @@ def _outwards(module: str) -> Iterator[str]:
 
 def pytorch_name(obj: Any) -> Name | None:
     """Where PyTorch keeps its counterpart of a dtype, class or function of ours; None for anything else."""
-    if isinstance(obj, torchtwin.dtype):
+    if isinstance(obj, CONSTANTS):
         return "torch", str(obj).rpartition(".")[2]
     if id(obj) in _FORMAT_NAME_OF:
         return _FORMAT_NAME_OF[id(obj)]
     home, name = getattr(obj, "__module__", None) or "torchtwin", getattr(obj, "__name__", "")
     if not isinstance(home, str) or to_pytorch(home := to_ours(home) or home) is None:
         return None
+    if name == "ScriptObject":
+        return "torch", name
     for module in (*_outwards(home), "torchtwin.nn.functional"):
         if "._" not in module and getattr(sys.modules.get(module), name, None) is obj:
             return to_pytorch(module) or module, name

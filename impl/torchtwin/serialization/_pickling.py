@@ -14,7 +14,7 @@ from torchtwin.nn import Parameter
 from .. import _C, _utils
 from .._names.gaps import gap
 from .._tensor.storage_classes import _CLASS_OF_DTYPE, TypedStorage, is_storage
-from ._names import pytorch_name
+from ._names import CONSTANTS, pytorch_name
 
 Reduction = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -43,6 +43,8 @@ def reduce_plain(tensor: Tensor) -> Reduction:
 
 def reduce_tensor(tensor: Tensor) -> Reduction:
     """How to rebuild a tensor with its class and attributes. Its gradient and hooks are not saved."""
+    if tensor.is_quantized:
+        return _reduce_quantized(tensor)
     state = _attributes(tensor)
     if isinstance(tensor, Parameter):
         args: tuple[Any, ...] = tensor.data, tensor.requires_grad, OrderedDict()
@@ -51,6 +53,18 @@ def reduce_tensor(tensor: Tensor) -> Reduction:
     if type(tensor) is Tensor and not state:
         return rebuild, plain
     return _utils._rebuild_from_type_v2, (rebuild, type(tensor), plain, state)
+
+
+def _reduce_quantized(tensor: Any) -> Reduction:
+    quantizer = tensor._quantizer
+    parameters: tuple[Any, ...] = torchtwin.per_tensor_affine, quantizer.scale, quantizer.zero_point
+    if quantizer.axis is not None:
+        parameters = torchtwin.per_channel_affine, *parameters[1:], quantizer.axis
+    geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
+    plain = _utils._rebuild_qtensor, (tensor.storage(), *geometry, parameters, False, OrderedDict())
+    return (
+        (_utils._rebuild_parameter, (tensor.detach(), False, OrderedDict())) if isinstance(tensor, Parameter) else plain
+    )
 
 
 def _attributes(tensor: Tensor) -> Any:
@@ -91,7 +105,7 @@ def dumps(obj: object, refer_to: Callable[[Any], tuple[Any, ...]], pickle_module
                 super().save(obj, save_persistent_id)
             elif reduction := _reduce(obj):
                 self.save_reduce(*reduction, obj=obj)
-            elif (callable(obj) or isinstance(obj, torchtwin.dtype)) and (name := pytorch_name(obj)):
+            elif (callable(obj) or isinstance(obj, CONSTANTS)) and (name := pytorch_name(obj)):
                 self.write(pickle.GLOBAL + "{}\n{}\n".format(*name).encode())
                 self.memoize(obj)
             else:

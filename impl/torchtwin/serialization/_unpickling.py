@@ -212,7 +212,7 @@ class _WeightsOnly(GuardedUnpickler):
         if (module, name) in STANDARD:
             self._standard_ids.add(id(STANDARD[module, name]))
             return STANDARD[module, name]
-        if module == "torch._utils" or (module == "torch" and name.endswith("Storage")):  # Quantized, nested...
+        if module == "torch._utils" or (module == "torch" and name.endswith("Storage")):  # Nested, 4-bit...
             raise gap(f"loading a tensor made with {module}.{name}")
         raise pickle.UnpicklingError(
             f"load: the file uses {module}.{name}, which weights_only does not allow. If you trust that name, load "

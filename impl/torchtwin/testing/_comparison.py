@@ -95,6 +95,10 @@ class _Comparison:
             actual, expected = actual.to_dense(), expected.to_dense()
         elif self.check_stride and actual.stride() != expected.stride():
             return f"The strides are {actual.stride()}, expected {expected.stride()}."
+        if actual.is_quantized or expected.is_quantized:
+            if not (actual.is_quantized and expected.is_quantized and actual.qscheme() is expected.qscheme()):
+                return "The tensors are not quantized by one scheme."
+            actual, expected = actual.dequantize(), expected.dequantize()
         return None if actual.is_meta or expected.is_meta else self._of_values(actual.detach(), expected.detach())
 
     def _of_values(self, actual: Tensor, expected: Tensor) -> str | None:

@@ -104,8 +104,8 @@ def test_expansion_is_limited():
 
 
 def test_what_we_cannot_rebuild_is_named_as_our_gap():
-    with pytest.raises(NotImplementedError, match=r"_rebuild_qtensor.*gap in torchtwin"):
-        torch.load(checkpoint(b"ctorch._utils\n_rebuild_qtensor\n."))
+    with pytest.raises(NotImplementedError, match=r"_rebuild_nested_tensor.*gap in torchtwin"):
+        torch.load(checkpoint(b"ctorch._utils\n_rebuild_nested_tensor\n."))
     with pytest.raises(AttributeError, match=r"Absent.*gap in torchtwin"):
         torch.load(checkpoint(b"ctorch.nn.modules.absent\nAbsent\n."), weights_only=False)
 

@@ -13,12 +13,18 @@ from torchtwin._ops.signatures import Ints, Tensors
 # A sequence is packed throughout: the rows of all steps in one matrix, and a count of rows for each step.
 # In the order of `Cell` in kernels/recurrent.h.
 _TANH, _RELU, _GRU, _LSTM = range(4)
+CELLS = {"rnn_tanh": _TANH, "rnn_relu": _RELU, "gru": _GRU, "lstm": _LSTM}
 _GATES = (1, 1, 3, 4)
 
 
-def _advance(cell: int, driven: Tensor, state: Sequence[Tensor], w_hh: Tensor, b_hh: Tensor | None) -> list[Tensor]:
+def _linear(rows: Tensor, weight: Any, bias: Tensor | None) -> Any:
+    """A quantized layer gives a function in the place of a weight and its bias."""
+    return torch.nn.functional.linear(rows, weight, bias) if isinstance(weight, Tensor) else weight(rows)
+
+
+def advance(cell: int, driven: Tensor, state: Sequence[Tensor], w_hh: Tensor, b_hh: Tensor | None) -> list[Tensor]:
     """The next state, given the input's share of the gates."""
-    mixed = torch.nn.functional.linear(state[0], w_hh, b_hh)
+    mixed = _linear(state[0], w_hh, b_hh)
     if cell == _GRU:
         (reset_x, update_x, new_x), (reset_h, update_h, new_h) = driven.chunk(3, 1), mixed.chunk(3, 1)
         candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh()
@@ -45,7 +51,7 @@ def scan_stepwise(
     order, outputs = -1 if reverse else 1, []
     for rows in driven.split(sizes)[::order]:
         whole = len(rows) == len(state[0])
-        fresh = _advance(cell, rows, state if whole else [part[: len(rows)] for part in state], w_hh, b_hh)
+        fresh = advance(cell, rows, state if whole else [part[: len(rows)] for part in state], w_hh, b_hh)
         if w_hr is not None:
             fresh[0] = torch.nn.functional.linear(fresh[0], w_hr)
         outputs.append(fresh[0])
@@ -89,8 +95,8 @@ def _run_layer(
     w_ih, w_hh = weights[:2]
     b_ih, b_hh = weights[2:4] if has_biases else (None, None)
     w_hr = weights[-1] if len(weights) % 2 else None
-    driven = torch.nn.functional.linear(rows, w_ih, b_ih)
-    if w_hr is not None or driven.dtype not in (torch.float32, torch.float64):
+    driven = _linear(rows, w_ih, b_ih)
+    if w_hr is not None or not isinstance(w_hh, Tensor) or driven.dtype not in (torch.float32, torch.float64):
         return scan_stepwise(cell, driven, sizes, state, w_hh, b_hh, reverse, w_hr)
     memory = state[1] if cell == _LSTM else None
     # An argument and not a result, so that backward does not hold on to the outputs, which may then be written to.
@@ -98,7 +104,7 @@ def _run_layer(
     return torch._scan(cell, driven, sizes, state[0], memory, w_hh, b_hh, reverse, trace)[: 1 + len(state)]
 
 
-def _run_stack(
+def run_stack(
     name: str,
     cell: int,
     rows: Tensor,
@@ -161,7 +167,7 @@ def _declare(name: str, cell: int) -> None:
             raise RuntimeError(f"{name}: the input needs 3 dimensions, but its shape is {tuple(input.shape)}")
         steps = input.transpose(0, 1) if batch_first else input
         settings = params, has_biases, num_layers, dropout, train, bidirectional
-        rows, *finals = _run_stack(name, cell, steps.flatten(0, 1), [steps.size(1)] * len(steps), hx, *settings)
+        rows, *finals = run_stack(name, cell, steps.flatten(0, 1), [steps.size(1)] * len(steps), hx, *settings)
         output = rows.unflatten(0, steps.shape[:2])
         return output.transpose(0, 1) if batch_first else output, *finals
 
@@ -179,7 +185,7 @@ def _declare(name: str, cell: int) -> None:
     ) -> tuple[Tensor, ...]:
         """The same for the parts of a PackedSequence."""
         settings = params, has_biases, num_layers, dropout, train, bidirectional
-        return _run_stack(name, cell, data, batch_sizes.tolist(), hx, *settings)
+        return run_stack(name, cell, data, batch_sizes.tolist(), hx, *settings)
 
     @op(f"{name}_cell")
     def step(
@@ -191,9 +197,9 @@ def _declare(name: str, cell: int) -> None:
         if input.dim() != 2 or any(part.shape != shape for part in state):
             shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (input, *state))
             raise RuntimeError(f"{name}_cell: needs a matrix and a state of shape {shape}, but got {shapes}")
-        fresh = _advance(cell, torch.nn.functional.linear(input, w_ih, b_ih), state, w_hh, b_hh)
+        fresh = advance(cell, torch.nn.functional.linear(input, w_ih, b_ih), state, w_hh, b_hh)
         return tuple(fresh) if cell == _LSTM else fresh[0]
 
 
-for _cell, _name in enumerate(("rnn_tanh", "rnn_relu", "gru", "lstm")):
+for _name, _cell in CELLS.items():
     _declare(_name, _cell)

@@ -2,4 +2,4 @@
 
 # ruff: noqa: F401
 
-from torchtwin._ops.pointwise import complex_numbers, composed, fake_quantization, special
+from torchtwin._ops.pointwise import complex_numbers, composed, fake_quantization, quantization, special

@@ -73,9 +73,3 @@ def fake_quantize_per_channel_affine(
     _check(name, input, None if zero_point.is_floating_point() else zero_point, quant_min, quant_max)
     steps, zeros = (along(part, axis, input.dim()) for part in (scale.to(compute_dtype(input.dtype)), zero_point))
     return _fake_quantize(input, steps, zeros, quant_min, quant_max)[0]
-
-
-@op(method=True)
-def dequantize(input: Tensor) -> Tensor:
-    """The tensor in float32. There are no quantized tensors to convert."""
-    return input.float()

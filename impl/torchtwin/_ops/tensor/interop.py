@@ -48,7 +48,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tens
     elif hasattr(data, "__dlpack__") and not isinstance(data, Tensor):
         data = torch.from_dlpack(data)
     if isinstance(data, Tensor):
-        return data.to(device, dtype)
+        return data if dtype is None and device is None and data.is_quantized else data.to(device, dtype)
     return torch.tensor(data, dtype=dtype, device=device)
 
 

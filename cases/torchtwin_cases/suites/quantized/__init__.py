@@ -1,0 +1,1 @@
+"""Quantized tensors, packed products and dynamically quantized layers."""

@@ -1,0 +1,3 @@
+"""Pickles name the classes here by these paths."""
+
+__all__: list[str] = []
