@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import inspect
-import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,6 +12,7 @@ from torchtwin._names.lazy import namespace
 from torchtwin._transforms import aten
 from torchtwin._transforms.custom_ops import Definition
 from torchtwin._transforms.operators import OpOverload, OpOverloadPacket
+from torchtwin._transforms.schemas import infer_schema, read_schema
 
 __all__ = [
     "CustomOpDef",
@@ -21,6 +20,7 @@ __all__ = [
     "custom_op",
     "define",
     "impl",
+    "infer_schema",
     "register_autograd",
     "register_fake",
     "register_kernel",
@@ -110,29 +110,6 @@ def custom_op(
     return op
 
 
-def _read_schema(schema: str) -> tuple[str, inspect.Signature, list[str]]:
-    """The name, the parameters and those that are written, from "name(Tensor(a!) x, *, int n=1) -> Tensor"."""
-    found = re.fullmatch(r"\s*([\w:.]*)\s*\((.*?)\)\s*->.+", schema, re.DOTALL)
-    if found is None:
-        raise ValueError(f"library: expected a schema such as 'name(Tensor x) -> Tensor', got {schema!r}")
-    parameters, mutated = [], []
-    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    for part in map(str.strip, re.findall(r"(?:\[[^]]*]|\([^)]*\)|\"[^\"]*\"|'[^']*'|[^,])+", found[2])):
-        if part == "*":
-            kind = inspect.Parameter.KEYWORD_ONLY
-            continue
-        pieces = re.fullmatch(r"(.+?)\s+(\w+)\s*(?:=\s*(.+))?", part, re.DOTALL)
-        if pieces is None:
-            raise ValueError(f"library: expected a type and a name in a schema, got {part!r}")
-        default = inspect.Parameter.empty if pieces[3] is None else ast.literal_eval(pieces[3])
-        parameters.append(
-            inspect.Parameter(pieces[2], kind, default=default, annotation=re.sub(r"\(.*\)|\?", "", pieces[1]))
-        )
-        if "!" in pieces[1]:
-            mutated.append(pieces[2])
-    return found[1], inspect.Signature(parameters), mutated
-
-
 def _overload(name: str) -> OpOverload | None:
     space, _, rest = name.partition("::")
     short, _, overload = rest.partition(".")
@@ -168,7 +145,7 @@ class Library:
 
     def define(self, schema: str, alias_analysis: str = "", *, tags: Any = ()) -> str:
         """Gives the op's name. `alias_analysis` and `tags` are for compilers."""
-        name, signature, mutated = _read_schema(schema)
+        name, signature, mutated = read_schema(schema)
         if self.kind == "IMPL" or _overload(self._qualified(name)) is not None:
             raise RuntimeError(f"Library: {self._qualified(name)} is defined already, or this library is of kind IMPL")
         self._defined.append(Definition(self._qualified(name), signature, mutated))

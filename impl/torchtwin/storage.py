@@ -164,6 +164,8 @@ class TypedStorage(_Common):
         kwargs["dtype"] = cls._chosen(kwargs.get("dtype"))
         return cls(wrap_storage=UntypedStorage.from_buffer(*args, **kwargs), dtype=kwargs["dtype"])
 
+    _from_buffer = from_buffer
+
     @classmethod
     def from_file(cls, filename: Any, shared: bool = False, size: int = 0) -> TypedStorage:
         """A file's first elements, mapped as `torch.from_file` maps them."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -160,6 +161,16 @@ def _facts(tensor: Tensor) -> list[str]:
     return facts + ([f"grad_fn=<{type(node).__name__}>"] if node else ["requires_grad=True"] * tensor.requires_grad)
 
 
+def with_facts(text: str, facts: Iterable[str], indent: int, starts_a_line: bool) -> str:
+    # The first line of facts is measured two columns longer than it is, as PyTorch measures it.
+    used = math.inf if starts_a_line else len(text.rpartition("\n")[2]) + 2
+    for fact in facts:
+        fits = used + 2 + len(fact) <= _options.linewidth
+        text += (", " if fits else ",\n" + " " * indent) + fact
+        used = (used + 2 if fits else indent) + len(fact)
+    return text
+
+
 def represent(tensor: Tensor, contents: str | None = None) -> str:
     """The tensor's `repr`, with `contents` in place of its elements if that is given."""
     is_plain = type(tensor) is Tensor or type(tensor).__module__.partition(".")[2] in (
@@ -179,10 +190,5 @@ def represent(tensor: Tensor, contents: str | None = None) -> str:
             text += _elements(tensor._quantizer.values(tensor._levels), indent)  # type: ignore[attr-defined]
         else:
             text += "..." if tensor.is_meta else _elements(tensor.detach(), indent)
-        # The first line of facts is measured two columns longer than it is, as PyTorch measures it.
-        used = math.inf if tensor.is_sparse else len(text.rpartition("\n")[2]) + 2
-        for fact in _facts(tensor):
-            fits = used + 2 + len(fact) <= _options.linewidth
-            text += (", " if fits else new_line) + fact
-            used = (used + 2 if fits else indent) + len(fact)
+        text = with_facts(text, _facts(tensor), indent, tensor.is_sparse)
     return f"Parameter({text}))" if not is_plain and isinstance(tensor, torch.nn.Parameter) else text + ")"

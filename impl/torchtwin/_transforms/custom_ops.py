@@ -81,8 +81,8 @@ def _function(op: Definition) -> Any:
 class Definition:
     """One overload, with its kernels by device type. Autograd does not look inside those.
 
-    The key None is for every device, "composite" for a kernel that all transforms do look inside, and "autograd" for
-    one that records the op itself.
+    The key None is for every device, "composite" for a kernel that all transforms do look inside, "autograd" for
+    one that records the op itself, and "autocastcpu" for one that casts the arguments and calls the op again.
     """
 
     def __init__(self, name: str, signature: inspect.Signature, mutated: Iterable[str]) -> None:
@@ -133,6 +133,8 @@ class Definition:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         values = list(bound.arguments.values())
+        if "autocastcpu" in self.kernels and torch.is_autocast_enabled("cpu"):
+            return self.kernels["autocastcpu"](*bound.args, **bound.kwargs)
         if "autograd" in self.kernels and needs_grad(values):
             return self.kernels["autograd"](*bound.args, **bound.kwargs)
         if "composite" in self.kernels and self._kernel(values) is None:

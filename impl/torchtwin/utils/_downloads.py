@@ -61,7 +61,7 @@ class _ProgressBar(contextlib.AbstractContextManager["_ProgressBar"]):
         self.shown = shown
         self.name, self.total, self.done, self.drawn_at = name, total, 0, 0.0
 
-    def advance(self, count: int) -> None:
+    def update(self, count: int) -> None:
         self.done += count
         if self.shown and sys.stderr.isatty() and time.monotonic() > self.drawn_at + 0.1:
             self.drawn_at = time.monotonic()
@@ -96,7 +96,7 @@ def fetch(
             goal, deadline = _LEAST_PROGRESS, time.monotonic() + timeout
             while chunk := response.read1(_CHUNK):
                 file.write(chunk)
-                bar.advance(len(chunk))
+                bar.update(len(chunk))
                 if max_bytes is not None and bar.done > max_bytes:
                     raise BadDownload(f"wrong bytes: more than {max_bytes} of them")
                 if bar.done >= goal:

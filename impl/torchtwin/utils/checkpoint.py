@@ -31,9 +31,11 @@ __all__ = [
     "checkpoint_sequential",
     "create_selective_checkpoint_contexts",
     "detach_variable",
+    "get_device_states",
     "noop_context_fn",
     "set_checkpoint_debug_enabled",
     "set_checkpoint_early_stop",
+    "set_device_states",
 ]
 
 _settings = threading.local()
@@ -96,6 +98,17 @@ class _Circumstances:
             undo.enter_context(self.autocast)
             undo.enter_context(torch.enable_grad())
             yield
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The accelerators that the tensors lie on, and their random states: none."""
+    return [], []
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
+    """Restores what `get_device_states` gave."""
+    if devices:
+        raise RuntimeError(f"set_device_states: there are no accelerators, but got the devices {devices}")
 
 
 def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -70,6 +70,13 @@ class Ended:
     """The answer of a worker whose stream has no more batches."""
 
 
+def _generate_state(base_seed: int, worker_id: int) -> Any:
+    """The seed of a worker's NumPy. Other packages' loaders import it."""
+    import numpy
+
+    return numpy.random.SeedSequence([worker_id, base_seed]).generate_state(4)
+
+
 def _seed_generators(base_seed: int, worker: int) -> None:
     import random
 
@@ -77,7 +84,7 @@ def _seed_generators(base_seed: int, worker: int) -> None:
 
     random.seed(base_seed + worker)
     torchtwin.manual_seed(base_seed + worker)
-    numpy.random.seed(numpy.random.SeedSequence([worker, base_seed]).generate_state(4))
+    numpy.random.seed(_generate_state(base_seed, worker))
 
 
 def serve(
