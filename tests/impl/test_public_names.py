@@ -78,7 +78,7 @@ def test_a_module_has_what_it_lists_and_lists_what_it_defines(name):
     [
         "quantized_max_pool2d", "ops.aten.qr_", "nn.quantizable", "nn.functional.scaled_mm", "nn.utils.unheard_of",
         "optim.Lion", "sparse.spsolve", "linalg.unheard_of", "autograd.unheard_of", "utils.data.IterDataPipe",
-        "cuda.nvtx", "testing.FileCheck", "vision.tv_tensors", "Tensor.to_sparse_csr", "_foreach_unheard_of",
+        "cuda.nvtx", "testing.FileCheck", "vision.tv_tensors", "Tensor.to_sparse_bsr", "_foreach_unheard_of",
     ],
 )  # fmt: skip
 def test_a_missing_name_is_called_our_gap(path):

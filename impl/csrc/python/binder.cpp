@@ -174,7 +174,12 @@ Object invoke(Callable& callable, const Call& call) {
   for (PyObject* value : call.all()) summary.look_at(value);
   if (const ThreadState& state = thread_state(); (summary.has_handler || state.function_modes) && !call.is_internal) {
     if (state.overrides == Overrides::On || (state.overrides == Overrides::ModesOnly && state.function_modes)) {
-      const Callable& face = callable.is_operator ? static_cast<const Callable&>(*callable.original) : callable;
+      // As in PyTorch, `==` is shown as `eq` if only its right side has a handler.
+      ArgumentSummary left;
+      if (callable.is_operator && call.all().size() > 0) left.look_at(call.all()[0]);
+      const bool is_own_equality = callable.key.ends_with("__eq__") && (left.has_handler || state.function_modes);
+      const bool keeps_name = !callable.is_operator || is_own_equality;
+      const Callable& face = keeps_name ? callable : static_cast<const Callable&>(*callable.original);
       if (!callable.is_operator || face.key[0] == '_') return hand_to_python("overrides", &callable.head, call);
       try {
         return hand_to_python("overrides", const_cast<PyObject*>(&face.head), call);

@@ -26,7 +26,7 @@ template <const char* name>
 PyObject* ask_python(PyObject* self, void*) {
   return guarded([&] { return call_object(python_attribute("_ops.introspection", name), {self}); });
 }
-constexpr char kDoc[] = "doc", kSignature[] = "signature";
+constexpr char kDoc[] = "doc", kSignature[] = "signature", kKeywordDefaults[] = "keyword_defaults";
 
 PyTypeObject* create_callable_type(const char* name, unsigned long flags, descrgetfunc bind) {
   using Self = Ref<Callable>;
@@ -37,6 +37,7 @@ PyTypeObject* create_callable_type(const char* name, unsigned long flags, descrg
        nullptr},
       {"__doc__", ask_python<kDoc>, nullptr, nullptr, nullptr},
       {"__signature__", ask_python<kSignature>, nullptr, nullptr, nullptr},
+      {"__kwdefaults__", ask_python<kKeywordDefaults>, nullptr, nullptr, nullptr},
       {"_overloads", get<Self>([](const Self& self) { return tuple_of(self->original->entries, describe_overload); }),
        nullptr, nullptr, nullptr},
       {}};

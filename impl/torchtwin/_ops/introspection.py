@@ -64,6 +64,12 @@ def signature(function: Any) -> inspect.Signature:
     return max(signatures(function), key=lambda found: len(found.parameters))
 
 
+def keyword_defaults(function: Any) -> dict[str, Any] | None:
+    """As a Python function's `__kwdefaults__`, in which packages look for a keyword that older releases lack."""
+    keywords = (one for one in signature(function).parameters.values() if one.kind is one.KEYWORD_ONLY)
+    return {one.name: one.default for one in keywords if one.default is not one.empty} or None
+
+
 def doc(function: Any) -> str:
     """Every overload's signature, then the docstrings of those written in Python."""
     heads = [f"{function.__name__}{found}" for found in signatures(function)]

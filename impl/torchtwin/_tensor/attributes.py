@@ -12,6 +12,7 @@ from torchtwin._core.devices import CPU, META, device
 from torchtwin._core.layouts import LAYOUTS, layout, sparse_csr
 from torchtwin._names.gaps import MissingMember
 from torchtwin._tensor.extending import extends
+from torchtwin.overrides import _property_shown_to_subclasses
 
 
 def _represent(self: Tensor, *, tensor_contents: str | None = None) -> str:
@@ -98,7 +99,7 @@ class Attributes:
         return self.untyped_storage() is tensor.untyped_storage() and mine == theirs
 
     def __iter__(self: Any) -> Iterator[Tensor]:
-        if self.ndim == 0:
+        if self.dim() == 0:
             raise TypeError("a 0-dim tensor cannot be iterated; use item()")
         return iter(self.unbind(0))
 
@@ -120,6 +121,9 @@ class Attributes:
             return format(self.item(), format_spec)
         return object.__format__(self, format_spec)
 
+
+for _name in ("T", "mT", "H", "mH", "real", "imag"):
+    setattr(Tensor, _name, _property_shown_to_subclasses(vars(Tensor)[_name]))
 
 # Those of block sparse, nested and oneDNN tensors, and of other devices.
 _MISSING = "ipu mtia record_stream to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr xpu"

@@ -102,7 +102,7 @@ class Protocols:
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # Were `==` refused between unrelated classes, Python would go on to compare identities, and say False.
-        is_plain_comparison = func in (Tensor.eq, Tensor.ne) and all(map(_has_default_handler, types))
+        is_plain_comparison = func in (Tensor.__eq__, Tensor.eq, Tensor.ne) and all(map(_has_default_handler, types))
         if not is_plain_comparison and not all(issubclass(cls, kind) for kind in types):
             return NotImplemented
         with DisableTorchFunctionSubclass():
