@@ -32,15 +32,16 @@ ORDERS = {
         __config__ __future__ _names torch_version version types return_types utils.hooks utils._downloads _core
         utils._pytree _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
         _transforms _quantized _graph profiler autograd.profiler
-        fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub utils ops library
+        fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub futures utils
+        library ops _VF _tensor_str _functorch
         _stand_ins amp cpu cuda mps mtia xpu accelerator distributed onnx
         nn ao quantization functional func optim distributions backends serialization fx jit compiler _dynamo _inductor
-        vision audio _scripts __main__
+        vision audio _extensions _scripts __main__
     """,
     "torchtwin._ops": f"framework+registry+signatures+introspection {FAMILIES}",
     "torchtwin._transforms": """
         stack described batched forward jacobians batching batching_tensors batching_layers decompositions sampling
-        reverse tangents functions operators aten subclasses flops dispatch custom_ops interpreter
+        reverse tangents functions operators aten subclasses flops dispatch custom_ops schemas interpreter
     """,
     "torchtwin._graph": "graph structures recorder program heap lines uses layouts layers passes cache report",
     "torchtwin_cases": """

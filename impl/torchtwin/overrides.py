@@ -136,6 +136,19 @@ def _shown_to_subclasses(method: _F) -> _F:
     return cast(_F, shown)
 
 
+def _property_shown_to_subclasses(plain: Any) -> property:
+    """The same for the getter of a property."""
+
+    @functools.wraps(plain.fget)
+    def get(self: Any) -> Any:
+        if type(self) is not Tensor and _with_handlers((self,)):
+            return _ask(shown.__get__, (self,), (self,), {})
+        return plain.fget(self)
+
+    shown = property(get, plain.fset)
+    return shown
+
+
 def _dispatch_data(tensor: Tensor) -> Any:
     """Where `.data` is sent for a subclass that has a handler."""
     return _ask(vars(Tensor)["data"].__get__, (tensor,), (tensor,), {})

@@ -52,6 +52,7 @@ def run(files, tmp_path):
     def example(name, *arguments):
         url = f"http://127.0.0.1:{server.server_port}"
         environment = os.environ | {"TORCHTWIN_MNIST_MIRRORS": f"{url}/broken {url}/sound", "no_proxy": "*"}
+        environment["TORCHTWIN_OWN_COMPANIONS"] = "1"  # The real torchvision would go to its own mirrors.
         checksums = [(file, hashlib.md5(body).hexdigest()) for file, body in files.items()]
         (tmp_path / "sitecustomize.py").write_text(STARTUP.format(checksums))
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))

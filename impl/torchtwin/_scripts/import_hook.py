@@ -12,11 +12,13 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from .._names.module_names import to_ours, to_pytorch
+from .._names.module_names import leave_alone, to_ours, to_pytorch
 from . import placeholders
 from .renaming import rename
 
 SEARCH_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "search_path")
+#: For each companion, the folder that makes ours stand in for it.
+_STAND_INS = {f"torch{name}": os.path.join(SEARCH_PATH, "absent", name) for name in ("vision", "audio")}
 
 
 def _adopt(name: str) -> None:
@@ -70,7 +72,8 @@ class _Aliases:
                 spec.loader = _Adopting(spec.loader)  # type: ignore[assignment]
             return spec
         # The search for any other name goes on only in our own folders, so it cannot reach an installed PyTorch.
-        exists = to_ours(name) and (placeholders.is_ours(name) or placeholders.is_listed(name))
+        checks = placeholders.is_ours, placeholders.is_listed, placeholders.is_required_module
+        exists = to_ours(name) and any(check(name) for check in checks)
         return ModuleSpec(name, self, is_package=True) if exists else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -85,23 +88,36 @@ class _Aliases:
         sys.modules[name] = importlib.import_module(to_ours(name) or "") if placeholders.is_ours(name) else blank
 
 
-def _reach_children() -> None:
+def _is_real(companion: str) -> bool:
+    """Whether the package itself is installed, and wanted."""
+    if os.environ.get("TORCHTWIN_OWN_COMPANIONS"):
+        return False
+    spec = importlib.util.find_spec(companion)
+    return spec is not None and spec.origin is not None and not spec.origin.startswith(SEARCH_PATH)
+
+
+def _reach_children(folders: list[str]) -> None:
     """Workers of `multiprocessing` and joblib get this process's search path, and other programs its environment."""
-    if SEARCH_PATH not in sys.path:
-        sys.path.insert(1, SEARCH_PATH)
+    sys.path[1:1] = [folder for folder in folders if folder not in sys.path]
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([SEARCH_PATH, *inherited]))
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*folders, *inherited]))
     os.environ.pop("TORCHTWIN_DISABLE", None)
 
 
 def install() -> None:
-    """Make `torch`, `torchvision` and `torchaudio` import torchtwin, here and in the processes that this one starts."""
+    """Make `torch` import torchtwin, here and in the processes that this one starts.
+
+    An installed torchvision or torchaudio then runs on torchtwin. Ours stand in for those that are not installed.
+    """
     finders: list[Any] = sys.meta_path
     if any(isinstance(finder, _Aliases) for finder in finders):
         return
     if sys.modules.get("torch") not in (None, sys.modules["torchtwin"]):
         raise RuntimeError("install: PyTorch is already imported; call torchtwin.install() before `import torch`")
     sys.modules.pop("torch", None)
+    absent = [companion for companion in _STAND_INS if not _is_real(companion)]
+    for companion in _STAND_INS.keys() - absent:
+        leave_alone(companion)
     finders.insert(0, _Aliases())
     _adopt_loaded()
-    _reach_children()
+    _reach_children([SEARCH_PATH, *map(_STAND_INS.__getitem__, absent)])

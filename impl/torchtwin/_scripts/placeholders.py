@@ -2,21 +2,28 @@
 
 pytorch_names.txt lists PyTorch's modules, as `python -m torchtwin_oracle.public_names` writes them. A line has a module
 and its members. A member is `KIND:name`, followed by `=` and the module and name of its home if that is elsewhere.
+A line that starts with `SPACE::` has the names in `torch.ops.SPACE`, and "unlisted:" has the other private modules.
+
+Private names, and what the modules that we lack take from others, are too many to list, and packages often try for them
+and do without. So one that is not listed gets a placeholder only for an import statement whose failure would keep its
+module from loading.
 """
 
 import functools
 import importlib
 import importlib.util
 import os
+import pkgutil
 import re
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from .._names.gaps import gap, missing_attribute, refusing
 from .._names.module_names import to_ours
 from .private_names import PRIVATE_NAMES
+from .statements import calling_line, names_required_by_caller
 
 _ASKS_FOR_A_FEATURE = re.compile(r"is_(\w+_)?(available|built|initialized|supported)|has_triton\w*")
 _BASES = {"class": (), "error": (Exception,), "warning": (Warning,)}
@@ -37,7 +44,13 @@ def _members(module: str) -> dict[str, tuple[str, str]]:
 
 
 def is_listed(module: str) -> bool:
-    return module in _lines()
+    return module in _lines() or module in PRIVATE_NAMES
+
+
+def is_required_module(module: str) -> bool:
+    """Whether a private module is on the way to something that is being imported, with no fallback."""
+    exists = f" {module} " in f" {_lines()['unlisted:']} "
+    return exists and any(f"{name}.".startswith(f"{module}.") for name in names_required_by_caller())
 
 
 def is_ours(module: str) -> bool:
@@ -51,6 +64,23 @@ def is_ours(module: str) -> bool:
     return ours in sys.modules or (hasattr(holder, "__path__") and importlib.util.find_spec(ours) is not None)
 
 
+def _refusing_later(path: str) -> Callable[..., Any]:
+    """Raises when called, but as a decorator leaves that to what it decorates, so that the module around it loads."""
+
+    def spoil(target: Any) -> Any:
+        if not isinstance(target, type):
+            return functools.wraps(target)(refusing(path))
+        target.__new__ = refusing(path)  # type: ignore[method-assign]
+        return target
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not (line := calling_line()).startswith("@"):
+            raise gap(path)
+        return spoil if "(" in line.partition("#")[0] else spoil(args[-1])
+
+    return call
+
+
 class _Absent:
     """A constant, such as a quantized dtype or a member of an enumeration."""
 
@@ -60,13 +90,21 @@ class _Absent:
     def __repr__(self) -> str:
         return f"<{self._path}, a gap in torchtwin>"
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise gap(self._path)
+    def __str__(self) -> str:
+        return self._path
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _refusing_later(self._path)(*args, **kwargs)
 
     def __getitem__(self, key: object) -> Any:
         return Any  # it may be a type alias
 
     __iter__ = __call__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"{self!r} has no attribute {name!r}")
+        return _placeholder("value", f"{self._path}.{name}")  # it may be a module
 
     def __or__(self, other: object) -> Any:
         return Any
@@ -92,9 +130,9 @@ def _placeholder(kind: str, path: str) -> Any:
     if kind == "value":
         return _Absent(path)
     if kind != "function":
-        members = {"__module__": module, "_path": path} | ({} if _BASES[kind] else {"__new__": refusing(path)})
+        members = {"__module__": module, "_path": path} | ({} if _BASES[kind] else {"__new__": _refusing_later(path)})
         return _AbsentClass(name, _BASES[kind], members)
-    function = (lambda *args, **kwargs: False) if _ASKS_FOR_A_FEATURE.fullmatch(name) else refusing(path)
+    function = (lambda *args, **kwargs: False) if _ASKS_FOR_A_FEATURE.fullmatch(name) else _refusing_later(path)
     function.__module__, function.__name__, function.__qualname__ = module, name, name
     return function
 
@@ -119,6 +157,15 @@ def _aliases(module: str, home: str) -> list[str]:
     return [name for name, (_, path) in _members(module).items() if path == home]
 
 
+@functools.cache
+def _absent_op(space: str, name: str) -> Any:
+    from .._transforms.operators import OpOverloadPacket
+
+    if name not in _lines().get(f"{space}::", "").split():
+        return None
+    return OpOverloadPacket(space, name, refusing(f"torch.ops.{space}.{name}"))
+
+
 def complete(module: ModuleType, name: str) -> None:
     """Gives the module the submodules and members that PyTorch's of this name has, and it lacks."""
     own = _own_lookups[name] = vars(module).get("__getattr__") or missing_attribute(name)
@@ -131,12 +178,23 @@ def complete(module: ModuleType, name: str) -> None:
                 raise
             if member == "__version__" and name in ("torchvision", "torchaudio"):
                 return importlib.import_module("importlib.metadata").version(name)
+            if member in PRIVATE_NAMES.get(name, ()):
+                if isinstance(found := PRIVATE_NAMES[name][member], str):
+                    found = pkgutil.resolve_name(f"torchtwin.{found}".replace(".:", ":"))
+                return vars(module).setdefault(member, found)
             if member in _members(name):
                 kind, home = _members(name)[member]
+                if kind == "borrowed":
+                    return pkgutil.resolve_name(home)
                 found = _implemented(home)
                 return _placeholder(kind, home) if found is None else found
-            if not is_listed(f"{name}.{member}"):
-                raise
+            if not is_listed(path := f"{name}.{member}") and not is_required_module(path):
+                if (is_ours(name) and "._" not in path) or path not in names_required_by_caller():
+                    raise
+                # Its name is all there is to tell a class from a function, a constant or a module.
+                return _placeholder("class" if re.match(r"_*[A-Z]+[a-z]", member) else "value", path)
         return importlib.import_module(f"{name}.{member}")
 
-    vars(module).update(PRIVATE_NAMES.get(name, {}), __getattr__=find)
+    vars(module)["__getattr__"] = find
+    if name == "torch.ops":
+        vars(module)["_absent"] = _absent_op

@@ -7,7 +7,11 @@ from pathlib import Path
 
 from .import_hook import SEARCH_PATH
 
-_LINE = f'import os, sys; os.environ.get("TORCHTWIN_DISABLE") or sys.path.insert(0, {SEARCH_PATH!a})\n'
+# The folder is gone if torchtwin was uninstalled while it was enabled.
+_LINE = (
+    f'import os, sys; os.environ.get("TORCHTWIN_DISABLE") or not os.path.isdir({SEARCH_PATH!a})'
+    f' or sys.path.insert(0, {SEARCH_PATH!a}) or __import__("_torchtwin_start")\n'
+)
 
 
 def _installed_pytorch() -> str | None:
@@ -22,7 +26,7 @@ def enable(file: Path) -> str:
         if (pytorch := _installed_pytorch())
         else ""
     )
-    return f"Wrote {file}.\nIn this environment torch, torchvision and torchaudio are now torchtwin.{hidden}"
+    return f"Wrote {file}.\nIn this environment torch is now torchtwin.{hidden}"
 
 
 def disable(file: Path) -> str:

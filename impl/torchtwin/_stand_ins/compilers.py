@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import types
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -94,3 +96,18 @@ def _check_tensor_all_with(
 
 def _check_tensor_all(cond: Tensor, message: Callable[[], object] | None = None) -> None:
     _check_tensor_all_with(RuntimeError, cond, message)
+
+
+def fits_annotation(obj: Any, target_type: Any) -> bool:
+    """`jit.isinstance`: as `isinstance`, but it takes `List[int]`, `Optional[str]` and the like, and looks inside."""
+    origin, members = typing.get_origin(target_type), typing.get_args(target_type)
+    if isinstance(target_type, tuple) or origin in (typing.Union, types.UnionType):
+        return any(fits_annotation(obj, kind) for kind in members or target_type)
+    if target_type in (list, dict, tuple) or (origin and not members):
+        raise RuntimeError(f"jit.isinstance: {target_type} needs the type of its items, as in list[int]")
+    if not isinstance(obj, origin or target_type):
+        return False
+    if origin is tuple:
+        return len(obj) == len(members) and all(map(fits_annotation, obj, members))
+    parts = (obj, obj.values()) if origin is dict else (obj,)
+    return all(fits_annotation(item, kind) for items, kind in zip(parts, members) for item in items)

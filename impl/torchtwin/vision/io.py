@@ -9,8 +9,7 @@ import os
 from torchtwin import Tensor
 from torchtwin._names.lazy import namespace
 
-from ._pillow import image_module
-from .transforms.functional import pil_to_tensor
+from ._decoding import decode
 
 __all__ = ["ImageReadMode", "decode_image", "read_image"]
 __getattr__, __dir__ = namespace(__name__)
@@ -34,17 +33,8 @@ def decode_image(
 ) -> Tensor:
     """The channels × height × width pixels of an image file, from its path or from a uint8 tensor of its bytes."""
     wanted = ImageReadMode[mode.upper()] if isinstance(mode, str) else mode
-    try:
-        with image_module().open(io.BytesIO(input.numpy().tobytes()) if isinstance(input, Tensor) else input) as image:
-            if apply_exif_orientation:
-                from PIL import ImageOps
-
-                image = ImageOps.exif_transpose(image)
-            if wanted is not ImageReadMode.UNCHANGED:
-                image = image.convert(("L", "LA", "RGB", "RGBA")[wanted.value - 1])
-            return pil_to_tensor(image.convert("L") if image.mode == "1" else image)
-    except OSError as error:
-        raise RuntimeError(f"decode_image: {error}") from error
+    file = io.BytesIO(input.numpy().tobytes()) if isinstance(input, Tensor) else input
+    return decode(file, wanted.value, apply_exif_orientation)
 
 
 def read_image(

@@ -100,9 +100,9 @@ def test_frameworks_can_parse_the_arguments_of_to(run):
 
 
 def test_code_on_the_command_line_and_its_subprocesses_get_torchtwin(run):
-    inner = "import torch.nn, torchvision; print(torch.__spec__.name, torchvision.__spec__.name)"
+    inner = "import torch.nn, functorch; print(torch.__spec__.name, functorch.vmap is torch.vmap)"
     outer = f"import subprocess, sys; {inner}; sys.stdout.flush(); subprocess.run([sys.executable, '-c', {inner!r}])"
-    assert run("", "-c", outer) == (0, "torchtwin torchtwin.vision\n" * 2, "")
+    assert run("", "-c", outer) == (0, "torchtwin True\n" * 2, "")
 
 
 def test_everything_goes_by_pytorchs_name(run):
@@ -143,11 +143,12 @@ def test_plain_pickles_cross_to_pytorch_and_back(run):
         assert (status, printed) == (0, "True\n"), errors
 
 
-def test_every_public_name_of_pytorch_imports_and_what_we_lack_raises_when_used(run):
+def test_every_public_name_of_pytorch_imports_and_what_we_lack_raises_when_used(run, monkeypatch):
+    monkeypatch.setenv("TORCHTWIN_OWN_COMPANIONS", "1")
     source = """
         import importlib, typing, pytest, torch
         from torchtwin._scripts.placeholders import _lines, _members
-        modules = [name for name in _lines() if "tensorboard" not in name]
+        modules = [name for name in _lines() if "tensorboard" not in name and ":" not in name]
         found = [getattr(importlib.import_module(name), member) for name in modules for member in _members(name)]
         assert len(modules) > 900 and len(found) > 8000
 
@@ -164,4 +165,5 @@ def test_every_public_name_of_pytorch_imports_and_what_we_lack_raises_when_used(
             with pytest.raises(NotImplementedError, match=name + ".* gap in torchtwin"):
                 use()
     """
-    assert run(source) == (0, "", "")
+    status, _, errors = run(source)
+    assert status == 0 and not errors, errors

@@ -15,5 +15,6 @@ def forward(name: str) -> None:
     if importlib.util.find_spec("torchtwin") and not os.environ.get("TORCHTWIN_DISABLE"):
         importlib.import_module("torchtwin").install()
     else:
-        sys.path[:] = [entry for entry in sys.path if not os.path.exists(os.path.join(entry, "_torchtwin_forward.py"))]
+        ours = tuple(entry for entry in sys.path if os.path.exists(os.path.join(entry, "_torchtwin_forward.py")))
+        sys.path[:] = [entry for entry in sys.path if not entry.startswith(ours)]
     importlib.import_module(name)

@@ -1,0 +1,1 @@
+__import__("_torchtwin_forward").forward(__name__)
