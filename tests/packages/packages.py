@@ -13,6 +13,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 import venv
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,22 +60,28 @@ def _link(sources: list[Path], folder: Path) -> None:
         (folder / source.name).symlink_to(source)
 
 
-def prepare(environment: Path, jobs: list[Job]) -> None:
-    """Makes the environment, gives it the library as this checkout has built it, enables that, and lets pip install."""
+def _site_packages(environment: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "posix_prefix", {"base": environment}))
+
+
+def prepare(environment: Path) -> None:
+    """Makes the environment, gives it the library as this checkout has built it, and enables that."""
     import torchtwin
 
-    python = environment / "bin/python"
+    python, site = environment / "bin/python", _site_packages(environment)
     if not python.exists():
         venv.create(environment, with_pip=True, symlinks=True)
-    site = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": environment}))
     parts = [part for part in Path(torchtwin.__file__).parent.iterdir() if part.name != "__pycache__"]
     _link([*parts, Path(torchtwin._C.__file__)], site / "torchtwin")
     (site / "torchtwin.egg-info").write_text(f"Name: torchtwin\nVersion: {importlib.metadata.version('torchtwin')}\n")
     subprocess.run([python, "-m", "torchtwin._scripts.switch", "enable"], check=True, stdout=subprocess.DEVNULL)
+
+
+def install(environment: Path, jobs: list[Job]) -> None:
     wanted = {"numpy", "threadpoolctl", *(package for job in jobs for package in job.packages)}
-    install = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--constraint", PINS, *sorted(wanted)]
-    subprocess.run(install, check=True)
-    if (site / "torch").exists():
+    pip = [environment / "bin/python", "-m", "pip"]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", "--constraint", PINS, *sorted(wanted)], check=True)
+    if (_site_packages(environment) / "torch").exists():
         sys.exit(f"{environment} has PyTorch; remove that folder")
 
 
@@ -137,16 +144,18 @@ def main() -> int:
     )
     parser.add_argument("jobs", nargs="*", help=f"of {', '.join(known)}; with none, all run and the docs get the table")
     parser.add_argument("--record", action="store_true", help="run on PyTorch instead, and keep its answers")
-    parser.add_argument("--no-install", action="store_true", help="take the environment as it is")
+    parser.add_argument("--no-install", action="store_true", help="take the packages as they are")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.jobs) - known.keys():
         parser.error(f"there is no job {', '.join(unknown)}")
     jobs, environment = [known[name] for name in arguments.jobs or known], arguments.environment
+    prepare(environment)
     if not arguments.no_install:
-        prepare(environment, jobs)
+        install(environment, jobs)
 
     outcomes = {}
     for job in jobs:
+        start = time.monotonic()
         try:
             if arguments.record:
                 results = run(job, environment, "torch", with_pytorch(environment))
@@ -156,7 +165,7 @@ def main() -> int:
             else:
                 largest = difference(run(job, environment, "torchtwin", {}), json.loads(job.answers.read_text()))
                 outcomes[job.name] = f"{largest:.0e}".replace("e-0", "e-") if largest else "0"
-            print(f"{job.name}: {outcomes[job.name]}", flush=True)
+            print(f"{job.name}: {outcomes[job.name]} ({time.monotonic() - start:.0f} s)", flush=True)
         except JobFailed as failure:
             print(f"{job.name} FAILED: {failure}", flush=True)
     if not arguments.jobs and not arguments.record:

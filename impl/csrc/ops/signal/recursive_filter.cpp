@@ -6,9 +6,9 @@ namespace {
 // y[t] = x[t] - Σ feedback[k] · y[t - order + k] along each row, where `start` holds the outputs before the first.
 // It has no derivative: torchaudio, which it serves, brings its own.
 Tensor recursive_filter(const Tensor& input, const Tensor& feedback, const Tensor& start) {
-  require(input.dim() == 2 && feedback.dim() == 2 && feedback.size(0) == input.size(0) &&
-              start.sizes() == feedback.sizes(),
-          "recursive_filter: needs rows of samples, and for each as many coefficients as earlier outputs");
+  require(
+      input.dim() == 2 && feedback.dim() == 2 && feedback.size(0) == input.size(0) && start.sizes() == feedback.sizes(),
+      "recursive_filter: needs rows of samples, and for each as many coefficients as earlier outputs");
   const int64_t rows = input.size(0), length = input.size(1), order = feedback.size(1);
   const Tensor source = dense(input), weights = dense(feedback, input.dtype()), earlier = dense(start, input.dtype());
   const Tensor result = empty(input.sizes(), input.dtype());
