@@ -8,14 +8,11 @@
 namespace tt {
 namespace {
 
-constexpr int64_t kLargestKernel = 7;
-
-int64_t weight_row(const Layer& layer) { return round_up(layer.outputs, tuned<LayerKernels>().lanes); }
-int64_t size_of(const Layer& layer) { return layer.taps() * weight_row(layer); }
+int64_t size_of(const Layer& layer) { return layer.taps() * depthwise_weight_row(layer); }
 
 void pack(float* packed, const Layer& layer, const LayerWeight& weight) {
-  tuned<LayerKernels>().pack_panel(packed, weight_row(layer), weight.data, weight.output, layer.outputs, layer.taps(),
-                                   1);
+  tuned<LayerKernels>().pack_panel(packed, depthwise_weight_row(layer), weight.data, weight.output, layer.outputs,
+                                   layer.taps(), 1);
 }
 
 void run(float* output, const Layer& layer, const LayerInput& input, const LayerWeight& weight, const Finish& finish) {
@@ -28,15 +25,15 @@ void run(float* output, const Layer& layer, const LayerInput& input, const Layer
   if (layer.y.padding) std::fill_n(zeros.data(), input_row, 0.0f);
   parallel_for(layer.batch * layer.y.output, grain_for(row_size), [&](int64_t begin, int64_t end) {
     for (int64_t line = begin; line < end; ++line) {
-      const float* rows[kLargestKernel];
+      const float* rows[kLargestDepthwiseKernel];
       for (int64_t i = 0; i < layer.y.kernel; ++i) {
         const int64_t y = line % layer.y.output * layer.y.stride + i - layer.y.padding;
         const bool is_inside = y >= 0 && y < layer.y.input;
         rows[i] = is_inside ? input.data + line / layer.y.output * input.image + y * input.row : zeros.data();
       }
-      tuned<LayerKernels>().depthwise_row({output + line * row_size, rows, packed, weight_row(layer), layer.outputs,
-                                           layer.y.kernel, input.column, layer.x,
-                                           finish_from(finish, 0, line * row_size)});
+      tuned<LayerKernels>().depthwise_row({output + line * row_size, layer.outputs, rows, packed,
+                                           depthwise_weight_row(layer), layer.outputs, layer.y.kernel, input.column,
+                                           layer.x, finish_from(finish, 0, line * row_size)});
     }
   });
 }
@@ -45,8 +42,8 @@ void run(float* output, const Layer& layer, const LayerInput& input, const Layer
 
 bool suits_depthwise_layer(const Layer& layer) {
   const auto &y = layer.y, &x = layer.x;
-  return y.kernel <= kLargestKernel && x.kernel >= 3 && x.kernel <= kLargestKernel && x.kernel % 2 && x.stride <= 2 &&
-         x.dilation == 1 && y.dilation == 1;
+  return y.kernel <= kLargestDepthwiseKernel && x.kernel >= 3 && x.kernel <= kLargestDepthwiseKernel && x.kernel % 2 &&
+         x.stride <= 2 && x.dilation == 1 && y.dilation == 1;
 }
 
 const LayerMethod kDepthwiseLayer{size_of, pack, run};

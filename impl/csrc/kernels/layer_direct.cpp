@@ -12,14 +12,15 @@ namespace {
 // The weight is cut into groups of output channels, and those into chunks of input channels. Packed, they follow each
 // other in the order of their use, each as whole panels.
 struct Blocks {
-  static constexpr int64_t kDepth = 576, kBlockElements = 40 << 10;
+  static constexpr int64_t kBlockElements = 40 << 10;
 
   explicit Blocks(const Layer& layer)
       : inputs(layer.inputs),
         outputs(layer.outputs),
         taps(layer.taps()),
         width(panel_width_for(outputs)),
-        chunk(even_block(inputs, std::max<int64_t>(kDepth / taps, 1), inputs * taps > kDepth && taps < 36 ? 16 : 1)) {
+        chunk(even_block(inputs, std::max<int64_t>(kDeepestChunk / taps, 1),
+                         inputs * taps > kDeepestChunk && taps < 36 ? 16 : 1)) {
     const int64_t panels = divide_up(outputs, width);
     int64_t count = divide_up(panels, std::max<int64_t>(kBlockElements / (chunk * taps * width), 1));
     if (count > 1) count = round_up(count, 2);
@@ -65,6 +66,12 @@ int64_t span_of(const ConvolutionShape::Axis& axis) {
   return (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
 }
 
+// A row of a colour image, from its planes.
+void interleave_three(float* __restrict to, const float* __restrict from, int64_t plane, int64_t count) {
+  for (int64_t x = 0; x < count; ++x)
+    to[3 * x] = from[x], to[3 * x + 1] = from[plane + x], to[3 * x + 2] = from[2 * plane + x];
+}
+
 // All that the layer reads, with its padding and with contiguous channels.
 LayerInput copy_padded(float* to, const Layer& layer, const LayerInput& input) {
   const int64_t rows = span_of(layer.y), columns = span_of(layer.x), channels = layer.inputs;
@@ -79,6 +86,10 @@ LayerInput copy_padded(float* to, const Layer& layer, const LayerInput& input) {
       const float* const from = input.data + line / rows * input.image + y * input.row;
       if (input.channel == 1 && input.column == channels) {
         std::memcpy(row + left * channels, from, count * channels * sizeof(float));
+        continue;
+      }
+      if (channels == 3 && input.column == 1) {
+        interleave_three(row + left * channels, from, input.channel, count);
         continue;
       }
       for (int64_t c = 0; c < channels; ++c)

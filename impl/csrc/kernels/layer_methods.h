@@ -10,6 +10,9 @@ namespace tt {
 
 // Multiply-adds that repay handing work to another thread.
 inline constexpr double kLayerTask = 1 << 18;
+// The most terms of a sum that the direct method takes at a time. With no more, its packed weight is just the panels.
+inline constexpr int64_t kDeepestChunk = 576;
+inline constexpr int64_t kLargestDepthwiseKernel = 7;
 
 struct LayerMethod {
   int64_t (*packed_size)(const Layer&);
@@ -26,7 +29,10 @@ inline int64_t panel_width_for(int64_t outputs) {
   return even_block(outputs, kernels.widest_panel, kernels.lanes);
 }
 
-// The same for the channels from `channel` on, and the output from element `at` on.
+// A packed depthwise weight has a row of this length for each tap.
+inline int64_t depthwise_weight_row(const Layer& layer) { return round_up(layer.outputs, tuned<LayerKernels>().lanes); }
+
+// The finish for the channels from `channel` on, and the output from element `at` on.
 inline Finish finish_from(Finish finish, int64_t channel, int64_t at) {
   if (finish.offset) finish.offset += channel;
   if (finish.scale) finish.scale += channel, finish.shift += channel;

@@ -27,6 +27,7 @@ struct LayerProduct {
 // One row of a depthwise layer's output.
 struct DepthwiseRow {
   float* output;
+  int64_t output_stride;     // from pixel to pixel
   const float* const* rows;  // of the input, one for each row of the kernel
   const float* weight;       // as (tap, channel), with rows of `weight_row`
   int64_t weight_row, channels, kernel_rows, column_stride;

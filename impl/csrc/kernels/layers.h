@@ -54,4 +54,16 @@ void pack_weight(float* packed, const Layer& layer, const LayerWeight& weight);
 void run_layer(float* output, const Layer& layer, const LayerInput& input, const LayerWeight& weight,
                const Finish& finish);
 
+struct LayerStep {
+  Layer layer;
+  LayerWeight weight;
+  Finish finish;
+};
+
+// Whether a 1 × 1 layer and a depthwise one after it can run as one.
+bool suits_layer_pair(const Layer& first, const Layer& second);
+// Gives every bit that the two would give in turn. The first has a contiguous weight and no residual. The input's
+// channels are contiguous, and its pixels evenly spaced.
+void run_layer_pair(float* output, const LayerStep& first, const LayerStep& second, const LayerInput& input);
+
 }  // namespace tt

@@ -3,6 +3,8 @@
 namespace tt {
 namespace {
 
+constexpr int64_t kAhead = 16;
+
 bool is_same(PyObject* a, PyObject* b) { return a == b || is_same_value(a, b); }
 
 bool has_items(PyObject* dict, Span<PyObject*> keys, Span<PyObject*> values) {
@@ -12,6 +14,15 @@ bool has_items(PyObject* dict, Span<PyObject*> keys, Span<PyObject*> values) {
   for (int64_t i = 0; i < keys.size() && PyDict_Next(dict, &place, &key, &value); ++i)
     if (!is_same(key, keys[i]) || (values[i] != dict && !is_same(value, values[i]))) return false;
   return true;
+}
+
+// A number that changes whenever the dict does, or zero where Python keeps none.
+uint64_t version_of([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX < 0x030C0000
+  return reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
+#else
+  return 0;
+#endif
 }
 
 // What a function of the C API gave, or nothing if it raised.
@@ -51,10 +62,14 @@ bool Guards::holds(const Guard& guard) const {
   const auto& [kind, subject, first, second, number] = guard;
   switch (kind) {
     case kItems:
-      return has_items(subject, items_of(first), items_of(second));
     case kEntry: {
-      PyObject* const value = PyDict_GetItem(subject, first);
-      return is_same(value ? value : subject, second);
+      const int64_t version = version_of(subject);
+      if (version && version == number) return true;
+      PyObject* const value = kind == kEntry ? PyDict_GetItem(subject, first) : nullptr;
+      const bool is_alike = kind == kEntry ? is_same(value ? value : subject, second)
+                                           : has_items(subject, items_of(first), items_of(second));
+      if (is_alike) guard.number = version;
+      return is_alike;
     }
     case kList:
       return std::ranges::equal(items_of(subject), items_of(first), is_same);
@@ -74,8 +89,11 @@ bool Guards::holds(const Guard& guard) const {
 
 int64_t Guards::failing() const {
   if (last_failed_ >= 0 && !holds(guards_[last_failed_])) return last_failed_;
-  for (int64_t i = 0; i < std::ssize(guards_); ++i)
+  for (int64_t i = 0; i < std::ssize(guards_); ++i) {
+    // A model's kernels have pushed all these objects out of the cache.
+    if (i + kAhead < std::ssize(guards_)) __builtin_prefetch(guards_[i + kAhead].subject);
     if (!holds(guards_[i])) return last_failed_ = i;
+  }
   return last_failed_ = -1;
 }
 

@@ -27,7 +27,7 @@ class Guards {
   struct Guard {
     Kind kind;
     PyObject *subject, *first, *second;
-    int64_t number;  // the version, or the place of the look
+    mutable int64_t number;  // the version at which it last held, or the place of the look
   };
   bool holds(const Guard& guard) const;
 

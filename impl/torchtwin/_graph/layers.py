@@ -9,7 +9,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C, Tensor
 
-from .graph import Graph, Look, Node, Value
+from .graph import Graph, Look, Node, Value, map_values, values_in
 from .layouts import FUSED_CONVOLUTION, FUSED_PRODUCT, takes_any_layout
 from .uses import Uses
 
@@ -224,6 +224,11 @@ class _Fusion:
                 return "its operands would need copies"
         return None
 
+    def _capture(self, tensor: Tensor) -> Value:
+        value = Value(Look.of(tensor), object())
+        self.captured[value] = tensor
+        return value
+
     def _steps(self, layer: _Layer) -> list[Node]:
         weight, inference, steps = layer.weight, layer.nodes[0].inference, []
         is_kept = self._is_kept(weight)
@@ -232,14 +237,17 @@ class _Fusion:
             if key not in self.packed:
                 tensor = self.captured[weight].detach()
                 packed = _C._pack_weight(layer.numbers, tensor.t() if layer.is_weight_turned else tensor)
-                self.packed[key] = Value(Look.of(packed), object())
-                self.captured[self.packed[key]] = packed
+                self.packed[key] = self._capture(packed)
             weight = self.packed[key]
         elif layer.is_weight_turned:
             look = weight.look._replace(shape=weight.look.shape[::-1], strides=weight.look.strides[::-1])
             weight = Value(look, weight.memory)
             steps.append(Node(Tensor.t, (layer.weight,), {}, weight, "t", {}, False, inference))
-        ending = layer.bias, layer.norm, layer.bounds, layer.activation
+        affine: tuple[Any, Any] = layer.bias, layer.norm
+        if layer.norm and all(map(self._is_kept, values_in(affine))):
+            arrays = map_values(self.captured.__getitem__, affine)
+            affine = self._capture(_C._fold_norm(layer.numbers[2], *arrays)), None
+        ending = *affine, layer.bounds, layer.activation
         op, name = (
             (_C._fused_convolution, FUSED_CONVOLUTION) if layer.is_convolution else (_C._fused_product, FUSED_PRODUCT)
         )

@@ -11,6 +11,7 @@ from torchtwin import _C, Tensor
 from .graph import Graph, Node, Value, call_node, values_in
 from .layers import fuse_layers
 from .layouts import keep_layouts
+from .pairs import join_pairs
 from .uses import Uses
 
 # Unless the graph is frozen, a larger constant is made again by each call rather than kept.
@@ -28,7 +29,7 @@ def optimise(graph: Graph, *, frozen: bool = False) -> Graph:
     guarded = set() if frozen else set(graph.captured)  # the Python code may have read their shapes
     graph = fuse_layers(_fold_constants(_drop_unused_views(graph), frozen), frozen)
     if graph.rounds_differently:
-        graph = keep_layouts(graph)
+        graph = keep_layouts(join_pairs(graph))
     used = guarded.union(values_in(graph.output), *(node.operands() for node in graph.nodes))
     return dataclasses.replace(
         graph, captured={value: graph.captured[value] for value in graph.captured if value in used}

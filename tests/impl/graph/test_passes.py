@@ -67,6 +67,27 @@ def test_convolutions_of_many_shapes(kind, frozen):
 
 
 @pytest.mark.parametrize("frozen", [False, True])
+def test_a_widening_and_a_depthwise_convolution_are_one_step(frozen, request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    choose = random.Random(1).choice
+    for _ in range(80):
+        torch.set_num_threads(choose([1, 2, 3]))
+        inputs, wide, sizes = choose([1, 3, 24, 160]), choose([2, 16, 70, 144]), [7, 8, 14, 29, 60]
+        x, first = torch.randn(choose([1, 2]), inputs, choose(sizes), choose(sizes)), torch.randn(wide, inputs, 1, 1)
+        kernel = torch.randn(wide, 1, choose([1, 2, 3, 7]), choose([3, 5, 7])) / 4
+        stride, padding = (choose([1, 2, 5]), choose([1, 2])), (choose([0, 1, 4]), choose([0, 1, 3]))
+        steps = [
+            functools.partial(F.conv2d, weight=first / inputs**0.5, bias=choose([None, torch.randn(wide)])),
+            *(choose([norm_of(wide), lambda x: x]), choose(ACTIVATIONS)),
+            functools.partial(F.conv2d, weight=kernel, stride=stride, padding=padding, groups=wide),
+            norm_of(wide),
+        ]
+        block = functools.partial(functools.reduce, lambda x, step: step(x), steps)
+        steps += [choose([torch.randn_like(block(x)).add, lambda x: x]), choose(ACTIVATIONS)]
+        assert check(block, x, frozen=frozen) == ["_fused_convolution", "_laid_out"]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
 def test_products_of_many_shapes(frozen):
     choose = random.Random(0).choice
     for _ in range(60):

@@ -34,9 +34,12 @@ TT_INLINE void finish_column(V (&sums)[Count], const Finish& finish, float* outp
   }
 }
 
-void activate(Loop activation, float* data, int64_t n) {
-  void* const operands[] = {data, data};
-  activation(operands, n);
+void activate(Loop activation, float* data, int64_t n, int64_t runs = 1, int64_t stride = 0) {
+  if (n == stride) n *= runs, runs = 1;
+  for (; runs > 0; --runs, data += stride) {
+    void* const operands[] = {data, data};
+    activation(operands, n);
+  }
 }
 
 struct Fetcher {
@@ -113,11 +116,7 @@ void multiply_rows(const LayerProduct& product, std::integer_sequence<int, Shape
     const auto* by_width = kByShape + (rows - 1) * kVectors;
     if (panels) by_width[each - 1](product, i, 0, panels, fetcher);
     if (rest) by_width[rest - 1](product, i, panels, 1, fetcher);
-    if (activation && product.n == product.c_row)
-      activate(activation, product.c + i * product.c_row, rows * product.n);
-    else
-      for (int64_t r = i; activation && r < i + rows; ++r)
-        activate(activation, product.c + r * product.c_row, product.n);
+    if (activation) activate(activation, product.c + i * product.c_row, product.n, rows, product.c_row);
   }
 }
 
@@ -158,9 +157,9 @@ template <int Kernel, int Stride, bool AtEdge>
 void depthwise_pixels(const DepthwiseRow& row, int64_t first) {
   constexpr int kSpan = (kPixels - 1) * Stride + Kernel;
   const int64_t start = first * Stride - row.x.padding, step = row.column_stride, size = row.x.input;
-  const int64_t kept = AtEdge ? row.x.output - first : kPixels, channels = row.channels;
+  const int64_t kept = AtEdge ? row.x.output - first : kPixels, spacing = row.output_stride;
   const Finish finish = row.finish;
-  for_each_vector<float>(channels, [&](int64_t channel, int64_t lanes) {
+  for_each_vector<float>(row.channels, [&](int64_t channel, int64_t lanes) {
     V sums[kPixels] = {};
     const float* weight = row.weight + channel;
     for (int64_t i = 0; i < row.kernel_rows; ++i) {
@@ -175,7 +174,7 @@ void depthwise_pixels(const DepthwiseRow& row, int64_t first) {
         }
       }
     }
-    finish_column(sums, finish, row.output, first * channels + channel, channels, channel, lanes, kept);
+    finish_column(sums, finish, row.output, first * spacing + channel, spacing, channel, lanes, kept);
   });
 }
 
@@ -186,8 +185,8 @@ void depthwise_row_of(const DepthwiseRow& row) {
     const bool is_inside = start >= 0 && end <= row.x.input && first + kPixels <= row.x.output;
     (is_inside ? depthwise_pixels<Kernel, Stride, false> : depthwise_pixels<Kernel, Stride, true>)(row, first);
     if (const Loop activation = row.finish.activation)
-      activate(activation, row.output + first * row.channels,
-               min<int64_t>(kPixels, row.x.output - first) * row.channels);
+      activate(activation, row.output + first * row.output_stride, row.channels,
+               min<int64_t>(kPixels, row.x.output - first), row.output_stride);
   }
 }
 
