@@ -74,7 +74,7 @@ def test_a_widening_and_a_depthwise_convolution_are_one_step(frozen, request):
         torch.set_num_threads(choose([1, 2, 3]))
         inputs, wide, sizes = choose([1, 3, 24, 160]), choose([2, 16, 70, 144]), [7, 8, 14, 29, 60]
         x, first = torch.randn(choose([1, 2]), inputs, choose(sizes), choose(sizes)), torch.randn(wide, inputs, 1, 1)
-        kernel = torch.randn(wide, 1, choose([1, 2, 3, 7]), choose([3, 5, 7])) / 4
+        kernel = torch.randn(wide, 1, choose([1, 2, 3, 3, 7]), choose([3, 3, 5, 7])) / 4
         stride, padding = (choose([1, 2, 5]), choose([1, 2])), (choose([0, 1, 4]), choose([0, 1, 3]))
         steps = [
             functools.partial(F.conv2d, weight=first / inputs**0.5, bias=choose([None, torch.randn(wide)])),

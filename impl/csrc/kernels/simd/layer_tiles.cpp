@@ -190,7 +190,53 @@ void depthwise_row_of(const DepthwiseRow& row) {
   }
 }
 
+// The commonest kernel keeps its taps and its finish in registers, and meets each column of the input once.
+template <int Stride>
+[[gnu::flatten]] void depthwise_three_by_three(const DepthwiseRow& given) {
+  const DepthwiseRow row = given;
+  const Finish& finish = row.finish;
+  const V low = splat(finish.clamps ? finish.low : -kInfinity<float>);
+  const V high = splat(finish.clamps ? finish.high : kInfinity<float>);
+  for_each_vector<float>(row.channels, [&](int64_t channel, int64_t lanes) {
+    V taps[3][3], column[3];
+    TT_UNROLLED for (int t = 0; t < 9; ++t) taps[t / 3][t % 3] = load(row.weight + t * row.weight_row + channel);
+    const V offset = finish.offset ? load(finish.offset + channel) : V{};
+    const V scale = finish.scale ? load(finish.scale + channel) : splat(1.0f);
+    const V shift = finish.scale ? load(finish.shift + channel) : V{};
+    const float* const rows[] = {row.rows[0], row.rows[1], row.rows[2]};
+    int64_t x = -row.x.padding, from = x * row.column_stride + channel;
+    const auto advance = [&] {
+      if (uint64_t(x) < uint64_t(row.x.input)) [[likely]] {
+        TT_UNROLLED for (int i = 0; i < 3; ++i) column[i] = load(rows[i] + from, lanes);
+      } else {
+        column[0] = column[1] = column[2] = V{};
+      }
+      ++x, from += row.column_stride;
+    };
+    const auto plus = [&](V sum, int tap) {
+      return fma(column[2], taps[2][tap], fma(column[1], taps[1][tap], fma(column[0], taps[0][tap], sum)));
+    };
+    // The sums that have met one column, and two.
+    V young, old = {};
+    advance(), young = plus(offset, 0);
+    if (Stride == 1) advance(), old = plus(young, 1), young = plus(offset, 0);
+    for (int64_t left = row.x.output, at = channel; left > 0; --left, at += row.output_stride) {
+      if (Stride == 2) advance(), old = plus(young, 1);
+      advance();
+      V sum = fma(plus(old, 2), scale, shift);
+      if (Stride == 1) old = plus(young, 1);
+      young = plus(offset, 0);
+      if (finish.residual) [[unlikely]]
+        sum += load(finish.residual + at, lanes);
+      store(row.output + at, min(high, max(low, sum)), lanes);
+    }
+  });
+  if (finish.activation) activate(finish.activation, row.output, row.channels, row.x.output, row.output_stride);
+}
+
 void depthwise_row(const DepthwiseRow& row) {
+  if (row.kernel_rows == 3 && row.x.kernel == 3)
+    return row.x.stride == 1 ? depthwise_three_by_three<1>(row) : depthwise_three_by_three<2>(row);
   static constexpr decltype(&depthwise_row) kByShape[3][2] = {{depthwise_row_of<3, 1>, depthwise_row_of<3, 2>},
                                                               {depthwise_row_of<5, 1>, depthwise_row_of<5, 2>},
                                                               {depthwise_row_of<7, 1>, depthwise_row_of<7, 2>}};
