@@ -248,7 +248,7 @@ bool copy_in_tiles(const Tensor& to, const Tensor& from, int64_t dim, const Copy
 
 // Whether each step along the runs of a large `out` would take the input to another cache line, as for a transpose.
 bool cuts_across(const Tensor& input, const Tensor& out) {
-  if (input.numel() < 4 * kGrain || input.sizes() != out.sizes() || input.itemsize() < 4) return false;
+  if (input.numel() < 4 * kGrain || input.sizes() != out.sizes() || input.itemsize() < 2) return false;
   const auto own = long_unit_dim(input.sizes(), input.strides()), along = long_unit_dim(out.sizes(), out.strides());
   return own && along && own != along && input.strides()[*along] * input.itemsize() >= 64;
 }
@@ -373,6 +373,7 @@ void copy_elements(const Tensor& to, const Tensor& from) {
     return copy(data, steps, total);
   }
   if (total >= 256 && to_dtype == from_dtype && !flips && !to->storage.is(from->storage)) {
+    if (to.itemsize() == 2 && copy_transposing<uint16_t>(to, from)) return;
     if (to.itemsize() == 4 && copy_transposing<float>(to, from)) return;
     if (to.itemsize() == 8 && copy_transposing<double>(to, from)) return;
   }

@@ -26,9 +26,7 @@ bool on_every_axis(const ConvolutionShape& shape, F holds) {
 
 bool is_pointwise(const Axis& axis) { return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output; }
 
-int64_t plane_of(const ConvolutionShape& shape) {
-  return shape.axes[0].output * shape.axes[1].output * shape.axes[2].output;
-}
+int64_t plane_of(const ConvolutionShape& shape) { return volume(shape, &Axis::output); }
 
 // Costs are in the time of a multiply-add, for each pair of channels.
 bool suits_winograd(const ConvolutionShape& shape) {
@@ -55,9 +53,11 @@ Method method_for(const ConvolutionShape& shape) {
     };
     if (shape.axes[0].input > 1 || !is_pointwise(shape.axes[0]) || !on_every_axis(shape, is_compact))
       return Method::patches;
+    if (std::is_same_v<T, BFloat16> && tuned<WordKernels>().multiply_pairs && shape.outputs >= 8 &&
+        (shape.groups == 1 || (shape.channels_last && shape.inputs % 2 == 0)))
+      return Method::pairs;
     if (shape.groups > 1)
       return shape.inputs * shape.outputs == 1 && shape.groups >= 12 ? Method::depthwise : Method::patches;
-    if (std::is_same_v<T, BFloat16> && tuned<WordKernels>().multiply_pairs && shape.outputs >= 8) return Method::pairs;
     if (std::is_same_v<Compute<T>, float> && suits_winograd(shape)) return Method::winograd;
     const auto& tiles = tuned<TileKernels<Compute<T>>>();
     if (round_up(shape.outputs, tiles.lanes) * 8 > shape.outputs * 9 || 2 * shape.outputs < tiles.panel_width)
@@ -82,6 +82,9 @@ ConvolutionShape reversed(ConvolutionShape shape) {
 template <class T>
 Method method_for(const ConvolutionShape& shape, ConvolutionResult result) {
   const Method method = method_for<T>(result == ConvolutionResult::input ? reversed(shape) : shape);
+  if (method == Method::pairs && result != ConvolutionResult::output &&
+      (result == ConvolutionResult::weight || shape.groups > 1))
+    return Method::patches;
   if (result == ConvolutionResult::weight)
     return method == Method::pixels || (method == Method::product && !shape.channels_last) ? Method::patches : method;
   const bool has_stride = !on_every_axis(shape, [](const Axis& axis) { return axis.stride == 1; });
@@ -160,27 +163,13 @@ void convolve_images(Method method, const ImageConvolution<T>& c, const S* weigh
   }
 }
 
-// Patches are of wide types only, so images of 16-bit floats are widened a few at a time.
 template <class S>
-void convolve_any_patches(S* result, const S* source, const S* weight, const S* bias, ConvolutionShape shape,
+void convolve_any_patches(S* result, const S* source, const S* weight, const S* bias, const ConvolutionShape& shape,
                           bool transposed) {
   if constexpr (is_half_v<S>) {
-    int64_t taps = 1, from = shape.groups * shape.inputs, to = shape.groups * shape.outputs;
-    const Widened biases(bias, transposed ? from : to);
-    for (const Axis& axis : shape.axes) taps *= axis.kernel, from *= axis.input, to *= axis.output;
-    if (transposed) std::swap(from, to);
-    const Widened weights(weight, shape.groups * shape.outputs * shape.inputs * taps);
-    const int64_t batch = shape.batch, step = even_block(batch, std::max<int64_t>((1 << 19) / (from + to), 1));
-    Scratch<float> sums(step * to);
-    for (int64_t image = 0; image < batch; image += step) {
-      shape.batch = std::min(step, batch - image);
-      const Widened images(source + image * from, shape.batch * from);
-      convolve_any_patches(sums.data(), images.data, weights.data, biases.data, shape, transposed);
-      cast_run(result + image * to, dtype_of<S>, sizeof(S), sums.data(), DType::Float32, sizeof(float),
-               shape.batch * to);
-    }
+    convolve_narrow_patches(result, source, weight, bias, shape, transposed);
   } else {
-    (transposed ? convolve_patches_transposed<S> : convolve_patches<S>)(result, source, weight, bias, shape);
+    (transposed ? convolve_patches_transposed<S> : convolve_patches<S>)(result, source, weight, bias, shape, false);
   }
 }
 
@@ -190,6 +179,15 @@ template <class T>
 bool takes_channels_last(ConvolutionShape shape, ConvolutionResult result) {
   shape.channels_last = true;
   return method_for<T>(shape, result) != Method::patches;
+}
+
+bool takes_channels_last_weight(const ConvolutionShape& shape) {
+  return method_for<BFloat16>(shape, ConvolutionResult::output) == Method::pairs;
+}
+
+bool has_bfloat16_weight_gradient(const ConvolutionShape& shape) {
+  const auto& tiles = tuned<WordKernels>();
+  return tiles.multiply_pairs && shape.batch > 1 && 2 * shape.outputs >= tiles.lanes;
 }
 
 template <class T>
@@ -241,11 +239,15 @@ void convolution_weight_gradient(T* weight, const T* input, const T* output, con
   const int64_t m = shape.outputs, n = shape.inputs;
   if (method == Method::product)
     return gemm<T>({m, n, shape.batch * plane_of(shape), {output, 1, m}, {input, n, 1}, {weight, n, 1}});
-  if (method == Method::depthwise) return depthwise_weight_gradient<T>(weight, {input, output, shape});
-  if constexpr (std::is_same_v<T, float>) {
-    if (method == Method::winograd) return winograd_weight_gradient(weight, {input, output, shape});
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    pair_weight_gradient(weight, input, output, shape);
+  } else {
+    if (method == Method::depthwise) return depthwise_weight_gradient<T>(weight, {input, output, shape});
+    if constexpr (std::is_same_v<T, float>) {
+      if (method == Method::winograd) return winograd_weight_gradient(weight, {input, output, shape});
+    }
+    patch_weight_gradient(weight, input, output, shape);
   }
-  patch_weight_gradient(weight, input, output, shape);
 }
 
 template <class T>
@@ -268,5 +270,6 @@ INSTANTIATE_FLOAT(double);
 INSTANTIATE(int64_t);
 INSTANTIATE(Half);
 INSTANTIATE(BFloat16);
+template void convolution_weight_gradient(BFloat16*, const BFloat16*, const BFloat16*, const ConvolutionShape&);
 
 }  // namespace tt

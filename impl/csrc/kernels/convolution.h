@@ -18,8 +18,8 @@ struct ConvolutionShape {
   int64_t batch, groups;
   int64_t inputs, outputs;  // Channels in each group.
   Axis axes[3];             // Fewer dimensions leave the first axes at their defaults.
-  // Whether the input and the output have their channels last instead. The weight never has.
-  bool channels_last = false;
+  // Whether the input and the output have their channels last instead, and whether the weight has.
+  bool channels_last = false, weight_channels_last = false;
 };
 
 // Which of the three arrays is computed from the other two.
@@ -28,6 +28,10 @@ enum class ConvolutionResult { input, weight, output };
 // Whether the function for that result can be given `channels_last`.
 template <class T>
 bool takes_channels_last(ConvolutionShape shape, ConvolutionResult result);
+// Whether `convolve` of BFloat16 can be given `weight_channels_last`. Nothing else can.
+bool takes_channels_last_weight(const ConvolutionShape& shape);
+// Whether `convolution_weight_gradient` takes BFloat16 at this shape.
+bool has_bfloat16_weight_gradient(const ConvolutionShape& shape);
 
 // The weight is (groups × outputs, inputs, *kernel). The bias, if not null, has a value per channel of the result.
 // No size may be zero. T is float or double; the first two also take int64_t, Half and BFloat16.

@@ -12,19 +12,32 @@ namespace tt {
 // Multiply-adds that repay handing work to another thread.
 inline constexpr double kConvolutionTask = 1 << 18;
 
+inline int64_t volume(const ConvolutionShape& shape, int64_t ConvolutionShape::Axis::* size) {
+  return shape.axes[0].*size * shape.axes[1].*size * shape.axes[2].*size;
+}
+
 // How many channels to sum at a time: they make about 576 pairs with the taps.
 inline int64_t channels_at_a_time(int64_t channels, int64_t taps) {
   return even_block(channels, std::clamp<int64_t>(576 / taps, 1, 256));
 }
 
-// patch_convolution.cpp: any shape, with the channels first.
+// patch_convolution.cpp: any shape, with the channels first. With `pairs`, each float of the two operands is a
+// pair of bfloat16 that are summed over, and the shape counts those pairs.
 template <class T>
-void convolve_patches(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape);
+void convolve_patches(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape,
+                      bool pairs = false);
 template <class T>
 void convolve_patches_transposed(T* input, const T* output, const T* weight, const T* bias,
-                                 const ConvolutionShape& shape);
+                                 const ConvolutionShape& shape, bool pairs = false);
 template <class T>
-void patch_weight_gradient(T* weight, const T* input, const T* output, const ConvolutionShape& shape);
+void patch_weight_gradient(T* weight, const T* input, const T* output, const ConvolutionShape& shape,
+                           bool pairs = false);
+
+// narrow_patches.cpp: the same for 16-bit floats. The gradient needs a CPU that multiplies pairs.
+template <class S>
+void convolve_narrow_patches(S* result, const S* source, const S* weight, const S* bias, ConvolutionShape shape,
+                             bool transposed);
+void pair_weight_gradient(BFloat16* weight, const BFloat16* input, const BFloat16* output, ConvolutionShape shape);
 
 // The others take one or two dimensions in either layout, and any padding, even a negative one.
 template <class T>
@@ -38,7 +51,9 @@ struct ImageConvolution {
         input{const_cast<S*>(input), dtype_of<S>, shape.groups * shape.inputs, y.input, x.input, shape.channels_last},
         output{const_cast<S*>(output), dtype_of<S>, shape.groups * shape.outputs, y.output, x.output,
                shape.channels_last,    epilogue},
-        packed(packed) {}
+        packed(packed),
+        groups(shape.groups),
+        weight_channels_last(shape.weight_channels_last) {}
 
   int64_t taps() const { return y.kernel * x.kernel; }
 
@@ -68,6 +83,8 @@ struct ImageConvolution {
   ConvolutionShape::Axis y, x;
   Images<T> input, output;
   PackedWeight* packed;
+  int64_t groups;
+  bool weight_channels_last;
 };
 
 // Into how many parts to cut the sum over a weight gradient's boxes, so that there are tasks for several threads. It
@@ -85,7 +102,8 @@ void add_gradient_parts(T* first, const T* others, int64_t count, int64_t size);
 template <class T>
 void convolve_pixels(const ImageConvolution<T>& c, const T* weight, const T* bias);
 
-// pair_convolution.cpp: the same for bfloat16, where the CPU multiplies pairs.
+// pair_convolution.cpp: the same for bfloat16, where the CPU multiplies pairs. It takes several groups too, if each
+// has an even number of inputs.
 void convolve_pairs(const ImageConvolution<float>& c, const BFloat16* weight, const float* bias);
 
 // winograd.cpp: one group, 3 × 3 taps, no stride and no dilation.

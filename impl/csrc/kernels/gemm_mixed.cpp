@@ -93,8 +93,9 @@ int64_t threads_for(double work) {
 
 bool has_few_rows(const Plan& plan) {
   const int64_t rows = plan.left.count;
-  if (plan.right.lies_along_k()) return rows <= 8 && plan.g.k >= (rows == 1 ? 4 : 16 * rows);
-  return rows <= 4;
+  if (!plan.right.lies_along_k()) return rows <= 4;
+  if (rows > 8) return plan.pairs && rows <= 12 && plan.g.k >= 64 * rows;
+  return plan.g.k >= (rows == 1 ? 4 : 16 * rows);
 }
 
 // The left factor has few rows, and the right one is read once as it lies.
@@ -135,11 +136,10 @@ void multiply_block(const Plan& plan, int64_t first_row, int64_t rows, int64_t j
   // A turned strip becomes whole cache lines of the result.
   const int64_t strip = std::min<int64_t>(rows, plan.turned ? 96 : 48);
   const int64_t words = plan.words(depth), strip_stride = round_up(words, 16) | 16, stride = round_up(columns, 16) | 16;
+  // Tiles that round keep no sums, and the one row holds their bias.
+  const int64_t kept_rows = rounds ? 1 : is_split ? rows : strip;
   Scratch<float> panels(round_up(columns, tiles.panel_width) * words), strip_copy(in_place ? 0 : strip * strip_stride),
-      all_sums((rounds     ? 1
-                : is_split ? rows
-                           : strip) *
-               stride);
+      all_sums(kept_rows * stride);
   if (adds_bias) {
     std::fill_n(all_sums.data(), stride, 0.0f);
     tuned<PackingKernels>().rows(
@@ -215,12 +215,10 @@ double overhead_of(const Plan& plan) {
   const double m = plan.left.count, n = plan.right.count, words = plan.words(plan.g.k);
   const int64_t lanes = tuned<WordKernels>().lanes;
   const double idle = m * words * (round_up(plan.right.count, lanes) - n) / (2 * lanes);
-  const double left = plan.is_left_in_place() ? 0 : (plan.left.lies_along_k() ? 0.15 : 0.3) * (1 + n / 256);
-  return idle + m * words * left + n * words * (plan.right.lies_along_k() ? 0.6 : 0.4) +
-         m * n *
-             (plan.turned              ? 0.45
-              : plan.rounds_in_tiles() ? 0
-                                       : 0.15);
+  const double left = plan.is_left_in_place() ? 0 : (plan.left.lies_along_k() ? 0.15 : 0.6) * (1 + n / 256);
+  const double right = plan.right.lies_along_k() ? 0.6 : 0.4;
+  const double finishing = plan.turned ? 0.45 : plan.rounds_in_tiles() ? 0 : 0.15;
+  return idle + m * words * left + n * words * right + m * n * finishing;
 }
 
 void multiply(const MixedGemm& g, bool pairs) {
@@ -276,10 +274,16 @@ void gemm(const MixedGemm& g) {
     if (x->lies_along_k() || x->lies_across_k()) continue;
     Scratch<char> copy(x->count * g.k * itemsize(x->matrix.dtype));
     MixedGemm compact = g;
-    x == & plan.left ? compact.a = gathered(copy.data(), *x) : compact.b = gathered(copy.data(), *x).transposed();
+    const AnyMatrix matrix = gathered(copy.data(), *x);
+    if (x == &plan.left) {
+      compact.a = matrix;
+    } else {
+      compact.b = matrix.transposed();
+    }
     return gemm(compact);
   }
-  g.m* g.n <= 4096 && g.k > (g.m * g.n > 16 ? 4096 : 16384) ? multiply_in_parts(g, pairs) : multiply(g, pairs);
+  const int64_t size = g.m * g.n;
+  size <= 4096 && g.k > (size > 16 ? 4096 : 16384) ? multiply_in_parts(g, pairs) : multiply(g, pairs);
 }
 
 bool suits_mixed_gemm(const MixedGemm& g) {

@@ -5,6 +5,7 @@
 #include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/convolution_methods.h"
+#include "kernels/pair_tiles.h"
 #include "kernels/patches.h"
 #include "kernels/rounding.h"
 #include "kernels/tiles.h"
@@ -15,8 +16,12 @@ namespace {
 
 using Axis = ConvolutionShape::Axis;
 
-int64_t volume(const ConvolutionShape& shape, int64_t Axis::* size) {
-  return shape.axes[0].*size * shape.axes[1].*size * shape.axes[2].*size;
+template <class T>
+auto tile_product(bool pairs) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (pairs) return tuned<PairTileKernels>().multiply;
+  }
+  return tuned<TileKernels<T>>().multiply;
 }
 
 PatchAxis batch_axis(int64_t batch) { return {batch, batch, batch, 1, 0, 1, {{0, 0}}}; }
@@ -56,6 +61,7 @@ struct Correlation {
   const T *source, *weight, *bias;
   int64_t groups, rows, channels;
   int64_t weight_group, weight_row, weight_channel;
+  bool pairs;
 };
 
 template <class T>
@@ -87,6 +93,7 @@ void correlate(const Correlation<T>& c, const PatchAxes& axes) {
   const int64_t cuts = divide_up(c.rows, rows);
 
   const auto& tiles = tuned<TileKernels<T>>();
+  const auto multiply = tile_product<T>(c.pairs);
   const int64_t grid_size = block * patches.channel_stride() + tiles.lanes, sums_stride = round_up(widest, 16) | 16;
   parallel_for(pieces * cuts, kConvolutionTask * cuts / piece_work, [&](int64_t begin, int64_t end) {
     Scratch<T> grid(grid_size), sums(rows * sums_stride);
@@ -105,23 +112,23 @@ void correlate(const Correlation<T>& c, const PatchAxes& axes) {
       for (int64_t channel = 0; channel < c.channels; channel += block) {
         const int64_t count = std::min(block, c.channels - channel);
         patches.stage(grid.data(), c.source + (group * c.channels + channel) * source_plane, count, box);
-        tiles.multiply({.m = m,
-                        .n = patches.columns(box),
-                        .k = count * taps,
-                        .a = c.weight + group * c.weight_group + row * c.weight_row + channel * c.weight_channel,
-                        .a_row = c.weight_row,
-                        .a_step = 0,
-                        .b = grid.data(),
-                        .b_panel = tiles.panel_width,
-                        .b_step = 0,
-                        .c = target,
-                        .c_row = target_stride,
-                        .beta = channel ? T{1} : T{0},
-                        .addend = target,
-                        .addend_row = target_stride,
-                        .a_steps = weight_steps.data(),
-                        .b_steps = grid_steps.data(),
-                        .row_bias = c.bias && channel == 0 ? c.bias + first_row : nullptr});
+        multiply({.m = m,
+                  .n = patches.columns(box),
+                  .k = count * taps,
+                  .a = c.weight + group * c.weight_group + row * c.weight_row + channel * c.weight_channel,
+                  .a_row = c.weight_row,
+                  .a_step = 0,
+                  .b = grid.data(),
+                  .b_panel = tiles.panel_width,
+                  .b_step = 0,
+                  .c = target,
+                  .c_row = target_stride,
+                  .beta = channel ? T{1} : T{0},
+                  .addend = target,
+                  .addend_row = target_stride,
+                  .a_steps = weight_steps.data(),
+                  .b_steps = grid_steps.data(),
+                  .row_bias = c.bias && channel == 0 ? c.bias + first_row : nullptr});
       }
       if (!direct) patches.scatter(result, sums.data(), sums_stride, m, box);
     }
@@ -168,15 +175,17 @@ void correlate(const Correlation<int64_t>& c, const PatchAxes& axes) {
 }  // namespace
 
 template <class T>
-void convolve_patches(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape) {
+void convolve_patches(T* output, const T* input, const T* weight, const T* bias, const ConvolutionShape& shape,
+                      bool pairs) {
   const int64_t taps = volume(shape, &Axis::kernel), row = shape.inputs * taps;
-  correlate<T>({output, input, weight, bias, shape.groups, shape.outputs, shape.inputs, shape.outputs * row, row, taps},
-               forward_axes(shape));
+  correlate<T>(
+      {output, input, weight, bias, shape.groups, shape.outputs, shape.inputs, shape.outputs * row, row, taps, pairs},
+      forward_axes(shape));
 }
 
 template <class T>
 void convolve_patches_transposed(T* input, const T* output, const T* weight, const T* bias,
-                                 const ConvolutionShape& shape) {
+                                 const ConvolutionShape& shape, bool pairs) {
   const int64_t taps = volume(shape, &Axis::kernel), row = shape.inputs * taps;
   std::vector<PatchAxis> phases[3];
   bool covered = true;
@@ -191,9 +200,9 @@ void convolve_patches_transposed(T* input, const T* output, const T* weight, con
   for (const PatchAxis& depth : phases[0]) {
     for (const PatchAxis& height : phases[1]) {
       for (const PatchAxis& width : phases[2]) {
-        correlate<T>(
-            {input, output, weight, bias, shape.groups, shape.inputs, shape.outputs, shape.outputs * row, taps, row},
-            {batch_axis(shape.batch), depth, height, width});
+        correlate<T>({input, output, weight, bias, shape.groups, shape.inputs, shape.outputs, shape.outputs * row, taps,
+                      row, pairs},
+                     {batch_axis(shape.batch), depth, height, width});
       }
     }
   }
@@ -202,11 +211,11 @@ void convolve_patches_transposed(T* input, const T* output, const T* weight, con
 // Sums over the positions, with a row for each pair of input channel and tap, and the output channels across the
 // lanes. Where those are too few to fill them, as in a depthwise layer, the positions go across the lanes instead.
 template <class T>
-void patch_weight_gradient(T* weight, const T* input, const T* output, const ConvolutionShape& shape) {
+void patch_weight_gradient(T* weight, const T* input, const T* output, const ConvolutionShape& shape, bool pairs) {
   const auto& tiles = tuned<TileKernels<T>>();
   const int64_t taps = volume(shape, &Axis::kernel), outputs = shape.outputs, row_size = shape.inputs * taps;
   const int64_t block = channels_at_a_time(shape.inputs, taps), blocks = divide_up(shape.inputs, block);
-  const bool by_dots = 2 * outputs < tiles.lanes;
+  const bool by_dots = !pairs && 2 * outputs < tiles.lanes;
   const PatchAxes axes = forward_axes(shape);
   const Patches patches(axes, shape.groups * shape.inputs, shape.groups * outputs,
                         by_dots         ? std::max<int64_t>(4096 / block, 512)
@@ -259,8 +268,8 @@ void patch_weight_gradient(T* weight, const T* input, const T* output, const Con
         }
         pack_panels(work.data(), grads, 1, grads_stride, k, outputs);
         patches.list_columns(columns.data(), box);
-        tiles.multiply({m, outputs, k, grid.data(), 0, 0, work.data(), k * width, 0, sums.data(), outputs, 1, 1,
-                        sums.data(), outputs, rows.data(), columns.data(), panel_steps.data()});
+        tile_product<T>(pairs)({m, outputs, k, grid.data(), 0, 0, work.data(), k * width, 0, sums.data(), outputs, 1, 1,
+                                sums.data(), outputs, rows.data(), columns.data(), panel_steps.data()});
       }
       T* const target = (part ? &partial[(part - 1) * size] : weight) + group * outputs * row_size + channel * taps;
       if (by_dots) {
@@ -273,13 +282,13 @@ void patch_weight_gradient(T* weight, const T* input, const T* output, const Con
   add_gradient_parts(weight, partial.data(), parts - 1, size);
 }
 
-#define INSTANTIATE(T)                                                                       \
-  template void convolve_patches(T*, const T*, const T*, const T*, const ConvolutionShape&); \
-  template void convolve_patches_transposed(T*, const T*, const T*, const T*, const ConvolutionShape&)
+#define INSTANTIATE(T)                                                                             \
+  template void convolve_patches(T*, const T*, const T*, const T*, const ConvolutionShape&, bool); \
+  template void convolve_patches_transposed(T*, const T*, const T*, const T*, const ConvolutionShape&, bool)
 INSTANTIATE(float);
 INSTANTIATE(double);
 INSTANTIATE(int64_t);
-template void patch_weight_gradient(float*, const float*, const float*, const ConvolutionShape&);
-template void patch_weight_gradient(double*, const double*, const double*, const ConvolutionShape&);
+template void patch_weight_gradient(float*, const float*, const float*, const ConvolutionShape&, bool);
+template void patch_weight_gradient(double*, const double*, const double*, const ConvolutionShape&, bool);
 
 }  // namespace tt

@@ -7,7 +7,7 @@
 
 namespace tt {
 
-// Bits are moved unchanged, so float serves every 4-byte type and double every 8-byte one.
+// Bits are moved unchanged, so float serves every 4-byte type and double every 8-byte one. uint16_t is built too.
 template <class T>
 struct TransposeKernels {
   // to[j × to_stride + i] = from[i × from_stride + j] for i < rows and j < columns. The two must not overlap.

@@ -31,6 +31,7 @@ def layouts(normal, rows, columns, dtype):
 
 # Between them these reach each method, both orientations, odd pairs, and a ragged edge of each kind of block.
 SHAPES = [(1, 1, 1), (2, 3, 4), (7, 17, 5), (1, 301, 201), (300, 1, 200), (3, 70, 133), (7, 530, 130), (13, 70, 601)]
+SHAPES += [(11, 40, 801), (20, 1100, 700)]
 SHAPES += [(33, 333, 90), (131, 97, 1), (200, 40, 77), (70, 130, 4200), (9, 20, 9001), (1, 1, 70_000), (4, 5, 0)]
 
 
@@ -68,19 +69,29 @@ def test_products_hold_no_widened_copy(dtype):
     assert tracked.peak_bytes < 3.1 * weight.nbytes
 
 
+def test_a_histogram_holds_no_copy_and_counts_every_slab(dtype):
+    x = (torch.arange(2**21) % 4096).clamp(max=4).to(dtype)
+    with torch.memory.track() as tracked:
+        counts = x.histc(4, 0, 3)
+    assert counts.tolist() == [512] * 4
+    assert tracked.peak_bytes < x.nbytes
+
+
 # Batch, channels in and out, side, kernel, stride, dilation, groups.
 CONVOLUTIONS = [(2, 3, 20, 17, 7, 2, 1, 1), (1, 33, 70, 9, 3, 1, 1, 1), (3, 128, 130, 8, 3, 2, 1, 1)]
 CONVOLUTIONS += [(2, 16, 16, 11, 2, 1, 2, 1), (2, 17, 9, 15, 1, 1, 1, 1), (2, 40, 24, 5, 1, 1, 1, 1)]
 CONVOLUTIONS += [(2, 20, 20, 9, 3, 1, 1, 20), (5, 4, 6, 9, 3, 2, 1, 2), (1, 800, 16, 3, 3, 1, 1, 1)]
-CONVOLUTIONS += [(2, 64, 64, 16, 3, 1, 1, 1)]
+CONVOLUTIONS += [(2, 64, 64, 16, 3, 1, 1, 1), (3, 12, 27, 6, 3, 1, 1, 3), (3, 10, 18, 7, 3, 2, 1, 2)]
+CONVOLUTIONS += [(1, 4, 140, 5, 2, 1, 1, 2), (1, 18, 18, 15, 3, 2, 1, 18), (1, 18, 18, 14, 3, 2, 1, 18)]
+CONVOLUTIONS += [(1, 12, 12, 9, 5, 1, 1, 12), (1, 12, 12, 7, 7, 1, 1, 12), (5, 8, 8, 150, 1, 1, 1, 1)]
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["first", "last"])
 @pytest.mark.parametrize("shape", CONVOLUTIONS, ids=str)
 def test_convolution_and_its_gradients(shape, layout, dtype, normal, on_any_threads):
     batch, inputs, outputs, side, kernel, stride, dilation, groups = shape
-    x = normal(batch, inputs, side, side).contiguous(memory_format=layout)
-    operands = [t.to(dtype) for t in (x, normal(outputs, inputs // groups, kernel, kernel), normal(outputs))]
+    x, weight = normal(batch, inputs, side, side), normal(outputs, inputs // groups, kernel, kernel)
+    operands = [x.to(dtype, memory_format=layout), weight.to(dtype, memory_format=layout), normal(outputs).to(dtype)]
 
     def run(working):
         leaves = [t.to(working).detach().requires_grad_() for t in operands]
@@ -90,6 +101,27 @@ def test_convolution_and_its_gradients(shape, layout, dtype, normal, on_any_thre
 
     for got, wanted in zip(on_any_threads(lambda: run(dtype)), run(torch.float64)):
         assert_rounded_once(got, wanted, dtype)
+
+
+@pytest.mark.parametrize("convolve", [F.conv3d, F.conv_transpose3d])
+def test_convolution_of_volumes_with_odd_channels(convolve, dtype, normal, on_any_threads):
+    operands = [t.to(dtype) for t in (normal(3, 9, 5, 6, 7), normal(9, 9, 3, 2, 3), normal(9))]
+    (got,) = on_any_threads(lambda: [convolve(*operands, 2, 1).float()])
+    assert_rounded_once(got, convolve(*(t.double() for t in operands), 2, 1), dtype)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["first", "last"])
+def test_an_infinity_spoils_only_the_windows_that_hold_it(layout, dtype):
+    x, weight = torch.ones(1, 3, 4, 20, dtype=dtype), torch.ones(8, 3, 2, 2, dtype=dtype)
+    x[0, 0, 1, 8] = torch.inf
+    y = F.conv2d(x.contiguous(memory_format=layout), weight.contiguous(memory_format=layout), stride=2)
+    assert y[0, 5].tolist() == [[12] * 4 + [torch.inf] + [12] * 5, [12] * 10]
+
+
+@pytest.mark.parametrize("shape", [(64, 48), (49, 130), (131, 9), (9, 33)])
+def test_a_transposing_copy_keeps_every_bit(shape, dtype):
+    bits = (torch.arange(shape[0] * shape[1]) * 40503).to(torch.int16).view(shape)
+    np.testing.assert_array_equal(bits.view(dtype).t().contiguous().view(torch.int16).numpy(), bits.numpy().T)
 
 
 @pytest.mark.parametrize("masking", ["none", "causal", "mask"])
@@ -112,7 +144,7 @@ def test_attention_with_shared_heads(queries, keys, size, masking, dtype, normal
         assert_rounded_once(got, wanted, dtype, noise=torch.finfo(dtype).eps / 2)
 
 
-UNARY = ["neg", "abs", "sqrt", "rsqrt", "exp", "tanh", "relu", "sigmoid"]
+UNARY = ["neg", "abs", "sqrt", "rsqrt", "exp", "tanh", "relu", "sigmoid", "square"]
 
 
 @pytest.mark.parametrize("function", [*(getattr(torch, name) for name in UNARY), F.silu, F.gelu])
@@ -131,6 +163,11 @@ def test_binary_ops_round_float32_however_they_broadcast(name, dtype):
             np.testing.assert_array_equal(function(a, b).float().numpy(), wanted.float().numpy())
 
 
+def test_a_nan_with_any_digits_stays_a_nan(dtype):
+    nan = torch.tensor(2**31 - 1, dtype=torch.int32).view(torch.float32)
+    assert (torch.ones(100, dtype=dtype) * nan).isnan().all()
+
+
 def test_a_factor_that_is_a_number_keeps_its_float32_digits(dtype, normal):
     x = normal(1000).to(dtype)
     assert torch.equal(x * 1.001, (x.float() * 1.001).to(dtype))
@@ -139,6 +176,7 @@ def test_a_factor_that_is_a_number_keeps_its_float32_digits(dtype, normal):
 ALONG = {
     "sum": lambda x, dim: x.sum(dim),
     "mean": lambda x, dim: x.mean(dim),
+    "norm": lambda x, dim: x.norm(dim=dim),
     "cumsum": lambda x, dim: x.cumsum(dim),
     "softmax": lambda x, dim: x.softmax(dim),
 }

@@ -65,24 +65,27 @@ template <int Pixels, class S, class T = Wide<S>>
 // The widths of most feature maps are multiples of this.
 constexpr int kSlidingPixels = 7;
 
-// The same for three neighbouring taps with no stride, which loads each pixel once. The outermost two may be padding.
-template <class S, class T = Wide<S>>
+// The same for a row of neighbouring taps, which loads each pixel once. Up to half a kernel on each side may be
+// padding.
+template <int Taps, int Stride, class S, class T = Wide<S>>
 [[gnu::noinline]] void slide_over_span(const Row<T>& shared, int64_t first) {
-  constexpr int64_t kLine = DepthwiseKernels<T>::kChannels, kPixels = kSlidingPixels;
+  constexpr int64_t kLine = DepthwiseKernels<T>::kChannels, kPixels = kSlidingPixels,
+                    kSpan = (kPixels - 1) * Stride + Taps;
   const Row<T> row = shared;
-  const int64_t channels = row.channels, start = first - row.x.padding;
-  const bool has_first = start >= 0, has_last = start + kPixels + 1 < row.x.input;
+  const int64_t channels = row.channels, start = first * Stride - row.x.padding;
   for_each_vector<T>(channels, [&](uint64_t c, int64_t count) {
-    const T* factor = row.factors + c / kLine * kLine * row.kernel_rows * 3 + c % kLine;
+    const T* factor = row.factors + c / kLine * kLine * row.kernel_rows * Taps + c % kLine;
     Vec<T> totals[kPixels];
     TT_UNROLLED for (int p = 0; p < kPixels; ++p) totals[p] = load(row.bias + c);
-    for (int64_t i = 0; i < row.kernel_rows; ++i, factor += 3 * kLine) {
+    for (int64_t i = 0; i < row.kernel_rows; ++i, factor += Taps * kLine) {
       const S* const pixels = static_cast<const S*>(row.inputs[i]) + c;
-      TT_UNROLLED for (int x = 0; x < kPixels + 2; ++x) {
-        const bool is_inside = x == 0 ? has_first : x <= kPixels || has_last;
+      TT_UNROLLED for (int x = 0; x < kSpan; ++x) {
+        const bool is_inside = x < Taps / 2 ? start + x >= 0 : x < kSpan - Taps / 2 || start + x < row.x.input;
         const Vec<T> value = is_inside ? load_wide(pixels + (start + x) * channels, count) : Vec<T>{};
-        TT_UNROLLED for (int j = 0; j < 3; ++j) {
-          if (x >= j && x - j < kPixels) totals[x - j] = fma(load(factor + j * kLine), value, totals[x - j]);
+        TT_UNROLLED for (int j = 0; j < Taps; ++j) {
+          const int p = (x - j) / Stride;
+          if (x >= j && (x - j) % Stride == 0 && p < kPixels)
+            totals[p] = fma(load(factor + j * kLine), value, totals[p]);
         }
       }
     }
@@ -91,15 +94,27 @@ template <class S, class T = Wide<S>>
   });
 }
 
+// Does the whole row if it has this geometry, and tells whether it had.
+template <int Taps, int Stride, class S, class T = Wide<S>>
+bool slide_over_row(const Row<T>& row) {
+  const auto& x = row.x;
+  const int64_t overhang = (x.output - 1) * Stride + Taps - x.padding - x.input;
+  if (x.kernel != Taps || x.stride != Stride || x.dilation != 1 || x.output < kSlidingPixels ||
+      max(x.padding, overhang) > Taps / 2)
+    return false;
+  // The last span overlaps the one before it.
+  for (int64_t at = 0; at < x.output; at += kSlidingPixels)
+    slide_over_span<Taps, Stride, S>(row, min(at, x.output - kSlidingPixels));
+  return true;
+}
+
 template <class S, class T = Wide<S>>
 void convolve_row_of(const Row<T>& row) {
   const auto& x = row.x;
-  if (x.kernel == 3 && x.stride == 1 && x.dilation == 1 && x.output >= kSlidingPixels && x.padding <= 1 &&
-      x.output - x.padding < x.input) {
-    // The last span overlaps the one before it.
-    for (int64_t at = 0; at < x.output; at += kSlidingPixels)
-      slide_over_span<S>(row, min(at, x.output - kSlidingPixels));
-    return;
+  if constexpr (std::is_same_v<T, float>) {
+    if (slide_over_row<3, 1, S>(row) || slide_over_row<3, 2, S>(row) || slide_over_row<5, 1, S>(row) ||
+        slide_over_row<7, 1, S>(row))
+      return;
   }
   for (int64_t at = 0; at < x.output;) {
     const int64_t start = at * x.stride - x.padding, room = x.input - start - (x.kernel - 1) * x.dilation;

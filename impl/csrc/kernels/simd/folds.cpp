@@ -1,14 +1,15 @@
 #include "kernels/folds.h"
 
+#include "kernels/simd/narrow.h"
 #include "kernels/simd/pairwise.h"
 
 namespace tt::TT_ISA {
 namespace {
 
-template <class T>
-T sum_of_squares(const T* data, int64_t n) {
+template <class S, class T = Wide<S>>
+T sum_of_squares(const S* data, int64_t n) {
   return pairwise_sum<T>(n, [data](int64_t i, int64_t count) {
-    const Vec<T> v = load(data + i, count);
+    const Vec<T> v = load_wide(data + i, count);
     return v * v;
   });
 }
@@ -47,12 +48,19 @@ namespace tt {
 template <class T>
 template <Isa>
 FoldKernels<T> FoldKernels<T>::build() {
-  return {.sum_of_squares = TT_ISA::sum_of_squares<T>,
-          .sum_of_numbers = TT_ISA::sum_of_numbers<T>,
+  return {.sum_of_numbers = TT_ISA::sum_of_numbers<T>,
           .max_of_rows = TT_ISA::extreme_of_rows<T, true>,
           .min_of_rows = TT_ISA::extreme_of_rows<T, false>};
 }
 
+template <class S>
+template <Isa>
+SquareKernels<S> SquareKernels<S>::build() {
+  return {.sum = TT_ISA::sum_of_squares<S>};
+}
+
 TT_INSTANTIATE(FoldKernels);
+TT_INSTANTIATE(SquareKernels);
+TT_INSTANTIATE_NARROW(SquareKernels);
 
 }  // namespace tt

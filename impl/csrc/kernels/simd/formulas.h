@@ -3,7 +3,7 @@
 
 #include "kernels/loop_tables.h"
 #include "kernels/simd/elementary.h"
-#include "kernels/simd/narrow.h"
+#include "kernels/simd/narrow_runs.h"
 
 namespace tt::TT_ISA {
 
@@ -21,10 +21,10 @@ TT_INLINE void fetch_ahead(const T*... places) {
 
 template <class Formula, class To, class... From>
 [[gnu::flatten]] void run_part(int64_t n, bool streaming, To* output, const From*... inputs) {
-  for_each_vector<Wide<To>>(n, [&](int64_t i, int64_t count) {
+  const auto fetch = [=](int64_t i) {
     if (streaming) fetch_ahead(output + i, inputs + i...);
-    store_narrow(output + i, Formula{}(load_wide(inputs + i, count)...), count);
-  });
+  };
+  map_run(n, Formula{}, fetch, output, inputs...);
 }
 
 template <class T, class Formula, int... Input>
@@ -65,11 +65,10 @@ template <class T, class Formula, int Held>
   T* const output = static_cast<T*>(data[0]);
   const T* const input = static_cast<const T*>(data[2 - Held]);
   const auto held = splat(*static_cast<const Wide<T>*>(data[1 + Held]));
-  for_each_vector<Wide<T>>(n, [&](int64_t i, int64_t count) {
+  const auto fetch = [=](int64_t i) {
     if (streams<T>(n)) fetch_ahead(output + i, input + i);
-    const auto x = load_wide(input + i, count);
-    store_narrow(output + i, Held ? Formula{}(x, held) : Formula{}(held, x), count);
-  });
+  };
+  map_run(n, [held](auto x) { return Held ? Formula{}(x, held) : Formula{}(held, x); }, fetch, output, input);
 }
 
 // The same for a formula of two inputs that is so cheap that spreading a broadcast element would double its time.

@@ -66,7 +66,23 @@ TT_INLINE void with_source(const Lines& from, [[maybe_unused]] Word word, F body
   });
 }
 
+#if defined(__AVX512F__)
+// Pixels of three channels that follow each other become two words each, a vector of them at a time.
+void pair_colours(float* to, const BFloat16* from, int64_t pixels) {
+  const Words word = bit_cast<Words>(lane_numbers<Floats>());
+  const auto places = bit_cast<__m512i>((word / 2 * 3 + word % 2 * 2) * 0x10001 + 0x10000);
+  for_each_vector<float>(2 * pixels, [=](int64_t j, int64_t count) {
+    const auto colours = bit_cast<__m512i>(load_pairs(from + j / 2 * 3, count / 2 * 3));
+    store(to + j, bit_cast<Floats>(_mm512_maskz_permutexvar_epi16(0x77777777, places, colours)), count);
+  });
+}
+#endif
+
 void rows(float* to, int64_t to_stride, const Lines& from, Word word) {
+#if defined(__AVX512F__)
+  if (word == Word::pair_along && from.length == 3 && from.stride == 3 && to_stride == 2)
+    return pair_colours(to, static_cast<const BFloat16*>(from.data), from.count);
+#endif
   copy_lines(to, to_stride, kPanelWidth, from, word);
 }
 

@@ -29,7 +29,7 @@ TT_INLINE V normal_cdf(V x, V log_of_tails) {
 
 #if defined(__AVX512F__)
 // For floats a register holds a table, so the tail is a polynomial around the nearest of 16 points, 3/8 apart. From the
-// last on it is too small to change 1.
+// last on it is too small to change 1. Each row holds one power's coefficients.
 TT_INLINE Floats normal_cdf_by_table(Floats x) {
   static constexpr Floats kTerms[] = {
       {0.5f, 0.35383025f, 0.22662735f, 0.13029452f, 0.0668072f, 0.03039636f, 0.012224473f, 0.0043324484f, 0.001349898f,
@@ -100,6 +100,7 @@ constexpr LoopTable::Entry kEntries[] = {
 
     narrow_entry("neg", [](auto x) { return -x; }),
     narrow_entry("abs", [](auto x) { return abs(x); }),
+    narrow_entry("square", [](auto x) { return x * x; }),
     narrow_entry("sqrt", [](auto x) { return sqrt(x); }),
     narrow_entry("rsqrt", [](auto x) { return 1 / sqrt(x); }),
     entry("reciprocal", [](auto x) { return 1 / x; }),

@@ -1,6 +1,6 @@
 #include "kernels/transpose.h"
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/narrow.h"
 
 namespace tt::TT_ISA {
 namespace {
@@ -54,6 +54,41 @@ void copy(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t 
   }
 }
 
+// Two rows share each word of the square, so that a word is two neighbours in the result.
+template <bool kWhole>
+[[gnu::noinline]] void copy_halves(uint16_t* to, int64_t to_stride, const uint16_t* from, int64_t from_stride,
+                                   int64_t rows, int64_t columns) {
+  constexpr int L = kLanes<float>;
+  if (kWhole) rows = 2 * L, columns = L;
+  const auto row = [&](int i) __attribute__((always_inline)) {
+    return i < rows ? zero_extended(load_halves(from + i * from_stride, columns)) : Words{};
+  };
+  Floats square[L];
+  TT_UNROLLED for (int i = 0; i < L; ++i) square[i] = bit_cast<Floats>(row(2 * i) | row(2 * i + 1) << 16);
+  transpose(square);
+  TT_UNROLLED for (int j = 0; j < L; ++j, to += to_stride) {
+    if (j >= columns) break;
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_epi16(to, (uint64_t{1} << rows) - 1, bit_cast<__m512i>(square[j]));
+#else
+    __builtin_memcpy(to, &square[j], 2 * rows);
+#endif
+  }
+}
+
+template <>
+void copy(uint16_t* to, int64_t to_stride, const uint16_t* from, int64_t from_stride, int64_t rows, int64_t columns) {
+  constexpr int64_t L = kLanes<float>;
+  for (int64_t i = 0; i < rows; i += 2 * L) {
+    for (int64_t j = 0; j < columns; j += L) {
+      (i + 2 * L <= rows && j + L <= columns ? copy_halves<true>
+                                             : copy_halves<false>)(to + j * to_stride + i, to_stride,
+                                                                   from + i * from_stride + j, from_stride,
+                                                                   min(2 * L, rows - i), min(L, columns - j));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tt::TT_ISA
 
@@ -66,5 +101,6 @@ TransposeKernels<T> TransposeKernels<T>::build() {
 }
 
 TT_INSTANTIATE(TransposeKernels);
+template TransposeKernels<uint16_t> TransposeKernels<uint16_t>::build<Isa::TT_ISA>();
 
 }  // namespace tt

@@ -43,8 +43,8 @@ Tensor compute(const Plan& plan, Role missing, Operands operands, const Tensor& 
   const Role first = missing == kInput ? kWeight : kInput, second = missing == kOutput ? kWeight : kOutput;
   const Tensor a = operands[first], b = operands[second];
   const DType dtype = a.dtype();
-  // The kernels widen 16-bit floats themselves, except for the weight's gradient.
-  const bool stays_narrow = is_in(dtype, kHalves) && missing != kWeight && (!bias || bias.dtype() == dtype);
+  const bool stays_narrow = missing == kWeight ? dtype == DType::BFloat16 && has_bfloat16_weight_gradient(plan.shape)
+                                               : is_in(dtype, kHalves) && (!bias || bias.dtype() == dtype);
   const DType working = is_integer(dtype) ? DType::Int64 : stays_narrow ? dtype : compute_dtype(dtype);
   const Dims sizes = plan.sizes(missing);
   const bool is_empty = count_elements(sizes) == 0 || a.numel() == 0 || b.numel() == 0;
@@ -54,8 +54,11 @@ Tensor compute(const Plan& plan, Role missing, Operands operands, const Tensor& 
       shape.channels_last = takes_channels_last<T>(shape, static_cast<ConvolutionResult>(missing));
     });
   }
+  shape.weight_channels_last = shape.channels_last && missing == kOutput && working == DType::BFloat16 &&
+                               !b.is_contiguous() && takes_channels_last_weight(shape);
   const auto format = [&](Role role) {
-    return shape.channels_last && role != kWeight ? plan.format : MemoryFormat::Contiguous;
+    return (role == kWeight ? shape.weight_channels_last : shape.channels_last) ? plan.format
+                                                                                : MemoryFormat::Contiguous;
   };
   const Tensor result = empty_strided(sizes, format_strides(sizes, format(missing)), working);
   if (is_empty) {
@@ -83,7 +86,7 @@ Tensor compute(const Plan& plan, Role missing, Operands operands, const Tensor& 
       convolve<T>(output, input, weight, addend, shape);
     } else if (missing == kInput) {
       convolve_transposed<T>(input, output, weight, addend, shape);
-    } else if constexpr (std::is_floating_point_v<T>) {
+    } else if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, BFloat16>) {
       convolution_weight_gradient<T>(weight, input, output, shape);
     }
   });

@@ -105,8 +105,8 @@ Tensor variance_of_all(const Tensor& input, bool unbiased) {
 }
 
 // The sum of term(element) in each lane. `tuned_sum` gives the same for a contiguous run.
-template <class T, class Term>
-void sum_terms(const Lanes& lanes, T* out, const T* data, T (*tuned_sum)(const T*, int64_t), Term term) {
+template <class T, class S, class Term>
+void sum_terms(const Lanes& lanes, T* out, const S* data, T (*tuned_sum)(const S*, int64_t), Term term) {
   fold_pieces(
       lanes, out,
       [&](T* totals, const Piece& piece) {
@@ -116,10 +116,10 @@ void sum_terms(const Lanes& lanes, T* out, const T* data, T (*tuned_sum)(const T
       [](T a, T b, int64_t) { return a + b; });
 }
 
-template <class T>
-void find_norms(const Lanes& lanes, T* out, const T* data, T order) {
+template <class S, class T>
+void find_norms(const Lanes& lanes, T* out, const S* data, double order) {
   if (order == 1) return fold(lanes, out, data, T(0), [](T x, int64_t) { return std::abs(x); }, plus);
-  sum_terms(lanes, out, data, tuned<FoldKernels<T>>().sum_of_squares, [](T x) { return x * x; });
+  sum_terms(lanes, out, data, tuned<SquareKernels<S>>().sum, [](T x) { return x * x; });
   for (int64_t lane = 0; lane < lanes.count(); ++lane) out[lane] = std::sqrt(out[lane]);
 }
 
@@ -166,7 +166,11 @@ Tensor vector_norm(const Tensor& input, const Scalar& ord, const MaybeDims& give
             input.sizes());
     return zeros(reduction.sizes, result_dtype);
   }
-  if (needs_slabs(input, compute_dtype(dtype))) {
+  // The kernel widens the squares of long runs itself.
+  const bool stays_narrow =
+      is_in(dtype, kHalves) && order == 2 && reduction.lanes.inner == 1 && reduction.lanes.length > 8;
+  const DType read = stays_narrow ? dtype : compute_dtype(dtype);
+  if (needs_slabs(input, read)) {
     const auto reduce = [&](const Tensor& slab, const Reduction&) {
       return TensorList{vector_norm(slab, ord, dims, true, compute_dtype(dtype))};
     };
@@ -177,19 +181,19 @@ Tensor vector_norm(const Tensor& input, const Scalar& ord, const MaybeDims& give
     };
     return to(reduce_in_slabs(input, reduction, reduce, merge)[0], result_dtype);
   }
-  Tensor x = to(input, compute_dtype(dtype));
+  Tensor x = to(input, read);
   if (order == 0) return to(sum(ne(x, 0), dims, keepdim), result_dtype);
   const bool is_tuned = (order == 1 || order == 2) && reduction.lanes.length > 1;
   if (is_complex(dtype) || !is_tuned) x = call("abs", x);
   if (reduction.lanes.length == 1) return to(view(dense(x), reduction.sizes), result_dtype);
   if (std::isinf(order)) return to(call(order > 0 ? "amax" : "amin", x, dims, keepdim), result_dtype);
   if (!is_tuned) return to(call("pow", sum(call("pow", x, order), dims, keepdim), 1 / order), result_dtype);
-  const Tensor block = reduction.block(x, compute), result = empty(reduction.sizes, compute);
-  dispatch<kWideFloats>(op, compute, [&]<class T>() {
+  const Tensor block = reduction.block(x, real_dtype(read)), result = empty(reduction.sizes, compute);
+  dispatch<kFloats>(op, block.dtype(), [&]<class S, class T = Compute<S>>() {
     T* out = result.data<T>();
-    const T* data = block.data<T>();
+    const S* data = block.data<S>();
     const Unlocked unlocked(block.numel(), {result, block});
-    find_norms<T>(reduction.lanes, out, data, order);
+    find_norms(reduction.lanes, out, data, order);
   });
   return to(result, result_dtype);
 }

@@ -11,6 +11,8 @@ from torchtwin._ops.framework.dimensions import along
 from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import Floats, Number
 
+_SLAB = 1 << 17
+
 
 def _tally(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
     amounts = bins.new_ones((), dtype=torch.int64).expand(bins.shape) if weights is None else weights.detach()
@@ -55,9 +57,14 @@ def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> T
     values = input.detach().reshape(-1)
     span = _span("histc", values, None if min == max and values.numel() else (min, max), 1)
     low, high = torch.tensor(span, dtype=input.dtype)
-    places = ((values - low) * torch.tensor(bins, dtype=input.dtype) / (high - low)).long().clamp_(0, bins - 1)
-    places.masked_fill_(~((values >= low) & (values <= high)), bins)
-    return _tally(places, bins + 1, None)[:bins].to(input.dtype)
+    factor, width = torch.tensor(bins, dtype=input.dtype), high - low
+    counts = values.new_zeros(bins + 1, dtype=torch.int64)  # the last is for what lies outside
+    # A place takes eight bytes, so those of a slab are counted before the next slab's are found.
+    for slab in values.split(_SLAB):
+        places = ((slab - low) * factor / width).long().clamp_(0, bins - 1)
+        places.masked_fill_(~((slab >= low) & (slab <= high)), bins)
+        counts.scatter_add_(0, places, counts.new_ones(()).expand(places.shape))
+    return counts[:bins].to(input.dtype)
 
 
 def _edges(name: str, values: Tensor, bins: int | Tensor, span: Floats | None) -> Tensor:

@@ -39,29 +39,6 @@ TT_INLINE Floats add_products(const A* a, const B* b, int64_t count, Floats sums
   return fma(load_wide(a, count), load_wide(b, count), sums);
 }
 
-// One row against long lines. It has time to read them in their order, which memory serves fastest of all.
-template <class A, class B>
-[[gnu::noinline]] void dots_in_order(float* sums, const A* a, const Lines& b) {
-  constexpr int64_t S = kStep<A>, kAhead = 8192 / sizeof(B);
-  const int64_t k = b.length;
-  for (int64_t j = 0; j < b.count; ++j) {
-    const B* const line = static_cast<const B*>(b.data) + j * b.stride;
-    Floats totals[4] = {};
-    int64_t p = 0;
-    for (; p + 4 * S <= k; p += 4 * S) {
-      TT_UNROLLED for (int v = 0; v < 4; ++v) {
-        if (v * S * sizeof(B) % 64 == 0) __builtin_prefetch(line + p + v * S + kAhead, 0, 2);
-        totals[v] = add_products(a + p + v * S, line + p + v * S, S, totals[v]);
-      }
-    }
-    for (; p < k; p += S) {
-      __builtin_prefetch(line + p + kAhead, 0, 2);
-      totals[0] = add_products(a + p, line + p, min(S, k - p), totals[0]);
-    }
-    sums[j] = sum_lanes((totals[0] + totals[1]) + (totals[2] + totals[3]));
-  }
-}
-
 template <class A, class B, int Rows>
 TT_INLINE void dot_tile(float* sums, int64_t sums_stride, const A* a, int64_t a_stride, const B* b, int64_t b_stride,
                         const int64_t (&lines)[kStreams], int64_t k) {
@@ -69,6 +46,7 @@ TT_INLINE void dot_tile(float* sums, int64_t sums_stride, const A* a, int64_t a_
   const auto step = [&](int64_t p, int64_t count) __attribute__((always_inline)) {
     TT_UNROLLED for (int s = 0; s < kStreams; ++s) {
       const B* const line = b + lines[s] * b_stride + p;
+      // One row keeps up with the CPU's own prefetcher, and hints would only get in its way.
       if (Rows > 1) __builtin_prefetch(line + 1024 / sizeof(B));
       TT_UNROLLED for (int i = 0; i < Rows; ++i) totals[i][s] =
           add_products(a + i * a_stride + p, line, count, totals[i][s]);
@@ -101,8 +79,6 @@ template <class A, class B, int Rows>
 
 template <class A, class B>
 void dots_as(float* sums, int64_t sums_stride, const Lines& a, const Lines& b) {
-  if (a.count == 1 && b.stride == b.length && b.length >= 8 * kStep<A>)
-    return dots_in_order<A, B>(sums, static_cast<const A*>(a.data), b);
   const int64_t groups = (a.count + kMostRows - 1) / kMostRows, rows = (a.count + groups - 1) / groups;
   if constexpr (kMostRows == 4) {
     if (rows > 2) return (rows == 3 ? dots_by<A, B, 3> : dots_by<A, B, 4>)(sums, sums_stride, a, b);
