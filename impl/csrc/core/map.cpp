@@ -16,7 +16,7 @@ constexpr int kMaxPorts = 6;
 constexpr int64_t kBufferBytes = 4096;
 // Runs shorter than this are gathered several at a time, as a call for each would cost more than the copy.
 constexpr int64_t kShortRun = 48;
-constexpr int64_t kShortestHeldRun = 32;
+constexpr int64_t kShortestHeldRun = 32, kShortestNarrowRun = 256;
 // An element that is broadcast along a run is spread over this much of a buffer, which the run then reads repeatedly.
 constexpr int64_t kSpreadBytes = 1024;
 
@@ -259,14 +259,16 @@ bool map_narrow(Loop loop, const Tensor& out, Tensors inputs, int64_t grain) {
   const NarrowLoops* const twins = narrow_loops(loop, dtype == DType::BFloat16);
   const auto is_narrow = [dtype](const Tensor& x) { return x.dtype() == dtype && !x->traits; };
   if (!twins || !is_narrow(out)) return false;
-  if (std::all_of(inputs.begin(), inputs.end(),
-                  [&](const Tensor& x) { return is_narrow(x) && x.numel() == out.numel() && x.is_contiguous(); }) &&
-      out.is_contiguous()) {
+  const auto is_whole = [&](const Tensor& x) { return x.numel() == out.numel() && x.is_contiguous(); };
+  const auto map_as_stored = [&] {
+    if (!std::all_of(inputs.begin(), inputs.end(), is_narrow)) return false;
     return map_elements(twins->plain, out, dtype, inputs, dtype, grain), true;
-  }
+  };
+  if (is_whole(out) && std::all_of(inputs.begin(), inputs.end(), is_whole)) return map_as_stored();
   SmallVector<StridedLoop::Operand, kMaxPorts> operands{loop_operand(out, out.sizes())};
   for (const Tensor& input : inputs) operands.push_back(loop_operand(input, out.sizes()));
   const StridedLoop walk(out.sizes(), operands);
+  if (walk.run_length() < kShortestNarrowRun && map_as_stored()) return true;
   if (walk.run_length() < kShortestHeldRun || walk.step(0) != 2) return false;
   int held = -1;
   for (int k = 0; k < inputs.size(); ++k) {

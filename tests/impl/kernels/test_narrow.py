@@ -161,6 +161,10 @@ def test_binary_ops_round_float32_however_they_broadcast(name, dtype):
         for a, b in ((x, other), (other, x)):
             wanted = function(a.float(), b.float()).to(dtype)
             np.testing.assert_array_equal(function(a, b).float().numpy(), wanted.float().numpy())
+    short = x.view(-1, 64)
+    for other in (short[700], short[:, 7:8]):
+        wanted = function(short.float(), other.float()).to(dtype)
+        np.testing.assert_array_equal(function(short, other).float().numpy(), wanted.float().numpy())
 
 
 def test_a_nan_with_any_digits_stays_a_nan(dtype):
