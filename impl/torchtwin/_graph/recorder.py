@@ -11,7 +11,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C, Tensor
 
-from .graph import Built, Graph, Look, Node, Value, call_node, is_plain
+from .graph import Built, Graph, Look, Node, Value, call_node, is_plain, values_in
 from .structures import Arguments, Obstacle, describe_result
 
 # Questions that a tensor's look answers.
@@ -50,6 +50,7 @@ class Recorder:
         self._memories: dict[int, object] = {}  # by the storage's address
         self._outer: set[object] = set()
         self._nodes: list[Node] = []
+        self._constant: set[object] = set()  # memory whose values follow from plain numbers alone, such as sizes
         self._has_effects = False
         self._stream = torch.default_generator.get_state()
         self.captured: dict[Value, Tensor] = {}
@@ -135,12 +136,17 @@ class Recorder:
         draws = self._has_drawn() or "generator" in named
         if body is None and not writes and not draws and any(result is tensor for tensor in operands.values()):
             return result  # it had nothing to do, as `contiguous` often has not
+        is_constant = not draws and all(value.memory in self._constant for value in operands)
+        self._constant -= {value.memory for value in writes}
         self._has_effects |= draws or any(value.memory in self._outer for value in writes)
         try:
             if any(value.memory in self._outer and Look.of(operands[value]) != value.look for value in writes):
                 raise Obstacle(f"{op.__name__} changes the shape or the history of a tensor from outside")
-            outcome = self._outcome(op, result, {address: value.memory for value, (address, _) in before.items()})
-            if self._has_effects and not (is_inplace or self._is_foreseeable(op, arguments, keywords, outcome)):
+            shared = {address: value.memory for value, (address, _) in before.items()}
+            outcome = result if is_constant and is_plain(result) else self._outcome(op, result, shared)
+            if is_constant:
+                self._constant.update(value.memory for value in values_in(outcome))
+            elif self._has_effects and not (is_inplace or self._is_foreseeable(op, arguments, keywords, outcome)):
                 raise Obstacle(f"the result of {op.__name__} depends on values, and follows a write or a random draw")
         except Obstacle as obstacle:
             self.refuse(str(obstacle))

@@ -205,7 +205,7 @@ class Writer:
             return self._names[value]
         if isinstance(value, tuple):
             items = ", ".join(map(self._value, value))
-            if hasattr(value, "_fields"):
+            if hasattr(value, "_make"):
                 return f"{self._callable(type(value))}({items})"
             return f"({items},)" if len(value) == 1 else f"({items})"
         if isinstance(value, list):

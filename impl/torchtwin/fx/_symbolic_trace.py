@@ -181,7 +181,7 @@ class Tracer(TracerBase):
         """A tensor or a module becomes a `get_attr`. One that the root lacks is stored on it."""
         if isinstance(a, Module):
             return self.create_node("get_attr", self.path_of_module(a), (), {})
-        if isinstance(a, tuple) and hasattr(a, "_fields"):
+        if isinstance(a, tuple) and hasattr(a, "_make"):
             return self.create_node("call_function", type(a), tuple(map(self.create_arg, a)), {})
         if not isinstance(a, Tensor) and not isinstance(type(a), ProxyableClassMeta):
             return super().create_arg(a)

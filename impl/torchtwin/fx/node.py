@@ -36,7 +36,7 @@ def map_aggregate(a: Any, fn: Callable[[Any], Any]) -> Any:
     """`a` with `fn` applied to everything inside its tuples, lists, dicts and slices."""
     if isinstance(a, tuple):
         items = [map_aggregate(item, fn) for item in a]
-        return type(a)(*items) if hasattr(a, "_fields") else tuple(items)
+        return type(a)(*items) if hasattr(a, "_make") else tuple(items)
     if isinstance(a, list):
         return immutable_list(map_aggregate(item, fn) for item in a)
     if isinstance(a, dict):

@@ -87,7 +87,7 @@ class TracerBase:
             return a.__fx_create_arg__(self)
         if isinstance(a, tuple | list):
             items = [self.create_arg(item) for item in a]
-            return items if isinstance(a, list) else type(a)(*items) if hasattr(a, "_fields") else tuple(items)
+            return items if isinstance(a, list) else type(a)(*items) if hasattr(a, "_make") else tuple(items)
         if isinstance(a, dict):
             if _find_proxy(tuple(a)) is not None:
                 raise RuntimeError(f"the keys of a dict cannot depend on traced values, but they are {list(a)}")

@@ -1,6 +1,5 @@
-"""TorchScript: archives load, run, train and save. There is no compiler, so `script` and `trace` run Python eagerly."""
+"""TorchScript: tracing, freezing and archives. There is no compiler of Python, so `script` runs it eagerly."""
 
-from .._names.gaps import refusing
 from .._names.lazy import namespace
 from ._eager import (
     Attribute,
@@ -17,14 +16,15 @@ from ._eager import (
     script,
     script_if_tracing,
     script_method,
-    trace,
-    trace_module,
     unused,
     wait,
 )
+from ._freeze import freeze, optimize_for_inference
 from ._module import RecursiveScriptModule, ScriptModule
 from ._primitives import Error
 from ._reading import load
+from ._trace import TracingCheckError, trace, trace_module
+from ._traced import ScriptFunction, TopLevelTracedModule, TracedModule
 from ._writing import save
 
 __all__ = [
@@ -32,8 +32,12 @@ __all__ = [
     "Error",
     "Final",
     "RecursiveScriptModule",
+    "ScriptFunction",
     "ScriptModule",
+    "TopLevelTracedModule",
+    "TracedModule",
     "TracerWarning",
+    "TracingCheckError",
     "annotate",
     "export",
     "fork",
@@ -58,6 +62,3 @@ __getattr__, __dir__ = namespace(__name__)
 
 _script_if_tracing = script_if_tracing
 _overload = _overload_method = export
-
-freeze = refusing("jit.freeze")
-optimize_for_inference = refusing("jit.optimize_for_inference")

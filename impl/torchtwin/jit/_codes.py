@@ -15,6 +15,7 @@ _NAMES = {
 }
 _DTYPE_CODES = {getattr(torchtwin, name): code for code, name in _DTYPES.items() if hasattr(torchtwin, name)}
 
+BAG_MODES = ("sum", "mean", "max")
 REDUCTIONS = ("none", "mean", "sum")
 
 
@@ -29,3 +30,7 @@ def decode(keyword: str, value: Any) -> Any:
 
 def dtype_code(dtype: torchtwin.dtype) -> int:
     return _DTYPE_CODES[dtype]
+
+
+def memory_format_code(format: torchtwin.memory_format) -> int:
+    return next(code for code, name in _NAMES["memory_format"].items() if getattr(torchtwin, name) is format)

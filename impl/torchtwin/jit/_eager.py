@@ -1,11 +1,12 @@
-"""The compiler's entry points and markers. Code runs as the Python that it is."""
+"""`script` and the compiler's markers. Code runs as the Python that it is."""
 
 import contextlib
 import copy
-from collections import OrderedDict
-from collections.abc import Callable, Iterable
+import functools
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, Final, NoReturn, TypeVar
 
 from torchtwin.nn import Module
@@ -20,14 +21,13 @@ T = TypeVar("T")
 def cannot_save(*args: Any, **kwargs: Any) -> NoReturn:
     raise gap(
         "compiling Python to a TorchScript archive",
-        "Only a module from jit.load can be saved as one; save this one's state_dict instead.",
+        "Use jit.trace, or save the module's state_dict.",
     )
 
 
-def _is_exported(module: Module) -> bool:
-    from ._module import ScriptModule  # it imports this module
-
-    return isinstance(module, ScriptModule) or vars(module).get("save") is cannot_save
+def is_scripted(module: object) -> bool:
+    """Whether it is a module that `script` gave."""
+    return isinstance(module, Module) and vars(module).get("save") is cannot_save
 
 
 def _replica(module: Module, made: dict[int, Module]) -> Any:
@@ -44,50 +44,43 @@ def _replica(module: Module, made: dict[int, Module]) -> Any:
 
 
 def script(obj: T, optimize: None = None, example_inputs: Any = None) -> T:
-    """A function or class unchanged. For a module, a copy on the same parameters and buffers, with its own mode."""
-    if not isinstance(obj, Module) or _is_exported(obj):
+    """For a module, a copy on the same parameters and buffers, with its own mode.
+
+    Functions and modules run as Python. A trace that calls one keeps its branches and loops.
+    """
+    if isinstance(obj, FunctionType):
+        return _keeping_control_flow(obj)  # type: ignore[return-value]
+    from ._module import ScriptModule  # it imports this module
+
+    if not isinstance(obj, Module) or isinstance(obj, ScriptModule) or is_scripted(obj):
         return obj
     replica: T = _replica(obj, {})
     vars(replica)["save"] = cannot_save
     return replica
 
 
-def _traced(module: Any, methods: Iterable[str]) -> Any:
-    """As `script`, but calls go to a hidden second copy, which so stays in the mode that it was traced in."""
-    if not isinstance(module, Module) or _is_exported(module):
-        return module
-    shown, hidden = script(module), _replica(module, {})
-    for outer, inner in zip(shown.modules(), hidden.modules()):
-        vars(inner).update(_parameters=outer._parameters, _buffers=outer._buffers)
-        vars(outer).update(forward=inner, _forward_pre_hooks=OrderedDict(), _forward_hooks=OrderedDict())
-    vars(shown).update({name: getattr(hidden, name) for name in methods if name != "forward"})
-    return shown
+def _keeping_control_flow(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def scripted(*args: Any, **kwargs: Any) -> Any:
+        if not is_tracing():
+            return function(*args, **kwargs)
+        return tracing.recorder.call_whole(function, function, args, kwargs, tries=True)
+
+    return scripted
 
 
-def trace(
-    func: T,
-    example_inputs: Any = None,
-    optimize: None = None,
-    check_trace: bool = True,
-    check_inputs: Any = None,
-    check_tolerance: float = 1e-5,
-    strict: bool = True,
-    example_kwarg_inputs: dict[str, Any] | None = None,
-) -> T:
-    """As `script`, in the module's present mode for good. The examples are not run, and branches stay live."""
-    is_forward = isinstance(func, MethodType) and func.__name__ == "forward" and isinstance(func.__self__, Module)
-    traced: T = _traced(func.__self__ if is_forward else func, ())  # type: ignore[attr-defined]
-    return traced
-
-
-def trace_module(mod: T, inputs: dict[str, Any], *options: Any, **named_options: Any) -> T:
-    """As `trace`, for each method that `inputs` names."""
-    traced: T = _traced(mod, inputs)
-    return traced
+script_if_tracing = script
 
 
 class TracerWarning(Warning):
-    """Never given; scripts name it in their filters."""
+    """Something that the traced code does will not be repeated by the trace."""
+
+
+class _Tracing(threading.local):
+    recorder: Any = None
+
+
+tracing = _Tracing()
 
 
 def optimized_execution(should_optimize: bool) -> contextlib.nullcontext[None]:
@@ -100,7 +93,8 @@ def is_scripting() -> bool:
 
 
 def is_tracing() -> bool:
-    return False
+    """Whether `trace` is recording what this thread does."""
+    return tracing.recorder is not None and bool(tracing.recorder.is_listening)
 
 
 def export(fn: T) -> T:
@@ -108,7 +102,7 @@ def export(fn: T) -> T:
     return fn
 
 
-unused = interface = script_method = script_if_tracing = export
+unused = interface = script_method = export
 
 
 def ignore(drop: Any = False) -> Any:

@@ -10,7 +10,7 @@ from torchtwin.nn import functional as F
 
 from .._names.gaps import gap
 from ..amp import _casting
-from ._codes import REDUCTIONS, decode
+from ._codes import BAG_MODES, REDUCTIONS, decode
 
 Op = Callable[..., Any]
 
@@ -49,7 +49,7 @@ def _to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     flags = iter(("non_blocking", "copy"))
     for arg in args:
         if isinstance(arg, Tensor):
-            kwargs["dtype"] = arg.dtype
+            kwargs[next(keywords)] = arg.dtype
         elif isinstance(arg, bool):
             kwargs[next(flags)] = arg
         elif isinstance(arg, int):
@@ -203,6 +203,22 @@ def _unpack(data: Tensor, batch_sizes: Tensor, batch_first: bool, padding: float
     return rnn.pad_packed_sequence(rnn.PackedSequence(data, batch_sizes), batch_first, padding, length)
 
 
+def _stft(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """One overload has Python's arguments. The other lacks `center` and `pad_mode`, and pads nothing."""
+    if any(isinstance(arg, str) for arg in args) or kwargs.keys() & {"center", "pad_mode"}:
+        return torchtwin.stft(input, *args, **kwargs)
+    named = dict(zip(("normalized", "onesided", "return_complex", "align_to_window"), args[4:]))
+    return torchtwin.stft(input, *args[:4], center=False, **named, **kwargs)
+
+
+def _embedding_bag(
+    weight: Tensor, input: Tensor, offsets: Tensor, by_frequency: bool = False, mode: int = 0, *rest: Any
+) -> tuple[Tensor | None, ...]:
+    """The other three results are for PyTorch's backward."""
+    bags = F.embedding_bag(input, weight, offsets, None, 2, by_frequency, BAG_MODES[mode], *rest)
+    return bags, None, None, None
+
+
 def _set_grad_enabled(mode: bool) -> None:
     torchtwin.set_grad_enabled(mode)
 
@@ -250,6 +266,14 @@ INNER_OPS: dict[str, Op] = {
     # The last argument of these two is for cuDNN.
     "layer_norm": lambda *args: F.layer_norm(*args[:5]),
     "group_norm": lambda *args: F.group_norm(*args[:5]),
+    "stft": _stft,
+    "embedding_bag": _embedding_bag,
+    "affine_grid_generator": _layer("affine_grid"),
+    "block_diag": lambda tensors: torchtwin.block_diag(*tensors),
+    "cartesian_prod": lambda tensors: torchtwin.cartesian_prod(*tensors),
+    "kl_div": lambda input, target, reduction=1, log_target=False: F.kl_div(
+        input, target, reduction=REDUCTIONS[reduction], log_target=log_target
+    ),
     "im2col": _layer("unfold"),
     "col2im": _layer("fold"),
     "grid_sampler": lambda input, grid, mode, padding, align_corners: F.grid_sample(

@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from torchtwin import Tensor
+from torchtwin import Tensor, int64
 
 from . import _operators
 from ._source import Class, EnumMember, Function, Program, dotted, split_type, unknown
@@ -22,6 +22,7 @@ Variables: TypeAlias = dict[str, Any]
 Evaluate: TypeAlias = Callable[[Variables], Any]
 
 _LITERALS = {"inf": math.inf, "nan": math.nan, "infj": complex(0, math.inf), "nanj": complex(0, math.nan)}
+_ARITHMETIC = {f"torch.{name}" for name in ("add", "sub", "rsub", "mul", "div", "floor_divide", "remainder")}
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "int": int,
     "float": float,
@@ -312,6 +313,9 @@ class _Translator:
                 return self._apply(range, node.args)
             case "fork", _:  # The work is done at once, so a future is just its value.
                 return self._apply(self._invoke, node.args, node.keywords)
+        if path in _ARITHMETIC:
+            parts = [self._as_new_scalar(arg) for arg in node.args]
+            return self._apply(_operators.find(path), parts, node.keywords)
         if path in _CONVERSIONS:
             return self._apply(_CONVERSIONS[path], node.args)
         if path.startswith(("torch.", "ops.")) or path == "print":
@@ -326,6 +330,13 @@ class _Translator:
                 node.keywords,
             )
         return self._apply(self._invoke, [node.func, *node.args], node.keywords)
+
+    def _as_new_scalar(self, node: ast.expr) -> ast.expr:
+        """Traced code computes sizes with 0-dim constants. Made by the call itself, they are known to be fixed."""
+        constant = self._global(path) if (path := dotted(node)).startswith("CONSTANTS.") else None
+        if not (isinstance(constant, Tensor) and constant.ndim == 0 and constant.dtype is int64):
+            return node
+        return ast.parse(f"ops.prim.NumToTensor({constant.item()})", mode="eval").body
 
     def _new(self, cls: Any) -> Instance:
         if not isinstance(cls, Class):

@@ -16,11 +16,14 @@ from .._names.gaps import gap
 from ..serialization._files import File
 from ._codes import dtype_code
 from ._interpreter import Instance, has_type
+from ._running import Method
 from ._source import Class, Program, split_type
 
 
 class ScriptModule(Module, Instance):
     """What `jit.load` gives: a `Module` whose methods are the archive's. Its parameters are plain leaf tensors."""
+
+    _is_loaded = True  # Traced and frozen modules have no archive's code.
 
     def __init__(self) -> None:
         raise gap("building a ScriptModule in Python", "Derive from nn.Module, or use jit.load.")
@@ -30,6 +33,7 @@ class ScriptModule(Module, Instance):
         module = cls.__new__(cls)
         Module.__init__(module)
         Instance.__init__(module, program, script_class)
+        vars(module)["_runs"] = {}
         for name in script_class.listed("__forward_pre_hooks__"):
             module.register_forward_pre_hook(functools.partial(_run_hook, name))
         for name in script_class.listed("__forward_hooks__"):
@@ -47,12 +51,6 @@ class ScriptModule(Module, Instance):
         return ast.unparse(self._class.methods["forward"].tree) + "\n"
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        methods = self._class.methods
-        if "forward" not in methods and args:
-            # A recurrent layer has one numbered overload for tensors and one for packed sequences.
-            for name, method in methods.items():
-                if name.startswith("forward__") and has_type(args[0], method.tree.args.args[1].annotation):
-                    return self._enter(name, *args, **kwargs)
         return self._enter("forward", *args, **kwargs)
 
     def save(self, f: File, _extra_files: dict[str, str | bytes] | None = None) -> None:
@@ -62,7 +60,27 @@ class ScriptModule(Module, Instance):
         save(self, f, _extra_files)
 
     def _enter(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Call a method from Python."""
+        """Calls a method from Python, through the executor."""
+        if method not in self._runs:
+            # Without attributes that are tensors, it holds only the code's constants, which nobody else can reach.
+            is_frozen = not any(isinstance(value, Tensor | Instance | list | tuple | dict) for value in self._held())
+            self._runs[method] = Method(self, functools.partial(self._interpret, method), True, is_frozen)
+        return self._runs[method](*args, **kwargs)
+
+    def _held(self) -> Iterator[Any]:
+        return (value for table in (*self._tables(), self._values) for value in table.values())
+
+    def _as_archive(self) -> ScriptModule:
+        """What `jit.save` writes."""
+        return self
+
+    def _interpret(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        if method == "forward" and method not in self._class.methods and args:
+            # A recurrent layer has one numbered overload for tensors and one for packed sequences.
+            for name, overload in self._class.methods.items():
+                if name.startswith("forward__") and has_type(args[0], overload.tree.args.args[1].annotation):
+                    method = name
+                    break
         if method in self._class.methods:
             signature = self._class.methods[method].tree.args
             declared = {parameter.arg: parameter for parameter in (*signature.args[1:], *signature.kwonlyargs)}
@@ -122,7 +140,7 @@ class ScriptModule(Module, Instance):
         twin: ScriptModule = object.__new__(type(self))
         memo[id(self)] = twin
         memo[id(self._class)] = self._class
-        twin.__dict__.update(copy.deepcopy(vars(self), memo))
+        twin.__dict__.update(copy.deepcopy(vars(self) | {"_runs": {}}, memo))
         return twin
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -162,6 +180,8 @@ def _convert(value: Any, annotation: ast.expr | None) -> Any:
         return _convert(value, inner[0])
     if head == "List" and isinstance(value, list | tuple):
         return [_convert(item, inner[0]) for item in value]
+    if head == "Dict" and isinstance(value, dict):
+        return {key: _convert(item, inner[1]) for key, item in value.items()}
     if head == "Tuple" and isinstance(value, list | tuple) and len(value) == len(inner):
         return tuple(map(_convert, value, inner))
     if head == "float" and isinstance(value, int | Tensor):

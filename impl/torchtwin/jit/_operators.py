@@ -19,40 +19,57 @@ _FUNCTIONS = """
     abs acos acosh addbmm addcdiv addcmul addmm addmv addr all allclose amax amin aminmax angle any arange argmax
     argmin argsort argwhere as_strided as_tensor asin asinh atan atan2 atanh atleast_1d atleast_2d atleast_3d baddbmm
     bernoulli bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bmm
-    broadcast_to bucketize cat cdist ceil chunk clamp clamp_max clamp_min clip clone column_stack complex concat
-    concatenate conj copysign cos cosh count_nonzero cross cummax cummin cumprod cumsum deg2rad detach diag diag_embed
-    diagonal diff digamma dist div divide dot dstack einsum empty empty_like eq equal erf erfc erfinv exp exp2 expm1
-    eye flatten flip fliplr flipud floor floor_divide fmax fmin fmod frac full full_like gather gcd ge greater gru
-    gru_cell gt hamming_window hann_window hstack hypot imag index_add index_copy index_fill index_select inner
-    inverse is_complex is_floating_point is_grad_enabled isclose isfinite isin isinf isnan istft kron kthvalue le lerp
-    less lgamma linspace log log10 log1p log2 logaddexp logcumsumexp logdet logical_and logical_not logical_or
-    logical_xor logit logspace logsumexp lstm lstm_cell lt masked_fill masked_scatter masked_select matmul max maximum
-    mean median meshgrid min minimum mm mode moveaxis movedim mul multinomial multiply mv nan_to_num nanmean nansum
-    narrow ne neg nonzero norm normal numel ones ones_like outer permute polar pow prod quantile rad2deg rand
-    rand_like randint randint_like randn randn_like randperm ravel real reciprocal remainder repeat_interleave reshape
-    rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell roll rot90 round rsqrt scalar_tensor scatter scatter_add
-    scatter_reduce searchsorted select sgn sigmoid sign sin sinc sinh sort split split_with_sizes sqrt square squeeze
-    stack std std_mean sum swapaxes t take take_along_dim tan tanh tensor tensor_split tile topk trace transpose tril
-    tril_indices triu triu_indices true_divide trunc unbind unflatten unsqueeze var var_mean view_as_complex
-    view_as_real vstack where xlogy zeros zeros_like
+    broadcast_to bucketize cat cdist ceil cholesky cholesky_inverse cholesky_solve chunk clamp clamp_max clamp_min
+    clip clone column_stack combinations complex concat concatenate conj conj_physical copysign corrcoef cos cosh
+    count_nonzero cov cross cummax cummin cumprod cumsum cumulative_trapezoid deg2rad detach diag diag_embed diagflat
+    diagonal diagonal_scatter diff digamma dist div divide dot dsplit dstack einsum empty empty_like eq equal erf erfc
+    erfinv exp exp2 expm1 eye fill flatten flip fliplr flipud float_power floor floor_divide fmax fmin fmod frac frexp
+    full full_like gather gcd ge greater gru gru_cell gt hamming_window hann_window heaviside histc hsplit hstack
+    hypot i0 igamma igammac imag index_add index_copy index_fill index_reduce index_select inner inverse is_complex
+    is_floating_point is_grad_enabled isclose isfinite isin isinf isnan isneginf isposinf isreal istft kron kthvalue
+    lcm ldexp le lerp less lgamma linspace log log10 log1p log2 logaddexp logaddexp2 logcumsumexp logdet logical_and
+    logical_not logical_or logical_xor logit logspace logsumexp lstm lstm_cell lt masked_fill masked_scatter
+    masked_select matmul matrix_exp max maximum mean median meshgrid min minimum mm mode moveaxis movedim msort mul
+    multinomial multiply mv mvlgamma nan_to_num nanmean nanmedian nanquantile nansum narrow narrow_copy ne neg
+    nextafter nonzero norm normal numel ones ones_like outer pdist permute pinverse polar pow prod put qr quantile
+    rad2deg rand rand_like randint randint_like randn randn_like randperm ravel real reciprocal remainder renorm
+    repeat_interleave reshape resolve_conj resolve_neg rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell roll rot90 round
+    rsqrt scalar_tensor scatter scatter_add scatter_reduce searchsorted select select_scatter sgn sigmoid sign signbit
+    sin sinc sinh slice_scatter sort split split_with_sizes sqrt square squeeze stack std std_mean sum svd swapaxes t
+    take take_along_dim tan tanh tensor tensor_split tile topk trace transpose trapezoid triangular_solve tril
+    tril_indices triu triu_indices true_divide trunc unbind unflatten unsqueeze var var_mean vdot view_as_complex
+    view_as_real vsplit vstack where xlogy zeros zeros_like
 """
 _METHODS = """
     __and__ __iand__ __ior__ __ixor__ __lshift__ __or__ __rshift__ __xor__ contiguous copy_ cpu dim element_size
-    expand expand_as exponential_ fill_ fill_diagonal_ is_contiguous item new_empty new_full new_ones new_zeros repeat
-    requires_grad_ reshape_as storage_offset to_dense tolist type_as unfold uniform_ view_as zero_
+    expand expand_as exponential_ fill_ fill_diagonal_ is_contiguous item new_empty new_full new_ones new_zeros
+    normal_ repeat requires_grad_ reshape_as storage_offset sum_to_size to_dense tolist type_as unfold uniform_
+    view_as zero_
 """
 _LAYERS = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d bilinear celu channel_shuffle conv1d conv2d conv3d
     conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity gelu glu hardshrink hardsigmoid hardswish
     hardtanh leaky_relu linear mish one_hot pad pairwise_distance pixel_shuffle pixel_unshuffle prelu relu relu6
-    rms_norm scaled_dot_product_attention selu silu softplus softshrink threshold
+    rms_norm rrelu scaled_dot_product_attention selu silu softplus softshrink threshold
 """
 _FAMILIES = {
-    "fft": "fft fft2 fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft rfft2 rfftn",
-    "linalg": "cholesky cross det eigh inv matrix_norm norm pinv qr slogdet solve svd vecdot vector_norm",
-    "special": "entr erf erfc erfinv expit expm1 gammaln i0 log1p logit ndtr ndtri",
+    "fft": """
+        fft fft2 fftn fftshift hfft hfft2 hfftn ifft ifft2 ifftn ifftshift ihfft ihfft2 ihfftn irfft irfft2 irfftn
+        rfft rfft2 rfftn
+    """,
+    "linalg": """
+        cholesky cholesky_ex cond cross det diagonal eig eigh eigvals eigvalsh householder_product inv inv_ex lstsq lu
+        lu_factor lu_solve matrix_norm matrix_power multi_dot norm pinv qr slogdet solve solve_ex solve_triangular svd
+        svdvals tensorinv tensorsolve vander vecdot vector_norm
+    """,
+    "special": """
+        bessel_j0 bessel_j1 bessel_y0 bessel_y1 entr erf erfc erfcx erfinv expit expm1 gammaln i0 i0e i1 i1e log1p
+        log_ndtr logit ndtr ndtri xlog1py zeta
+    """,
 }
-_RETURNS_A_LIST = frozenset(["chunk", "meshgrid", "split", "split_with_sizes", "tensor_split", "unbind"])
+_RETURNS_A_LIST = frozenset(
+    ["chunk", "dsplit", "hsplit", "meshgrid", "split", "split_with_sizes", "tensor_split", "unbind", "vsplit"]
+)
 _FUNCTION_NAMES, _METHOD_NAMES, _LAYER_NAMES = (frozenset(names.split()) for names in (_FUNCTIONS, _METHODS, _LAYERS))
 
 
@@ -77,6 +94,13 @@ def _tensor_op(name: str) -> Callable[..., Any] | None:
     if member in _FAMILIES.get(family, "").split():
         return getattr(getattr(torchtwin, family, None), member, None)
     return None
+
+
+def takes_pythons_arguments(name: str) -> bool:
+    """Whether there is an operator that has this op's name and arguments."""
+    stem, (family, _, member) = name.removesuffix("_"), name.partition("_")
+    is_listed = stem in _FUNCTION_NAMES | _LAYER_NAMES or name in _METHOD_NAMES
+    return is_listed or member in _FAMILIES.get(family, "").split() or stem in ("add", "sub", "rsub", "view")
 
 
 def _is_unset(keyword: str, value: Any) -> bool:

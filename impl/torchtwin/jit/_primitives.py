@@ -7,13 +7,29 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torchtwin
-from torchtwin import Tensor
+from torchtwin import _C, Tensor
 
 from ._codes import dtype_code
 
 
 class Error(Exception):
     """An exception that TorchScript code raised."""
+
+
+def must_run(reason: str) -> None:
+    """If the call is being recorded, no replay will take its place."""
+    recorder = _C._set_recorder(None)
+    _C._set_recorder(recorder)
+    if recorder is not None:
+        recorder.refuse(reason)
+
+
+def _never_replayed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        must_run(f"it uses {name}")
+        return function(*args, **kwargs)
+
+    return call
 
 
 def _raise(message: str, cls: str | None = None) -> NoReturn:
@@ -100,7 +116,7 @@ ON_PLAIN_VALUES: dict[str, Callable[..., Any]] = {
 # Used whatever the arguments are.
 ON_ANY_VALUE: dict[str, Callable[..., Any]] = {
     **{f"torch.{name}": _method(name) for name in ("get", "insert", "setdefault")},
-    "print": print,
+    "print": _never_replayed("print", print),
     "torch.__contains__": operator.contains,
     "torch.__getitem__": operator.getitem,
     "torch.__is__": operator.is_,
@@ -121,11 +137,12 @@ ON_ANY_VALUE: dict[str, Callable[..., Any]] = {
     "torch.list_with_default": lambda sizes, defaults: list(sizes),
     "torch.str": str,
     "torch.wait": lambda value: value,
-    "torch.warn": lambda message, stacklevel=2: warnings.warn(message, stacklevel=2),
+    "torch.warn": _never_replayed("warn", lambda message, stacklevel=2: warnings.warn(message, stacklevel=3)),
     "ops.prim.NumToTensor": _number_to_tensor,
     "ops.prim.RaiseException": _raise,
     "ops.prim.abs": abs,
     "ops.prim.dtype": lambda tensor: dtype_code(tensor.dtype),
+    "ops.prim.grad": _never_replayed(".grad", operator.attrgetter("grad")),
     "ops.prim.is_nested": lambda tensor: False,
     "ops.prim.layout": lambda tensor: int(tensor.is_sparse),
     "ops.prim.max": _extremum(max),
@@ -135,6 +152,6 @@ ON_ANY_VALUE: dict[str, Callable[..., Any]] = {
     "ops.prim.unchecked_unwrap_optional": lambda value: value,
     **{
         f"ops.prim.{name}": operator.attrgetter(name)
-        for name in ["data", "device", "grad", "is_cpu", "is_cuda", "is_meta", "is_sparse", "requires_grad"]
+        for name in ["data", "device", "is_cpu", "is_cuda", "is_meta", "is_sparse", "requires_grad"]
     },
 }

@@ -1,4 +1,4 @@
-"""Writing a loaded module back: its code and constants as they came, and its attributes as they are now."""
+"""Writing an archive: a module's code and constants, and its attributes as they are now."""
 
 import ast
 import itertools
@@ -22,20 +22,27 @@ from ._eager import cannot_save
 from ._interpreter import Instance, has_type
 from ._module import ScriptModule
 from ._source import Class, EnumMember, Program, split_type
+from ._traced import ScriptFunction
 
 
-def save(m: ScriptModule, f: File, _extra_files: dict[str, str | bytes] | None = None) -> None:
-    """Write a module that `jit.load` gave, with its current weights. A save to a path is atomic."""
+def save(m: Any, f: File, _extra_files: dict[str, str | bytes] | None = None) -> None:
+    """Write a traced or loaded module, or a traced function, with its current weights. A save to a path is atomic."""
+    m = m._module if isinstance(m, ScriptFunction) else m
     if not isinstance(m, ScriptModule):
         cannot_save()
-    pickler = _Pickler(m._program)
+    m = m._as_archive()
+    pickler, records, constants = _Pickler(m._program), dict(m._program.records), m._program.constant_storages
     data = pickler.dumps(m)
+    if "constants.pkl" not in records:  # It was traced here.
+        second = _Pickler(m._program)
+        records["constants.pkl"] = second.dumps(m._program.constants)
+        constants = {key: storage.untyped() for key, storage in second.storages.by_key.items()}
     with replacing(f) as stream, ArchiveWriter(stream) as archive:
         archive.write("data.pkl", data)
         write_storages(archive, pickler.storages)
-        for name, contents in m._program.records.items():
+        for name, contents in records.items():
             archive.write(name, contents, compress=name.startswith("code/"))
-        for key, storage in m._program.constant_storages.items():
+        for key, storage in constants.items():
             archive.write(f"constants/{key}", bytes_of(storage))
         for name, extra in (_extra_files or {}).items():
             archive.write(f"extra/{name}", extra.encode() if isinstance(extra, str) else extra)
@@ -50,8 +57,8 @@ class _Pickler:
         self._out = bytearray()
         self._memo: dict[int, tuple[int, Any]] = {}
 
-    def dumps(self, module: ScriptModule) -> bytes:
-        self._value(module)
+    def dumps(self, value: Any) -> bytes:
+        self._value(value)
         return pickle.PROTO + b"\x02" + self._out + pickle.STOP
 
     def _value(self, value: Any, annotation: ast.expr | None = None) -> None:

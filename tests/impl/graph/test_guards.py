@@ -197,6 +197,17 @@ def test_what_differs_from_call_to_call_is_as_in_eager(name):
     assert runs[0] == runs[1]
 
 
+def test_a_number_is_read_in_a_replay_only_if_it_follows_from_sizes():
+    def filled(x):
+        total = torch.zeros(2)
+        first = total[0]
+        total += x.sum()
+        return x * float(first)
+
+    assert replays(warm(lambda x: torch.rand(int(torch.tensor(len(x)) * 2)), X)) == 2
+    assert torch.equal(warm(filled, X)(X + 1), filled(X + 1))
+
+
 def test_printing_and_warning_go_on(capsys):
     warm(lambda x: print("here") or x, X)
     assert capsys.readouterr().out == "here\n" * 3

@@ -211,3 +211,33 @@ def test_each_loader_points_to_the_other(tmp_path):
     torch.save(1, tmp_path / "one.pt")
     with pytest.raises(RuntimeError, match="a checkpoint, not"):
         torch.jit.load(tmp_path / "one.pt")
+
+
+def test_replays_follow_the_attributes_that_the_code_reads():
+    code = "return torch.mul(x, torch.add(torch.len(self.sizes), int(self.training)))"
+    net, x = torch.jit.load(archive(code)), torch.ones(())
+    for change, expected in ((net.train, 3), (net.eval, 2), (lambda: net.sizes.append(1), 3), (net.train, 4)):
+        change()
+        assert [net.probe(x) for _ in range(3)] == [expected] * 3
+    assert torch.compiler.explain(net._runs["probe"].compiled).graphs[0].replays == 2
+
+
+@pytest.mark.parametrize(
+    ("code", "seen"),
+    [
+        ("print(1)", lambda net, printed: printed == "1\n" * 3),
+        ("_0 = torch.append(self.sizes, 0)", lambda net, printed: net.sizes == [4, 5, 0, 0, 0]),
+        ("self.calls = torch.add(self.calls, x)", lambda net, printed: net.calls.tolist() == [3, 3]),
+    ],
+)
+def test_what_the_code_does_besides_ops_is_done_at_each_call(code, seen, capsys):
+    net = torch.jit.load(archive(f"{code}\nreturn x"))
+    for _ in range(3):
+        net.probe(torch.ones(2))
+    assert seen(net, capsys.readouterr().out)
+
+
+def test_an_argument_is_told_from_the_attribute_that_it_once_was():
+    net = torch.jit.load(archive("return torch.add(x, self.calls)"))
+    net.probe(net.calls)
+    assert net.probe(torch.ones(2)).tolist() == [1, 1]

@@ -98,7 +98,7 @@ def multi_head_attention_forward(
     if attn_mask is not None and attn_mask.dim() not in (2, 3):
         raise AssertionError(f"multi_head_attention_forward: attn_mask needs 2 or 3 dimensions, not {attn_mask.dim()}")
     if rank == 2 and attn_mask is not None and attn_mask.dim() == 3:
-        _need_shape("attn_mask", attn_mask, (num_heads, len(query), len(key)))
+        _need_shape("attn_mask", attn_mask, (num_heads, query.size(0), key.size(0)))
     if is_causal and attn_mask is None:
         raise RuntimeError("multi_head_attention_forward: is_causal only describes attn_mask, which must be given too")
     if (bias_k is None) != (bias_v is None) or (bias_k is not None and (static_k is not None or static_v is not None)):
@@ -122,10 +122,10 @@ def multi_head_attention_forward(
         _need_shape("value", value, key.shape)
         projected = _project_packed(query, key, value, weights[0], in_proj_bias)
 
-    length, batch, depth = len(query), query.size(1), width // num_heads
+    length, batch, depth = query.size(0), query.size(1), width // num_heads
 
     def by_head(features: Tensor) -> Tensor:
-        return features.view(len(features), batch, num_heads, depth).permute(1, 2, 0, 3)
+        return features.view(features.size(0), batch, num_heads, depth).permute(1, 2, 0, 3)
 
     def keys_or_values(features: Tensor, static: Tensor | None, learned: Tensor | None) -> Tensor:
         if static is not None:
