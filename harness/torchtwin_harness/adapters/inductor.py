@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,20 +11,10 @@ import torch
 from torchtwin_cases import Adapter, Program, Unsupported
 from torchtwin_cases.observations import Outcome
 from torchtwin_cases.outlines import outline
-from torchtwin_cases.printing import Printer
-from torchtwin_cases.program import Attr, Call, Function, Let, Observe, Var, rewrite
+from torchtwin_cases.program import Attr, Call, Function, Let, Var, rewrite
 
 from . import compiling
-from .regions import as_one_region
-
-_BOTH_WAYS = """\
-for way, compile in [("eager:", lambda function: function), ("compiled:", torch.compile)]:
-    print(way)
-    try:
-        run(compile)
-    except Exception as error:
-        print(repr(error))
-"""
+from .regions import as_one_region, both_ways, run_as_one_region
 
 
 class Inductor(Adapter):
@@ -54,32 +44,21 @@ class Inductor(Adapter):
         explicit = as_one_region(program, Var("compile")) or rewrite(program, _explicit)
         if explicit == program:
             return ""
-        printer = Printer(lambda label, source: [f"print({label!r}, {source})"])
-        body = printer.block(explicit.steps)
-        return "\n".join(
-            [
-                f"import {', '.join(sorted(printer.imports | {'torch', 'torch._inductor.config'}))}",
-                "torch._inductor.config.fallback_random = True",
-                "torch.set_printoptions(precision=12)",
-                *[f"torch.set_default_device({self.device!r})"] * bool(self.device),
-                *printer.definitions,
-                "def run(compile):",
-                *body,
-                _BOTH_WAYS,
-            ]
-        )
+        setup = ["import torch, torch._inductor.config", "torch._inductor.config.fallback_random = True"]
+        setup += [f"torch.set_default_device({self.device!r})"] * bool(self.device)
+        return both_ways(explicit, setup, "torch.compile")
 
     def run(self, program: Program, interpret: Callable[[Program], Outcome]) -> Outcome:
         # What a case of another outline compiled would decide which shapes are dynamic.
         if (own := outline(program)) != self._outline or self._mode.optimizing:
             torch.compiler.reset()
         self._outline, self._mode.optimizing = own, False
-        fused = as_one_region(program, _compiled)
-        self._is_fused = fused is not None
-        if fused is None:
-            return super().run(program, interpret)
-        outcome = super().run(rewrite(fused, _as_python), interpret)
-        return _renumbered(outcome, len(program.steps) - len(fused.steps), program)
+        run = partial(super().run, interpret=interpret)
+        self._is_fused = True
+        if (outcome := run_as_one_region(program, _compiled, torch, run)) is not None:
+            return outcome
+        self._is_fused = False
+        return run(program)
 
     def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         with self._compiling():
@@ -102,24 +81,6 @@ class Inductor(Adapter):
 
 def _compiled(function: Any) -> Any:
     return torch.compile(function, fullgraph=True)
-
-
-def _as_python(node: Any) -> Any:
-    """The region as a real function, since Dynamo would otherwise trace the interpreter."""
-    if type(node) is not Let or node.name != "region":
-        return node
-    printer, scope = Printer(lambda label, source: []), {"torch": torch}
-    lines = printer.block((node,))
-    exec("\n".join([*(f"import {name}" for name in printer.imports), "if True:", *lines]), scope)
-    return Let("region", scope["region"])
-
-
-def _renumbered(outcome: Outcome, shift: int, program: Program) -> Outcome:
-    """The outcome by the steps of the case's own program. A failure of the region counts as one of its last step."""
-    last = next(index for index, step in enumerate(program.steps) if type(step) is Observe) - 1
-    observations = tuple(replace(seen, step=seen.step + shift) for seen in outcome.observations)
-    step = None if outcome.step is None else max(outcome.step + shift, last)
-    return replace(outcome, observations=observations, step=step)
 
 
 def _explicit(node: Any) -> Any:

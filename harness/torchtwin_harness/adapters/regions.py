@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
+from torchtwin_cases.observations import Outcome
+from torchtwin_cases.printing import Printer
 from torchtwin_cases.program import (
     Assign,
     Call,
@@ -17,11 +22,20 @@ from torchtwin_cases.program import (
     Var,
     With,
     map_tensors,
+    rewrite,
     walk,
 )
 from torchtwin_cases.tensors import Data
 
 _VALUE = re.compile(r"t\d+")  # as the `programs` suite names what it computes
+_BOTH_WAYS = """\
+for way, compile in [("eager:", lambda function: function), ("compiled:", {})]:
+    print(way)
+    try:
+        run(compile)
+    except Exception as error:
+        print(repr(error))
+"""
 
 
 def as_one_region(program: Program, compile: Any) -> Program | None:
@@ -49,3 +63,40 @@ def as_one_region(program: Program, compile: Any) -> Program | None:
     called = Let("results", Call(Call(compile, (Var("region"),)), tuple(map(Var, names))))
     unpacked = [Let(name, Operator("getitem", (Var("results"), index))) for index, name in enumerate(results)]
     return Program((*inputs, region, called, *unpacked, *rest))
+
+
+def run_as_one_region(
+    program: Program, compile: Callable[[Any], Any], library: Any, run: Callable[[Program], Outcome]
+) -> Outcome | None:
+    """The outcome with the graph passed through `compile`. None if the program starts with no graph."""
+    if (fused := as_one_region(program, compile)) is None:
+        return None
+    outcome = run(rewrite(fused, partial(_as_python, library)))
+    return _renumbered(outcome, len(program.steps) - len(fused.steps), program)
+
+
+def _as_python(library: Any, node: Any) -> Any:
+    """The region as a real function, since a compiler would otherwise trace the interpreter."""
+    if type(node) is not Let or node.name != "region":
+        return node
+    printer, scope = Printer(lambda label, source: []), {"torch": library}
+    lines = printer.block((node,))
+    exec("\n".join([*(f"import {name}" for name in printer.imports - {"torch"}), "if True:", *lines]), scope)
+    return Let("region", scope["region"])
+
+
+def _renumbered(outcome: Outcome, shift: int, program: Program) -> Outcome:
+    """The outcome by the steps of the case's own program. A failure of the region counts as one of its last step."""
+    last = next(index for index, step in enumerate(program.steps) if type(step) is Observe) - 1
+    observations = tuple(replace(seen, step=seen.step + shift) for seen in outcome.observations)
+    step = None if outcome.step is None else max(outcome.step + shift, last)
+    return replace(outcome, observations=observations, step=step)
+
+
+def both_ways(program: Program, setup: list[str], compile: str) -> str:
+    """A script that runs a program twice: with its variable `compile` doing nothing, and bound to this expression."""
+    printer = Printer(lambda label, source: [f"print({label!r}, {source})"])
+    body = printer.block(program.steps)
+    imports = [f"import {name}" for name in sorted(printer.imports - {"torch"})]
+    head = [*imports, *setup, "torch.set_printoptions(precision=12)", *printer.definitions]
+    return "\n".join([*head, "def run(compile):", *body, _BOTH_WAYS.format(compile)])

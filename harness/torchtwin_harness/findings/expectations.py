@@ -117,6 +117,7 @@ class Expectation:
 
 def bundled(target: str) -> Path | None:
     """The file that comes with the harness for a target, if there is one."""
+    target = "torchtwin" if target == "torchtwin-compiled" else target  # Compiling excuses nothing more.
     path = Path(__file__).parents[1] / "known" / f"{target}.toml"
     return path if target.isidentifier() and path.is_file() else None
 

@@ -27,6 +27,7 @@ ADAPTERS = {
     "tinygrad": "torchtwin_harness.adapters.tinygrad:Tinygrad",
     "torchax": "torchtwin_harness.adapters.torchax:Torchax",
     "torchsharp": "torchtwin_harness.adapters.torchsharp:TorchSharp",
+    "torchtwin-compiled": "torchtwin_harness.adapters.torchtwin_compiled:TorchtwinCompiled",
 }
 
 ENTRY_POINTS = "torchtwin.adapters"
