@@ -43,7 +43,9 @@ ORDERS = {
         stack described batched forward jacobians batching batching_tensors batching_layers decompositions sampling
         reverse tangents functions operators aten subclasses flops dispatch custom_ops schemas interpreter
     """,
-    "torchtwin._graph": "graph structures recorder program heap lines uses layouts layers pairs passes cache report",
+    "torchtwin._graph": """
+        graph structures recorder program heap bytecode lines uses layouts layers pairs passes pacing cache report
+    """,
     "torchtwin_cases": """
         symptoms tensors layouts program observations builder printing suite outlines runtime probes
         validation migrations codec suites

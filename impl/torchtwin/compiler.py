@@ -1,11 +1,12 @@
 """`compile`, its report and its markers. docs/compile.md is the users' page."""
 
 import functools
+import os
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ._graph import cache, report
+from ._graph import cache, lines, report
 from ._names.gaps import gap
 from ._names.lazy import namespace
 from .nn import Module
@@ -53,28 +54,36 @@ def compile(
 ) -> Any:
     """A function or module that gives what `model` gives, by replaying its ops natively and fused where it can.
 
-    `recompile_limit` bounds the graphs that are kept. The backends whose names have "eager" compile nothing. The other
-    options tune PyTorch's compiler, and only their values are checked.
+    `recompile_limit` bounds the graphs that are kept, `fullgraph` warns if the Python cannot be skipped, and `dynamic`
+    keeps a size from being recorded until it comes again. The backends whose names have "eager" compile nothing. `mode`
+    and `options` tune PyTorch's code generator, which has no counterpart here.
     """
-    from ._dynamo.eval_frame import OptimizedModule  # `_dynamo` imports this module
+    from ._dynamo import OptimizedModule, config  # `_dynamo` imports this module
 
     if callable(backend):
-        raise gap("compile with a custom backend", "It would need a graph of torch.fx.")
+        raise gap("compile with a custom backend", "Trace the model with torch.fx, and hand it that graph.")
     if backend is not None and backend not in list_backends(()):
         raise RuntimeError(f"compile: backend {backend!r} is none of {list_backends(())}")
     if mode not in _MODES:
         raise RuntimeError(f"compile: mode {mode!r} is none of {_MODES[1:]}")
     if mode is not None and options is not None:
         raise RuntimeError("compile: a mode is a set of options, so give one or the other")
+    if recompile_limit is not None and (type(recompile_limit) is not int or recompile_limit < 0):
+        raise ValueError(f"compile: recompile_limit must be a count of graphs, got {recompile_limit!r}")
+    again = functools.partial(
+        compile, fullgraph=fullgraph, dynamic=dynamic, backend=backend, disable=disable, recompile_limit=recompile_limit
+    )
     if model is None:
-        return functools.partial(compile, backend=backend, disable=disable, recompile_limit=recompile_limit)
+        return again
     if not callable(model):
         raise TypeError(f"compile: expected a function or a module, got {type(model).__name__}")
-    if disable or isinstance(model, (type, types.BuiltinFunctionType)):
+    if disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1" or isinstance(model, (type, types.BuiltinFunctionType)):
         return model
-    limit = 8 if recompile_limit is None else recompile_limit
-    function = model if backend and "eager" in backend else cache.compile_function(model, limit=limit)
-    return OptimizedModule(model, function) if isinstance(model, Module) else function
+    function = model
+    if not config.disable and "eager" not in (backend or ""):
+        limit = config.recompile_limit if recompile_limit is None else recompile_limit
+        function = cache.compile_function(model, limit=limit, dynamic=bool(dynamic), warns=fullgraph)
+    return OptimizedModule(model, function, again) if isinstance(model, Module) else function
 
 
 def explain(compiled: Any) -> report.Report:
@@ -105,8 +114,17 @@ assume_constant_result = allow_in_graph
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """A mark for the compiler, used bare or with arguments."""
-    return allow_in_graph if fn is None else fn
+    """Makes a compiled call that leads to `fn` run all its Python each time. It is used bare or with arguments."""
+    from ._dynamo import OptimizedModule
+
+    if fn is None:
+        return disable
+    if isinstance(fn, type):
+        for name in {"__init__", "__call__"}.intersection(dir(fn)):
+            setattr(fn, name, lines.never_replayed(getattr(fn, name)))
+        return fn
+    marked = lines.never_replayed(fn)
+    return OptimizedModule(fn, marked) if isinstance(fn, Module) else marked
 
 
 def reset() -> None:

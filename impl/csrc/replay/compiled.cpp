@@ -68,7 +68,7 @@ struct Compiled {
   PyObject *dict, *weakrefs;
   PyObject* function;
   PyObject* replays;   // a tuple
-  PyObject* recorder;  // has the methods `record(compiled, args, kwargs)` and `reject(compiled, replay)`
+  PyObject* recorder;  // a Cache of torchtwin/_graph/cache.py
   long long patience;  // how many more calls that no replay takes are to run the Python unrecorded
   long long python_calls;
 };
@@ -108,8 +108,10 @@ Object call_compiled(Compiled& self, const Call& call) {
   const Object keywords = Object::take(PyDict_New());
   for (int64_t k = 0; k < call.names().size(); ++k)
     check_status(PyDict_SetItem(keywords.ptr(), call.names()[k], call.positional().end()[k]));
-  return call_method(recorder.ptr(), "record",
-                     {&self.head, tuple_of(call.positional(), Object::borrow).ptr(), keywords.ptr()});
+  const Object arguments = tuple_of(call.positional(), Object::borrow);
+  if (call_method(recorder.ptr(), "wants", {&self.head, arguments.ptr(), keywords.ptr()}).ptr() != Py_True)
+    return run_python(self, call);
+  return call_method(recorder.ptr(), "record", {&self.head, arguments.ptr(), keywords.ptr()});
 }
 
 void free_instance(PyObject* object) {

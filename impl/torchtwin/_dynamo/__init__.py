@@ -1,4 +1,4 @@
-"""What scripts touch of PyTorch's graph capture. Ours needs no marks or settings, so they change nothing."""
+"""What scripts touch of PyTorch's graph capture. Ours needs no marks for shapes or breaks, so those do nothing."""
 
 from typing import Any
 

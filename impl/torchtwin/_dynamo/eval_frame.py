@@ -11,12 +11,15 @@ class OptimizedModule(Module):
 
     _orig_mod: Module
 
-    def __init__(self, module: Module, function: Callable[..., Any] | None = None) -> None:
+    def __init__(
+        self, module: Module, function: Callable[..., Any] | None = None, again: Callable[[Any], Any] | None = None
+    ) -> None:
+        """`function` is called in the module's place, and `again` compiles another module with the same options."""
         super().__init__()
         self._orig_mod = module
         self.training = module.training
         if function is not None and function is not module:
-            vars(self)["forward"] = function
+            vars(self).update(forward=function, **({"dynamo_ctx": again} if again else {}))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._orig_mod(*args, **kwargs)
@@ -30,6 +33,8 @@ class OptimizedModule(Module):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_orig_mod":
             vars(self).pop("forward", None)  # it was compiled from the module before
+            if "dynamo_ctx" in vars(self):
+                vars(self)["forward"] = self.dynamo_ctx(value).forward
         if name == "_orig_mod" or name in vars(self) or not vars(self).get("_modules"):
             super().__setattr__(name, value)
         else:

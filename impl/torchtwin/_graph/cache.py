@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -14,14 +15,11 @@ from torchtwin import _C
 from .graph import Graph
 from .heap import starting_heap
 from .lines import Follower
+from .pacing import Pacing
 from .passes import optimise
 from .program import Guard, make_replay
 from .recorder import Recorder
 from .structures import Arguments, Obstacle
-
-# The first few calls that no replay takes are recorded at once. After those, the number of calls that run in Python
-# between two recordings doubles each time, so recording takes an ever smaller share.
-_EAGER_RECORDINGS, _FIRST_PAUSE, _LONGEST_PAUSE = 4, 16, 1 << 18
 
 everything_compiled: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -35,49 +33,73 @@ class Recording:
     replay: _C.Replay
 
 
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """`compile_function` explains them."""
+
+    trusted: bool = False
+    frozen: bool = False
+    limit: int = 8
+    dynamic: bool = False
+    warns: bool = False
+
+
 class Cache:
     """The Python half of a `_C.Compiled`, which asks it when none of its replays takes a call."""
 
-    def __init__(self, trusted: bool, frozen: bool, limit: int) -> None:
-        self.trusted, self.frozen, self.limit = trusted, frozen, limit
+    def __init__(self, options: Options) -> None:
+        self.options, self.pacing = options, Pacing(options.dynamic)
         self.kept: list[Recording] = []  # the latest first
         self.obstacle: str | None = None  # the latest
-        self.recordings = 0
 
     def clear(self, compiled: Any) -> None:
         self._keep(compiled, [])
-        self.obstacle, self.recordings, compiled._patience = None, 0, 0
+        self.obstacle, self.pacing, compiled._patience = None, Pacing(self.options.dynamic), 0
 
     def reject(self, compiled: Any, replay: Any) -> None:
         """A replay gave up part of the way."""
         self.obstacle = "a shape or a branch that depends on values came out otherwise, or an op raised an error"
         self._keep(compiled, [recording for recording in self.kept if recording.replay is not replay])
 
-    def record(self, compiled: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function = compiled._function
-        if not (self.trusted or Follower.lock.acquire(blocking=False)):
-            return function(*args, **kwargs)
+    def wants(self, compiled: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether to record this call."""
         try:
-            self.recordings += 1
-            if self.recordings >= _EAGER_RECORDINGS:
-                compiled._patience = min(_FIRST_PAUSE << min(self.recordings - _EAGER_RECORDINGS, 20), _LONGEST_PAUSE)
-            return self._record(compiled, args, kwargs)
-        finally:
-            if not self.trusted:
-                Follower.lock.release()
+            kind = Arguments(args, kwargs).kind()
+        except Obstacle:
+            kind = 0
+        is_wanted = self.pacing.wants((kind, _C._replay_modes()))
+        compiled._patience = self.pacing.pause
+        return is_wanted
 
-    def _record(self, compiled: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function, heap = compiled._function, None
+    def record(self, compiled: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        is_trusted, ops = self.options.trusted, 0
+        if not (is_trusted or Follower.lock.acquire(blocking=False)):
+            return compiled._function(*args, **kwargs)
+        try:
+            self.obstacle = "the call that was being recorded raised an error"
+            result, ops = self._record(compiled, args, kwargs)
+        finally:
+            if not is_trusted:
+                Follower.lock.release()
+            self.pacing.note(ops, self.obstacle is not None)
+            compiled._patience = self.pacing.pause
+        if self.options.warns and self.pacing.failures == 2:
+            warnings.warn(f"compile: despite fullgraph=True the Python must run, because {self.obstacle}", stacklevel=2)
+        return result
+
+    def _record(self, compiled: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, int]:
+        """The call's result, and how many ops were recorded."""
+        function, heap, limit = compiled._function, None, self.options.limit
         try:
             arguments = Arguments(args, kwargs)
-            if not self.trusted:
+            if not self.options.trusted:
                 heap = starting_heap()
                 heap.reach((function, *arguments.objects, *map(type, arguments.tensors)))
         except Obstacle as obstacle:
             self.obstacle = f"it {obstacle}" if heap else str(obstacle)
             arguments = None
         if arguments is None:
-            return function(*args, **kwargs)
+            return function(*args, **kwargs), 0
 
         recorder = Recorder(arguments.tensors)
         if heap is None:
@@ -95,20 +117,20 @@ class Cache:
             graph = dataclasses.replace(graph, obstacle=obstacle_text)
         self.obstacle = graph.obstacle
         if graph.obstacle is not None:
-            return result
+            return result, len(graph.nodes)
 
-        optimised = optimise(graph, frozen=self.frozen)
+        optimised = optimise(graph, frozen=self.options.frozen)
         replay = make_replay(optimised, arguments, guards, seen)
         # Of the replays that have been used least, the oldest goes.
         kept = self.kept[:]
-        while kept and len(kept) >= self.limit:
+        while kept and len(kept) >= limit:
             kept.remove(min(reversed(kept), key=lambda recording: recording.replay.calls))
-        self._keep(compiled, [Recording(len(graph.nodes), optimised, replay), *kept][: self.limit])
+        self._keep(compiled, [Recording(len(graph.nodes), optimised, replay), *kept][:limit])
         # Fused layers round in their own way, and the first call should agree with the next to the last bit.
-        if optimised.rounds_differently and self.limit and graph.first_effect() == len(graph.nodes):
+        if optimised.rounds_differently and limit and graph.first_effect() == len(graph.nodes):
             again = replay.run((*args, *kwargs.values()), tuple(kwargs))
-            return result if again is NotImplemented else again
-        return result
+            result = result if again is NotImplemented else again
+        return result, len(graph.nodes)
 
     def _keep(self, compiled: Any, recordings: list[Recording]) -> None:
         self.kept = recordings
@@ -143,18 +165,17 @@ def _subject(guard: Guard) -> str:
     return f"a {type(subject).__name__}"
 
 
-def compile_function(
-    function: Callable[..., Any], *, trusted: bool = False, frozen: bool = False, limit: int = 8
-) -> Callable[..., Any]:
+def compile_function(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """A callable that gives what `function` gives. It keeps up to `limit` graphs, each for one kind of call.
 
     The arguments' structure, plain values and tensors' looks are guarded, and so are the modes and the looks of
     captured tensors. A call that cannot be replayed runs the Python, with its pointwise ops fused.
 
     With `trusted`, the caller promises that the Python code reads nothing else that changes, and does nothing but call
-    ops; call `forget` when that has stopped being so. `frozen` is as in `optimise`.
+    ops; call `forget` when that has stopped being so. `frozen` is as in `optimise`. With `dynamic`, only the first
+    kind of call is recorded at first sight. With `warns`, an obstacle that lasts gives a warning.
     """
-    compiled: Any = _C.Compiled(function, Cache(trusted, frozen, limit))
+    compiled: Any = _C.Compiled(function, Cache(Options(**options)))
     # A callable object's attributes are not copied, since they would go stale.
     functools.update_wrapper(compiled, function, updated=("__dict__",) if hasattr(function, "__code__") else ())
     everything_compiled.add(compiled)
@@ -172,5 +193,5 @@ def reduce(compiled: Any) -> Any:
     module = sys.modules.get(getattr(compiled, "__module__", ""))
     if name and functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module) is compiled:
         return name
-    make = functools.partial(compile_function, trusted=cache.trusted, frozen=cache.frozen, limit=cache.limit)
+    make = functools.partial(compile_function, **vars(cache.options))
     return make, (compiled._function,)

@@ -17,7 +17,7 @@ import re
 import threading
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torchtwin as torch
@@ -60,7 +60,6 @@ _LINKS: dict[type, tuple[str, ...]] = {
     _C.Compiled: ("_function",),
 }
 _SIMPLE_BASES = {object, int, float, complex, str, bytes, types.SimpleNamespace}
-_MISSING = object()
 
 
 class Heap:
@@ -74,7 +73,8 @@ class Heap:
         self._queue: list[Any] = []
         self._guards: list[Guard] = []
         self._tables: list[tuple[dict[str, Any], dict[str, Any], bool]] = []  # each, its copy, and if it is a module's
-        self._entries: set[tuple[int, str]] = set()
+        self._entries: dict[tuple[int, str], Any] = {}
+        self._passed: set[int] = set()  # modules
         self._functions: dict[types.CodeType, list[types.FunctionType]] = collections.defaultdict(list)
         self._run: set[types.CodeType] = set()
         self._inner: set[types.CodeType] = set()  # of the functions that the running code may itself make
@@ -101,13 +101,38 @@ class Heap:
                 self._queue += self._waiting.pop(name, ())
         self.reach(())
 
-    def entry(self, table: dict[str, Any], key: str, expected: Any = _MISSING) -> bool:
-        """A global or a loaded module may be used. Tells whether there is one."""
+    def entry(self, table: dict[str, Any], key: str, steps: Sequence[str] = ()) -> bool:
+        """A global or a loaded module may be used, by way of these attributes. Tells whether there is one.
+
+        A module that is only passed through is not reached, or a library's every function would be.
+        """
+        value = self.expect(table, key, table.get(key, table))
+        if value is table:
+            return False
+        if steps and type(value) is types.ModuleType and steps[0] in vars(value):
+            if id(value) not in self._passed:
+                self._passed.add(id(value))
+                self._guards.append((INSTANCE, value, types.ModuleType, None))
+            self.entry(vars(value), steps[0], steps[1:])
+        else:
+            self._queue.append(value)
+            self.name(steps)
+        return True
+
+    def expect(self, table: dict[str, Any], key: str, value: Any) -> Any:
+        """Guards an entry, unless that is done already, and gives the value that it must have."""
         if (id(table), key) not in self._entries:
-            self._entries.add((id(table), key))
-            self._guards.append((ENTRY, table, key, table.get(key, table) if expected is _MISSING else expected))
-            self.reach([table[key]] if key in table and expected is _MISSING else ())
-        return key in table
+            self._entries[id(table), key] = value
+            self._guards.append((ENTRY, table, key, value))
+        return self._entries[id(table), key]
+
+    def open_attributes(self, item: Any) -> None:
+        """The object's `__dict__` may be used. That of one which the call has made holds nothing new."""
+        if isinstance(item, (type, types.ModuleType, Tensor)):
+            raise Obstacle("uses .__dict__")
+        if self.has(item):
+            self.name(tuple(object.__getattribute__(item, "__dict__")))
+            self.reach((object.__getattribute__(item, "__dict__"),))
 
     def enter(self, code: types.CodeType) -> None:
         """A function with this code starts."""
@@ -126,8 +151,7 @@ class Heap:
         for table, copy, is_module in self._tables:
             if is_module:
                 found.append((PROBE, table, len, len(copy)))
-                named = (name for name in self._names & copy.keys() if (id(table), name) not in self._entries)
-                found += [(ENTRY, table, name, copy[name]) for name in named]
+                found += [(ENTRY, table, name, copy[name]) for name in self._names & copy.keys()]
             else:
                 values = tuple(value if name in self._names else table for name, value in copy.items())
                 found.append((ITEMS, table, tuple(copy), values))

@@ -3,86 +3,37 @@
 from __future__ import annotations
 
 import builtins
-import dataclasses
-import dis
 import functools
 import importlib.util
-import os
 import sys
 import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
+import torchtwin as torch
+
+from .bytecode import LOOK_UPS, UNGUARDED, Line, read_lines
 from .heap import Heap
 from .recorder import Recorder
 from .structures import Obstacle
 
-_LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# These read `__dict__` only for keys that they spell out, or that name the attribute being looked up.
-_TIDY_FILES = (os.path.join(_LIBRARY, "nn", "modules", "module.py"), os.path.join(_LIBRARY, "_dynamo", "eval_frame.py"))
-# A tensor's history, which no guard covers, and the ways to objects that no name leads to.
-_UNGUARDED = frozenset(
-    """grad _grad grad_fn grad_dtype is_leaf output_nr retains_grad _version _base _backward_hooks
-    _post_accumulate_grad_hooks __dict__ __globals__ __builtins__ __closure__ __subclasses__ __traceback__ __defaults__
-    __kwdefaults__ __reduce__ __reduce_ex__ __getstate__ gi_frame""".split()  # noqa: SIM905
-)
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr")
-_LOOK_UPS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr__")
-_ATTRIBUTE_OPS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR", "IMPORT_FROM"}
-_GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"}
-_UNFOLLOWED_OPS = {"LOAD_BUILD_CLASS", "LOAD_NAME", "MATCH_CLASS", "GET_AWAITABLE"}
+# A lazy namespace's `__getattr__`. It fails in the same way each time, or adds a name to its module, which guards see.
+_LAZY_LOOK_UP = torch.__getattr__.__code__  # type: ignore[attr-defined]
 
 
-@dataclasses.dataclass
-class _Line:
-    attributes: set[str] = dataclasses.field(default_factory=set)
-    globals: set[str] = dataclasses.field(default_factory=set)
-    imports: list[str] = dataclasses.field(default_factory=list)
-    names_by_variable: bool = False  # a local string may be an attribute's name
-    obstacle: str | None = None
+def never_replayed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, marked so that a compiled call that leads to it always runs its Python."""
+
+    @functools.wraps(function, updated=("__dict__",) if hasattr(function, "__code__") else ())
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    return marked
 
 
-def _takes_variables(following: list[dis.Instruction]) -> bool:
-    """Whether the call that these instructions start with has only variables and constants for arguments."""
-    for instruction in following:
-        if "CALL" in instruction.opname:
-            return True
-        if not instruction.opname.startswith(("LOAD_FAST", "LOAD_CONST", "LOAD_DEREF", "PUSH_NULL")):
-            return False
-    return False
-
-
-@functools.lru_cache(2048)
-def _read(code: CodeType, filename: str) -> tuple[dict[int | None, _Line], bool]:
-    """What each line names, and whether the code catches errors. Equal code may come from different files."""
-    number_at = {offset: number for start, end, number in code.co_lines() for offset in range(start, end, 2)}
-    instructions = [item for item in dis.get_instructions(code) if item.opname != "EXTENDED_ARG"]
-    is_tidy = filename in _TIDY_FILES
-    lines: dict[int | None, _Line] = {}
-    catches = False
-    for place, item in enumerate(instructions):
-        line, op, name = lines.setdefault(number_at[item.offset], _Line()), item.opname, item.argval
-        if op in _ATTRIBUTE_OPS and not (is_tidy and name == "__dict__"):
-            line.attributes.add(name)
-            if name in _UNGUARDED or (op == "STORE_ATTR" and name in ("data", "requires_grad")):
-                line.obstacle = f"uses .{name}"
-            if name in _LOOK_UPS:
-                line.names_by_variable = True
-                if not _takes_variables(instructions[place + 1 :]):
-                    line.obstacle = f"uses .{name}"
-        elif op in _GLOBAL_OPS and not (
-            (is_tidy and name == "vars") or (name == "id" and filename.startswith(_LIBRARY))
-        ):
-            line.globals.add(name)
-        elif op == "LOAD_CONST" and type(name) is str and (is_tidy or line.names_by_variable):
-            line.attributes.add(name)
-        elif op == "IMPORT_NAME":
-            line.imports.append("." * instructions[place - 2].argval + name)
-        elif op in _UNFOLLOWED_OPS:
-            line.obstacle = "defines or matches a class, or awaits"
-        catches |= op == "SETUP_FINALLY" or (op == "PUSH_EXC_INFO" and "WITH" not in instructions[place + 1].opname)
-    return lines, catches and not filename.startswith(_LIBRARY)
+_MARKED = never_replayed(len).__code__
 
 
 class Follower:
@@ -116,7 +67,7 @@ class Follower:
             # The tracer is off while an op or the heap's own code runs, and on other threads.
             if self._is_following and self._thread == threading.get_ident() and sys.gettrace() is not None:
                 sys.settrace(None)
-                if name in _UNGUARDED or name in _LOOK_UPS or (function.__name__ == "setattr" and name == "data"):
+                if name in UNGUARDED or name in LOOK_UPS or (function.__name__ == "setattr" and name == "data"):
                     self._refuse(f"uses .{name}", sys._getframe(1))
                 elif isinstance(name, str):
                     self._tell(sys._getframe(1), self._heap.name, (name,))
@@ -145,10 +96,20 @@ class Follower:
             sys.settrace(self._tracer)
             self._is_following = False
             return None
-        if code in self._own_code:
+        if code in self._own_code or not self._is_following:
             return None
+        if code is _LAZY_LOOK_UP:
+            self._is_following = False
+            return self._on_lazy_look_up
+        if code is _MARKED:
+            self._refuse("calls a function that is marked with compiler.disable", frame.f_back or frame)
         self._tell(frame, self._heap.enter, code)
         return self._on_line
+
+    def _on_lazy_look_up(self, frame: FrameType, event: str, arg: Any) -> Any:
+        if event == "return":
+            self._tell(frame, self._heap.reach, (arg,))
+        return self._on_lazy_look_up
 
     def _on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         if self._recorder.obstacle is not None or self._thread is None:
@@ -159,23 +120,29 @@ class Follower:
 
     def _follow(self, frame: FrameType) -> None:
         heap, code = self._heap, frame.f_code
-        lines, catches = _read(code, code.co_filename)
-        line = lines.get(frame.f_lineno) or _Line()
+        lines, catches = read_lines(code, code.co_filename)
+        line = lines.get(frame.f_lineno) or Line()
         self.catches_errors |= catches
         if line.obstacle:
             raise Obstacle(line.obstacle)
         if line.names_by_variable:
             strings = {value for value in frame.f_locals.values() if type(value) is str}
-            if unguarded := strings & _UNGUARDED:
+            if unguarded := strings & UNGUARDED:
                 raise Obstacle(f"uses .{min(unguarded)}")
             heap.name(strings)
-        else:
+        for variable in line.opened:
+            if variable in line.assigned:
+                raise Obstacle("uses .__dict__")
+            heap.open_attributes(frame.f_locals[variable])
+        if not (line.names_by_variable or line.opened):
             self._seen.add((code, frame.f_lineno, id(frame.f_globals)))
         heap.name(line.attributes)
-        for name in line.globals:
-            if not heap.entry(frame.f_globals, name):
-                expected = [self._originals[name]] if name in _BY_NAME else []
-                heap.entry(frame.f_builtins, name, *expected)
+        for name, *steps in line.paths:
+            if not heap.entry(frame.f_globals, name, steps):
+                if name in _BY_NAME:
+                    heap.expect(frame.f_builtins, name, self._originals[name])
+                else:
+                    heap.entry(frame.f_builtins, name, steps)
         for relative in line.imports:
             path = importlib.util.resolve_name(relative, frame.f_globals.get("__package__"))
             heap.name(path.split(".")[1:])

@@ -14,6 +14,7 @@ from torchtwin import _C, Tensor
 from .graph import Built, Graph, Look, Node, Value, call_node, is_plain, values_in
 from .structures import Arguments, Obstacle, describe_result
 
+_MOST_OPS = 20_000
 # Questions that a tensor's look answers.
 _SETTLED = frozenset(
     """size stride dim numel __len__ element_size is_contiguous is_floating_point is_complex is_conj is_neg
@@ -116,6 +117,8 @@ class Recorder:
         try:
             if "memory" in kind or "custom" in kind or (body and not body.__module__.startswith("torchtwin.")):
                 raise Obstacle(f"it calls {op.__name__}")
+            if len(self._nodes) >= _MOST_OPS:
+                raise Obstacle(f"it calls over {_MOST_OPS} ops")
             if _C._replay_modes() < 0:
                 raise Obstacle("it enters a mode or a transform, which must see each op")
             arguments = self._abstract(args, operands)

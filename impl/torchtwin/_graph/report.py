@@ -58,4 +58,4 @@ def report_on(compiled: Any) -> Report:
     if not isinstance(compiled, _C.Compiled):
         raise TypeError(f"explain: expected what torch.compile gave, got {type(compiled).__name__}")
     cache = compiled._recorder
-    return Report(cache.recordings, compiled._python_calls, cache.obstacle, tuple(map(_describe, cache.kept)))
+    return Report(cache.pacing.recordings, compiled._python_calls, cache.obstacle, tuple(map(_describe, cache.kept)))

@@ -56,6 +56,11 @@ class Arguments:
         self.objects.append(item)
         return VALUE, item, None
 
+    def kind(self) -> int:
+        """A number that two calls share if one graph might serve both."""
+        others = (item if is_plain(item) else id(item) for item in self.objects)
+        return hash((*map(Look.of, self.tensors), *others))
+
     def is_like(self, other: Arguments) -> bool:
         """Whether both have the same objects in the same places."""
 

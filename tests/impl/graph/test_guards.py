@@ -234,11 +234,13 @@ def test_arguments_are_guarded():
     calls += [((X, other), {"factor": factor}) for factor in (0.0, -0.0, 0, False)]
     calls.append(((X.clone().requires_grad_(), other), {}))
     for args, kwargs in calls:
-        compiled._patience = 0
-        compiled(*args, **kwargs)
+        for _ in range(2):
+            compiled._patience = 0
+            compiled(*args, **kwargs)
+    before = replays(compiled)
     for args, kwargs in calls:
         assert repr(compiled(*args, **kwargs)) == repr(function(*args, **kwargs))
-    assert [graph.replays for graph in explain(compiled).graphs] == [1] * len(calls)
+    assert replays(compiled) - before == len(explain(compiled).graphs) == len(calls)
 
 
 def test_an_input_that_is_a_captured_tensor_is_told_apart():
