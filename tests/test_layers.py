@@ -44,7 +44,7 @@ ORDERS = {
         reverse tangents functions operators aten subclasses flops dispatch custom_ops schemas interpreter
     """,
     "torchtwin._graph": """
-        graph structures recorder program heap bytecode lines uses layouts layers pairs passes pacing cache report
+        graph structures recorder program heap parts bytecode lines uses layouts layers pairs passes pacing cache report
     """,
     "torchtwin_cases": """
         symptoms tensors layouts program observations builder printing suite outlines runtime probes

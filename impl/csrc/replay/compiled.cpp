@@ -67,6 +67,7 @@ struct Compiled {
   vectorcallfunc vectorcall;
   PyObject *dict, *weakrefs;
   PyObject* function;
+  PyObject* python;    // if set, what a call that is neither replayed nor recorded runs in the function's place
   PyObject* replays;   // a tuple
   PyObject* recorder;  // a Cache of torchtwin/_graph/cache.py
   long long patience;  // how many more calls that no replay takes are to run the Python unrecorded
@@ -82,7 +83,7 @@ Object run(Replay& replay, Slots& slots) {
 
 Object run_python(Compiled& self, const Call& call) {
   ++self.python_calls;
-  const Object function = Object::borrow(self.function);
+  const Object function = Object::borrow(self.python && self.python != Py_None ? self.python : self.function);
   return with_deferral([&] {
     return Object::take(PyObject_Vectorcall(function.ptr(), call.values, call.flagged_count, call.keywords));
   });
@@ -162,7 +163,8 @@ void create_replay_type() {
 
 int clear_compiled(PyObject* object) {
   auto* const self = reinterpret_cast<Compiled*>(object);
-  for (PyObject** member : {&self->dict, &self->function, &self->replays, &self->recorder}) Py_CLEAR(*member);
+  for (PyObject** member : {&self->dict, &self->function, &self->python, &self->replays, &self->recorder})
+    Py_CLEAR(*member);
   return 0;
 }
 
@@ -182,7 +184,7 @@ void create_compiled_type() {
   const traverseproc traverse = [](PyObject* object, visitproc visit, void* arg) {
     const auto* const self = reinterpret_cast<Compiled*>(object);
     Py_VISIT(Py_TYPE(object));
-    for (PyObject* member : {self->dict, self->function, self->replays, self->recorder}) Py_VISIT(member);
+    for (PyObject* member : {self->dict, self->function, self->python, self->replays, self->recorder}) Py_VISIT(member);
     return 0;
   };
   const destructor dealloc = [](PyObject* object) {
@@ -202,6 +204,7 @@ void create_compiled_type() {
       {"__dictoffset__", T_PYSSIZET, offsetof(Compiled, dict), READONLY, nullptr},
       {"__weaklistoffset__", T_PYSSIZET, offsetof(Compiled, weakrefs), READONLY, nullptr},
       {"_function", T_OBJECT, offsetof(Compiled, function), READONLY, nullptr},
+      {"_python", T_OBJECT, offsetof(Compiled, python), 0, nullptr},
       {"_recorder", T_OBJECT, offsetof(Compiled, recorder), READONLY, nullptr},
       {"_replays", T_OBJECT, offsetof(Compiled, replays), 0, nullptr},
       {"_patience", T_LONGLONG, offsetof(Compiled, patience), 0, nullptr},

@@ -9,9 +9,10 @@ import itertools
 import os
 from types import CodeType
 
-_LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # These read `__dict__` only for keys that they spell out, or that name the attribute being looked up.
-_TIDY_FILES = (os.path.join(_LIBRARY, "nn", "modules", "module.py"), os.path.join(_LIBRARY, "_dynamo", "eval_frame.py"))
+_TIDY_FILES = (os.path.join(LIBRARY, "nn", "modules", "module.py"), os.path.join(LIBRARY, "_dynamo", "eval_frame.py"))
+_TIDY_NAMES = ("__dict__", "vars", "_part_finders", "_get_ident")  # no finder is set while a call is recorded
 # A tensor's history, which no guard covers, and the ways to objects that no name leads to.
 UNGUARDED = frozenset(
     """grad _grad grad_fn grad_dtype is_leaf output_nr retains_grad _version _base _backward_hooks
@@ -20,6 +21,7 @@ UNGUARDED = frozenset(
 )
 LOOK_UPS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr__")
 _LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
+_LOCAL_LOADS = ("LOAD_FAST", "LOAD_DEREF")
 _ATTRIBUTE_OPS = {*_LOADS, "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR", "IMPORT_FROM"}
 _GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"}
 _UNFOLLOWED_OPS = {"LOAD_BUILD_CLASS", "LOAD_NAME", "MATCH_CLASS", "GET_AWAITABLE"}
@@ -32,6 +34,8 @@ class Line:
     paths: set[tuple[str, ...]] = dataclasses.field(default_factory=set)
     imports: list[str] = dataclasses.field(default_factory=list)
     opened: set[str] = dataclasses.field(default_factory=set)  # local variables whose `__dict__` is taken
+    identified: set[str] = dataclasses.field(default_factory=set)  # and those whose `id` is
+    inspectors: set[str] = dataclasses.field(default_factory=set)  # `id` and `vars`, where used only so
     assigned: set[str] = dataclasses.field(default_factory=set)
     names_by_variable: bool = False  # a local string may be an attribute's name
     obstacle: str | None = None
@@ -68,25 +72,26 @@ def read_lines(code: CodeType, filename: str) -> tuple[dict[int | None, Line], b
     def is_step(item: dis.Instruction) -> bool:
         return item.opname in _LOADS and item.offset in continuing and not _is_special(item.argval)
 
-    is_tidy, is_ours = filename in _TIDY_FILES, filename.startswith(_LIBRARY)
+    def sole_variable(place: int) -> str | None:
+        """The local variable that is the only argument of the call whose arguments start here."""
+        argument, call = (*instructions[place : place + 2], instructions[-1])[:2]
+        is_call = call.opname in ("PRECALL", "CALL", "CALL_FUNCTION") and call.arg == 1
+        is_variable = argument.opname.startswith(_LOCAL_LOADS) and type(argument.argval) is str
+        return argument.argval if is_call and is_variable and {argument.offset, call.offset} <= continuing else None
+
+    is_tidy, is_ours = filename in _TIDY_FILES, filename.startswith(LIBRARY)
     lines: dict[int | None, Line] = {}
     catches, skipped = False, 0
     for place, item in enumerate(instructions):
         line, op, name = lines.setdefault(number_at[item.offset], Line()), item.opname, item.argval
         before = instructions[place - 1]
-        if (
-            place < skipped
-            or (is_tidy and name in ("__dict__", "vars"))
-            or (is_ours and op in _GLOBAL_OPS and name == "id")
-        ):
+        if place < skipped or (is_tidy and name in _TIDY_NAMES) or (is_ours and op in _GLOBAL_OPS and name == "id"):
             continue
-        if (
-            op in _LOADS
-            and name == "__dict__"
-            and item.offset in continuing
-            and before.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
-        ):
+        if op in _LOADS and name == "__dict__" and item.offset in continuing and before.opname.startswith(_LOCAL_LOADS):
             line.opened.add(_variables(before)[-1])
+        elif op == "LOAD_GLOBAL" and name in ("id", "vars") and (variable := sole_variable(place + 1)):
+            line.inspectors.add(name)
+            (line.identified if name == "id" else line.opened).add(variable)
         elif op in _ATTRIBUTE_OPS:
             line.attributes.add(name)
             line.names_by_variable |= name in LOOK_UPS

@@ -16,6 +16,7 @@ from .graph import Graph
 from .heap import starting_heap
 from .lines import Follower
 from .pacing import Pacing
+from .parts import Parts, finding_parts
 from .passes import optimise
 from .program import Guard, make_replay
 from .recorder import Recorder
@@ -54,7 +55,8 @@ class Cache:
 
     def clear(self, compiled: Any) -> None:
         self._keep(compiled, [])
-        self.obstacle, self.pacing, compiled._patience = None, Pacing(self.options.dynamic), 0
+        self.obstacle, self.pacing = None, Pacing(self.options.dynamic)
+        compiled._patience, compiled._python = 0, None
 
     def reject(self, compiled: Any, replay: Any) -> None:
         """A replay gave up part of the way."""
@@ -77,13 +79,15 @@ class Cache:
             return compiled._function(*args, **kwargs)
         try:
             self.obstacle = "the call that was being recorded raised an error"
-            result, ops = self._record(compiled, args, kwargs)
+            result, ops = finding_parts(None, self._record, compiled, args, kwargs)
         finally:
             if not is_trusted:
                 Follower.lock.release()
             self.pacing.note(ops, self.obstacle is not None)
             compiled._patience = self.pacing.pause
-        if self.options.warns and self.pacing.failures == 2:
+        if self.pacing.failures > 1 and compiled._python is None and not is_trusted:
+            compiled._python = Parts(compiled, functools.partial(compile_function, limit=self.options.limit))
+        if self.pacing.failures == 2 and self.options.warns:
             warnings.warn(f"compile: despite fullgraph=True the Python must run, because {self.obstacle}", stacklevel=2)
         return result
 

@@ -12,6 +12,7 @@ import builtins
 import collections
 import contextvars
 import functools
+import inspect
 import operator
 import re
 import threading
@@ -27,7 +28,7 @@ from .graph import Look, is_plain
 from .program import CLASS, ENTRY, INSTANCE, ITEMS, LIST, LOOK, PROBE, Guard
 from .structures import Obstacle, is_native, native_base
 
-_MOST_OBJECTS = 200_000
+_MOST_OBJECTS, _MOST_WRAPPERS = 200_000, 20
 _PURE_MODULES = {"math", "cmath", "_operator", "_functools", "_abc", "_bisect", "_heapq", "itertools", "_typing"}
 _PURE_FUNCTIONS = {
     *(
@@ -133,6 +134,23 @@ class Heap:
         if self.has(item):
             self.name(tuple(object.__getattribute__(item, "__dict__")))
             self.reach((object.__getattribute__(item, "__dict__"),))
+
+    def open_signature(self, function: Any, evaluates: bool) -> None:
+        """`inspect.signature` is asked about it."""
+        self.name(("__wrapped__", "__signature__", "__text_signature__", "_partialmethod", "__partialmethod__"))
+        self._queue += (inspect.Signature, inspect.Parameter, type(inspect.Parameter.POSITIONAL_ONLY))
+        function = function.__func__ if type(function) is types.MethodType else function
+        for _ in range(_MOST_WRAPPERS):
+            if type(function) is not types.FunctionType or evaluates:
+                break
+            if self.has(function):
+                self._probe(function, _CODE_AND_DEFAULTS)
+                self._guards.append((PROBE, function, _annotations, _annotations(function)))
+                self._attributes(dict.fromkeys(("_annotation", "_return_annotation"), _annotations(function)))
+            if not hasattr(function, "__wrapped__"):
+                return self.reach(())
+            function = function.__wrapped__
+        raise Obstacle("asks for the signature of something other than a function")
 
     def enter(self, code: types.CodeType) -> None:
         """A function with this code starts."""
@@ -296,6 +314,10 @@ def _slot_value(slot: Any, item: Any) -> Any:
         return (slot.__get__(item),)
     except AttributeError:
         return ()
+
+
+def _annotations(function: Any) -> tuple[Any, ...]:
+    return _keys_and_values(function.__annotations__)
 
 
 def _ordered_keys(table: Any) -> tuple[Any, ...]:

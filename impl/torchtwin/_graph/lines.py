@@ -5,22 +5,30 @@ from __future__ import annotations
 import builtins
 import functools
 import importlib.util
+import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-import torchtwin as torch
-
-from .bytecode import LOOK_UPS, UNGUARDED, Line, read_lines
+from .bytecode import LIBRARY, LOOK_UPS, UNGUARDED, Line, read_lines
 from .heap import Heap
+from .parts import finding_parts
 from .recorder import Recorder
 from .structures import Obstacle
 
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr")
-# A lazy namespace's `__getattr__`. It fails in the same way each time, or adds a name to its module, which guards see.
-_LAZY_LOOK_UP = torch.__getattr__.__code__  # type: ignore[attr-defined]
+_INSPECTORS = {"id": id, "vars": vars}
+_LAZY_FOLDERS = (os.path.join(LIBRARY, "_names"), os.path.join(LIBRARY, "_scripts"))
+
+
+def _is_lazy_look_up(code: CodeType) -> bool:
+    """Whether it is a module's `__getattr__` of ours, which answers alike each time or adds a name to the module."""
+    return (
+        code.co_name in ("find", "__getattr__") and code.co_argcount == 1 and code.co_filename.startswith(_LAZY_FOLDERS)
+    )
 
 
 def never_replayed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,7 +36,7 @@ def never_replayed(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function, updated=("__dict__",) if hasattr(function, "__code__") else ())
     def marked(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
+        return finding_parts(None, function, *args, **kwargs)
 
     return marked
 
@@ -98,18 +106,22 @@ class Follower:
             return None
         if code in self._own_code or not self._is_following:
             return None
-        if code is _LAZY_LOOK_UP:
+        if code is inspect.signature.__code__:
+            self._tell(frame, self._heap.open_signature, *map(frame.f_locals.get, ("obj", "eval_str")))
+        if code is inspect.signature.__code__ or _is_lazy_look_up(code):
             self._is_following = False
-            return self._on_lazy_look_up
+            return self._on_known_function
         if code is _MARKED:
             self._refuse("calls a function that is marked with compiler.disable", frame.f_back or frame)
         self._tell(frame, self._heap.enter, code)
         return self._on_line
 
-    def _on_lazy_look_up(self, frame: FrameType, event: str, arg: Any) -> Any:
-        if event == "return":
+    def _on_known_function(self, frame: FrameType, event: str, arg: Any) -> Any:
+        """One whose lines are not followed, since what it depends on is known."""
+        if event == "return" and frame.f_code is not inspect.signature.__code__:
             self._tell(frame, self._heap.reach, (arg,))
-        return self._on_lazy_look_up
+        self._is_following = event == "return" and self._recorder.obstacle is None
+        return self._on_known_function
 
     def _on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         if self._recorder.obstacle is not None or self._thread is None:
@@ -117,6 +129,19 @@ class Follower:
         if event == "line" and (frame.f_code, frame.f_lineno, id(frame.f_globals)) not in self._seen:
             self._tell(frame, self._follow, frame)
         return self._on_line
+
+    def _follow_inspection(self, frame: FrameType, line: Line) -> None:
+        heap, variables = self._heap, frame.f_locals
+        for name in line.inspectors:
+            heap.expect(frame.f_builtins, name, _INSPECTORS[name])
+            heap.entry(frame.f_globals, name)
+        for variable in line.opened:
+            if variable in line.assigned:
+                raise Obstacle("uses .__dict__")
+            heap.open_attributes(variables[variable])
+        # What the heap has reached stays alive with the replay, and so keeps its address.
+        if any(variable in line.assigned or not heap.has(variables[variable]) for variable in line.identified):
+            raise Obstacle("may call id")
 
     def _follow(self, frame: FrameType) -> None:
         heap, code = self._heap, frame.f_code
@@ -130,11 +155,9 @@ class Follower:
             if unguarded := strings & UNGUARDED:
                 raise Obstacle(f"uses .{min(unguarded)}")
             heap.name(strings)
-        for variable in line.opened:
-            if variable in line.assigned:
-                raise Obstacle("uses .__dict__")
-            heap.open_attributes(frame.f_locals[variable])
-        if not (line.names_by_variable or line.opened):
+        if line.opened or line.identified:
+            self._follow_inspection(frame, line)
+        elif not line.names_by_variable:
             self._seen.add((code, frame.f_lineno, id(frame.f_globals)))
         heap.name(line.attributes)
         for name, *steps in line.paths:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import textwrap
 from typing import Any
 
 from torchtwin import _C
@@ -36,6 +37,7 @@ class Report:
     python_calls: int  # beside the recordings
     obstacle: str | None  # why the latest recording or replay failed, if it did
     graphs: tuple[GraphReport, ...]
+    parts: tuple[tuple[str, Report], ...]  # the modules that were compiled by themselves, with their classes' names
 
     def __str__(self) -> str:
         replays = sum(graph.replays for graph in self.graphs)
@@ -44,7 +46,9 @@ class Report:
             lines.append(f"The Python must run, with its large pointwise ops fused, because {self.obstacle}.")
         elif self.python_calls:
             lines.append("Python ran where no graph fitted the call, or where a mode such as autocast was on.")
-        return "\n".join([*lines, *(f"graph for {graph}" for graph in self.graphs)])
+        lines += (f"graph for {graph}" for graph in self.graphs)
+        lines += (f"{name}, compiled by itself:\n{textwrap.indent(str(part), '  ')}" for name, part in self.parts)
+        return "\n".join(lines)
 
 
 def _describe(recording: Recording) -> GraphReport:
@@ -58,4 +62,8 @@ def report_on(compiled: Any) -> Report:
     if not isinstance(compiled, _C.Compiled):
         raise TypeError(f"explain: expected what torch.compile gave, got {type(compiled).__name__}")
     cache = compiled._recorder
-    return Report(cache.pacing.recordings, compiled._python_calls, cache.obstacle, tuple(map(_describe, cache.kept)))
+    found = compiled._python.compiled.values() if compiled._python else ()
+    parts = tuple((type(module).__name__, report_on(part)) for module, part in found)
+    return Report(
+        cache.pacing.recordings, compiled._python_calls, cache.obstacle, tuple(map(_describe, cache.kept)), parts
+    )

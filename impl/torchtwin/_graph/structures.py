@@ -75,12 +75,13 @@ class Arguments:
         return has_same_tensors and same(self.positional, other.positional) and same(self.keywords, other.keywords)
 
 
-def _instance(cls: Any, base: Any, items: dict[Any, Any], attributes: dict[str, Any]) -> Any:
+def _instance(cls: Any, base: Any, items: dict[Any, Any], attributes: dict[str, Any], twins: tuple[str, ...]) -> Any:
+    """The attributes in `twins` are the items of the same names."""
     made = base.__new__(cls)
     for key, item in items.items():
         base.__setitem__(made, key, item)
     if attributes:
-        object.__getattribute__(made, "__dict__").update(attributes)
+        object.__getattribute__(made, "__dict__").update(attributes, **{name: items[name] for name in twins})
     return made
 
 
@@ -138,7 +139,8 @@ def describe_result(
         if kind is dict:
             return items
         state = object.__getattribute__(item, "__dict__") if kind.__dictoffset__ else {}
-        attributes = {name: describe(part, depth + 1) for name, part in state.items()}
-        return Built(_instance, (Kept(kind), Kept(base), items, attributes))
+        twins = tuple(name for name in state if name in items and base.__getitem__(item, name) is state[name])
+        attributes = {name: None if name in twins else describe(part, depth + 1) for name, part in state.items()}
+        return Built(_instance, (Kept(kind), Kept(base), items, attributes, twins))
 
     return describe(result, 0)

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import gc
+import inspect
 import itertools
 import pickle
 import random
@@ -24,7 +25,7 @@ from torchtwin.compiler import explain
 from torchtwin.nn import functional as F
 
 X = torch.linspace(-1, 1, 6).view(2, 3)
-FACTOR = 2.0
+FACTOR, SETTINGS, CALLS = 2.0, types.ModuleType("outer"), 0
 
 
 def replays(compiled):
@@ -65,6 +66,9 @@ def changes():
     cls = type("Derived", (type("Base", (), {"factor": 2.0}),), {})
     instance, reference, bound = cls(), weakref.ref(box), functools.partial(torch.add, alpha=2.0)
 
+    by_address, SETTINGS.inner = {id(box): 2.0}, module
+    Box.scaled = functools.wraps(lambda self, x: x)(lambda *args: None)
+
     def set_cell():
         nonlocal cell
         cell = 3.0
@@ -100,6 +104,18 @@ def changes():
         "weak reference": (lambda x: x * reference().factor + box.shared, put(box, "factor", 3.0)),
         "partial": (lambda x: bound(x, x), lambda: bound.keywords.update(alpha=3.0)),
         "default": (lambda x: helper(x), put(helper, "__defaults__", (3.0,))),
+        "default in a signature": (
+            lambda x: x * inspect.signature(helper).parameters["extra"].default,
+            put(helper, "__defaults__", (3.0,)),
+        ),
+        "annotation": (
+            lambda x: x * (inspect.signature(box.scaled).parameters["x"].annotation is int),
+            lambda: Box.scaled.__wrapped__.__annotations__.update(x=int),
+        ),
+        "__dict__": (lambda x: x * sum(value == 2.0 for value in box.__dict__.values()), put(box, "items", 2.0)),
+        "vars": (lambda x: x * vars(box)["table"]["a"], lambda: box.table.update(a=3.0)),
+        "id": (lambda x: x * by_address[id(box)], lambda: by_address.update({id(box): 3.0})),
+        "path through modules": (lambda x: x * SETTINGS.inner.factor, put(SETTINGS.inner, "factor", 3.0)),
         "code": (lambda x: helper(x), put(helper, "__code__", (lambda x, extra=1.0: x - extra).__code__)),
         "values through data": (lambda x: x * weight, lambda: weight.data.mul_(3)),
         "values through NumPy": (lambda x: x * weight, lambda: weight.numpy().fill(3)),
@@ -134,11 +150,16 @@ def test_globals_and_built_ins_are_guarded(monkeypatch):
 def effects():
     """Functions that give or do something else at each call, beside a way to see what they did."""
     log, box, count, stream, array = [], Box(), itertools.count(), random.Random(0), np.zeros(1)
+    start = CALLS
     steps, weight = (n for n in range(100)), torch.ones(3, requires_grad=True)
 
     def counts(x):
         box.factor += 1
         return x * box.factor
+
+    def counts_in_its_module(x):
+        sys.modules[__name__].CALLS += 1
+        return x * (CALLS > 0)
 
     def stores(x):
         box.last = x + 1
@@ -167,6 +188,11 @@ def effects():
     return {
         "list": (lambda x: log.append(1) or x + 1, lambda: len(log)),
         "counter": (counts, lambda: box.factor),
+        "counter in a module": (counts_in_its_module, lambda: CALLS - start),
+        "counter in a __dict__": (
+            lambda x: box.__dict__.update(factor=len(box.items) + box.factor) or x,
+            lambda: box.factor,
+        ),
         "stored tensor": (stores, lambda: box.last.tolist()),
         "toggle": (toggles, lambda: box.table["a"]),
         "iterator": (lambda x: x * next(count), lambda: repr(count)),
@@ -362,7 +388,41 @@ def test_changing_sizes_are_seldom_recorded_and_few_graphs_are_kept():
     for size in range(1, 2001):
         assert compiled(torch.ones(size)) == 2 * size
     report = explain(compiled)
-    assert report.recordings <= 11 and len(report.graphs) == 3
+    assert report.recordings <= 4 and len(report.graphs) == 3
+    for _ in range(1000):
+        compiled(torch.ones(3000))
+    assert explain(compiled).graphs[0].replays > 800
+
+
+def test_a_lasting_obstacle_is_seldom_met_and_fullgraph_warns_of_it():
+    compiled = torch.compile(lambda x: x.sum().item(), fullgraph=True)
+    with pytest.warns(UserWarning, match="reads values with item") as seen:
+        for _ in range(200):
+            compiled(X)
+    assert (len(seen), explain(compiled).recordings) == (1, 2)
+
+
+def test_the_switches_that_turn_compiling_off(monkeypatch):
+    compiled = warm(lambda x, inner=torch.compiler.disable(lambda x: x + 1): inner(x), X)  # noqa: B008
+    assert not replays(compiled) and "compiler.disable" in explain(compiled).obstacle
+    monkeypatch.setattr(torch._dynamo.config, "disable", True)
+    assert torch.compile(warm) is warm
+
+
+def test_convolutions_are_compiled_inside_python_that_must_run():
+    body = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Conv2d(16, 16, 1))
+    model, x, calls = nn.Sequential(nn.Identity(), body).eval().requires_grad_(False), torch.randn(1, 3, 9, 9), []
+    model[0].register_forward_hook(lambda *_: calls.append(1))
+    compiled = torch.compile(lambda x: model(x).sum().item())
+    for step in range(12):
+        body[3].bias.data += 1
+        assert compiled(x + step) == pytest.approx(body(x + step).sum().item(), rel=1e-5)
+    ((_, whole),) = explain(compiled).parts
+    ((_, inner),) = whole.parts
+    assert len(calls) == 12 and inner.graphs[0].replays > 2
+    assert "fused conv2d + batch_norm + relu" in str(explain(compiled))
+    body.forward = lambda x: x * 0
+    assert compiled(x) == 0
 
 
 @torch.compile

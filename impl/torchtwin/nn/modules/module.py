@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import warnings
+from _thread import get_ident as _get_ident
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,8 @@ __all__ = [
 ]
 
 
+# By thread, for compiled calls that run their Python; see _graph/parts.py.
+_part_finders: dict[int, Any] = {}
 _MEMBER_TABLES = ("_parameters", "_buffers", "_modules")
 _HOOK_TABLES = (
     *("_forward_pre_hooks", "_forward_pre_hooks_with_kwargs"),
@@ -148,6 +151,8 @@ class Module:
             or _global_backward_pre_hooks
         ):
             return _hooks.call_with_hooks(self, args, kwargs)
+        if _part_finders and (find := _part_finders.get(_get_ident())) and (part := find(self)):
+            return part(*args, **kwargs)
         return self.forward(*args, **kwargs)
 
     _call_impl = __call__
