@@ -2,7 +2,7 @@
 
 import sys
 
-from ._scripts.runner import run
+from ._scripts.ranks import run
 
 if __name__ == "__main__":
     sys.exit(run(sys.argv[1:]))

@@ -4,7 +4,7 @@ import torchtwin as torch
 
 
 def test_there_is_no_other_device():
-    for part in (torch.cuda, torch.accelerator, torch.mps, torch.distributed, torch.backends.cudnn, torch.backends.mps):
+    for part in (torch.cuda, torch.accelerator, torch.mps, torch.backends.cudnn, torch.backends.mps):
         assert part.is_available() is False
     assert (torch.cuda.device_count(), torch.version.cuda) == (0, None)
     with pytest.raises(AssertionError, match="CPU alone"):
@@ -23,7 +23,7 @@ def test_the_version_compares_as_one():
     assert version == "2.13+cpu" and version != "unknown" and version in {"2.13.0+cpu"}
 
 
-@pytest.mark.parametrize("function", [torch.onnx.export, torch.distributed.init_process_group, torch.jit.freeze])
+@pytest.mark.parametrize("function", [torch.onnx.export, torch.jit.freeze])
 def test_what_is_missing_says_that_it_is_our_gap(function):
     with pytest.raises(NotImplementedError, match="gap in torchtwin"):
         function(None)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import os
 
+from torchtwin._core.placement import placement
+
 _MOST = 1024
 
 
@@ -35,10 +37,25 @@ def cpu_quota(memberships: str = "/proc/self/cgroup", root: str = "/sys/fs/cgrou
 
 
 def default_count() -> int:
-    """What the environment asks for, or else one for each CPU that the process may use."""
+    """What the environment asks for, or else this process's share of the CPUs."""
     for variable in ("MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         outermost = os.environ.get(variable, "").partition(",")[0].strip()
         if outermost.isdecimal() and int(outermost):
             return min(int(outermost), _MOST)
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(cpus, cpu_quota(), _MOST))
+    place = placement()
+    return share_of_cpus(place.local_size if place else 1)
+
+
+def share_of_cpus(ranks: int) -> int:
+    """The threads for each of this many ranks on the host. A rank that is bound to a few CPUs keeps them all."""
+    bound = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = math.ceil(min(bound, cpu_quota(), _MOST))
+    if ranks == 1:
+        return allowed
+    sharers = 1 if bound * ranks <= (os.cpu_count() or 1) and _is_bound_apart() else ranks
+    return max(1, min(bound // sharers, math.ceil(min(cpu_quota() / ranks, _MOST))))
+
+
+def _is_bound_apart() -> bool:
+    """Whether the launcher gave this process fewer CPUs than it has itself."""
+    return hasattr(os, "sched_getaffinity") and os.sched_getaffinity(0) < os.sched_getaffinity(os.getppid())

@@ -14,6 +14,7 @@ from typing import Any
 
 from .._names.module_names import leave_alone, to_ours, to_pytorch
 from . import placeholders
+from .lightning_probe import answer_without_mpi
 from .renaming import rename
 
 SEARCH_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "search_path")
@@ -119,5 +120,6 @@ def install() -> None:
     for companion in _STAND_INS.keys() - absent:
         leave_alone(companion)
     finders.insert(0, _Aliases())
+    answer_without_mpi()
     _adopt_loaded()
     _reach_children([SEARCH_PATH, *map(_STAND_INS.__getitem__, absent)])

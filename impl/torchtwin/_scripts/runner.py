@@ -11,9 +11,10 @@ from types import ModuleType, TracebackType
 
 from .import_hook import install
 
-_USAGE = """usage: torchtwin run [SCRIPT | -m MODULE | -c CODE] [ARGS...]
+_USAGE = """usage: torchtwin run [--nproc-per-node N] [SCRIPT | -m MODULE | -c CODE] [ARGS...]
 
-Run a PyTorch program on torchtwin, or with none, the REPL."""
+Run a PyTorch program on torchtwin, or with none, the REPL.
+With --nproc-per-node, run it on N ranks of this host, as torchrun does."""
 
 
 def run(arguments: Sequence[str]) -> int:

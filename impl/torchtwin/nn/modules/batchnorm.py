@@ -173,7 +173,7 @@ class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation of any rank. There is one process here, so there is nothing to synchronise."""
+    """Batch normalisation of any rank. Like PyTorch's on a CPU, it refuses to train on several processes."""
 
     def __init__(
         self,
@@ -188,14 +188,15 @@ class SyncBatchNorm(_BatchNorm):
         *,
         bias: bool = True,
     ) -> None:
-        if process_group is not None:
-            raise NotImplementedError("SyncBatchNorm: torchtwin has no process groups")
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
-        self.process_group = None
+        self.process_group = process_group
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.dim() < 2 or input.size(1) == 0:
             raise ValueError(f"SyncBatchNorm: needs a batch of channels, but the shape is {tuple(input.shape)}")
+        world = torch.distributed
+        if self.training and world.is_initialized() and world.get_world_size(self.process_group) > 1:
+            raise ValueError("SyncBatchNorm: only GPUs share their statistics; use BatchNorm or GroupNorm")
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

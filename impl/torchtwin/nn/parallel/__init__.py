@@ -1,4 +1,4 @@
-"""Wrappers that spread a model over devices or processes, of which torchtwin has one each."""
+"""Wrappers that spread a model over processes, or over devices, of which torchtwin has one."""
 
 from torchtwin._names.lazy import namespace
 from torchtwin.nn.parallel.data_parallel import DataParallel

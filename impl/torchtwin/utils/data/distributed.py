@@ -12,7 +12,7 @@ __all__ = ["DistributedSampler"]
 
 
 class DistributedSampler(Sampler[int]):
-    """Every `num_replicas`-th index, from `rank` on, of a shared order. Without process groups, both are needed."""
+    """Every `num_replicas`-th index, from `rank` on, of a shared order. Both default to the world's."""
 
     def __init__(
         self,
@@ -23,7 +23,9 @@ class DistributedSampler(Sampler[int]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        if num_replicas is None or rank is None or not 0 <= rank < num_replicas:
+        num_replicas = torchtwin.distributed.get_world_size() if num_replicas is None else num_replicas
+        rank = torchtwin.distributed.get_rank() if rank is None else rank
+        if not 0 <= rank < num_replicas:
             raise ValueError(f"DistributedSampler: needs 0 <= rank < num_replicas, but got {rank} and {num_replicas}")
         self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank
         self.shuffle, self.seed, self.drop_last, self.epoch = shuffle, seed, drop_last, 0

@@ -1,0 +1,5 @@
+"""Hooks for `DistributedDataParallel.register_comm_hook`."""
+
+from torchtwin._names.lazy import namespace
+
+__getattr__, __dir__ = namespace(__name__)

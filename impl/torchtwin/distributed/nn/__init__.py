@@ -1,0 +1,7 @@
+"""Collectives that autograd can follow."""
+
+# ruff: noqa: F403
+from torchtwin._names.lazy import namespace
+from torchtwin.distributed.nn.functional import *
+
+__getattr__, __dir__ = namespace(__name__)
