@@ -2,4 +2,4 @@
 
 # ruff: noqa: F401
 
-from .runtime.probes import aliases, attribute, identities, live_tensors, native_bytes, numpy, upstream, version
+from .runtime.probes import aliases, attribute, identities, live_tensors, native_bytes, numpy, ranks, upstream, version

@@ -12,6 +12,7 @@ import numpy as np
 from ..layouts import relaid
 from ..tensors import Data
 from .adapter import Adapter
+from .ranks import ranks
 
 
 def identities(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
@@ -82,5 +83,5 @@ def _groups(keys: dict[str, int | None]) -> list[list[str]]:
 
 PROBES: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (identities, aliases, version, attribute, upstream, numpy, live_tensors, native_bytes)
+    for function in (identities, aliases, version, attribute, upstream, numpy, live_tensors, native_bytes, ranks)
 }

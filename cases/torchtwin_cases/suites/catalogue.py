@@ -17,6 +17,7 @@ SUITES = {
     "files": "torchtwin_cases.suites.files.suite",
     "modules": "torchtwin_cases.suites.modules.suite",
     "training": "torchtwin_cases.suites.training",
+    "distributed": "torchtwin_cases.suites.distributed.suite",
     "distributions": "torchtwin_cases.suites.domains.distributions",
     "vision": "torchtwin_cases.suites.domains.vision",
     "audio": "torchtwin_cases.suites.domains.audio",

@@ -32,6 +32,7 @@ _PARTS = (
     "shipped",
     "transforms",
     "quantized",
+    "distributed",
 )
 
 

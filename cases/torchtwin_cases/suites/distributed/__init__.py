@@ -1,0 +1,1 @@
+"""The `distributed` suite: programs on several ranks."""
