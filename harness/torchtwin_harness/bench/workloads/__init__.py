@@ -3,7 +3,20 @@
 from torchtwin_reports import Goal
 
 from ..workload import Workload
-from . import bfloat16, compiled, dense, growth, kernels, models, optimizers, serving, small, training, transforms
+from . import (
+    bfloat16,
+    compiled,
+    dense,
+    distributed,
+    growth,
+    kernels,
+    models,
+    optimizers,
+    serving,
+    small,
+    training,
+    transforms,
+)
 
 GOALS = (
     Goal("small", "Small ops", mean=5, floor=2),
@@ -20,6 +33,8 @@ GOALS = (
     Goal("compile-gain", "Compiled, against its own eager calls", floor=0.95),
     Goal("first-call", "First compiled call, against its own eager call"),
     Goal("transforms", "Function transforms", mean=2, floor=1),
+    Goal("distributed", "Training step on 2 ranks", floor=1.5),
+    Goal("ranks", "Costs of ranks"),
     Goal("scaling", "Ten times the work"),
     Goal("memory", "Peak memory", floor=1),
     Goal("start", "Start, time", mean=20),
@@ -43,6 +58,7 @@ WORKLOADS = (
             serving,
             compiled,
             transforms,
+            distributed,
             growth,
         )
         for workload in module.workloads()
