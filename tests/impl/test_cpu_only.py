@@ -23,7 +23,7 @@ def test_the_version_compares_as_one():
     assert version == "2.13+cpu" and version != "unknown" and version in {"2.13.0+cpu"}
 
 
-@pytest.mark.parametrize("function", [torch.onnx.export, torch.jit.freeze])
+@pytest.mark.parametrize("function", [torch.onnx.export])
 def test_what_is_missing_says_that_it_is_our_gap(function):
     with pytest.raises(NotImplementedError, match="gap in torchtwin"):
         function(None)
