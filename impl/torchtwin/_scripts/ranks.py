@@ -36,9 +36,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         status = runner.run(arguments)
     except SystemExit as request:
-        if request.code:
-            _job.mark_failed()
+        _job.note_exit(request.code)
         raise
-    if status:
-        _job.mark_failed()
+    _job.note_exit(status)
     return status

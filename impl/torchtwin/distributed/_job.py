@@ -17,11 +17,11 @@ from typing import Any
 from torchtwin._core.placement import JOINED, Placement
 from torchtwin.distributed import _installation, _progress
 from torchtwin.distributed._peers import Peers
-from torchtwin.distributed._stalls import Notice
+from torchtwin.distributed._stalls import GONE, Notice, named
 
 _LAST_WORDS = 2.0  # seconds for which a rank that cannot finalize tries to tell the others so
 
-_has_failed = False
+_exit_status = 0
 
 
 def torchrun_variables(place: Placement) -> dict[str, str]:
@@ -98,10 +98,10 @@ def _label_tracebacks(rank: int) -> None:
     sys.excepthook = labelled
 
 
-def mark_failed() -> None:
-    """For an exit with a status other than 0, which an exit handler cannot see."""
-    global _has_failed
-    _has_failed = True
+def note_exit(code: object) -> None:
+    """Takes what `sys.exit` was given, which an exit handler cannot see."""
+    global _exit_status
+    _exit_status = code if isinstance(code, int) else int(code is not None)
 
 
 def _leave(is_ours: bool) -> None:
@@ -111,15 +111,17 @@ def _leave(is_ours: bool) -> None:
         _progress.halt()
         return
     error = sys.exc_info()[1] or getattr(sys, "last_value", None)
-    is_failure = _has_failed or (error is not None and not (isinstance(error, SystemExit) and not error.code))
+    is_failure = _exit_status or (error is not None and not (isinstance(error, SystemExit) and not error.code))
     try:
         can_finalize = not is_failure and _wait_for_others(peers)
     finally:
         _progress.halt()
     if can_finalize and is_ours:
         peers.mpi.Finalize()
-    elif not can_finalize and not is_ours:  # or mpi4py would finalize, and wait for ever
-        importlib.import_module("mpi4py.run").set_abort_status(1)
+    elif not can_finalize and (peers.spans_hosts or not is_ours):
+        # It aborts once Python has ended. Otherwise `mpiexec` would wait to hear from a host that is cut off, and in a
+        # program that started MPI itself, mpi4py would finalize and wait for ever.
+        importlib.import_module("mpi4py.run").set_abort_status(_exit_status or 1)
 
 
 def _wait_for_others(peers: Peers) -> bool:
@@ -133,11 +135,14 @@ def _wait_for_others(peers: Peers) -> bool:
         with _progress.lock:
             peers.listen()
             peers.find_the_dead()
-            gone = [notice for notice in peers.notices.values() if notice.state in ("ended", "died")]
+            gone = [notice for notice in peers.notices.values() if notice.state in GONE]
             has_told_all = peers.has_told_all()
         will_finalize = is_sound and all(notice.finalizes for notice in gone)
         # Leaving early without finalizing would have `mpiexec` kill ranks that still have work of their own.
         have_all_gone = len(gone) == peers.size - 1
+        if lost := [rank for rank, notice in peers.notices.items() if notice.state == "cut off"]:
+            print(f"rank {peers.rank} has finished, but {named(lost)} {GONE['cut off']}", file=sys.stderr)
+            return False
         if (have_all_gone and has_told_all) or ((have_all_gone or not is_sound) and waited > _LAST_WORDS):
             return will_finalize
         time.sleep(min(0.001 + waited / 8, 0.1))

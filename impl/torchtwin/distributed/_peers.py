@@ -1,4 +1,4 @@
-"""What this rank knows of the others: their notices (see `_stalls`), and whether those on its host still live."""
+"""What this rank knows of the others: their notices (see `_stalls`), and whether they live and can be reached."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
+from torchtwin.distributed._links import Links, own_addresses
 from torchtwin.distributed._stalls import Notice
 
 _NOTICES = 0  # a tag
@@ -45,6 +46,9 @@ class Peers:
         host = _host()
         processes = enumerate(self.comm.allgather((host, os.getpid())))
         self._neighbours = {rank: pid for rank, (where, pid) in processes if host and where == host}
+        self.spans_hosts = len(self._neighbours) < self.size
+        addresses = own_addresses() if self.spans_hosts else set()  # MPI has made connections by now
+        self._links = Links(dict(enumerate(self.comm.allgather(addresses))), addresses)
         self._missed_since: dict[int, float] = {}
         self._sending: list[Any] = []
         self._arriving: list[tuple[int, bytearray, Any]] = []
@@ -81,3 +85,4 @@ class Peers:
             has_ended = rank in self.notices and self.notices[rank].state == "ended"
             if not _lives(pid) and now - self._missed_since.setdefault(rank, now) > _MOURNING and not has_ended:
                 self.notices[rank] = Notice("died", {})
+        self.notices |= dict.fromkeys(self._links.cut_off(), Notice("cut off", {}))

@@ -12,6 +12,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+#: The states from which a rank does not come back, as an error tells them.
+GONE = {"ended": "ended without it", "died": "died", "cut off": "lost contact: the host is down or cut off"}
+
 
 @dataclass(frozen=True)
 class Need:
@@ -24,7 +27,7 @@ class Need:
 @dataclass(frozen=True)
 class Notice:
     #: A rank that `waits` has other threads that may yet issue something; one that is `blocked` has none.
-    state: Literal["waits", "blocked", "ended", "died"]
+    state: Literal["waits", "blocked", "ended", "died", "cut off"]
     counts: Mapping[Hashable, int]
     call: str = ""
     need: Need | None = None
@@ -64,8 +67,7 @@ def _causes(lacking: list[int], stopped: Mapping[int, Notice], rank: int) -> str
             further = [other for other in _lacking(need, stopped) if other not in chain and other != rank]
             chain.update(dict.fromkeys(further))
             lacking += further
-    doings = {"ended": "ended without it", "died": "died"}
-    return by_rank((peer, doings.get(stopped[peer].state) or f"waited in {stopped[peer].call}") for peer in chain)
+    return by_rank((peer, GONE.get(stopped[peer].state) or f"waited in {stopped[peer].call}") for peer in chain)
 
 
 def silent(need: Need, others: Mapping[int, Notice]) -> list[int]:
