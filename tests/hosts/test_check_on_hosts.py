@@ -49,5 +49,5 @@ def test_a_check_goes_on_without_a_host_that_is_cut_off_or_says_that_it_cannot(
     assert check.returncode == (0 if has_another else 2), errors
     if has_another:
         results = json.loads((tmp_path / "report/report.json").read_text())["results"]
-        assert [result["status"] for result in results] == ["pass"] * 4
+        assert [list(result["counts"]) for result in results] == [["pass"]] * 4
     assert any("Accept loop" in line for line in server.stdout)  # the far host is free for another run

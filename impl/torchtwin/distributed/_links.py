@@ -16,7 +16,6 @@ from dataclasses import dataclass
 #: Seconds for which a host may acknowledge nothing.
 SILENCE = 60.0
 
-_ESTABLISHED, _NO_TIMER = "01", "00"
 _TRIES = 3  # unanswered packets in a row that are more than bad luck
 _KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 127}
 
@@ -24,9 +23,9 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 127}
 @dataclass(frozen=True)
 class _Connection:
     descriptor: int
+    inode: str
     local: str  # addresses as the kernel prints them
     remote: str
-    is_idle: bool
     unanswered: int
 
 
@@ -39,10 +38,9 @@ def _connections() -> Iterator[_Connection]:
                 descriptors[os.readlink(entry.path)] = int(entry.name)
     for table in ("tcp", "tcp6"):
         with suppress(OSError), open(f"/proc/net/{table}") as rows:
-            for _, local, remote, state, _, timer, resent, _, probes, inode, *_ in map(str.split, rows):
+            for _, local, remote, _, _, _, resent, _, probes, inode, *_ in map(str.split, rows):
                 if (descriptor := descriptors.get(f"socket:[{inode}]")) is not None:
-                    is_idle = state == _ESTABLISHED and timer.startswith(_NO_TIMER)
-                    yield _Connection(descriptor, local[:-5], remote[:-5], is_idle, int(resent, 16) + int(probes))
+                    yield _Connection(descriptor, inode, local[:-5], remote[:-5], int(resent, 16) + int(probes))
 
 
 def own_addresses() -> set[str]:
@@ -50,7 +48,7 @@ def own_addresses() -> set[str]:
 
 
 def _keep_alive(descriptor: int) -> None:
-    """Has the kernel probe a connection on which nothing is being sent."""
+    """Has the kernel probe an idle connection, and keep it longer than UCX asks, which crashes when it loses one."""
     with suppress(OSError), socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as line:
         line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for name, value in _KEEPALIVE.items():
@@ -65,8 +63,10 @@ class Links:
         for rank, theirs in addresses.items():
             for address in theirs - own:  # every host has loopback, and some have the same bridge for containers
                 self._ranks_at.setdefault(address, []).append(rank)
-        self._silent_since: dict[tuple[int, str], float] = {}
+        self._silent_since: dict[tuple[str, str], float] = {}
+        self._kept: set[str] = set()
         self._looked = 0.0
+        self.cut_off()
 
     def cut_off(self) -> set[int]:
         """The ranks whose host has been silent for too long. Only time for which this is called steadily counts."""
@@ -83,10 +83,11 @@ class Links:
         """A silent connection that the kernel has given up, and so no longer lists, stays silent."""
         for connection in _connections():
             if connection.remote in self._ranks_at:
-                key = connection.descriptor, connection.remote
+                key = connection.inode, connection.remote
                 if connection.unanswered >= _TRIES:
                     self._silent_since.setdefault(key, now)
                 else:
                     self._silent_since.pop(key, None)
-                if connection.is_idle:
+                if connection.inode not in self._kept:
+                    self._kept.add(connection.inode)
                     _keep_alive(connection.descriptor)
