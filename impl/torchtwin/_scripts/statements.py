@@ -6,7 +6,7 @@ import linecache
 import sys
 from types import FrameType
 
-_MACHINERY = ("torchtwin", "_frozen_importlib", "importlib._bootstrap")
+_MACHINERY = ("torchtwin", "_frozen_importlib", "importlib")
 
 
 @functools.lru_cache(maxsize=8)
