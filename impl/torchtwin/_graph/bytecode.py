@@ -7,6 +7,7 @@ import dis
 import functools
 import itertools
 import os
+import re
 from types import CodeType
 
 LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -107,11 +108,14 @@ def read_lines(code: CodeType, filename: str) -> tuple[dict[int | None, Line], b
             line.assigned.update(_variables(item))
         elif op == "LOAD_CONST" and type(name) is str and (is_tidy or line.names_by_variable):
             line.attributes.add(name)
+        elif op == "LOAD_CONST" and type(name) is str and "{" in name:  # perhaps for `str.format`
+            line.attributes.update(re.findall(r"\.(\w+)", name))
         elif op == "IMPORT_NAME":
             line.imports.append("." * instructions[place - 2].argval + name)
         elif op in _UNFOLLOWED_OPS:
             line.obstacle = "defines or matches a class, or awaits"
         catches |= op == "SETUP_FINALLY" or (op == "PUSH_EXC_INFO" and "WITH" not in instructions[place + 1].opname)
+    catches |= code.co_name == "__exit__"  # it runs after an error too
     return lines, catches and not is_ours
 
 

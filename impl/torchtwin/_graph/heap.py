@@ -8,6 +8,7 @@ attribute whose name some line has used. That is more than the call really read,
 
 from __future__ import annotations
 
+import abc
 import builtins
 import collections
 import contextvars
@@ -211,6 +212,8 @@ class Heap:
             return
         if kind in _LINKS:
             self._queue += [getattr(item, name) for name in _LINKS[kind]]
+            if kind in (functools.partial, _C.Compiled):
+                self._table(vars(item))
         elif kind is types.BuiltinFunctionType:
             self._visit_built_in(item)
         elif kind is types.FunctionType:
@@ -243,6 +246,8 @@ class Heap:
             return
         self._guards.append((CLASS, cls, _C._class_version(cls), None))
         self._queue += (type(cls), *cls.__bases__)
+        if cls is abc.ABCMeta:  # `register` changes what `isinstance` says
+            self._probe(abc.get_cache_token, lambda read: read())
         members = vars(cls)
         self._attributes(members)
         # Python calls these without a line naming them.
@@ -290,6 +295,8 @@ class Heap:
         table = object.__getattribute__(item, "__dict__") if has_table else None
         if table is not None:
             self._table(table)
+            if base is types.SimpleNamespace:  # its `==` and `repr` read every attribute
+                self._guards.append((ITEMS, table, tuple(table), tuple(table.values())))
         if kind is not base or table is not None:
             self._guards.append((INSTANCE, item, kind, table))
             self._queue.append(kind)

@@ -85,6 +85,7 @@ class Recorder:
                 output = describe_result(result, self._value_of, is_outer, arguments)
             except Obstacle as obstacle:
                 self.refuse(str(obstacle))
+        self._known.clear()  # `swap_tensors` refuses a tensor that has weak references
         return Graph(self._inputs, self.captured, self._nodes, output, self._modes, self.obstacle)
 
     def __call__(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -136,7 +137,7 @@ class Recorder:
             writes.append(next(iter(operands)))
         if _moves_statistics(name, named):
             writes += [item for key, item in parameters.items() if key.startswith("running_") and item is not None]
-        draws = self._has_drawn() or "generator" in named
+        draws = self._has_drawn() or "generator" in named or "rrelu" in name  # that one draws only for negatives
         if body is None and not writes and not draws and any(result is tensor for tensor in operands.values()):
             return result  # it had nothing to do, as `contiguous` often has not
         is_constant = not draws and all(value.memory in self._constant for value in operands)
@@ -147,9 +148,10 @@ class Recorder:
                 raise Obstacle(f"{op.__name__} changes the shape or the history of a tensor from outside")
             shared = {address: value.memory for value, (address, _) in before.items()}
             outcome = result if is_constant and is_plain(result) else self._outcome(op, result, shared)
-            if is_constant:
-                self._constant.update(value.memory for value in values_in(outcome))
-            elif self._has_effects and not (is_inplace or self._is_foreseeable(op, arguments, keywords, outcome)):
+            memories = {value.memory for value in values_in(outcome)}
+            (self._constant.update if is_constant else self._constant.difference_update)(memories)
+            is_settled = is_constant or is_inplace or not self._has_effects
+            if not (is_settled or self._is_foreseeable(op, arguments, keywords, outcome)):
                 raise Obstacle(f"the result of {op.__name__} depends on values, and follows a write or a random draw")
         except Obstacle as obstacle:
             self.refuse(str(obstacle))

@@ -143,4 +143,8 @@ def describe_result(
         attributes = {name: None if name in twins else describe(part, depth + 1) for name, part in state.items()}
         return Built(_instance, (Kept(kind), Kept(base), items, attributes, twins))
 
-    return describe(result, 0)
+    try:
+        return describe(result, 0)
+    finally:
+        # It refers to itself, and would keep the call's tensors alive until the next collection.
+        describe = None  # type: ignore[assignment]

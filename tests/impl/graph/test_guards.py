@@ -1,6 +1,8 @@
 """A compiled function gives what eager gives, whatever changes between calls."""
 
+import abc
 import collections
+import contextlib
 import contextvars
 import copy
 import dataclasses
@@ -68,6 +70,8 @@ def changes():
 
     by_address, SETTINGS.inner = {id(box): 2.0}, module
     Box.scaled = functools.wraps(lambda self, x: x)(lambda *args: None)
+    options, defaults = types.SimpleNamespace(depth=2), types.SimpleNamespace(depth=2)
+    abstract = abc.ABCMeta("Abstract", (), {})
 
     def set_cell():
         nonlocal cell
@@ -117,6 +121,10 @@ def changes():
         "id": (lambda x: x * by_address[id(box)], lambda: by_address.update({id(box): 3.0})),
         "path through modules": (lambda x: x * SETTINGS.inner.factor, put(SETTINGS.inner, "factor", 3.0)),
         "code": (lambda x: helper(x), put(helper, "__code__", (lambda x, extra=1.0: x - extra).__code__)),
+        "attribute of a partial": (lambda x: x * getattr(bound, "factor", 1.0), put(bound, "factor", 3.0)),
+        "field of a format": (lambda x: x * len("{0.factor}".format(box)), put(box, "factor", 3.25)),  # noqa: UP030, UP032
+        "equal namespaces": (lambda x: x * (options == defaults), put(options, "depth", 3)),
+        "virtual subclass": (lambda x: x * isinstance(box, abstract), lambda: abstract.register(Box)),
         "values through data": (lambda x: x * weight, lambda: weight.data.mul_(3)),
         "values through NumPy": (lambda x: x * weight, lambda: weight.numpy().fill(3)),
         "other data": (lambda x: x * weight.data, put(weight, "data", torch.full((3,), 3.0))),
@@ -181,6 +189,16 @@ def effects():
         (x * weight).sum().backward()
         return weight.grad + 0
 
+    def suppresses(x):
+        x.add_(1)
+        with contextlib.suppress(IndexError):
+            return x[0][x[0, :1].long()]
+        return x
+
+    def picks(x):
+        picked = torch.arange(9)[x.max().long()]
+        return torch.rand(1) * int(picked)
+
     def rebinds(x):
         weight.data = weight.data + 1
         return x * weight
@@ -206,6 +224,9 @@ def effects():
         "data": (rebinds, weight.tolist),
         "seed": (lambda x: torch.manual_seed(1) and x + torch.rand(3), lambda: None),
         "branch": (lambda x: x + 1 if x.sum() > 15 else x - 1, lambda: None),
+        "draws that start late": (lambda x: F.rrelu(2 - x, training=True) * bool(x.sum() < 15), lambda: None),
+        "suppressed error": (suppresses, lambda: None),
+        "constant picked by a value": (picks, lambda: None),
         "count of a mask": (lambda x: x * len(x[x > 1.5]), lambda: None),
         "mask after a write": (lambda x: x.add_(0.5) * len(x[x > 2]), lambda: None),
         "tensor as a size after a draw": (lambda x: torch.rand(9)[: x.max().long()].sum(0, keepdim=True), lambda: None),
@@ -453,6 +474,20 @@ def test_compiled_things_bind_copy_pickle_and_die():
     del layer
     gc.collect()
     assert reference() is None
+
+
+def test_a_recorded_call_leaves_no_reference_to_its_arguments():
+    weight, x = torch.ones(3), X + 1
+    compiled, reference = torch.compile(lambda x: x * weight), weakref.ref(x)
+    gc.disable()
+    try:
+        compiled(x)
+        del x
+        assert reference() is None
+        torch.utils.swap_tensors(weight, torch.zeros(3))
+    finally:
+        gc.enable()
+    assert not compiled(X).any()
 
 
 def test_recording_leaves_the_tracer_and_the_built_ins_as_they_were():
