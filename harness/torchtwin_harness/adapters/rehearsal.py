@@ -10,6 +10,7 @@ import importlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 torch: Any = importlib.import_module("torchtwin")
@@ -79,8 +80,21 @@ def _each_tensor(arguments: Any, change: Callable[[Any], Any]) -> Any:
     return _mapped(changed, _copies(arguments))
 
 
-def _other_number(value: Any) -> Any:
-    return not value if type(value) is bool else value * 0.5 + 0.125 if type(value) is float else value
+def _with_repeats(arguments: Any) -> Any:
+    """One tensor in the place of all those that look like it."""
+    first: dict[Any, Any] = {}
+
+    def repeated(x: Any) -> Any:
+        is_tensor = isinstance(x, torch.Tensor)
+        return first.setdefault((x.dtype, x.shape, x.stride(), x.requires_grad), x) if is_tensor else x
+
+    return _mapped(repeated, arguments)
+
+
+def _other_number(kind: type, value: Any) -> Any:
+    if type(value) is not kind:
+        return value
+    return not value if kind is bool else value * 0.5 + 0.125 if kind is float else value + (1 if value < 1 else -1)
 
 
 def _other_dtype(x: Any) -> Any:
@@ -97,7 +111,7 @@ def _other_attributes(modules: list[Any], kind: type) -> Iterator[None]:
         (module, name, value) for module in modules for name, value in vars(module).items() if type(value) is kind
     ]
     for module, name, value in before:
-        vars(module)[name] = _other_number(value)
+        vars(module)[name] = _other_number(kind, value)
     try:
         yield
     finally:
@@ -111,13 +125,11 @@ def _decoys(arguments: Any, modules: list[Any]) -> Iterator[tuple[Any, Any]]:
     if any(isinstance(leaf, torch.Tensor) for leaf in leaves):
         for change in (_other_dtype, _other_strides, lambda x: x[1:] if x.ndim else x):
             yield _each_tensor(arguments, change), plain
-    if any(type(leaf) in (bool, float) for leaf in leaves):
-        yield _mapped(_other_number, _copies(arguments)), plain
-    if any(type(leaf) is int for leaf in leaves):
-        yield (
-            _mapped(lambda leaf: leaf + (1 if leaf < 1 else -1) if type(leaf) is int else leaf, _copies(arguments)),
-            plain,
-        )
+    if len({id(leaf) for leaf in leaves if isinstance(leaf, torch.Tensor)}) > 1:
+        yield _with_repeats(_copies(arguments)), plain
+    for kind in (bool, float, int):
+        if kind in map(type, leaves):
+            yield _mapped(partial(_other_number, kind), _copies(arguments)), plain
     if modules or any(getattr(leaf, "requires_grad", False) for leaf in leaves):
         yield _copies(arguments), (torch.no_grad() if torch.is_grad_enabled() else torch.enable_grad())
     for kind in (bool, float) if modules else ():
@@ -130,7 +142,11 @@ def _rehearse(compiled: Any, arguments: Any, context: Any) -> bool:
         with warnings.catch_warnings(), context:
             warnings.simplefilter("ignore")
             compiled._patience = 0  # Or it would stop recording after a few.
-            compiled(*arguments[0], **arguments[1])
+            results = compiled(*arguments[0], **arguments[1])
+        # A caller may write to what it was given, so no later call may hand out the same memory.
+        for result in _leaves(results):
+            if isinstance(result, torch.Tensor) and _is_copyable(result):
+                result.untyped_storage().fill_(1)
     except Exception:
         return False
     finally:
@@ -161,6 +177,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if sum(leaf.numel() for leaf in leaves if isinstance(leaf, torch.Tensor)) <= _LARGEST:
             for decoy in _decoys(arguments, modules):
                 _rehearse(compiled, *decoy)
+                set_state(torch.Tensor.clone)
         for change in (_disturbed, torch.Tensor.clone):  # Some ops refuse other values.
             set_state(change)
             if _rehearse(compiled, _copies(arguments, change), contextlib.nullcontext()):

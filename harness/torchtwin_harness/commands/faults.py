@@ -17,10 +17,12 @@ from ..judging.trials import Sides
 from ..planted import Fault, catalogue, runs
 from ..run.checker import Checker
 from ..sources.suites import SuiteSource
+from ..workers.targets import TargetSpec
 from ..workers.worker import Worker
 from . import options
 
 _GOAL, _SHIPPED_GOAL = 0.98, 0.85
+_COMPILING = "from torchtwin_harness.adapters.rehearsal import compile_everything; target = compile_everything()"
 _PLANT = "torchtwin_harness.planted:plant_in_worker"
 
 
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="only the faults in whose name or place this is found",
     )
     add("--shipped", action="store_true", help="plant the faults from public bug reports, in place of our own")
+    add("--compiled", action="store_true", help="plant stale guards and bad fusion in torchtwin's compile")
     options.add_generation(add)
     options.add_shrinking(add)
     add("--scripts", action="store_true", help="print each finding's script")
@@ -42,19 +45,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    faults = [fault for fault in catalogue().values() if bool(fault.report) == arguments.shipped]
+    target = "torchtwin-compiled" if arguments.compiled else "torch"
+    faults = [f for f in catalogue().values() if bool(f.report) == arguments.shipped and f.target == target]
     faults = [fault for fault in faults if re.search(arguments.names, f"{fault.where} {fault.name}")]
     if not faults:
         raise CannotRun(f"no fault's name or place matches {arguments.names!r}")
     settings = options.settings(arguments)
-    settings = replace(settings, target=replace(settings.target, python=settings.reference_python))
-    lengths, groups = [], runs(faults)
+    spec = TargetSpec(target, None if arguments.compiled else settings.reference_python)
+    settings = replace(settings, target=spec)
+    # A fault of the compiler shows under every name, so no two are planted together.
+    lengths, groups = [], [[fault] for fault in faults] if arguments.compiled else runs(faults)
     with closing(Checker(settings)) as checker, Worker(settings.target, settings.timeout) as together:
         for number, group in enumerate(groups, 1):
             print(f"Run {number} of {len(groups)}, with {len(group)} planted")
             together.prepare(_PLANT, *(fault.name for fault in group), script_import="")
             for fault in group:
-                if finding := hunt(fault, checker, together):
+                if finding := hunt(fault, checker, None if arguments.compiled else together):
                     lengths.append(len(finding.script.splitlines()))
                     print(one_line(f"found   {fault.name}: {finding.id}, {lengths[-1]} lines, {finding.message}", 160))
                     print(finding.script * arguments.scripts, end="", flush=True)
@@ -72,6 +78,8 @@ def hunt(fault: Fault, checker: Checker, together: Worker | None = None) -> Find
     fault alone. So another can neither take the credit, nor hide it behind an earlier difference.
     """
     binding = f"from torchtwin_harness.planted import plant; target = plant({fault.name!r})"
+    if fault.target != "torch":
+        binding += f"\n{_COMPILING}"
     checker.target.prepare(_PLANT, fault.name, script_import=binding)
     checker.forget_findings()
     for id in filter(re.compile(f"(?:{fault.where})(/[^/]*)?").fullmatch, checker.source.listed):

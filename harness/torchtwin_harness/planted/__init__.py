@@ -31,6 +31,7 @@ _PARTS = (
     "races",
     "shipped",
     "transforms",
+    "compiling",
     "quantized",
     "distributed",
 )
@@ -43,9 +44,10 @@ def catalogue() -> dict[str, Fault]:
 
 
 def plant(name: str) -> Any:
-    """Patch this process's PyTorch with one fault, for good, and return it."""
-    torch = importlib.import_module("torch")
-    catalogue()[name].plant(torch)
+    """Patch this process's library with one fault, for good, and return it."""
+    fault = catalogue()[name]
+    torch = importlib.import_module(fault.target.partition("-")[0])
+    fault.plant(torch)
     return torch
 
 

@@ -19,18 +19,21 @@ class Fault:
     plant: Planter  # patches the `torch` that it is given
     is_flaky: bool = False  # it counts as found only with the status `flaky`
     report: str = ""  # the address of its public report, for one that a port has shipped
+    target: str = "torch"  # the target in whose library it is planted
 
 
 FAULTS: dict[str, Fault] = {}
 
 
-def fault(where: str, *symptoms: Symptom, flaky: bool = False, report: str = "") -> Callable[[Planter], Planter]:
+def fault(
+    where: str, *symptoms: Symptom, flaky: bool = False, report: str = "", target: str = "torch"
+) -> Callable[[Planter], Planter]:
     """Add a function to the catalogue under its own name. The symptom is `value` unless others are given."""
 
     def add(plant: Planter) -> Planter:
         if plant.__name__ in FAULTS:
             raise ValueError(f"two faults are called {plant.__name__}")
-        FAULTS[plant.__name__] = Fault(plant.__name__, where, symptoms or ("value",), plant, flaky, report)
+        FAULTS[plant.__name__] = Fault(plant.__name__, where, symptoms or ("value",), plant, flaky, report, target)
         return plant
 
     return add

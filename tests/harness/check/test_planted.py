@@ -57,7 +57,7 @@ def test_a_fault_is_found_with_a_short_script_that_fails_only_while_it_is_there(
 
 
 def test_the_catalogue_takes_five_runs_with_one_fault_of_a_name_in_each():
-    own = {name: fault for name, fault in catalogue().items() if not fault.report}
+    own = {name: fault for name, fault in catalogue().items() if not fault.report and fault.target == "torch"}
     groups = runs(own.values())
     assert len(groups) <= 5
     assert sorted(fault.name for group in groups for fault in group) == sorted(own)

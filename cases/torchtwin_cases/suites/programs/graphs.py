@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import cycle
 from typing import Any
@@ -59,7 +59,7 @@ class Vetted:
 
 
 @dataclass(frozen=True)
-class _Value:
+class Value:
     tensor: Any
     shape: Shape
     dtype: str
@@ -84,7 +84,7 @@ def _samples(name: str, dtype: str, context: Context) -> list[Sample]:
     ]
 
 
-class _Graph(Draw):
+class Graph(Draw):
     def __init__(self, rng: np.random.Generator, context: Context) -> None:
         super().__init__(rng)
         self.context, self.leaves, self.count = context, 0, 0
@@ -98,27 +98,27 @@ class _Graph(Draw):
         like = Data.of(0, dtype, requires_grad=is_inexact(dtype))
         return values.drawn(like, shape, (0, 4) if dtype == "uint8" else (-3, 3), self.rng)
 
-    def leaf(self, data: Data) -> _Value:
+    def leaf(self, data: Data) -> Value:
         self.leaves += 1
-        return _Value(self.b.let(f"x{self.leaves}", data), data.shape, data.dtype)
+        return Value(self.b.let(f"x{self.leaves}", data), data.shape, data.dtype)
 
-    def bind(self, tensor: Any, shape: Shape, dtype: str, rounds: bool = False) -> _Value:
+    def bind(self, tensor: Any, shape: Shape, dtype: str, rounds: bool = False) -> Value:
         self.count += 1
         self.rounding += [f"t{self.count}"] * rounds
-        return _Value(self.b.let(f"t{self.count}", tensor), shape, dtype)
+        return Value(self.b.let(f"t{self.count}", tensor), shape, dtype)
 
-    def take(self, fits: Callable[[_Value], bool] = lambda value: True) -> _Value | None:
+    def take(self, fits: Callable[[Value], bool] = lambda value: True) -> Value | None:
         """A value that fits, most likely a recent one."""
         fitting = list(filter(fits, self.values))
         return fitting[-min(int(self.rng.geometric(0.6)), len(fitting))] if fitting else None
 
-    def cast(self, v: _Value, dtype: str) -> _Value:
+    def cast(self, v: Value, dtype: str) -> Value:
         if v.dtype == dtype:
             return v
         tensor = v.tensor.real if "complex" in v.dtype and "complex" not in dtype else v.tensor
         return self.bind(tensor.to(getattr(torch, dtype)), v.shape, dtype)
 
-    def shaped(self, v: _Value, shape: Shape) -> _Value:
+    def shaped(self, v: Value, shape: Shape) -> Value:
         if v.shape == shape:
             return v
         count, wanted, tensor = math.prod(v.shape), math.prod(shape), v.tensor
@@ -129,7 +129,7 @@ class _Graph(Draw):
             return self.bind(tensor.reshape(*shape[:-2], shape[-1], shape[-2]).transpose(-1, -2), shape, v.dtype)
         return self.bind(tensor.reshape(shape), shape, v.dtype)
 
-    def within(self, v: _Value, bounds: tuple[float, float]) -> _Value:
+    def within(self, v: Value, bounds: tuple[float, float]) -> Value:
         """The value, brought into a range that the op's samples never leave."""
         low, high = bounds
         if v.dtype not in FLOATS or (low < 0 and high > 1):
@@ -160,7 +160,7 @@ class _Graph(Draw):
         result = result if index is None else result[index]
         self.values.append(self.bind(result, shape, result_dtype, entry.kind != "exact"))
 
-    def _operand(self, entry: Entry, v: _Value, place: int, data: Data, dtype: str, samples: list[Sample]) -> _Value:
+    def _operand(self, entry: Entry, v: Value, place: int, data: Data, dtype: str, samples: list[Sample]) -> Value:
         is_free = data.dtype == dtype and (not place or is_inexact(dtype)) and not traits.counts(entry.path)
         if entry.kind == "solver" and is_free and not place and v.dtype in FLOATS:
             # A positive multiple keeps a matrix's structure.
@@ -208,7 +208,7 @@ def cases(family: str, id: str, context: Context) -> Iterator[Case]:
     turns = cycle([own[index] for index in rng.permutation(len(own))])
     graphs = []
     for number in range(context.by_depth(15, max(len(own) // (1 + (family == "all")), 80), 10 * len(own))):
-        graph = _Graph(context.rng(id, number), context)
+        graph = Graph(context.rng(id, number), context)
         moves = [next(turns), *(graph.one_of(*own) for _ in range(graph.one_of(0, 1, 3 if family == "all" else 1)))]
         for move in graph.some([*moves, *graph.some(common, 2), *graph.some(["write", "reuse", "", ""], 1)], 9):
             if type(move) is Entry:
@@ -216,21 +216,24 @@ def cases(family: str, id: str, context: Context) -> Iterator[Case]:
             elif move:
                 getattr(graph, move)()
         graphs.append(graph)
+    return vetted_cases(graphs, context, ignore=("strides",))
+
+
+def vetted_cases(graphs: Sequence[Graph], context: Context, ignore: tuple[Symptom, ...] = ()) -> Iterator[Case]:
+    """The graphs' sound steps as cases. `ignore` has what is not compared of their results."""
     drawn = [(graph.b.program().steps, graph.rounding) for graph in graphs]
     for graph, fields in zip(graphs, context.oracle("torchtwin_oracle.conditioning:vetted", drawn)):
-        if case := _case(graph, Vetted(**fields)):
+        if case := _case(graph, Vetted(**fields), ignore):
             yield case
 
 
-def _rule(bound: tuple[float, str], symptom: Symptom = "value") -> Rule:
+def _rule(bound: tuple[float, str], symptom: Symptom, ignore: tuple[Symptom, ...]) -> Rule:
     scale, precision = bound
     # The kind `sum` takes half precision to be rounded once, and a graph rounds at every step.
-    return Rule(
-        "solver" if "16" in precision else "sum", symptom, scale=scale, precision=precision, ignore=("strides",)
-    )
+    return Rule("solver" if "16" in precision else "sum", symptom, scale=scale, precision=precision, ignore=ignore)
 
 
-def _case(graph: _Graph, vetted: Vetted) -> Case | None:
+def _case(graph: Graph, vetted: Vetted, ignore: tuple[Symptom, ...]) -> Case | None:
     drawn, b = graph.b.program().steps, Builder()
     steps = [drawn[index] for index in vetted.kept]
     used = {node.name for node in walk(steps) if type(node) is Var}
@@ -245,11 +248,10 @@ def _case(graph: _Graph, vetted: Vetted) -> Case | None:
     # A compiler must store what is observed, so most inner values are not.
     inner = [name for name in vetted.bounds if name in used and name[0] == "t" and graph.chance(0.15)]
     for name in (*inner, *(name for name in vetted.results if name[0] == "t")):
-        b.observe(name, Sym(Var(name)), _rule(vetted.bounds[name]))
+        b.observe(name, Sym(Var(name)), _rule(vetted.bounds[name], "value", ignore))
     if vetted.gradients:
         roots = [Sym(Var(name)) for name in vetted.roots]
         b.do(torch.autograd.backward(roots, [probe("upstream", root, seed) for seed, root in enumerate(roots)]))
         for name, bound in vetted.gradients.items():
-            rule = _rule(bound, "gradient")
-            b.observe(f"{name}.grad", Sym(Var(name)).grad, replace(rule, ignore=(*rule.ignore, "undefined")))
+            b.observe(f"{name}.grad", Sym(Var(name)).grad, _rule(bound, "gradient", ("strides", "undefined")))
     return Case(b.program(), ("graph", *["gradient"] * bool(vetted.gradients)), Rule("trajectory"), "tentative")

@@ -1,17 +1,20 @@
-"""`programs/FAMILY/graph` for graphs of ops, and `programs/THEME/DTYPE` for sequences of views and writes."""
+"""`programs/FAMILY/graph` and `programs/layers` for graphs, and `programs/THEME/DTYPE` for views and writes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ... import Case, Context
-from . import aliasing, graphs
+from . import aliasing, graphs, layers
 
 
 def ids(context: Context) -> list[str]:
-    return [f"programs/{family}/graph" for family in (*graphs.FAMILIES, "all")] + aliasing.ids(context)
+    names = [f"{family}/graph" for family in (*graphs.FAMILIES, "all")] + [f"layers/{v}" for v in layers.VARIANTS]
+    return [f"programs/{name}" for name in names] + aliasing.ids(context)
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
+    if name == "layers":
+        return layers.cases(variant, id, context)
     return graphs.cases(name, id, context) if variant == "graph" else aliasing.cases(id, context)
