@@ -80,6 +80,13 @@ def _each_tensor(arguments: Any, change: Callable[[Any], Any]) -> Any:
     return _mapped(changed, _copies(arguments))
 
 
+def _with_larger_batch(arguments: Any) -> Any:
+    """The first tensor, twice as long."""
+    first = next(leaf for leaf in _leaves(arguments) if isinstance(leaf, torch.Tensor))
+    longer = torch.stack([first.detach()] * 2).flatten(0, min(first.ndim, 1)).requires_grad_(first.requires_grad)
+    return _mapped(lambda leaf: longer if leaf is first else leaf, arguments)
+
+
 def _with_repeats(arguments: Any) -> Any:
     """One tensor in the place of all those that look like it."""
     first: dict[Any, Any] = {}
@@ -123,7 +130,8 @@ def _decoys(arguments: Any, modules: list[Any]) -> Iterator[tuple[Any, Any]]:
     """Each as its arguments, and the context in which it is called."""
     plain, leaves = contextlib.nullcontext(), _leaves(arguments)
     if any(isinstance(leaf, torch.Tensor) for leaf in leaves):
-        for change in (_other_dtype, _other_strides, lambda x: x[1:] if x.ndim else x):
+        yield _with_larger_batch(_copies(arguments)), plain
+        for change in (_other_dtype, _other_strides):
             yield _each_tensor(arguments, change), plain
     if len({id(leaf) for leaf in leaves if isinstance(leaf, torch.Tensor)}) > 1:
         yield _with_repeats(_copies(arguments)), plain
@@ -141,7 +149,8 @@ def _rehearse(compiled: Any, arguments: Any, context: Any) -> bool:
     try:
         with warnings.catch_warnings(), context:
             warnings.simplefilter("ignore")
-            compiled._patience = 0  # Or it would stop recording after a few.
+            # Left to itself, it would record only the first few kinds of call.
+            compiled._recorder.pacing, compiled._patience = type(compiled._recorder.pacing)(False), 0
             results = compiled(*arguments[0], **arguments[1])
         # A caller may write to what it was given, so no later call may hand out the same memory.
         for result in _leaves(results):

@@ -65,7 +65,7 @@ def one_tensor_in_two_places_is_not_guarded(torch: Any) -> None:
     _loosen_arguments(lambda p: (kinds.ANYTHING, None, None) if p[0] == kinds.REPEAT else p)
 
 
-@fault("modules/nn.(Flatten|MultiheadAttention|GRU)", "value", "shape", "exception")
+@fault("programs/layers", "value", "shape")
 def shape_of_an_input_is_not_guarded(torch: Any) -> None:
     kinds = _part("structures")
     _loosen_arguments(lambda p: (*p[:2], None) if p[0] == kinds.TENSOR else p)
@@ -113,7 +113,7 @@ def _fuse_as_if(name: str, **arguments: Any) -> None:
     _rewrite_nodes(lambda node: replace(node, named=node.named | arguments) if node.name == name else node)
 
 
-@fault("random/.*", "random", "value")
+@fault("random/rand", "random", "value")
 def draw_is_folded_as_a_constant(torch: Any) -> None:
     _rewrite_nodes(lambda node: replace(node, draws=False))
     _share_constant_results()
@@ -131,7 +131,7 @@ def _share_constant_results() -> None:
     instead(_part("passes"), "_fold_constants", always, folded)
 
 
-@fault("programs/.*", "value", "mutation")
+@fault("programs/(layers|shapes)")
 def write_whose_result_is_unused_is_dropped(torch: Any) -> None:
     def pruned(graph: Any) -> Any:
         used = {*_part("graph").values_in(graph.output), *(value for n in graph.nodes for value in n.operands())}
@@ -140,7 +140,7 @@ def write_whose_result_is_unused_is_dropped(torch: Any) -> None:
     _rewrite(pruned)
 
 
-@fault("programs/.*")
+@fault("programs/layers")
 def pointwise_op_is_put_off_past_a_write(torch: Any) -> None:
     def reordered(graph: Any) -> Any:
         nodes = list(graph.nodes)

@@ -117,7 +117,7 @@ class _Layers(Graph):
         if move == "write" and not self.trains:
             self.b.do(v.tensor[:, ::2].mul_(0.5))
         elif move == "flatten":
-            self.bind(v.tensor.flatten(1)[:, :9] + 1, (), v.dtype)
+            self.bind(v.tensor.flatten(1)[:, :9] / v.tensor.size(0), (), v.dtype, rounds=True)
         elif move == "pool" and self.has_images:
             pooled = self.one_of(F.max_pool2d, F.avg_pool2d)(v.tensor, 3, 2, 1)
             return self.after(v, pooled, (*v.shape[:2], *((side + 1) // 2 for side in v.shape[2:])))
