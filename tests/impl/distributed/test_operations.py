@@ -161,3 +161,15 @@ def test_ranks_that_another_launcher_spread_over_hosts_are_told_the_command(monk
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     with pytest.raises(dist.DistNetworkError, match="mpiexec -n 4 torchtwin run"):
         dist.init_process_group("gloo", "tcp://localhost:1", rank=0, world_size=4)
+
+
+def test_what_transformers_does_with_sharding_as_it_is_imported(run):
+    source = """
+        from torch.distributed._composable.fsdp import fully_shard
+        from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+        from torch.distributed.tensor.placement_types import _StridedShard
+        print([Replicate(), Shard(-1), Partial()], Shard(1) == Shard(1) != Shard(0), Shard(1).is_shard(0))
+        DTensor()
+    """
+    _, output, errors = run(source)
+    assert output == "[Replicate(), Shard(dim=-1), Partial(sum)] True False\n" and "gap in torchtwin" in errors
