@@ -7,7 +7,7 @@ namespace tt::TT_ISA {
 namespace {
 
 constexpr int kMostRows = kRegisters == 32 ? 4 : 2;
-constexpr int64_t kPrefetchBytes = 4096;
+constexpr int64_t kPrefetchBytes = 8192;
 
 // Outputs [j, j + Columns) for each row.
 template <int Rows, int Columns>
@@ -29,7 +29,7 @@ TT_INLINE void int8_dots(const float* x, const Int8Weights& w, int64_t j, const 
   const int8_t* ahead = levels + Columns * k + kPrefetchBytes;
   int64_t p = 0;
   for (; p + 64 <= k; p += 64) {
-    TT_UNROLLED for (int c = 0; c < Columns; ++c, ahead += 64) __builtin_prefetch(ahead, 0, 2);
+    TT_UNROLLED for (int c = 0; c < Columns; ++c, ahead += 64) __builtin_prefetch(ahead);
     TT_UNROLLED for (int v = 0; v < 64 / kWords; ++v) add(v % kChains, p + v * kWords, kWords);
   }
   for (; p < k; p += kWords) add(0, p, min<int64_t>(kWords, k - p));

@@ -13,7 +13,7 @@ constexpr bool kHasVnni = false;
 constexpr bool kGainsIfNarrow = !kHasVnni && kVectorBytes > 16;
 // Without VNNI, registers must be left for the steps of a product.
 constexpr int kRows = kHasVnni ? 6 : 4;
-constexpr int64_t kPrefetchBytes = 4096;
+constexpr int64_t kPrefetchBytes = 8192;
 
 using Shorts = Vec<int16_t>;
 
