@@ -6,6 +6,7 @@ from ..workload import Workload
 from . import (
     bfloat16,
     compiled,
+    decoding,
     dense,
     distributed,
     growth,
@@ -28,6 +29,7 @@ GOALS = (
     Goal("bfloat16", "bfloat16", mean=1.4, floor=0.9),
     Goal("models", "Real models", mean=1),
     Goal("serving", "Serving, against the fastest peer", mean=1.2, floor=0.95),
+    Goal("decoding", "Decoding, against the fastest peer"),
     Goal("compiled", "Compiled, against the fastest peer", mean=1.3, floor=0.9),
     Goal("frozen", "Frozen, against the fastest peer", floor=1),
     Goal("compile-gain", "Compiled, against its own eager calls", floor=0.95),
@@ -56,6 +58,7 @@ WORKLOADS = (
             bfloat16,
             models,
             serving,
+            decoding,
             compiled,
             transforms,
             distributed,
