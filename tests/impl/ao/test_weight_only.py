@@ -116,3 +116,33 @@ def test_transformers_conv1d_holds_its_weight_transposed():
     x, layer = torch.randn(2, 32), quantize_weights(nn.Sequential(conv1d), 4)[0]
     assert_close(layer.weight.clone(), conv1d.weight, rtol=0, atol=0.3)
     assert_close(layer(x), x @ layer.weight + conv1d.bias)
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_a_layer_takes_what_autocast_gives_it(bits):
+    model = quantize_weights(nn.Sequential(nn.Linear(8, 32), nn.Linear(32, 3)), bits, skip=["0"])
+    x = torch.randn(2, 8)
+    with torch.autocast("cpu"):
+        result = model(x)
+    assert_close(result, model(x).bfloat16(), rtol=0, atol=0.03)
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_a_whole_model_is_saved_with_its_tie(model, bits):
+    torch.save(quantize_weights(model, bits), file := io.BytesIO())
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    assert loaded.words.head is loaded.head
+    assert torch.equal(loaded(IDS), model(IDS))
+
+
+@pytest.mark.parametrize(
+    "quantize", [quantize_weights, lambda model: quantize_weights(model, 4), torch.ao.quantization.quantize_dynamic]
+)
+def test_a_compiled_model_sees_weights_that_are_loaded_later(quantize):
+    model, other = quantize(Tied()), quantize(Tied())
+    compiled = torch.compile(model)
+    with torch.no_grad():
+        for _ in range(4):
+            assert_close(compiled(IDS), model(IDS))
+        model.load_state_dict(other.state_dict())
+        assert_close(compiled(IDS), other(IDS))

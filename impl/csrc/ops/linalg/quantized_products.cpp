@@ -14,6 +14,11 @@ void require_tensor(const char* op, const char* name, const Tensor& tensor, DTyp
           ", but is ", tensor.dtype(), " of shape ", tensor.sizes());
 }
 
+// It may have any of the activations' dtypes. Under autocast, that differs from the input's.
+void require_floats(const char* op, const char* name, const Tensor& tensor, const Dims& sizes) {
+  require_tensor(op, name, tensor, is_in(tensor.dtype(), kActivations) ? tensor.dtype() : DType::Float32, sizes);
+}
+
 void require_matrix(const char* op, const char* name, const Tensor& tensor, DType dtype) {
   require(tensor.dim() == 2 && tensor.dtype() == dtype, op, ": ", name, " must be a matrix of ", dtype, ", but is ",
           tensor.dtype(), " of shape ", tensor.sizes());
@@ -46,7 +51,7 @@ struct Layer {
             input.dtype());
     require(input.dim() > 0 && input.size(-1) == k, op, ": the weight takes ", k, " features, but the input has shape ",
             input.sizes());
-    if (given_bias) require_tensor(op, "the bias", given_bias, input.dtype(), {n});
+    if (given_bias) require_floats(op, "the bias", given_bias, {n});
     Dims sizes = input.sizes();
     sizes[sizes.size() - 1] = n;
     for (int64_t d = 0; d + 1 < sizes.size(); ++d) rows *= sizes[d];
@@ -73,8 +78,7 @@ Tensor without_derivative(const char* op, Recording& recording, const Tensor& re
 Tensor int8_linear(const char* op, const Tensor& input, const Tensor& weight, const Tensor& scales,
                    const OptionalTensor& bias) {
   require_matrix(op, "the weight", weight, DType::Int8);
-  require_tensor(op, "scales", scales, is_in(scales.dtype(), kActivations) ? scales.dtype() : DType::Float32,
-                 {weight.size(0)});
+  require_floats(op, "scales", scales, {weight.size(0)});
   Recording recording("NotImplemented", {input, scales, bias});
   const Layer layer(op, input, bias, weight.size(0), weight.size(1));
   if (!sketching()) {
@@ -94,8 +98,7 @@ Tensor int4_linear(const char* op, const Tensor& input, const Tensor& weight, in
   require(group == 32 || group == 64 || group == 128 || group == 256, op,
           ": the group size must be 32, 64, 128 or 256, but is ", group);
   require(k % group == 0, op, ": groups of ", group, " do not divide ", k, " features");
-  require_tensor(op, "the table of scales and zeros", pairs,
-                 is_in(pairs.dtype(), kActivations) ? pairs.dtype() : DType::Float32, {k / group, stored, 2});
+  require_floats(op, "the table of scales and zeros", pairs, {k / group, stored, 2});
   Recording recording("NotImplemented", {input, pairs, bias});
   const Layer layer(op, input, bias, n, k);
   if (!sketching()) {
