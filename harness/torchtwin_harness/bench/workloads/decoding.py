@@ -24,7 +24,7 @@ def workloads() -> Iterator[Workload]:
             f"model.generate(prompt[:, :1], {_TOKENS})",
             {"model": partial(Decoder, bits), "prompt": integers(_VOCABULARY, 1, 6)},
             check="model.logits(prompt)",
-            tolerance=0.15,
+            tolerance=0.1,
             tokens=_TOKENS,
             traffic=_TOKENS * (_HEAD_WEIGHTS + _LAYER_WEIGHTS * stored_bits / 8),
             peers=(llama_cpp.peer(kind),),
