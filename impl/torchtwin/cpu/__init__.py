@@ -5,7 +5,7 @@ from typing import Any
 from .._names.lazy import namespace
 from . import amp
 
-__all__ = ["amp", "current_device", "device_count", "is_available", "synchronize"]
+__all__ = ["amp", "current_device", "device_count", "is_available", "set_device", "synchronize"]
 __getattr__, __dir__ = namespace(__name__)
 
 
@@ -23,3 +23,7 @@ def current_device() -> str:
 
 def synchronize(device: Any = None) -> None:
     """Returns at once: an op has finished by the time that it returns."""
+
+
+def set_device(device: Any) -> None:
+    """Does nothing, since there is only one to choose."""
