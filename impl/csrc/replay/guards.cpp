@@ -45,13 +45,13 @@ Guards::Guards(PyObject* descriptions) {
   for (PyObject* description : fields_of(descriptions)) {
     const Span<PyObject*> fields = fields_of(description, 4);
     Guard guard{static_cast<Kind>(slot_number(fields[0], kProbe + 1)), fields[1], fields[2], fields[3], 0};
-    const bool is_fit = guard.kind <= kEntry   ? PyDict_Check(guard.subject)
+    const bool is_fit = guard.kind <= kLacks   ? PyDict_Check(guard.subject)
                         : guard.kind == kList  ? PyList_Check(guard.subject)
                         : guard.kind == kClass ? PyType_Check(guard.subject)
                                                : true;
     require<TypeError>(is_fit, "replay: this guard is not for a ", type_name(guard.subject));
     if (guard.kind == kItems) fields_of(guard.second, fields_of(guard.first).size());
-    if (guard.kind == kList) fields_of(guard.first);
+    if (guard.kind == kList || guard.kind == kLacks) fields_of(guard.first);
     if (guard.kind == kClass) guard.number = from_python<int64_t>(guard.first);
     if (guard.kind == kTensor) guard.number = looks_.size(), looks_.emplace_back(guard.first);
     guards_.push_back(guard);
@@ -60,17 +60,23 @@ Guards::Guards(PyObject* descriptions) {
 
 bool Guards::holds(const Guard& guard) const {
   const auto& [kind, subject, first, second, number] = guard;
+  const auto while_unchanged = [&](auto check) {
+    const int64_t version = version_of(guard.subject);
+    return (version && version == guard.number) || (check() && (guard.number = version, true));
+  };
   switch (kind) {
     case kItems:
-    case kEntry: {
-      const int64_t version = version_of(subject);
-      if (version && version == number) return true;
-      PyObject* const value = kind == kEntry ? PyDict_GetItem(subject, first) : nullptr;
-      const bool is_alike = kind == kEntry ? is_same(value ? value : subject, second)
-                                           : has_items(subject, items_of(first), items_of(second));
-      if (is_alike) guard.number = version;
-      return is_alike;
-    }
+      return while_unchanged([&] { return has_items(guard.subject, items_of(guard.first), items_of(guard.second)); });
+    case kEntry:
+      return while_unchanged([&] {
+        PyObject* const value = PyDict_GetItem(guard.subject, guard.first);
+        return is_same(value ? value : guard.subject, guard.second);
+      });
+    case kLacks:
+      return while_unchanged([&] {
+        return std::ranges::none_of(items_of(guard.first),
+                                    [&](PyObject* key) { return PyDict_GetItem(guard.subject, key); });
+      });
     case kList:
       return std::ranges::equal(items_of(subject), items_of(first), is_same);
     case kClass:

@@ -18,6 +18,7 @@ class Guards {
   enum Kind {
     kItems,     // a dict has these keys in this order, and these values; the dict itself stands for any value
     kEntry,     // a dict has this value for a key; the dict itself stands for none
+    kLacks,     // a dict has none of these keys
     kList,      // a list has these items
     kClass,     // a class has this version
     kInstance,  // an object has this class, and this __dict__ unless that is None

@@ -13,7 +13,7 @@ from typing import Any
 from torchtwin import _C
 
 from .graph import Graph
-from .heap import starting_heap
+from .heap import starting_heap, what_changed
 from .lines import Follower
 from .pacing import Pacing
 from .parts import Parts, finding_parts
@@ -31,6 +31,7 @@ class Recording:
 
     recorded_ops: int
     optimised: Graph
+    guards: tuple[Guard, ...]
     replay: _C.Replay
 
 
@@ -129,7 +130,7 @@ class Cache:
         kept = self.kept[:]
         while kept and len(kept) >= limit:
             kept.remove(min(reversed(kept), key=lambda recording: recording.replay.calls))
-        self._keep(compiled, [Recording(len(graph.nodes), optimised, replay), *kept][:limit])
+        self._keep(compiled, [Recording(len(graph.nodes), optimised, guards, replay), *kept][:limit])
         # Fused layers round in their own way, and the first call should agree with the next to the last bit.
         if optimised.rounds_differently and limit and graph.first_effect() == len(graph.nodes):
             again = replay.run((*args, *kwargs.values()), tuple(kwargs))
@@ -145,8 +146,8 @@ def _python_obstacle(
     graph: Graph, arguments: Arguments, reached: dict[int, Any], guards: tuple[Guard, ...], follower: Follower
 ) -> str | None:
     """Why the Python code of a call whose ops were all recorded must still run."""
-    if (failing := _C._failing_guard(guards)) >= 0:
-        return f"it changes {_subject(guards[failing])}"
+    if subject := what_changed(guards):
+        return f"it changes {subject}"
     if any(id(tensor) not in reached for tensor in graph.captured.values()):
         return "it makes a tensor without an op"
     if any(id(tensor) in reached for tensor in arguments.tensors):
@@ -156,17 +157,6 @@ def _python_obstacle(
     if follower.catches_errors and graph.first_effect() < len(graph.nodes):
         return "it writes or draws, and has a `try` that could catch an op's error afterwards"
     return None
-
-
-def _subject(guard: Guard) -> str:
-    _, subject, keys, values = guard
-    if isinstance(keys, str):
-        return f"the variable {keys!r}"
-    if isinstance(subject, dict) and isinstance(keys, tuple):
-        before = dict(zip(keys, values))
-        changed = (key for key in subject if before.get(key) is not subject and before.get(key) is not subject[key])
-        return next((f"the attribute or item {key!r}" for key in changed), "a dict")
-    return f"a {type(subject).__name__}"
 
 
 def compile_function(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -26,7 +26,7 @@ import torchtwin as torch
 from torchtwin import _C, Tensor
 
 from .graph import Look, is_plain
-from .program import CLASS, ENTRY, INSTANCE, ITEMS, LIST, LOOK, PROBE, Guard
+from .program import CLASS, ENTRY, INSTANCE, ITEMS, LACKS, LIST, LOOK, PROBE, Guard
 from .structures import Obstacle, is_native, native_base
 
 _MOST_OBJECTS, _MOST_WRAPPERS = 200_000, 20
@@ -169,7 +169,7 @@ class Heap:
         found = list(self._guards)
         for table, copy, is_module in self._tables:
             if is_module:
-                found.append((PROBE, table, len, len(copy)))
+                found.append((LACKS, table, tuple(self._names - copy.keys()), None))
                 found += [(ENTRY, table, name, copy[name]) for name in self._names & copy.keys()]
             else:
                 values = tuple(value if name in self._names else table for name, value in copy.items())
@@ -341,3 +341,19 @@ def starting_heap() -> Heap:
     heap.name(("_parameters", "_buffers", "_modules"))
     heap.reach((Tensor, torch.Size, torch.dtype, torch.device, torch.return_types._Result))
     return heap
+
+
+def what_changed(guards: tuple[Guard, ...]) -> str | None:
+    """The subject of a guard that no longer holds, in words."""
+    if (failing := _C._failing_guard(guards)) < 0:
+        return None
+    kind, subject, keys, values = guards[failing]
+    if kind in (ENTRY, LACKS):
+        return f"the variable {keys if kind == ENTRY else next(key for key in keys if key in subject)!r}"
+    if kind == ITEMS:
+        before = dict(zip(keys, values))
+        changed = (key for key in subject if before.get(key) is not subject and before.get(key) is not subject[key])
+        return next((f"the attribute or item {key!r}" for key in changed), "a dict")
+    if kind == LOOK:
+        return f"the shape, dtype or flags of a tensor that was of shape {keys.shape}"
+    return f"the class {subject.__name__}" if kind == CLASS else f"a {type(subject).__name__}"

@@ -25,10 +25,9 @@ _LAZY_FOLDERS = (os.path.join(LIBRARY, "_names"), os.path.join(LIBRARY, "_script
 
 
 def _is_lazy_look_up(code: CodeType) -> bool:
-    """Whether it is a module's `__getattr__` of ours, which answers alike each time or adds a name to the module."""
-    return (
-        code.co_name in ("find", "__getattr__") and code.co_argcount == 1 and code.co_filename.startswith(_LAZY_FOLDERS)
-    )
+    """Whether it is one of our look-ups of a name, which answers alike each time or adds the name to its module."""
+    is_look_up = code.co_name in ("find", "__getattr__", "calling_line") and code.co_argcount <= 1
+    return is_look_up and code.co_filename.startswith(_LAZY_FOLDERS)
 
 
 def never_replayed(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from torchtwin import _C
 
 from .cache import Recording
 from .graph import Graph
+from .heap import what_changed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +24,14 @@ class GraphReport:
     steps: int
     remarks: dict[str, int]  # what the passes did and left undone, and how often
     code: str
+    changed: str | None  # something of Python's that is not as it was at the recording
 
     def __str__(self) -> str:
         heading = f"({', '.join(self.inputs)}): {self.recorded_ops} ops in {self.steps} steps, {self.replays} replays"
-        return "\n".join([heading, *(f"  {count} x {remark}" for remark, count in self.remarks.items())])
+        lines = [heading, *(f"  {count} x {remark}" for remark, count in self.remarks.items())]
+        if self.changed:
+            lines.append(f"  not in use now, since {self.changed} has changed")
+        return "\n".join(lines)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +60,8 @@ def _describe(recording: Recording) -> GraphReport:
     graph: Graph = recording.optimised
     inputs = tuple(f"{str(value.look.dtype).removeprefix('torch.')}{list(value.look.shape)}" for value in graph.inputs)
     remarks = dict(sorted(collections.Counter(graph.remarks).items()))
-    return GraphReport(inputs, recording.replay.calls, recording.recorded_ops, len(graph.nodes), remarks, str(graph))
+    counts = recording.replay.calls, recording.recorded_ops, len(graph.nodes)
+    return GraphReport(inputs, *counts, remarks, str(graph), what_changed(recording.guards))
 
 
 def report_on(compiled: Any) -> Report:

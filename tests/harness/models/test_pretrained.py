@@ -33,6 +33,14 @@ def resnet():
     return timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
 
 
+def compiled_gpt2():
+    return torch.compile(gpt2())
+
+
+def compiled_resnet():
+    return torch.compile(resnet())
+
+
 INPUTS = {
     gpt2: torch.tensor([[464, 2068, 7586, 21831, 18045, 625, 262, 16931, 3290, 13, 632, 373, 257, 922, 1110, 13]]),
     resnet: torch.randn(2, 3, 64, 64, generator=torch.Generator().manual_seed(0)),
@@ -83,3 +91,11 @@ def test_the_model_passes_on_torchtwin(build, training):
 @pytest.mark.parametrize("build", INPUTS)
 def test_the_model_passes_once_compiled(build):
     compare_models(reference := build(), torch.compile(reference), INPUTS[build])
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("build", INPUTS)
+def test_the_model_passes_once_compiled_by_torchtwin(build, training):
+    candidate = f"{__file__}:compiled_{build.__name__}"
+    comparison = compare_models(build().train(training), candidate, INPUTS[build], target="torchtwin")
+    assert {layer.status for layer in comparison.layers} == {"pass"}

@@ -119,6 +119,7 @@ def changes():
         "__dict__": (lambda x: x * sum(value == 2.0 for value in box.__dict__.values()), put(box, "items", 2.0)),
         "vars": (lambda x: x * vars(box)["table"]["a"], lambda: box.table.update(a=3.0)),
         "id": (lambda x: x * by_address[id(box)], lambda: by_address.update({id(box): 3.0})),
+        "absent from a module": (lambda x: x * getattr(module, "late", 1.0), put(module, "late", 3.0)),
         "path through modules": (lambda x: x * SETTINGS.inner.factor, put(SETTINGS.inner, "factor", 3.0)),
         "code": (lambda x: helper(x), put(helper, "__code__", (lambda x, extra=1.0: x - extra).__code__)),
         "attribute of a partial": (lambda x: x * getattr(bound, "factor", 1.0), put(bound, "factor", 3.0)),
@@ -141,6 +142,7 @@ def test_a_replay_is_used_until_what_it_read_changes(name):
     before = compiled(X)
     assert replays(compiled) == 3, explain(compiled)
     change()
+    assert name.startswith(("values", "other data")) or "not in use now" in str(explain(compiled))
     expected = function(X)
     assert expected.dtype != before.dtype or not torch.equal(expected, before)
     for _ in range(2):
