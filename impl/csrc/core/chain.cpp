@@ -125,12 +125,15 @@ class Worker {
     const Chain::Window& window = chain_.windows[chain_.sums->window];
     const int64_t size = itemsize(window.dtype);
     if (window.data) return run(begin, end), window.data + begin * size;
-    for (int64_t at = begin; at < end; at += layout_.block) {
-      const int64_t n = std::min(layout_.block, end - at);
-      run_block(at, n);
-      std::memcpy(&stretch_[(at - begin) * size], buffer(layout_.window_buffers[chain_.sums->window]), n * size);
+    // The temporary is made where it will be summed, and not in a block's buffer.
+    for (size_t place = 0; place < calls_.size(); ++place) {
+      for (int k = 0; k < calls_[place].count; ++k) {
+        const Port& port = chain_.steps[place].ports[k];
+        if (port.kind == Port::kWindow && port.index == chain_.sums->window)
+          calls_[place].bases[k] = stretch_.data() - begin * size, calls_[place].advances[k] = size;
+      }
     }
-    return stretch_.data();
+    return run(begin, end), stretch_.data();
   }
 
  private:
@@ -224,10 +227,45 @@ void run_with_sums(const Chain& chain, const Layout& layout) {
   });
 }
 
+// A chain of one step that needs no buffer has no use for blocks, and runs as the op alone would. Tells whether it did.
+bool run_alone(const Chain& chain, const Layout& layout) {
+  if (chain.steps.size() > 1 || chain.sums || !layout.numbers.empty()) return false;
+  const auto& ports = chain.steps[0].ports;
+  const auto& walk = chain.steps[0].walk;
+  const Layout::StepPlan& plan = layout.steps[0];
+  struct Operand {
+    char* base;
+    int64_t advance, strided;
+  } operands[kMaxPorts] = {};
+  const int count = ports.size();
+  for (int k = 0; k < count; ++k) {
+    const Port& port = ports[k];
+    const int64_t size = itemsize(port.stored);
+    if (port.stored != port.seen || (port.kind == Port::kStrided && plan.held != k && walk->step(port.index) != size))
+      return false;
+    operands[k] = port.kind == Port::kWindow   ? Operand{chain.windows[port.index].data, size, 0}
+                  : port.kind == Port::kNumber ? Operand{const_cast<char*>(port.number), 0, 0}
+                                               : Operand{nullptr, 0, port.index};
+  }
+  if (!operands[0].base) return true;  // nobody wants the result
+  parallel_for(chain.total, chain.grain, [&](int64_t at, int64_t end) {
+    const auto run = [&](char* const* strided, const int64_t*, int64_t n) {
+      void* data[kMaxPorts];
+      for (int k = 0; k < count; ++k)
+        data[k] = operands[k].base ? operands[k].base + at * operands[k].advance : strided[operands[k].strided];
+      plan.loop(data, n), at += n;
+    };
+    if (char* const none[1] = {}; !walk) return run(none, nullptr, end - at);
+    walk->for_each_run(at, end, run);
+  });
+  return true;
+}
+
 }  // namespace
 
 void Chain::run() const {
   const Layout layout(*this);
+  if (run_alone(*this, layout)) return;
   if (sums)
     return windows[sums->window].dtype == DType::Float32 ? run_with_sums<float>(*this, layout)
                                                          : run_with_sums<double>(*this, layout);

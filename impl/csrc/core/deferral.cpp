@@ -4,11 +4,12 @@
 
 #include "core/chain.h"
 #include "kernels/cast.h"
+#include "kernels/narrow_loops.h"
 
 namespace tt {
 
 int open_deferrals = 0;
-int64_t fusion_threshold = 1 << 16;
+int64_t fusion_threshold = 1 << 18;
 bool has_deferred = false, detail::was_recording = false;
 
 namespace {
@@ -16,6 +17,7 @@ namespace {
 constexpr int64_t kShortestRun = 32;
 // These bound the memory that waiting keeps alive.
 constexpr int64_t kMostSteps = 96, kMostChains = 4;
+constexpr int kRest = 63;
 
 // One place where a chain uses a storage. Without a window, it reads strided elements or writes sums.
 struct Use {
@@ -135,6 +137,10 @@ bool defer_map(Loop loop, const Tensor& out, DType writes, Tensors inputs, DType
       !(out.is_contiguous() || is_dense(out.sizes(), out.strides())))
     return false;
 
+  // map_elements comes back with the loop's twin for 16-bit floats, if that suits.
+  if (is_in(out.dtype(), kHalves) && reads == DType::Float32 && narrow_loops(loop, out.dtype() == DType::BFloat16))
+    return false;
+
   Chain::Step step{loop, {{Chain::Port::kWindow, out.dtype(), writes, 0, {}}}, {}};
   SmallVector<StridedLoop::Operand, 4> strided{{address_of(out), out.strides(), out.itemsize()}};
   bool joins = !conflicts(out, true, true);
@@ -210,12 +216,18 @@ void forget_address(const Storage& storage) {
 
 Dims deferral_counts() { return {deferred_ops, passes, unstored}; }
 
-void detail::begin_deferral() { ++depth, ++open_deferrals; }
+DeferralScope::DeferralScope(int& rest) : rest_(rest), is_open_(!rest), ops_(deferred_ops), passes_(passes) {
+  if (is_open_)
+    ++depth, ++open_deferrals;
+  else
+    --rest;
+}
 
-void detail::end_deferral() {
-  --depth, --open_deferrals;
-  was_recording |= grad_enabled();
-  if (!depth) run_deferred();
+DeferralScope::~DeferralScope() {
+  detail::was_recording |= grad_enabled();
+  if (!is_open_ || (--open_deferrals, --depth)) return;
+  run_deferred();
+  if (deferred_ops > ops_ && deferred_ops - ops_ == passes - passes_) rest_ = kRest;
 }
 
 }  // namespace tt

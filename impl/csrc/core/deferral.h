@@ -36,26 +36,33 @@ void forget_address(const Storage& storage);
 // The ops that were put off, the passes over memory that they took, and the results that were never stored.
 Dims deferral_counts();
 
+// Deferral is on while this lives. Planning costs a little, so work in which no two loops joined is spared it for its
+// next few runs. `rest` counts those, and is kept with the work.
+class DeferralScope {
+ public:
+  explicit DeferralScope(int& rest);
+  DeferralScope(const DeferralScope&) = delete;
+  ~DeferralScope();
+
+ private:
+  int& rest_;
+  bool is_open_;
+  int64_t ops_, passes_;
+};
+
 namespace detail {
-void begin_deferral();
-void end_deferral();
 extern bool was_recording;  // a scope has ended with grad mode on
 }  // namespace detail
-
-template <class F>
-auto with_deferral(F&& body) {
-  struct Scope {
-    Scope() { detail::begin_deferral(); }
-    ~Scope() { detail::end_deferral(); }
-  } scope;
-  return body();
-}
 
 // For a backward pass, which defers if compiled code has run since the last one.
 template <class F>
 auto with_deferral_after_compiled(F&& body) {
+  int rest = 0;
   if (!detail::was_recording) return body();
-  auto result = with_deferral(body);
+  auto result = [&] {
+    const DeferralScope scope(rest);
+    return body();
+  }();
   detail::was_recording = false;
   return result;
 }

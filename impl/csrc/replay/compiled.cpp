@@ -60,6 +60,7 @@ struct Replay {
   PyObject* description;
   ReplayFields* fields;
   long long calls;
+  int rest;  // for its DeferralScope
 };
 
 struct Compiled {
@@ -72,21 +73,22 @@ struct Compiled {
   PyObject* recorder;  // a Cache of torchtwin/_graph/cache.py
   long long patience;  // how many more calls that no replay takes are to run the Python unrecorded
   long long python_calls;
+  int rest;  // for the DeferralScope of those
 };
 
 PyTypeObject *replay_type, *compiled_type;
 
 Object run(Replay& replay, Slots& slots) {
   ++replay.calls;
-  return with_deferral([&] { return replay.fields->program.run(slots); });
+  const DeferralScope scope(replay.rest);
+  return replay.fields->program.run(slots);
 }
 
 Object run_python(Compiled& self, const Call& call) {
   ++self.python_calls;
   const Object function = Object::borrow(self.python && self.python != Py_None ? self.python : self.function);
-  return with_deferral([&] {
-    return Object::take(PyObject_Vectorcall(function.ptr(), call.values, call.flagged_count, call.keywords));
-  });
+  const DeferralScope scope(self.rest);
+  return Object::take(PyObject_Vectorcall(function.ptr(), call.values, call.flagged_count, call.keywords));
 }
 
 Object call_compiled(Compiled& self, const Call& call) {
@@ -238,11 +240,6 @@ const Family family([] {
       function("_memory",
                [](const Tensor& tensor) {
                  return Dims{reinterpret_cast<intptr_t>(tensor->storage.get()), tensor.version()};
-               }),
-      function("_class_version",
-               [](const Object& type) {
-                 require<TypeError>(PyType_Check(type.ptr()), "expected a class, got ", type_name(type.ptr()));
-                 return class_version(reinterpret_cast<PyTypeObject*>(type.ptr()));
                }),
       function("_failing_guard", [](const Object& guards) { return Guards(guards.ptr()).failing(); }),
       function("_set_recorder", [](const Object& recorder) { return set_recorder(recorder); }),

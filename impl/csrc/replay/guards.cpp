@@ -32,14 +32,15 @@ Object unless_raised(PyObject* result) {
   return PyErr_Clear(), Object();
 }
 
-}  // namespace
-
+// A number that changes whenever the class or one of its bases does, or zero.
 int64_t class_version(PyTypeObject* type) {
   static PyObject* const name = PyUnicode_InternFromString("__doc__");
   // A class is given a version by the first look-up after a change.
   if (!type->tp_version_tag) _PyType_Lookup(type, name);
   return type->tp_version_tag;
 }
+
+}  // namespace
 
 Guards::Guards(PyObject* descriptions) {
   for (PyObject* description : fields_of(descriptions)) {
@@ -52,7 +53,6 @@ Guards::Guards(PyObject* descriptions) {
     require<TypeError>(is_fit, "replay: this guard is not for a ", type_name(guard.subject));
     if (guard.kind == kItems) fields_of(guard.second, fields_of(guard.first).size());
     if (guard.kind == kList || guard.kind == kLacks) fields_of(guard.first);
-    if (guard.kind == kClass) guard.number = from_python<int64_t>(guard.first);
     if (guard.kind == kTensor) guard.number = looks_.size(), looks_.emplace_back(guard.first);
     guards_.push_back(guard);
   }
@@ -61,8 +61,13 @@ Guards::Guards(PyObject* descriptions) {
 bool Guards::holds(const Guard& guard) const {
   const auto& [kind, subject, first, second, number] = guard;
   const auto while_unchanged = [&](auto check) {
-    const int64_t version = version_of(guard.subject);
+    const int64_t version = guard.kind == kClass ? class_version(reinterpret_cast<PyTypeObject*>(guard.subject))
+                                                 : version_of(guard.subject);
     return (version && version == guard.number) || (check() && (guard.number = version, true));
+  };
+  const auto probe = [&] {
+    const Object value = unless_raised(PyObject_CallOneArg(guard.first, guard.subject));
+    return value && is_same(value.ptr(), guard.second);
   };
   switch (kind) {
     case kItems:
@@ -80,16 +85,14 @@ bool Guards::holds(const Guard& guard) const {
     case kList:
       return std::ranges::equal(items_of(subject), items_of(first), is_same);
     case kClass:
-      return number && reinterpret_cast<PyTypeObject*>(subject)->tp_version_tag == number;
+      return while_unchanged(probe);
     case kInstance:
       return reinterpret_cast<PyObject*>(Py_TYPE(subject)) == first &&
              (second == Py_None || unless_raised(PyObject_GenericGetDict(subject, nullptr)).ptr() == second);
     case kTensor:
       return looks_[number].fits(subject);
-    default: {
-      const Object value = unless_raised(PyObject_CallOneArg(first, subject));
-      return value && is_same(value.ptr(), second);
-    }
+    default:
+      return probe();
   }
 }
 

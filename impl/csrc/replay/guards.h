@@ -5,9 +5,6 @@
 
 namespace tt {
 
-// A number that changes whenever the class or one of its bases does.
-int64_t class_version(PyTypeObject* type);
-
 class Guards {
  public:
   explicit Guards(PyObject* descriptions);
@@ -20,7 +17,7 @@ class Guards {
     kEntry,     // a dict has this value for a key; the dict itself stands for none
     kLacks,     // a dict has none of these keys
     kList,      // a list has these items
-    kClass,     // a class has this version
+    kClass,     // as kProbe, for a class; it is asked only when the class has changed
     kInstance,  // an object has this class, and this __dict__ unless that is None
     kTensor,    // a tensor has this look
     kProbe,     // a function gives this value for the object

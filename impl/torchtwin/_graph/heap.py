@@ -244,7 +244,7 @@ class Heap:
             if not is_pure and cls not in (_C.Compiled, _C.Function, _C.Method):
                 raise Obstacle(f"may use the class {cls.__module__}.{cls.__name__}")
             return
-        self._guards.append((CLASS, cls, _C._class_version(cls), None))
+        self._guards.append((CLASS, cls, _members, _members(cls)))
         self._queue += (type(cls), *cls.__bases__)
         if cls is abc.ABCMeta:  # `register` changes what `isinstance` says
             self._probe(abc.get_cache_token, lambda read: read())
@@ -321,6 +321,12 @@ def _slot_value(slot: Any, item: Any) -> Any:
         return (slot.__get__(item),)
     except AttributeError:
         return ()
+
+
+def _members(cls: type) -> tuple[Any, ...]:
+    """Pickling and copying leave a note in the class, which changes nothing."""
+    members = {name: member for name, member in vars(cls).items() if name != "__slotnames__"}
+    return (type(cls), cls.__name__, cls.__mro__, *members, *members.values())
 
 
 def _annotations(function: Any) -> tuple[Any, ...]:

@@ -15,10 +15,10 @@ from .uses import Uses
 
 # The activations that are one tuned loop of their own name.
 _LOOPS = ("gelu", "silu", "sigmoid", "tanh", "hardswish", "hardsigmoid", "mish")
-# With fewer output channels most of a vector would idle.
-_FEWEST_OUTPUTS = 12
-# Below this many rows, packing a weight for one call costs more than the fused kernel gains.
-_FEWEST_ROWS = 24
+# The limits within which the fused kernels beat the eager ones. With fewer outputs most of a vector would idle.
+_FEWEST_OUTPUTS, _NARROWEST, _SMALL_IMAGE = 12, 48, 64
+# For a weight that is packed anew at each call, the only gain is the passes over the result that are saved.
+_FEWEST_ROWS, _MOST_INPUTS = 256, 2048
 
 
 class _Unfit(Exception):
@@ -164,9 +164,10 @@ class _Fusion:
                 except _Unfit as unfit:
                     self.remarks.append(f"{node.name} left as it is: {unfit}")
         linked = self._linked([layer for layer in layers if layer.is_convolution])
+        widest = max((layer.numbers[2] for layer in layers if layer.is_convolution), default=0)
         steps: dict[Node, list[Node]] = {}
         for layer in layers:
-            if self.has_floors and (reason := self._why_slower(layer, linked)):
+            if self.has_floors and (reason := self._why_slower(layer, linked, widest)):
                 self.remarks.append(f"{layer.nodes[0].name} left as it is: {reason}")
             else:
                 steps |= {node: [] for node in layer.nodes} | {layer.nodes[-1]: self._steps(layer)}
@@ -210,16 +211,23 @@ class _Fusion:
     def _is_kept(self, weight: Value) -> bool:
         return self.frozen and weight in self.captured and weight.memory not in self.uses.written
 
-    def _why_slower(self, layer: _Layer, linked: set[Node]) -> str | None:
-        if layer.numbers[2] < _FEWEST_OUTPUTS:
-            return "it has few output channels"
+    def _why_slower(self, layer: _Layer, linked: set[Node], widest: int) -> str | None:
+        """`widest` is the most output channels that any convolution of the graph has."""
+        inputs, outputs = layer.numbers[1:3]
+        rows = math.prod(layer.result.look.shape) // outputs
         if layer.is_convolution:
-            is_last_already = layer.result.look.strides[1] == 1
-            if not (layer.nodes[0] in linked or layer.norm or is_last_already):
+            is_cheap_to_turn = layer.result.look.strides[1] == 1 or rows <= _SMALL_IMAGE
+            if outputs < _FEWEST_OUTPUTS or (widest < _NARROWEST and not is_cheap_to_turn):
+                return "it has few output channels"
+            if not (layer.nodes[0] in linked or is_cheap_to_turn):
                 return "alone, it would not repay turning its images channels-last"
+        elif min(inputs, outputs) < _NARROWEST:
+            return "it is narrow"
         elif not self._is_kept(layer.weight):
-            if math.prod(layer.input.look.shape[:-1]) < _FEWEST_ROWS:
-                return "it has few rows, and its weight may change"
+            if len(layer.nodes) == 1:
+                return "nothing that can be fused follows it, and its weight may change"
+            if rows < _FEWEST_ROWS or inputs > _MOST_INPUTS:
+                return "its result is small beside its weight, which may change"
             if layer.input.look.strides[-1] != 1 or 1 not in layer.weight.look.strides:
                 return "its operands would need copies"
         return None

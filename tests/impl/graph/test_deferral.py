@@ -11,6 +11,13 @@ import torchtwin as torch
 from torchtwin.nn import functional as F
 
 
+@pytest.fixture(autouse=True)
+def smaller_tensors_wait():
+    before = torch._C._set_fusion_threshold(1 << 16)
+    yield
+    torch._C._set_fusion_threshold(before)
+
+
 def in_python(function):
     """Compiled, and never recorded."""
     compiled = torch.compile(function)
@@ -57,6 +64,11 @@ def test_sums_and_means_end_a_chain(shape, dtype):
 def test_what_is_only_summed_is_never_stored():
     x = torch.randn(300, 300)
     assert counts_of(lambda: in_python(lambda x: (x * x).mean(-1))(x))[2] >= 1
+
+
+def test_a_function_with_nothing_to_join_is_seldom_planned():
+    x, compiled = torch.randn(300, 300), torch.compile(lambda x: x * x[0])
+    assert counts_of(lambda: [assert_same(compiled(x), x * x[0]) for _ in range(20)]) == (1, 1, 0)
 
 
 def test_backward_is_fused_too():
@@ -132,6 +144,7 @@ STEPS = [
     lambda a, b: (a.double() * b).float(),
     lambda a, b: (a.bfloat16() * 3 + b.bfloat16()).float(),
     lambda a, b: a.view(torch.int32).view(torch.float32) + 1,
+    lambda a, b: (a.half() + b.half()).mul_(b.half()[0]).tanh().float(),
     lambda a, b: a.masked_fill(b < 0, 1),
     lambda a, b: a.copy_(b + 1),
 ]

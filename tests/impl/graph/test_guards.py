@@ -149,6 +149,15 @@ def test_a_replay_is_used_until_what_it_read_changes(name):
         torch.testing.assert_close(compiled(X), expected, rtol=0, atol=0)
 
 
+def test_a_class_may_be_touched_if_it_is_left_as_it_was():
+    box = Box()
+    compiled = warm(lambda x: x * box.shared, X)
+    copy.copy(box)
+    Box.shared = Box.shared
+    compiled(X)
+    assert replays(compiled) == 3
+
+
 def test_globals_and_built_ins_are_guarded(monkeypatch):
     compiled = warm(lambda x: x * FACTOR * len(x), X)
     monkeypatch.setitem(globals(), "FACTOR", 5.0)
