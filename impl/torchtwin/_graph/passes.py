@@ -53,7 +53,8 @@ def _fold_constants(graph: Graph, frozen: bool) -> Graph:
     nodes = []
     for node in graph.nodes:
         results = node.results()
-        is_constant = not (node.writes or node.draws or node.is_differentiated) and all(
+        # What `empty` and its kin give depends on whether algorithms must be deterministic.
+        is_constant = not (node.writes or node.draws or node.is_differentiated or "empty" in node.name) and all(
             value in known for value in node.operands()
         )
         may_be_kept = is_constant and not any(

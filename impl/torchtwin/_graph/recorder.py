@@ -40,6 +40,11 @@ def _moves_statistics(name: str, named: dict[str, Any]) -> bool:
     return is_norm and bool(named.get("training", named.get("use_input_stats", True)))
 
 
+def _itself(tensor: Tensor) -> Tensor:
+    """A step that only gives a tensor a new value in the graph."""
+    return tensor
+
+
 class Recorder:
     """Takes the calls of ops while it is entered. At the first obstacle it steps aside, and the call runs on."""
 
@@ -52,6 +57,7 @@ class Recorder:
         self._outer: set[object] = set()
         self._nodes: list[Node] = []
         self._constant: set[object] = set()  # memory whose values follow from plain numbers alone, such as sizes
+        self._tracked: set[object] = set()  # memory that autograd has seen a write to, so that its views require grad
         self._has_effects = False
         self._stream = torch.default_generator.get_state()
         self.captured: dict[Value, Tensor] = {}
@@ -159,6 +165,8 @@ class Recorder:
         modes = _C.is_grad_enabled(), _C.is_inference_mode_enabled()
         facts = tuple(dict.fromkeys(writes)), draws, not self._has_effects
         self._nodes.append(Node(op, arguments, keywords, outcome, name, parameters, *modes, *facts))
+        if writes and self._nodes[-1].is_differentiated:
+            self._tracked.update(value.memory for value in writes)
         return result
 
     def _has_drawn(self) -> bool:
@@ -242,7 +250,11 @@ class Recorder:
             value = self._outer_value(tensor)
             self.captured[value] = tensor
         elif _C._look(tensor) != value.look:
-            raise Obstacle("it sets an attribute of a tensor")
+            before, tracked = value, value.look._replace(flags=value.look.flags | 1)
+            if value.memory not in self._tracked or value.memory in self._outer or _C._look(tensor) != tracked:
+                raise Obstacle("it sets an attribute of a tensor")
+            value, modes = self._note(tensor, before.memory), (_C.is_grad_enabled(), _C.is_inference_mode_enabled())
+            self._nodes.append(Node(_itself, (before,), {}, value, "_itself", {}, *modes))
         return value
 
 

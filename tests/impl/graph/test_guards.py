@@ -319,6 +319,18 @@ def test_writes_and_views_keep_their_aliasing():
     assert (doubled.tolist(), first._base is base, replays(compiled)) == ([2, 2, 0], True, 3)
 
 
+def test_a_write_through_a_view_gives_its_base_a_history():
+    def function(x):
+        y = torch.zeros(2, 6)
+        y[:, 1::2].copy_(x)
+        return y * y
+
+    x = X.clone().requires_grad_()
+    compiled = warm(function, x)
+    compiled(x).sum().backward()
+    assert replays(compiled) == 3 and torch.equal(x.grad, 2 * X)
+
+
 def test_modes_are_guarded_and_those_inside_are_replayed():
     layer = nn.Linear(3, 3)
 

@@ -198,6 +198,8 @@ _HARD_TO_GAIN_ON: dict[str, tuple[Build, Input]] = {
     "one-large-op": (lambda torch: lambda x: x + 1, (1024, 1024)),
     "one-broadcast": (lambda torch: lambda x: x * x[0], (512, 256)),
     "one-layer": (lambda torch: _for_inference(torch.nn.Linear(16, 16)), (4, 16)),
+    "one-wide-layer": (lambda torch: _for_inference(torch.nn.Linear(3072, 768)), (64, 3072)),
+    "one-sum-of-squares": (lambda torch: lambda x: (x * x).sum(-1), (1024, 256)),
     "one-convolution": (lambda torch: _for_inference(torch.nn.Conv2d(32, 32, 3)), (4, 32, 32, 32)),
     "side-effect": (_counting, (4, 16)),
     "reads-values": (_growing, (256,)),
