@@ -21,7 +21,7 @@ PASSAGE = 256  # tokens
 
 
 def dynamic(model: nn.Module, qconfig: Any) -> nn.Module:
-    return quantization.quantize_dynamic(model, {nn.Linear: qconfig}, inplace=True)  # type: ignore[no-any-return]
+    return quantization.quantize_dynamic(model, {nn.Linear: qconfig}, inplace=True)
 
 
 FORMS: dict[str, Callable[[Any], Any]] = {

@@ -61,7 +61,7 @@ def _reduce_quantized(tensor: Any) -> Reduction:
     if quantizer.axis is not None:
         parameters = torchtwin.per_channel_affine, *parameters[1:], quantizer.axis
     geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
-    plain = _utils._rebuild_qtensor, (tensor.storage(), *geometry, parameters, False, OrderedDict())
+    plain: Reduction = _utils._rebuild_qtensor, (tensor.storage(), *geometry, parameters, False, OrderedDict())
     return (
         (_utils._rebuild_parameter, (tensor.detach(), False, OrderedDict())) if isinstance(tensor, Parameter) else plain
     )

@@ -169,7 +169,7 @@ class PerChannelMinMaxObserver(MinMaxObserver):
     def _range(self, x: Tensor) -> Any:
         return x.movedim(self.ch_axis, 0).reshape(x.size(self.ch_axis), -1).aminmax(dim=1)
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         for name in ("min_val", "max_val"):
             if prefix + name in state_dict:
                 setattr(self, name, self.eps.new_empty(state_dict[prefix + name].shape))

@@ -26,7 +26,7 @@ class PackedModule(Module):
         super()._save_to_state_dict(destination, prefix, keep_vars)
         destination.update(zip((prefix + name for name in self._entry_names), self._entries()))
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         _, _, missing_keys, unexpected_keys, error_msgs = rest
         keys = [prefix + name for name in self._entry_names]
         super()._load_from_state_dict(state_dict, prefix, *rest)

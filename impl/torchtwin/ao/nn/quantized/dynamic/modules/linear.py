@@ -53,7 +53,7 @@ class Linear(PackedModule):
     def _restore(self, *entries: Any) -> None:
         self.scale, self.zero_point = float(entries[0]), int(entries[1])
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         if prefix + "scale" in state_dict:
             self.version = rest[0].get("version", self._version)
         super()._load_from_state_dict(state_dict, prefix, *rest)

@@ -17,7 +17,8 @@ _DTYPES = (torch.qint8, torch.float16)
 _SIDES = ("ih", "hh")
 
 
-def _blank(gates: int, width: int, bias: bool, dtype: torch.dtype) -> ScriptObject:
+def _blank(shape: tuple[int, int], bias: bool, dtype: torch.dtype) -> ScriptObject:
+    gates, width = shape
     return prepack(blank_weight(gates, width, dtype), torch.zeros(gates, dtype=torch.float32) if bias else None, dtype)
 
 
@@ -77,7 +78,7 @@ class RNNBase(nn.Module):
         self.mode, self.input_size, self.hidden_size, self.num_layers = mode, input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout, self.bidirectional = bias, batch_first, model.dropout, bidirectional
         self.dtype, self.version, self.training = dtype, self._version, False
-        self._set_weights(lambda name: _blank(*getattr(model, f"weight_{name}").shape, bias, dtype))
+        self._set_weights(lambda name: _blank(getattr(model, f"weight_{name}").shape, bias, dtype))
 
     def _places(self) -> list[str]:
         suffixes = ("", "_reverse") if self.bidirectional else ("",)
@@ -108,8 +109,8 @@ class RNNBase(nn.Module):
             require_shape(given[f"weight_{name}"].shape, packed.shape)
         self._set_weights(lambda name: prepack(given[f"weight_{name}"], given[f"bias_{name}"], self.dtype))
 
-    _initial_state = nn.RNNBase._initial_state
-    permute_hidden = nn.RNNBase.permute_hidden
+    _initial_state: Any = nn.RNNBase._initial_state
+    permute_hidden: Any = nn.RNNBase.permute_hidden
     extra_repr = nn.RNNBase.extra_repr
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
@@ -127,7 +128,7 @@ class RNNBase(nn.Module):
 
     def _run(self, rows: Tensor, sizes: list[int], hx: Any) -> tuple[Tensor, Any]:
         paired = self.mode == "LSTM"
-        states = self._initial_state(hx, rows, sizes[0] if sizes else 0)  # type: ignore[misc]
+        states = self._initial_state(hx, rows, sizes[0] if sizes else 0)
         products: Any = [
             partial(part.packed, reduce_range=cell.reduce_range)
             for cell in (holder.param.packed for holder in self._all_weight_values)
@@ -181,7 +182,7 @@ class RNNCellBase(PackedModule):
     ) -> None:
         super().__init__()
         self.input_size, self.hidden_size, self.bias, self.weight_dtype = input_size, hidden_size, bias, dtype
-        self._keep(*(_blank(num_chunks * hidden_size, width, bias, dtype) for width in (input_size, hidden_size)))
+        self._keep(*(_blank((num_chunks * hidden_size, width), bias, dtype) for width in (input_size, hidden_size)))
 
     def _keep(self, of_input: ScriptObject, of_state: ScriptObject) -> None:
         # Written past `__setattr__`, which would make parameters of the biases.
