@@ -19,6 +19,35 @@ def test_transforms_pad_cut_and_scale_as_scipys_do(kind, norm):
     assert torch.autograd.gradcheck(lambda x: ours(x, (3, 6), (2, 0), norm), (x.requires_grad_(),))
 
 
+# Each radix, a prime past them, and lengths that a lone signal takes as a matrix or by a chirp.
+@pytest.mark.parametrize("n", [*range(1, 20), 49, 120, 127, 131, 217, 262, 384, 1001, 1024, 1048, 4099, 10000, 17161])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_every_method_is_within_a_few_roundings(n, dtype):
+    torch.manual_seed(n)
+    for signals in (1, 21) if n < 2000 else (1, 9):
+        z = torch.randn(signals, 2 * n, dtype=dtype.to_complex())
+        for x, dim in (z[:, :n], 1), (z[:, ::2], 1), (z[:, :n].T.contiguous(), 0):
+            real = x.real.contiguous() if x.is_contiguous() else x.real
+            for kind, given in ("fft", x), ("ifft", x), ("irfft", x), ("rfft", real), ("ifft", real):
+                exact = getattr(scipy.fft, kind)(given.numpy().astype(complex if given is x else float), n, dim)
+                error = np.linalg.norm(getattr(torch.fft, kind)(given, n, dim).numpy() - exact)
+                assert error <= 6 * torch.finfo(dtype).eps * np.linalg.norm(exact), (kind, signals, x.stride())
+
+
+@pytest.mark.parametrize("shape", [(3, 19, 34), (2, 300, 5), (2, 3, 9000)])
+def test_later_dimensions_are_transformed_in_place(shape):
+    x = torch.randn(shape, dtype=torch.float64)
+    for dims in (0, 1, 2), (2, 1), (2, 0):
+        assert_close(torch.fft.rfftn(x, dim=dims).numpy(), scipy.fft.rfftn(x.numpy(), axes=dims))
+        assert_close(torch.fft.ifftn(x, dim=dims).numpy(), scipy.fft.ifftn(x.numpy(), axes=dims))
+
+
+def test_a_nan_stays_in_its_own_signal():
+    x = torch.ones(20, 64)
+    x[7, 3] = torch.nan
+    assert torch.fft.rfft(x).isnan().any(1).nonzero().tolist() == [[7]]
+
+
 def test_a_long_single_precision_transform_is_unscaled():
     x = torch.linspace(0, 999, 6000).sin().view(60, 100)
     assert_close(torch.fft.rfft2(x), torch.fft.rfft2(x.double()).cfloat(), rtol=0, atol=1e-3)

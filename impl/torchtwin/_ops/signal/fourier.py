@@ -1,17 +1,15 @@
-"""Discrete Fourier transforms. Three private ops run on NumPy's, and the public ones pad, check and scale for them."""
+"""Discrete Fourier transforms. The public ones check and pad for the three in ops/signal/fourier.cpp."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from functools import cache
-from typing import Any, Final
+from functools import lru_cache
+from typing import Final
 
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.dimensions import along, wrap_dim
 from torchtwin._ops.framework.row_major_out import written
-from torchtwin._ops.framework.through_numpy import array_of, blank_array, tensor_of
 from torchtwin._ops.registry import derivative, op
 from torchtwin._ops.signatures import DType, Ints
 
@@ -19,85 +17,23 @@ from torchtwin._ops.signatures import DType, Ints
 _NORMS: Final = ("backward", "ortho", "forward")
 
 
-def _layout(input: Tensor, dims: Ints, fixed: Ints = ()) -> list[int]:
-    """PyTorch's order in memory: the batch, then the transformed dimensions, each as in the input, and then `fixed`."""
-    by_stride = sorted(range(input.dim()), key=lambda dim: -input.stride(dim))
-    return [*(d for d in by_stride if d not in (*dims, *fixed)), *(d for d in by_stride if d in dims), *fixed]
-
-
-def _transformed(
-    routine: str, input: Tensor, dims: Ints, scaling: int, dtype: DType, size: int | None = None
-) -> Tensor:
-    import numpy as np
-
-    sizes = [size or input.size(dim) for dim in dims]
-    # NumPy computes an unscaled transform in double precision, which takes four times as long. Scaling one back costs
-    # a rounding, so small ones, whose results may be exact, are left as they are.
-    if scaling == 0 and dtype.to_real() is torch.float32 and input.numel() > 4096:
-        result = _transformed(routine, input, dims, 2, dtype, size)
-        (torch.view_as_real(result) if dtype.is_complex else result).mul_(math.prod(sizes))
-        return result
-    norm = _NORMS[2 - scaling if routine.startswith("i") else scaling]
-    signal = input if "r" in routine else input.to(dtype)  # NumPy would take real numbers to double precision
-    if input.is_meta:
-        shape = list(input.shape)
-        shape[dims[-1]] = sizes[-1] // 2 + 1 if routine == "rfftn" else sizes[-1]
-        array = blank_array(shape, dtype)
-    else:
-        with np.errstate(all="ignore"):
-            array = getattr(np.fft, routine)(array_of(signal), sizes, dims, norm)
-    return tensor_of(
-        array, input, dtype, _layout(input, dims[:-1], dims[-1:]) if "r" in routine else _layout(input, dims)
-    )
-
-
-@op(kind="along linear")
-def _fft_c2c(input: Tensor, dims: Ints, scaling: int, forward: bool) -> Tensor:
-    if not dims:
-        return input.clone()
-    return _transformed("fftn" if forward else "ifftn", input, dims, scaling, input.dtype.to_complex())
-
-
 @derivative("_fft_c2c")
 def _(grad: Tensor, dims: Ints, scaling: int, forward: bool) -> Tensor:
-    return _fft_c2c(grad, dims, scaling, not forward)
-
-
-@cache
-def _waves(length: int, scaling: int) -> Any:
-    """The matrix that takes a real signal to its spectrum's real and imaginary parts, in turn."""
-    import numpy as np
-
-    return np.ascontiguousarray(np.fft.rfft(np.eye(length), norm=_NORMS[scaling])).view(np.float64)
-
-
-@op(kind="along linear")
-def _fft_r2c(input: Tensor, dims: Ints, scaling: int) -> Tensor:
-    # Many short signals are sooner done as one product, but that would spread an infinity as NaN.
-    if list(dims) == [input.dim() - 1] and input.size(-1) <= 32 and input.numel() > 4096 and not input.is_meta:
-        parts = input.contiguous() @ torch.from_numpy(_waves(input.size(-1), scaling)).to(input.dtype)
-        if math.isfinite(parts.sum()):
-            spectra = torch.view_as_complex(parts.unflatten(-1, (-1, 2)))
-            return tensor_of(array_of(spectra), input, spectra.dtype, _layout(input, (), dims))
-    return _transformed("rfftn", input, dims, scaling, input.dtype.to_complex())
+    return torch._fft_c2c(grad, dims, scaling, not forward)
 
 
 @derivative("_fft_r2c")
 def _(grad: Tensor, dims: Ints, scaling: int, input_shape: Ints) -> Tensor:
-    return _fft_c2c(_resized(grad, dims[-1:], [input_shape[dims[-1]]]), dims, scaling, False).real
-
-
-@op(kind="along linear")
-def _fft_c2r(input: Tensor, dim: int, scaling: int, size: int) -> Tensor:
-    return _transformed("irfftn", input, [dim], scaling, input.dtype.to_real(), size)
+    return torch._fft_c2c(_resized(grad, dims[-1:], [input_shape[dims[-1]]]), dims, scaling, False).real
 
 
 @derivative("_fft_c2r")
-def _(grad: Tensor, dim: int, scaling: int, size: int) -> Tensor:
+def _(grad: Tensor, dim: int, scaling: int, size: int, input_shape: Ints) -> Tensor:
     # Each bin but the first, and the last of an even size, stands for its mirror image too.
     counts = grad.new_ones(size // 2 + 1)
     counts[1 : (size + 1) // 2] = 2
-    return _fft_r2c(grad, [dim], scaling) * along(counts, dim, grad.dim())
+    dim %= grad.dim()
+    return _resized(torch._fft_r2c(grad, [dim], scaling) * along(counts, dim, grad.dim()), [dim], [input_shape[dim]])
 
 
 def _resized(input: Tensor, dims: Ints, sizes: Ints) -> Tensor:
@@ -106,68 +42,91 @@ def _resized(input: Tensor, dims: Ints, sizes: Ints) -> Tensor:
     for dim, size in zip(dims, sizes):
         if size < input.size(dim):
             input = input.narrow(dim, 0, size)
-        padding[-2 * dim - 1] = size - input.size(dim)
+        padding[-2 * (dim % input.dim()) - 1] = size - input.size(dim)
     return torch.constant_pad_nd(input, padding) if any(padding) else input
 
 
-def _extents(name: str, input: Tensor, sizes: Ints | None, dims: Ints | None) -> tuple[list[int], list[int]]:
+def _extents(name: str, shape: Ints, sizes: Ints | None, dims: Ints | None) -> tuple[list[int], list[int]]:
     """The dimensions to transform, and their lengths."""
-    rank = input.dim()
+    rank = len(shape)
     if dims is None:
         if sizes is not None and len(sizes) > rank:
             raise RuntimeError(f"{name}: got {len(sizes)} lengths for a tensor of {rank} dimensions")
         dims = range(0 if sizes is None else rank - len(sizes), rank)
-    own = [input.size(dim) for dim in dims]
+    if dims and not rank:
+        raise IndexError(f"{name}: a tensor without dimensions has no dimension {dims[0]}")
     dims = [wrap_dim(name, dim, rank) for dim in dims]
     if len(set(dims)) != len(dims) or (sizes is not None and len(sizes) != len(dims)):
         raise RuntimeError(f"{name}: needs different dimensions, and one length for each, got dim={dims}, s={sizes}")
+    own = [shape[dim] for dim in dims]
     return dims, own if sizes is None else [kept if size == -1 else size for size, kept in zip(sizes, own)]
+
+
+@lru_cache(maxsize=256)
+def _planned(
+    kind: str, name: str, shape: Ints, dtype: DType, sizes: Ints | None, given_dims: Ints | None, norm: str | None
+) -> tuple[Ints, Ints | None, int, int]:
+    """Checks a call, which takes longer than a short transform.
+
+    Gives the dimensions, the input's new sizes in them if it needs any, the last one's length, and the scaling.
+    """
+    if dtype.to_real() not in (torch.float32, torch.float64):
+        raise RuntimeError(f"{name}: needs single or double precision, got {dtype}")
+    from_real, to_real = kind in ("rfft", "ihfft"), kind in ("irfft", "hfft")
+    if from_real and dtype.is_complex:
+        raise RuntimeError(f"{name}: needs a real tensor, got {dtype}")
+    if norm is not None and norm not in _NORMS:
+        raise RuntimeError(f"{name}: norm must be one of {_NORMS}, got {norm!r}")
+    scaling = _NORMS.index(norm or "backward")
+    dims, lengths = _extents(name, shape, sizes, given_dims)
+    if not dims:
+        if from_real or to_real:
+            raise RuntimeError(f"{name}: needs at least one dimension to transform")
+        return (), None, 0, scaling
+    if to_real and (sizes is None or sizes[-1] == -1):
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    if min(lengths) < 1:
+        raise RuntimeError(f"{name}: a transform needs at least one point, got {lengths}")
+    if any(size == 0 and dim not in dims for dim, size in enumerate(shape)):
+        raise RuntimeError(f"{name}: needs at least one signal, got shape {tuple(shape)}")
+    needed = (*lengths[:-1], lengths[-1] // 2 + 1 if to_real else lengths[-1])
+    fits = needed == tuple(shape[dim] for dim in dims)
+    return tuple(dims), None if fits else needed, lengths[-1], 2 - scaling if kind.startswith("i") else scaling
 
 
 def _transform(kind: str, name: str, input: Tensor, sizes: Ints | None, dims: Ints | None, norm: str | None) -> Tensor:
     """`kind` is the name of the transform's one-dimensional form."""
     if not (input.is_floating_point() or input.is_complex()):
         input = input.to(torch.get_default_dtype())
-    if input.dtype.to_real() not in (torch.float32, torch.float64):
-        raise RuntimeError(f"{name}: needs single or double precision, got {input.dtype}")
-    from_real, to_real = kind in ("rfft", "ihfft"), kind in ("irfft", "hfft")
-    if from_real and input.is_complex():
-        raise RuntimeError(f"{name}: needs a real tensor, got {input.dtype}")
-    if norm is not None and norm not in _NORMS:
-        raise RuntimeError(f"{name}: norm must be one of {_NORMS}, got {norm!r}")
-    forward, scaling = not kind.startswith("i"), _NORMS.index(norm or "backward")
-    scaling = scaling if forward else 2 - scaling
-    dims, lengths = _extents(name, input, sizes, dims)
-    if (from_real or to_real) and not dims:
-        raise RuntimeError(f"{name}: needs at least one dimension to transform")
-    if to_real and (sizes is None or sizes[-1] == -1):
-        lengths[-1] = 2 * (lengths[-1] - 1)
-    if min(lengths, default=1) < 1:
-        raise RuntimeError(f"{name}: a transform needs at least one point, got {lengths}")
-    input = _resized(input, dims, [*lengths[:-1], lengths[-1] // 2 + 1] if to_real else lengths)
-    if dims and input.numel() == 0:
-        raise RuntimeError(f"{name}: needs at least one signal, got shape {tuple(input.shape)}")
+    dims, needed, length, scaling = _planned(kind, name, input.shape, input.dtype, sizes, dims, norm)
+    if needed:
+        input = _resized(input, dims, needed)
     if kind == "rfft":
-        return _fft_r2c(input, dims, scaling)
+        return torch._fft_r2c(input, dims, scaling)
     if kind == "ihfft":
-        halves = _fft_r2c(input, dims[-1:], scaling).conj_physical()
-        return _fft_c2c(halves, dims[:-1], scaling, False) if dims[:-1] else halves
+        halves = torch._fft_r2c(input, dims[-1:], scaling).conj_physical()
+        return torch._fft_c2c(halves, dims[:-1], scaling, False) if dims[:-1] else halves
     # The layout follows the input's, which a cast can change. PyTorch casts for all but these two.
-    if name not in ("fft.fft", "fft.ifft"):
+    if not input.is_complex() and name not in ("fft.fft", "fft.ifft"):
         input = input.to(input.dtype.to_complex())
-    if not to_real:
-        return _fft_c2c(input, dims, scaling, forward)
-    input = _fft_c2c(input, dims[:-1], scaling, forward) if dims[:-1] else input
-    return _fft_c2r(input.conj().resolve_conj() if forward else input, dims[-1], scaling, lengths[-1])
+    forward = kind in ("fft", "hfft")
+    if kind in ("fft", "ifft"):
+        return torch._fft_c2c(input, dims, scaling, forward) if dims else input.clone()
+    input = torch._fft_c2c(input, dims[:-1], scaling, forward) if dims[:-1] else input
+    return torch._fft_c2r(input.conj().resolve_conj() if forward else input, dims[-1], scaling, length)
 
 
 def _declare(kind: str, summary: str) -> None:
+    name = f"fft.{kind}"
+
     def one(
         input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
     ) -> Tensor:
         if n is not None and n < 1:
-            raise RuntimeError(f"fft.{kind}: a transform needs at least one point, got n={n}")
-        result = _transform(kind, f"fft.{kind}", input, None if n is None else [n], [dim], norm)
+            raise RuntimeError(f"{name}: a transform needs at least one point, got n={n}")
+        result = _transform(kind, name, input, None if n is None else (n,), (dim,), norm)
+        if out is None:
+            return result
         return written(result, out, keeps_layout=kind in ("ifft", "ihfft") and not input.is_complex())
 
     def two(
@@ -178,7 +137,7 @@ def _declare(kind: str, summary: str) -> None:
         *,
         out: Tensor | None = None,
     ) -> Tensor:
-        return written(_transform(kind, f"fft.{kind}2", input, s, dim, norm), out)
+        return written(_transform(kind, f"{name}2", input, s, dim, norm), out)
 
     def many(
         input: Tensor,
@@ -188,12 +147,12 @@ def _declare(kind: str, summary: str) -> None:
         *,
         out: Tensor | None = None,
     ) -> Tensor:
-        return written(_transform(kind, f"fft.{kind}n", input, s, dim, norm), out)
+        return written(_transform(kind, f"{name}n", input, s, dim, norm), out)
 
     forms: dict[str, Callable[..., Tensor]] = {"": one, "2": two, "n": many}
     for (suffix, body), extent in zip(forms.items(), ("one dimension", "two dimensions", "any dimensions")):
         body.__doc__ = f"{summary}, over {extent}."
-        op(f"fft.{kind}{suffix}")(body)
+        op(name + suffix)(body)
 
 
 _declare("fft", "The discrete Fourier transform")
