@@ -11,7 +11,6 @@ from torchtwin._names.lazy import namespace
 from torchtwin._ops.sparse import compressed
 from torchtwin._ops.sparse.coo import InvariantChecks, _flat
 from torchtwin._ops.sparse.dense_ops import _entries, summed
-from torchtwin._ops.sparse.entry_products import _sampled_products
 from torchtwin._ops.sparse.matrix_products import add_product, masked_mm, reduced_mm
 
 __all__ = [
@@ -52,7 +51,7 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 
     places, values = compressed.coordinates(input), input.values()
     matrices = _flat(places[:-2], batch)
     left, right = mat1.flatten(0, -2), mat2.mT.flatten(0, -2)
-    samples = _sampled_products(left, right, matrices * height + places[-2], matrices * width + places[-1])
+    samples = torch._sampled_products(left, right, matrices * height + places[-2], matrices * width + places[-1])
     return compressed.with_values(input, add_product(values, samples.view(values.shape), beta, alpha))
 
 

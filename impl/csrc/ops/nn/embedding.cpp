@@ -3,12 +3,12 @@
 
 #include "base/parallel.h"
 #include "ops/framework/basic.h"
+#include "ops/index/bags.h"
 
 namespace tt {
 namespace {
 
 // Contiguous int64 indices, all of which name one of `rows` rows.
-template <ErrorType kOutside>
 Tensor row_indices(const char* op, const Tensor& indices, int64_t rows) {
   require(indices.dtype() == DType::Int64 || indices.dtype() == DType::Int32, op,
           ": indices must be int64 or int32, but are ", indices.dtype());
@@ -16,7 +16,7 @@ Tensor row_indices(const char* op, const Tensor& indices, int64_t rows) {
   const Tensor result = dense(indices, DType::Int64);
   if (sketching()) return result;
   for (const int64_t row : Span<int64_t>(result.data<int64_t>(), result.numel())) {
-    require<kOutside>(row >= 0 && row < rows, op, ": index ", row, " is outside a table of ", rows, " rows");
+    require<IndexError>(row >= 0 && row < rows, op, ": index ", row, " is outside a table of ", rows, " rows");
   }
   return result;
 }
@@ -59,7 +59,7 @@ Tensor add_rows(const Tensor& values, const Tensor& indices, int64_t rows, int64
 
 Tensor table_gradient(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t padding, bool by_frequency,
                       bool sparse) {
-  const Tensor flat = row_indices<IndexError>("embedding", reshape(indices, {-1}), rows);
+  const Tensor flat = row_indices("embedding", reshape(indices, {-1}), rows);
   Tensor values = reshape(grad, {flat.numel(), grad.size(-1)});
   require(!(sparse && by_frequency), "embedding: a sparse gradient cannot be scaled by frequency");
   if (sparse) return call("_sparse_rows", flat, values, rows, padding);
@@ -74,7 +74,7 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding, b
   require_table("embedding", weight);
   Recording recording("EmbeddingBackward0", {weight});
   const int64_t rows = weight.size(0), bytes = weight.size(1) * weight.itemsize();
-  const Tensor flat = row_indices<IndexError>("embedding", indices, rows);
+  const Tensor flat = row_indices("embedding", indices, rows);
   Tensor result;
   if (weight.is_contiguous() && !weight->traits) {
     Dims sizes = indices.sizes();
@@ -95,78 +95,41 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding, b
   });
 }
 
-// Bag b holds the indices from bounds[b] up to bounds[b + 1].
-struct Bags {
-  Tensor table, indices, bounds;
-  int64_t count, width;
+// The offsets and then the number of indices. If the offsets end in a bound of their own, `keeps_last` leaves it.
+Tensor bag_bounds(const Tensor& given_offsets, int64_t indices, bool has_last, bool keeps_last) {
+  const Tensor offsets = index_vector("embedding_bag", given_offsets);
+  const int64_t count = offsets.numel() - has_last;
+  require(count >= 0, "embedding_bag: include_last_offset needs at least one offset");
+  const Tensor bounds = empty({count + 1}, DType::Int64);
+  if (sketching()) return bounds;
+  int64_t* const limits = bounds.data<int64_t>();
+  limits[count] = count ? indices : 0;
+  std::copy_n(offsets.data<int64_t>(), offsets.numel(), limits);
+  require(limits[0] == 0 && limits[count] <= indices && std::is_sorted(limits, limits + count + 1),
+          "embedding_bag: offsets must rise from 0 to at most ", indices);
+  if (count && !keeps_last) limits[count] = indices;
+  return bounds;
+}
 
-  Bags(const Tensor& weight, const Tensor& given_indices, const Tensor& given_bounds) {
-    require_table("embedding_bag", weight);
-    require(is_in(weight.dtype(), kFloats), "embedding_bag: the weight must be floating, but is ", weight.dtype());
-    table = dense(weight), indices = row_indices<RuntimeError>("embedding_bag", given_indices, weight.size(0));
-    bounds = row_indices<RuntimeError>("embedding_bag", given_bounds, indices.numel() + 1);
-    count = bounds.numel() - 1, width = weight.size(1);
-  }
-
-  // Calls body(bag, first, last) with a bag's range of indices.
-  template <class F>
-  void for_each(F&& body) const {
-    const int64_t *limits = bounds.data<int64_t>(), work = indices.numel() * width;
-    Unlocked unlocked(work, {table, indices, bounds});
-    parallel_for(count, grain_for(work / std::max<int64_t>(count, 1)), [&](int64_t begin, int64_t end) {
-      for (int64_t bag = begin; bag < end; ++bag) body(bag, limits[bag], limits[bag + 1]);
-    });
-  }
-};
+BagTensors bags_of(const Tensor& weight, const Tensor& indices, const Tensor& bounds, const Tensor& scales) {
+  require(is_in(weight.dtype(), kFloats), "embedding_bag: the weight must be floating, but is ", weight.dtype());
+  return {"embedding_bag", weight, indices, bounds, scales};
+}
 
 // The last two arguments are for the derivative, which is in torchtwin/_ops/nn/embedding.py.
 Tensor sum_bags(const Tensor& weight, const Tensor& indices, const Tensor& bounds, const OptionalTensor& scales, bool,
                 bool) {
-  NoGrad unrecorded;
-  const Bags bags(weight, indices, bounds);
-  require(!scales || (scales.dtype() == weight.dtype() && scales.sizes() == indices.sizes()),
-          "embedding_bag: per_sample_weights must be ", weight.dtype(), " of shape ", indices.sizes());
-  const Tensor sums = zeros({bags.count, bags.width}, compute_dtype(weight.dtype()));
-  const Tensor factors = scales ? clone(dense(scales, sums.dtype())) : Tensor();
-  dispatch<kFloats>("embedding_bag", weight.dtype(), [&]<class T>() {
-    const T* table = bags.table.data<T>();
-    const int64_t *at = bags.indices.data<int64_t>(), width = bags.width;
-    Compute<T>*to = sums.data<Compute<T>>(), *scale = factors ? factors.data<Compute<T>>() : nullptr;
-    bags.for_each([=](int64_t bag, int64_t first, int64_t last) {
-      Compute<T>* __restrict sum = to + bag * width;
-      for (int64_t i = first; i < last; ++i) {
-        const T* __restrict row = table + at[i] * width;
-        const Compute<T> factor = scale ? scale[i] : 1;
-        int64_t j = 0;
-        for (; j + 8 <= width; j += 8) {
-          for (int k = 0; k < 8; ++k) sum[j + k] += factor * Compute<T>(row[j + k]);
-        }
-        for (; j < width; ++j) sum[j] += factor * Compute<T>(row[j]);
-      }
-    });
-  });
-  return to(sums, weight.dtype());
+  return bags_of(weight, indices, bounds, scales).sums();
 }
 
 // For each bag and column the row with the first largest value, or -1 if the bag is empty.
 Tensor bag_winners(const Tensor& weight, const Tensor& indices, const Tensor& bounds) {
-  NoGrad unrecorded;
-  const Bags bags(weight, indices, bounds);
-  const Tensor winners = empty({bags.count, bags.width}, DType::Int64);
-  dispatch<kFloats>("embedding_bag", weight.dtype(), [&]<class T>() {
-    const T* table = bags.table.data<T>();
-    const int64_t *at = bags.indices.data<int64_t>(), width = bags.width;
-    int64_t* to = winners.data<int64_t>();
-    bags.for_each([=](int64_t bag, int64_t first, int64_t last) {
-      int64_t* best = to + bag * width;
-      std::fill_n(best, width, first < last ? at[first] : -1);
-      for (int64_t i = first + 1; i < last; ++i) {
-        for (int64_t j = 0; j < width; ++j) {
-          best[j] = Compute<T>(table[at[i] * width + j]) > Compute<T>(table[best[j] * width + j]) ? at[i] : best[j];
-        }
-      }
-    });
-  });
+  const BagTensors bags = bags_of(weight, indices, bounds, {});
+  const Tensor winners = bags.extremes(Extreme::largest_number, true)[1];
+  if (sketching()) return winners;
+  const int64_t* const rows = bags.indices.data<int64_t>();
+  for (int64_t *entry = winners.data<int64_t>(), *const end = entry + winners.numel(); entry < end; ++entry)
+    *entry = *entry < 0 ? -1 : rows[*entry];
   return winners;
 }
 
@@ -175,6 +138,7 @@ const Family family([] {
       .kind("linear");
   def("_embedding_gradient(grad, indices, rows, padding_idx, scale_grad_by_freq, sparse)", table_gradient, kFunction);
   def("_sum_bags(weight, indices, bounds, scales, scale_grad_by_freq, sparse)", sum_bags, kFunction);
+  def("_bag_bounds(offsets, indices, has_last, keeps_last)", bag_bounds, kFunction);
   def("_bag_winners(weight, indices, bounds)", bag_winners, kFunction);
 });
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/byte_resizing.h"
 #include "kernels/cubic.h"
 #include "ops/signal/resample.h"
 
@@ -95,33 +96,17 @@ Taps taps_for(const Axis& axis, Filter filter, bool antialias) {
   return antialias ? antialiased_taps<T>(axis, filter) : polynomial_taps<T>(axis, filter == Filter::Cubic);
 }
 
-// Bytes are resized as image libraries do it: with 16-bit fixed-point weights, and rounded after each dimension.
-Taps fixed_point(const Taps& exact) {
-  Taps taps(exact.inputs);
-  for (int64_t j = 0; j < exact.outputs(); ++j, taps.end_output()) {
-    for (int64_t t = exact.starts[j]; t < exact.starts[j + 1]; ++t) {
-      if (t > exact.starts[j] && exact.sources[t] == taps.sources.back())
-        taps.weights.back() += exact.weights[t];
-      else
-        taps.add(exact.sources[t], exact.weights[t]);
-    }
-  }
-  double largest = 0;
-  for (const double weight : taps.weights) largest = std::max(largest, weight);
-  int bits = 0;
-  while (bits < 22 && std::round(std::ldexp(largest, bits + 1)) < 1 << 15) ++bits;
-  for (double& weight : taps.weights) weight = std::ldexp(std::round(std::ldexp(weight, bits)), -bits);
-  return taps;
-}
-
-Tensor resize_bytes(const Tensor& input, const std::vector<Taps>& maps) {
-  Tensor image = to(input, DType::Float64);
-  for (const Taps& taps : maps) {
-    if (taps.inputs != taps.outputs()) image = call("floor", resample("", image, {fixed_point(taps)}) + 0.5);
-    image = transpose(call("clamp", image, 0, 255), 2, 3);
-  }
-  const Tensor result = empty_like(image, DType::UInt8, suggested_format(input.sizes(), input.strides()));
-  return copy_(result, image);
+Tensor resized_bytes(const Tensor& input, const Dims& shape, const Taps& down, const Taps& along) {
+  const MemoryFormat format = suggested_format(input.sizes(), input.strides());
+  const Tensor source = contiguous(input, format);
+  const Tensor result = empty_strided(shape, format_strides(shape, format), DType::UInt8);
+  if (sketching() || !result.numel()) return result;
+  const int64_t channels = format == MemoryFormat::Contiguous ? 1 : shape[1], images = shape[0] * shape[1] / channels;
+  const uint8_t* const from = source.data<uint8_t>();
+  uint8_t* const to = result.data<uint8_t>();
+  Unlocked unlocked(source.numel() + result.numel(), {source, result});
+  resize_bytes(to, from, images, channels, down, along);
+  return result;
 }
 
 Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<double>& factors, std::string_view mode,
@@ -154,7 +139,8 @@ Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<doub
     const bool wide = input.dtype() == DType::Float64 || (bytes && !nearest);
     maps.push_back(wide ? taps_for<double>(axis, filter, antialias) : taps_for<float>(axis, filter, antialias));
   }
-  return bytes && !nearest ? resize_bytes(input, maps) : resample("UpsampleBackward0", input, std::move(maps));
+  if (bytes && !nearest) return resized_bytes(input, shape, maps[1], maps[0]);
+  return resample("UpsampleBackward0", input, std::move(maps));
 }
 
 const Family family([] {

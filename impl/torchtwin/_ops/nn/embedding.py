@@ -70,13 +70,16 @@ def _(
     sparse: bool,
     needs: Any,
 ) -> tuple[Tensor | None, Tensor | None]:
-    each = torch.embedding(grad, _owners(bounds))
-    of_weight = of_scales = None
-    if needs[0]:
+    owners, of_weight, of_scales = _owners(bounds), None, None
+    if needs[0] and not (scale_grad_by_freq or sparse):
+        factors = torch.ones(len(indices), dtype=grad.dtype, device=grad.device) if scales is None else scales
+        of_weight = torch._entries_times(factors, indices, owners, grad, weight_shape[0])
+    elif needs[0]:
+        each = torch.embedding(grad, owners)
         scaled = each if scales is None else each * scales.unsqueeze(1)
         of_weight = torch._embedding_gradient(scaled, indices, weight_shape[0], -1, scale_grad_by_freq, sparse)
     if needs[1]:
-        of_scales = (each * torch.embedding(weight, indices)).sum(1)
+        of_scales = torch._sampled_products(grad, weight, owners, indices)
     return of_weight, of_scales
 
 
@@ -102,19 +105,14 @@ def _bags(
     sparse: bool,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Each bag's result, the bags' bounds once padding is dropped, and for the maximum the rows that won."""
-    if {indices.dtype, offsets.dtype} - {torch.int32, torch.int64} or indices.dim() != 1 or offsets.dim() != 1:
-        raise RuntimeError("embedding_bag: indices and offsets must be vectors of int32 or int64")
-    indices, bounds = indices.long(), offsets.long()
-    if not has_last:
-        bounds = torch.cat([bounds, bounds.new_full((1,), len(indices) if len(bounds) else 0)])
+    if indices.dtype not in (torch.int64, torch.int32) or indices.dim() != 1:
+        raise RuntimeError("embedding_bag: the indices must be a vector of int32 or int64")
+    keeps_last = has_last and _stops_at_last_offset(weight, mode, padding)
+    bounds = torch._bag_bounds(offsets, len(indices), has_last, keeps_last)
     if weight.is_meta:
         winners = torch._bag_winners(weight, indices, bounds) if _BAG_MODES[mode] == "max" else None
         return torch._sum_bags(weight, indices, bounds, scales, by_frequency, sparse), bounds, winners
-    if not len(bounds) or bounds[0] != 0 or bounds[-1] > len(indices) or (bounds[1:] < bounds[:-1]).any():
-        raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {len(indices)}")
-    if len(bounds) > 1 and bounds[-1] < len(indices) and not _stops_at_last_offset(weight, mode, padding):
-        bounds = torch.cat([bounds[:-1], bounds.new_full((1,), len(indices))])
-    if padding >= 0 or bounds[-1] < len(indices):
+    if padding >= 0 or ((keeps_last or len(bounds) == 1) and bounds[-1] < len(indices)):
         kept = (indices != padding) & (torch.arange(len(indices)) < bounds[-1])
         bounds = torch.constant_pad_nd(kept.cumsum(0), (1, 0))[bounds]
         indices, scales = indices[kept], None if scales is None else scales[kept]

@@ -1,58 +1,44 @@
-"""Matrix products that cost no more than the entries of their sparse factors do."""
+"""Matrix products that cost no more than their sparse factors' entries do, over ops/sparse/products.cpp."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.registry import derivative, op
-
-_BATCH_ELEMENTS = 2**18
+from torchtwin._ops.registry import derivative
 
 
-def _batches(count: int, width: int) -> Iterator[slice]:
-    """Few enough entries at a time for their rows of a dense factor to stay in the cache."""
-    step = max(_BATCH_ELEMENTS // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, count, step))
+def _rows_of(bounds: Tensor) -> Tensor:
+    return torch.repeat_interleave(bounds.diff())
 
 
-@op()
-def _entries_times(values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, height: int) -> Tensor:
-    """The product of the matrix that has these entries with a dense one."""
-    product = dense.new_zeros(height, dense.size(1))
-    for part in _batches(len(values), dense.size(1)):
-        product.index_put_((rows[part],), dense[columns[part]] * values[part, None], True)
-    return product
+@derivative("_rows_times", "values")
+def _(grad: Tensor, bounds: Tensor, columns: Tensor, dense: Tensor) -> Tensor:
+    return torch._sampled_products(grad.to_dense(), dense.conj(), _rows_of(bounds), columns)
+
+
+@derivative("_rows_times", "dense")
+def _(grad: Tensor, values: Tensor, bounds: Tensor, columns: Tensor, dense_shape: torch.Size) -> Tensor:
+    return torch._entries_times(values.conj(), columns, _rows_of(bounds), grad.to_dense(), dense_shape[0])
 
 
 @derivative("_entries_times", "values")
 def _(grad: Tensor, rows: Tensor, columns: Tensor, dense: Tensor) -> Tensor:
-    return _sampled_products(grad.to_dense(), dense.conj(), rows, columns)
+    return torch._sampled_products(grad.to_dense(), dense.conj(), rows, columns)
 
 
 @derivative("_entries_times", "dense")
 def _(grad: Tensor, values: Tensor, rows: Tensor, columns: Tensor, dense_shape: torch.Size) -> Tensor:
-    return _entries_times(values.conj(), columns, rows, grad.to_dense(), dense_shape[0])
-
-
-@op()
-def _sampled_products(left: Tensor, right: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """The elements of `left @ right.T` at these places."""
-    samples = left.new_empty(len(rows))
-    for part in _batches(len(rows), left.size(1)):
-        samples[part] = (left[rows[part]] * right[columns[part]]).sum(1)
-    return samples
+    return torch._entries_times(values.conj(), columns, rows, grad.to_dense(), dense_shape[0])
 
 
 @derivative("_sampled_products", "left")
 def _(grad: Tensor, left_shape: torch.Size, right: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    return _entries_times(grad, rows, columns, right.conj(), left_shape[0])
+    return torch._entries_times(grad, rows, columns, right.conj(), left_shape[0])
 
 
 @derivative("_sampled_products", "right")
 def _(grad: Tensor, left: Tensor, right_shape: torch.Size, rows: Tensor, columns: Tensor) -> Tensor:
-    return _entries_times(grad, columns, rows, left.conj(), right_shape[0])
+    return torch._entries_times(grad, columns, rows, left.conj(), right_shape[0])
 
 
 def sparse_product(left: Tensor, right: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torchtwin._core.layouts import is_compressed, sparse_csr, strided
 from torchtwin._ops.signatures import Number
 from torchtwin._ops.sparse import compressed
 from torchtwin._ops.sparse.dense_ops import FOR_ANY_LAYOUT, _entries, _rule
-from torchtwin._ops.sparse.entry_products import _entries_times, sparse_product
+from torchtwin._ops.sparse.entry_products import sparse_product
 from torchtwin._ops.sparse.whole_gradients import _sparse_mm, needs_whole_gradient
 
 FOR_ANY_LAYOUT |= {"mm", "mv", "matmul", "bmm", "addmm", "addmv", "nn.functional.linear"}
@@ -24,11 +24,13 @@ def _require_factors(input: Tensor, mat2: Tensor) -> None:
 
 
 def _times_dense(input: Tensor, dense: Tensor) -> Tensor:
+    if input.layout is sparse_csr:
+        return torch._rows_times(input.values(), *torch._compressed_indices(input), dense)
     if is_compressed(input):
-        (rows, columns), values = compressed.coordinates(input), input.values()
+        places, values = compressed.coordinates(input), input.values()
     else:
-        (rows, columns), values, _ = _entries(input)
-    return _entries_times(values, rows, columns, dense, len(input))
+        places, values, _ = _entries(input)
+    return torch._entries_times(values, places[0], places[1], dense, len(input))
 
 
 def masked_mm(input: Tensor, mat2: Tensor) -> Tensor:
@@ -65,14 +67,13 @@ def reduced_mm(input: Tensor, dense: Tensor, reduce: str) -> Tensor:
         return _times_dense(input, dense)
     if reduce == "mean":
         return _times_dense(input, dense) / input.crow_indices().diff().clamp(min=1)[:, None]
-    (rows, columns), values, count = compressed.coordinates(input), input.values(), input._nnz()
-    terms = values.detach()[:, None] * dense.detach()[columns]
-    spread, best = rows[:, None].expand_as(terms), terms.new_zeros(len(input), dense.size(1))
-    best.scatter_reduce_(0, spread, terms, "a" + reduce[-3:], include_self=False)
+    (bounds, columns), values = torch._compressed_indices(input), input.values()
+    trains = torch.is_grad_enabled() and (values.requires_grad or dense.requires_grad)
+    best, winners = torch._extreme_terms(values, bounds, columns, dense, reduce.endswith("max"), trains)
+    if not trains:
+        return best
     # The first of equal terms gets the whole gradient.
-    candidates = torch.where((terms == best[rows]) | terms.isnan(), torch.arange(count)[:, None], count)
-    winners = torch.full(best.shape, count).scatter_reduce_(0, spread, candidates, "amin")
-    has_terms, winners = winners < count, winners.clamp(max=count - 1)
+    has_terms, winners, columns = winners >= 0, winners.clamp(min=0), columns.long()
     return values[winners].where(has_terms, 0) * dense.gather(0, columns[winners]).where(has_terms, 0)
 
 
