@@ -4,44 +4,16 @@
 
 #include <numeric>
 
-#include "base/parallel.h"
 #include "core/map.h"
 #include "ops/framework/basic.h"
+#include "ops/linalg/stack.h"
 
 namespace tt {
 namespace {
 
-struct Stack {
-  explicit Stack(const Tensor& tensor) {
-    require(tensor.dim() >= 2, "linalg: needs matrices, got shape ", tensor.sizes());
-    batch = Dims(tensor.sizes().begin(), tensor.sizes().end() - 2);
-    count = count_elements(batch), rows = tensor.sizes()[tensor.dim() - 2], columns = tensor.sizes().back();
-  }
-
-  // The stack's batch, with one more dimension.
-  Dims vectors(int64_t length) const {
-    Dims sizes = batch;
-    sizes.push_back(length);
-    return sizes;
-  }
-
-  // `body` gets each matrix's number. A few large matrices share the threads better one at a time.
-  template <class Body>
-  void each(Body&& body) const {
-    const int64_t work = rows * rows * columns + 16;
-    parallel_for(count, count < num_threads() ? count : grain_for(work), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) body(i);
-    });
-  }
-
-  Dims batch;
-  int64_t count, rows, columns;
-};
-
 Tensor column_major_copy(const Tensor& input) {
-  Dims strides = contiguous_strides(input.sizes());
-  strides[input.dim() - 2] = 1, strides.back() = std::max<int64_t>(input.sizes()[input.dim() - 2], 1);
-  const Tensor copy = empty_strided(input.sizes(), strides, input.dtype());
+  const Stack stack(input);
+  const Tensor copy = stack.matrices(stack.rows, stack.columns, input.dtype());
   copy_elements(copy, input);
   return copy;
 }
@@ -82,21 +54,17 @@ TensorList cholesky(const Tensor& input) {
 // Both stacks have one batch shape, to which the triangles may be expanded.
 Tensor substitute(const Tensor& triangles, const Tensor& sides, bool upper, bool unit) {
   const Stack stack(sides), square(triangles);
-  const int64_t n = stack.rows, columns = stack.columns, rank = sides.dim();
+  const int64_t n = stack.rows, columns = stack.columns;
   require(square.batch == stack.batch && square.rows == n && square.columns == n && triangles.dtype() == sides.dtype(),
           "solve_triangular: ", triangles.sizes(), " and ", sides.sizes(), " do not make a system");
   const Tensor solution = column_major_copy(sides);
-  const Dims strides = triangles.strides();
   dispatch<kWideFloats | kComplex>("solve_triangular", sides.dtype(), [&]<class T>() {
     if (!sides.numel()) return;
     const T* const first = triangles.data<T>();
     T* const data = solution.data<T>();
     Unlocked unlocked(sides.numel() * n, {triangles, solution});
     stack.each([&](int64_t i) {
-      Matrix<const T> a{first, strides[rank - 2], strides[rank - 1]};
-      for (int64_t d = rank - 3, rest = i; d >= 0; rest /= stack.batch[d--])
-        a.data += rest % stack.batch[d] * strides[d];
-      Elimination<T>::substitute(n, columns, a, {data + i * n * columns, 1, n}, upper, unit);
+      Elimination<T>::substitute(n, columns, square.at(first, i), {data + i * n * columns, 1, n}, upper, unit);
     });
   });
   return solution;

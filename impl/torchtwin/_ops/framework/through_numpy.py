@@ -1,4 +1,4 @@
-"""Handing tensors to NumPy's FFT and LAPACK, and taking the results back."""
+"""Handing tensors to the LAPACK of NumPy and SciPy, and taking the results back."""
 
 from __future__ import annotations
 

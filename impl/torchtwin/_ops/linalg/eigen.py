@@ -3,14 +3,17 @@ gradients with application to statistically optimum beamforming" (2017)."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.through_numpy import array_of, tensor_of
+from torchtwin._ops.linalg.lapack_threads import limited_threads
 from torchtwin._ops.linalg.solving import solve
-from torchtwin._ops.linalg.spectra import converged, over_gaps, require_no_phase
+from torchtwin._ops.linalg.spectra import HAS_INFINITY, HAS_NAN, over_gaps, require_no_phase, require_solved
 from torchtwin._ops.linalg.stacks import (
+    LinAlgError,
     blank_matrices,
     blank_vectors,
     diagonal_of,
@@ -21,23 +24,32 @@ from torchtwin._ops.linalg.stacks import (
 from torchtwin._ops.registry import derivative, op
 
 
-def _hermitian(name: str, matrices: Tensor, triangle: str) -> tuple[Any, str]:
+def _hermitian(name: str, matrices: Tensor, triangle: str, with_vectors: bool) -> tuple[Tensor, Tensor]:
     require_factorable(name, matrices, square=True)
     if triangle.upper() not in ("L", "U"):
         raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', got {triangle!r}")
-    return array_of(matrices), triangle.upper()
+    values, vectors, outcomes = torch._eigh(matrices, triangle.upper() == "U", with_vectors)
+    # A matrix that is not finite is an error at the orders where PyTorch iterates on it, and otherwise gives NaN.
+    order = matrices.size(-1)
+    require_solved(name, outcomes, (HAS_INFINITY, HAS_NAN) if order < 3 or (order > 25 and with_vectors) else ())
+    return values, vectors
+
+
+def _converged(name: str, routine: Callable[[Any], Any], matrices: Any) -> Any:
+    """The result of one of NumPy's iterative routines."""
+    import numpy as np
+
+    try:
+        with np.errstate(all="ignore"), limited_threads(matrices):
+            return routine(matrices)
+    except np.linalg.LinAlgError:
+        raise LinAlgError(f"{name}: did not converge; a matrix is ill-conditioned") from None
 
 
 @op("linalg.", out=True, returns="eigenvalues eigenvectors", kind="matrices")
 def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     """Ascending eigenvalues and their vectors, from one triangle of each Hermitian matrix."""
-    import numpy as np
-
-    arguments = _hermitian("linalg.eigh", input, UPLO)
-    if input.is_meta:
-        return blank_vectors(input, input.dtype.to_real()), blank_matrices(input, input.size(-1), input.size(-1))
-    values, vectors = converged("linalg.eigh", np.linalg.eigh, *arguments)
-    return tensor_of(values, input, input.dtype.to_real()), matrices_of(vectors, input)
+    return _hermitian("linalg.eigh", input, UPLO, True)
 
 
 @derivative("linalg.eigh")
@@ -54,12 +66,7 @@ def _(grad: tuple[Tensor | None, Tensor | None], result: tuple[Tensor, Tensor]) 
 @op("linalg.", out="cast", kind="matrices")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues, from one triangle of each Hermitian matrix."""
-    import numpy as np
-
-    if needs_history(input) or input.is_meta:
-        return eigh(input, UPLO)[0]
-    values = converged("linalg.eigvalsh", np.linalg.eigvalsh, *_hermitian("linalg.eigvalsh", input, UPLO))
-    return tensor_of(values, input, input.dtype.to_real())
+    return eigh(input, UPLO)[0] if needs_history(input) else _hermitian("linalg.eigvalsh", input, UPLO, False)[0]
 
 
 @op("linalg.", out="cast", returns="eigenvalues eigenvectors", kind="matrices")
@@ -73,7 +80,7 @@ def eig(input: Tensor) -> tuple[Tensor, Tensor]:
         return blank_vectors(input, dtype), blank_matrices(input, input.size(-1), input.size(-1), dtype)
     if not input.isfinite().all():
         raise RuntimeError("linalg.eig: a matrix holds NaN or an infinity")
-    values, vectors = converged("linalg.eig", np.linalg.eig, array_of(input))
+    values, vectors = _converged("linalg.eig", np.linalg.eig, array_of(input))
     return tensor_of(values, input, dtype), matrices_of(vectors, input, dtype)
 
 
@@ -101,6 +108,6 @@ def eigvals(input: Tensor) -> Tensor:
     require_factorable("linalg.eigvals", input, square=True)
     matrices = array_of(input)
     finite = np.isfinite(matrices).all((-2, -1))[..., None]
-    values = converged("linalg.eigvals", np.linalg.eigvals, np.where(finite[..., None], matrices, 0))
+    values = _converged("linalg.eigvals", np.linalg.eigvals, np.where(finite[..., None], matrices, 0))
     values = np.where(finite, values, complex(np.nan, np.nan))
     return tensor_of(values, input, input.dtype.to_complex())

@@ -2,41 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.framework.through_numpy import array_of, blank_array, tensor_of
 from torchtwin._ops.framework.underivable import refuse_derivative
-from torchtwin._ops.linalg.lapack_threads import limited_threads
-from torchtwin._ops.linalg.stacks import column_major, diagonal_of, identity, matrices_of, require_factorable
+from torchtwin._ops.linalg.stacks import column_major, diagonal_of, identity, require_factorable
 from torchtwin._ops.linalg.triangular import substitute
 from torchtwin._ops.registry import derivative, op
-
-
-def _factored(matrices: Tensor, mode: Any) -> Any:
-    import numpy as np
-
-    if matrices.is_meta:
-        *batch, rows, columns = matrices.shape
-        order = rows if mode == "complete" else min(rows, columns)
-        shapes = [(columns, rows), (order,)] if mode == "raw" else [(rows, order), (order, columns)]
-        parts = [blank_array((*batch, *shape), matrices.dtype) for shape in shapes]
-        return parts[1] if mode == "r" else parts
-    with limited_threads(matrices):
-        return np.linalg.qr(array_of(matrices), mode)
 
 
 @op("linalg.", out=True, returns="Q R", kind="matrices")
 def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Q with orthonormal columns and an upper triangular R. Mode "complete" makes Q square, and "r" leaves it empty."""
     require_factorable("linalg.qr", A)
-    if mode == "r":
-        return A.new_empty(0), matrices_of(_factored(A, "r"), A)
-    if mode not in ("reduced", "complete"):
+    if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"linalg.qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
-    q, r = _factored(A, "reduced" if mode == "reduced" else "complete")
-    return matrices_of(q, A), matrices_of(r, A)
+    q, r = torch._qr(A, mode == "complete", mode != "r")
+    return A.new_empty(0) if mode == "r" else q, r
 
 
 @derivative("linalg.qr")
@@ -67,8 +48,8 @@ def _older_qr(input: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
 def geqrf(input: Tensor) -> tuple[Tensor, Tensor]:
     """R with the reflectors that make Q below its diagonal, and their scales."""
     require_factorable("geqrf", input)
-    packed, scales = _factored(input, "raw")
-    return matrices_of(packed.swapaxes(-1, -2), input), tensor_of(scales, input)
+    packed, scales = torch._packed_qr(input)
+    return packed, scales
 
 
 refuse_derivative("geqrf", "input")

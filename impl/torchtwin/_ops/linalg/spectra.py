@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.linalg.lapack_threads import limited_threads
 from torchtwin._ops.linalg.stacks import LinAlgError, diagonal_of, identity
 
+# In step with `Outcome` in kernels/decompositions.h.
+HAS_INFINITY, HAS_NAN, NOT_CONVERGED = 1, 2, 3
 
-def converged(name: str, routine: Callable[..., Any], *arguments: Any) -> Any:
-    """The result of one of NumPy's iterative routines."""
-    import numpy as np
 
-    try:
-        with np.errstate(all="ignore"), limited_threads(arguments[0]):
-            return routine(*arguments)
-    except np.linalg.LinAlgError:
-        raise LinAlgError(f"{name}: did not converge; a matrix is ill-conditioned or not finite") from None
+def require_solved(name: str, outcomes: Tensor, tolerated: tuple[int, ...] = ()) -> None:
+    """Raises for the first matrix that was not solved. One with a tolerated outcome keeps NaN for its results."""
+    if outcomes.is_meta or not (outcomes.any() if outcomes.dim() else outcomes.item()):
+        return
+    for place, outcome in enumerate(outcomes.flatten().tolist()):
+        if outcome and outcome not in tolerated:
+            matrix = f"matrix {place} of the batch" if outcomes.dim() else "the matrix"
+            fault = "did not converge" if outcome == NOT_CONVERGED else "holds NaN or an infinity"
+            raise LinAlgError(f"{name}: {matrix} {fault}")
 
 
 def over_gaps(matrices: Tensor, values: Tensor) -> Tensor:

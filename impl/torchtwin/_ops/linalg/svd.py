@@ -4,18 +4,8 @@ from __future__ import annotations
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.framework.through_numpy import array_of, tensor_of
-from torchtwin._ops.linalg.spectra import converged, over_gaps, require_no_phase
-from torchtwin._ops.linalg.stacks import (
-    LinAlgError,
-    blank_matrices,
-    blank_vectors,
-    column_major,
-    diagonal_of,
-    matrices_of,
-    needs_history,
-    require_factorable,
-)  # fmt: skip
+from torchtwin._ops.linalg.spectra import HAS_INFINITY, over_gaps, require_no_phase, require_solved
+from torchtwin._ops.linalg.stacks import column_major, diagonal_of, needs_history, require_factorable
 from torchtwin._ops.registry import derivative, op
 
 
@@ -28,19 +18,10 @@ def _require_decomposable(name: str, matrices: Tensor, driver: str | None) -> No
 @op("linalg.", out=True, returns="U S Vh", kind="matrices")
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """U, the singular values from the largest, and Vᴴ. A pair of vectors may differ from PyTorch's in sign."""
-    import numpy as np
-
     _require_decomposable("linalg.svd", A, driver)
-    if A.is_meta:
-        (rows, columns), order = A.shape[-2:], min(A.shape[-2:])
-        u, vh = (rows, rows if full_matrices else order), (columns if full_matrices else order, columns)
-        return blank_matrices(A, *u), blank_vectors(A, A.dtype.to_real()), blank_matrices(A, *vh)
-    array = array_of(A)
-    # LAPACK may never return from an infinity.
-    if not np.isfinite(array).all():
-        raise LinAlgError("linalg.svd: a matrix holds NaN or an infinity")
-    u, s, vh = converged("linalg.svd", np.linalg.svd, array, full_matrices)
-    return matrices_of(u, A), tensor_of(s, A, A.dtype.to_real()), matrices_of(vh, A)
+    u, s, vh, outcomes = torch._svd(A, full_matrices, True)
+    require_solved("linalg.svd", outcomes)
+    return u, s, vh
 
 
 @derivative("linalg.svd")
@@ -71,18 +52,12 @@ def _(grad: tuple[Tensor | None, ...], result: tuple[Tensor, Tensor, Tensor]) ->
 @op("linalg.", out=True, kind="matrices")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, from the largest. Those of a matrix with an infinity are NaN."""
-    import numpy as np
-
     _require_decomposable("linalg.svdvals", A, driver)
-    if needs_history(A) or A.is_meta:
+    if needs_history(A):
         return svd(A, False)[1]
-    array = array_of(A)
-    infinite = np.isinf(array)
-    spoiled = infinite.any((-2, -1))
-    values = converged(
-        "linalg.svdvals", np.linalg.svd, np.where(infinite, 0, array) if spoiled.any() else array, False, False
-    )
-    return tensor_of(np.where(spoiled[..., None], np.nan, values), A, A.dtype.to_real())
+    _, values, _, outcomes = torch._svd(A, False, False)
+    require_solved("linalg.svdvals", outcomes, (HAS_INFINITY,))
+    return values
 
 
 @op("svd", method=True, out=True, returns="U S V")

@@ -31,6 +31,21 @@ def _(grad: Tensor, values: Tensor, rows: Tensor, columns: Tensor, dense_shape: 
     return torch._entries_times(values.conj(), columns, rows, grad.to_dense(), dense_shape[0])
 
 
+@derivative("_extreme_terms", "values", "dense")
+def _(
+    grad: tuple[Tensor, None], values: Tensor, bounds: Tensor, columns: Tensor, dense: Tensor, largest: bool
+) -> tuple[Tensor, Tensor]:
+    # The first of equal terms gets the whole gradient.
+    winners = torch._extreme_terms(values.detach(), bounds, columns, dense.detach(), largest, True)[1]
+    has_terms, rows = winners >= 0, columns.long()[winners]
+    of_values = (grad[0] * dense.gather(0, rows)).where(has_terms, 0)
+    of_dense = (grad[0] * values[winners]).where(has_terms, 0)
+    return (
+        of_values.new_zeros(values.shape).index_put((winners,), of_values, True),
+        of_dense.new_zeros(dense.shape).scatter_add(0, rows, of_dense),
+    )
+
+
 @derivative("_sampled_products", "left")
 def _(grad: Tensor, left_shape: torch.Size, right: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return torch._entries_times(grad, rows, columns, right.conj(), left_shape[0])

@@ -67,14 +67,8 @@ def reduced_mm(input: Tensor, dense: Tensor, reduce: str) -> Tensor:
         return _times_dense(input, dense)
     if reduce == "mean":
         return _times_dense(input, dense) / input.crow_indices().diff().clamp(min=1)[:, None]
-    (bounds, columns), values = torch._compressed_indices(input), input.values()
-    trains = torch.is_grad_enabled() and (values.requires_grad or dense.requires_grad)
-    best, winners = torch._extreme_terms(values, bounds, columns, dense, reduce.endswith("max"), trains)
-    if not trains:
-        return best
-    # The first of equal terms gets the whole gradient.
-    has_terms, winners, columns = winners >= 0, winners.clamp(min=0), columns.long()
-    return values[winners].where(has_terms, 0) * dense.gather(0, columns[winners]).where(has_terms, 0)
+    bounds, columns = torch._compressed_indices(input)
+    return torch._extreme_terms(input.values(), bounds, columns, dense, reduce.endswith("max"), False)[0]
 
 
 @_rule("mm")

@@ -148,11 +148,11 @@ def test_lapack_is_held_to_the_number_of_threads_and_then_let_go(monkeypatch):
     def counts():
         return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]}
 
-    svd, seen = np.linalg.svd, []
-    monkeypatch.setattr(np.linalg, "svd", lambda *arguments: seen.append(counts()) or svd(*arguments))
+    eig, seen = np.linalg.eig, []
+    monkeypatch.setattr(np.linalg, "eig", lambda *arguments: seen.append(counts()) or eig(*arguments))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     with threadpoolctl.threadpool_limits(2, "blas"):
-        torch.linalg.svd(torch.eye(20))
+        torch.linalg.eig(torch.eye(20))
         assert (seen, counts()) == ([{1}], {2})
 
 
