@@ -37,7 +37,9 @@ class FixedPoint {
     for (size_t t = 0; t < weights_.size(); ++t) weights_[t] = fixed(joined[2 * t]) | fixed(joined[2 * t + 1]) << 16;
   }
 
-  ByteTaps taps() const { return {inputs_, std::ssize(firsts_), firsts_.data(), starts_.data(), weights_.data(), bits_}; }
+  ByteTaps taps() const {
+    return {inputs_, std::ssize(firsts_), firsts_.data(), starts_.data(), weights_.data(), bits_};
+  }
 
  private:
   int64_t inputs_;

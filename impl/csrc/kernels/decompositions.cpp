@@ -111,7 +111,7 @@ template <class T>
 Outcome tall_svd(const Padded<T>& a, const Padded<T>& u, Real<T>* values, int exponent, Matrix<T> conjugate_v) {
   const int64_t m = a.rows, n = a.columns;
   const Scratch<T> taus(2 * n);
-  if (3 * m > 5 * n && m * sizeof(T) > 64) {  // the triangle of a tall matrix is sooner reduced than the whole
+  if (m > n && m >= 11 * n / 6) {  // the triangle of a tall matrix is sooner reduced than the whole
     const Padded<T> r(n, n), inner(n, u.columns ? n : 0);
     Householder<T>::triangulate(a, taus.data(), r.matrix());
     const Outcome outcome = tall_svd(r, inner, values, exponent, conjugate_v);
@@ -130,7 +130,8 @@ Outcome tall_svd(const Padded<T>& a, const Padded<T>& u, Real<T>* values, int ex
   spectrum.place(u, true), spectrum.place(v, false);
   Householder<T>::multiply(u, a, taus.data(), n, 0);
   Householder<T>::multiply(v, right, &taus[n], n - 1, 1);
-  if constexpr (is_complex_v<T>) std::transform(v.data(), v.data() + v.size(), v.data(), [](T z) { return std::conj(z); });
+  if constexpr (is_complex_v<T>)
+    std::transform(v.data(), v.data() + v.size(), v.data(), [](T z) { return std::conj(z); });
   write(conjugate_v, v);
   return outcome;
 }

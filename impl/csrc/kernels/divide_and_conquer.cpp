@@ -44,7 +44,8 @@ bool solve_leaf(const BandProblem<R>& problem, const Piece& piece, const Edges* 
   const int64_t begin = piece.begin, n = piece.n, corner = begin * (problem.height + 1);
   SmallBasis left(problem.left ? n : 0), right(problem.right || edges ? n + piece.is_wide : 0);
   double *const d = problem.diagonal + begin, *const e = problem.beside + begin;
-  if (!(problem.is_symmetric ? iterate_tridiagonal(n, d, e, right) : iterate_bidiagonal(n, piece.is_wide, d, e, left, right)))
+  if (!(problem.is_symmetric ? iterate_tridiagonal(n, d, e, right)
+                             : iterate_bidiagonal(n, piece.is_wide, d, e, left, right)))
     return false;
   if (problem.left) copy_basis(problem.left + corner, problem.height, left);
   if (problem.right) copy_basis(problem.right + corner, problem.height, right);
@@ -172,7 +173,8 @@ class Merge {
       const Scratch<double> vectors(2 * k * lanes);
       double* const images = &vectors[k * lanes];
       kernels.make_vectors(equation, j, vectors.data(), left_ ? images : nullptr);
-      kernels.multiply(new_first + j, first, vectors.data(), k), kernels.multiply(new_last + j, last, vectors.data(), k);
+      kernels.multiply(new_first + j, first, vectors.data(), k),
+          kernels.multiply(new_last + j, last, vectors.data(), k);
       const auto keep = [&](R* to, const double* from) {
         for (int64_t lane = 0; lane < lanes; ++lane) {
           for (int64_t i = 0; i < k; ++i) to[(j + lane) * k + places[i]] = from[i * lanes + lane];
@@ -183,7 +185,8 @@ class Merge {
     });
     if (left_) combine(left_, n_, of_left.data(), places, ends);
     if (right_) combine(right_, columns_, of_right.data(), places, ends);
-    for (double* const row : {d_, first_, last_}) move_deflated([row](int64_t to, int64_t from) { row[to] = row[from]; });
+    for (double* const row : {d_, first_, last_})
+      move_deflated([row](int64_t to, int64_t from) { row[to] = row[from]; });
     for (int64_t j = 0; j < k; ++j) {
       const double origin = equation.origin_values[j], offset = equation.offsets[j];
       d_[j] = is_symmetric_ ? origin + offset : std::sqrt(origin * origin + offset);
@@ -256,7 +259,8 @@ bool solve_unbroken(const BandProblem<R>& problem, const Piece& whole) {
     parallel_for(count, count < num_threads() ? count : 1, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const Piece& piece = (*level)[i];
-        if (!(piece.cut ? Merge<R>(problem, piece, edges).run() : solve_leaf(problem, piece, &edges))) converged = false;
+        if (!(piece.cut ? Merge<R>(problem, piece, edges).run() : solve_leaf(problem, piece, &edges)))
+          converged = false;
       }
     });
   }

@@ -55,7 +55,7 @@ template <class T>
 struct Reflector {
   T tau;
   double length;  // what is left in the first element
-  T factor;        // what the others were multiplied by, or 0 if that took more than one step
+  T factor;       // what the others were multiplied by, or 0 if that took more than one step
 };
 
 // Overwrites x with the vector of the reflector whose adjoint leaves only x's first element.
@@ -204,8 +204,8 @@ void Householder<T>::tridiagonalize(const Padded<T>& a, T* taus, double* diagona
 // Here too a step is one pass. The product with the right reflector is taken before that is known, with the row that
 // it will be a multiple of (Howell et al., "Cache efficient bidiagonalization using BLAS 2.5 operators", 2008).
 template <class T>
-void Householder<T>::bidiagonalize(const Padded<T>& a, T* taus, const Padded<T>& right, T* right_taus,
-                                   double* diagonal, double* beside) {
+void Householder<T>::bidiagonalize(const Padded<T>& a, T* taus, const Padded<T>& right, T* right_taus, double* diagonal,
+                                   double* beside) {
   const int64_t m = a.rows, n = a.columns;
   const Padded<T> vectors(m, 3);
   T *const x = vectors.column(0), *const y = vectors.column(1);
@@ -219,7 +219,8 @@ void Householder<T>::bidiagonalize(const Padded<T>& a, T* taus, const Padded<T>&
     taus[k] = left.tau, diagonal[k] = left.length;
     if (k + 1 == n) break;
     const int64_t width = n - k - 1;
-    const typename Kernels<T>::Step step{k, parts(u), parts(x), parts(v), parts(next), parts(taus + k), parts(y), parts(row)};
+    const typename Kernels<T>::Step step{k,           parts(u),        parts(x), parts(v),
+                                         parts(next), parts(taus + k), parts(y), parts(row)};
     T* const product = shared.sum((m - k) * width, k + 1, [&](int64_t part, int64_t count, Real<T>* sum) {
       const auto cut = [&](int64_t p) { return std::min(k + 1 + round_up(width * p / count, 4), n); };
       tuned<Kernels<T>>().update_general(parts(a.data()), a.height, cut(part), cut(part + 1), step, sum);

@@ -11,7 +11,7 @@ constexpr double kEpsilon = 0x1p-53;
 // Part of a matrix, whose place i has column order[i] of the bases.
 struct Band {
   double *d, *e;
-  const int64_t* order;
+  int64_t* order;
   SmallBasis *left, *right;
 };
 
@@ -19,7 +19,7 @@ struct Band {
 void sweep_tridiagonal(const Band& band, int64_t low, int64_t high) {
   double *const d = band.d, *const e = band.e;
   const double middle = (d[high - 1] - d[high]) / 2, last = e[high - 1];
-  const double tangent = last / (middle + std::copysign(Rotation(middle, last).length, middle));
+  const double tangent = last / (middle + Rotation(middle, last).length);
   if (high - low == 1) {
     d[low] += tangent * last, d[high] -= tangent * last, e[low] = 0;
     return band.right->rotate(Rotation(1, tangent), band.order[low], band.order[high]);
@@ -76,10 +76,28 @@ void sweep_bidiagonal(const Band& band, int64_t low, int64_t high) {
   }
 }
 
+template <bool kSymmetric>
+bool iterate(const Band& band, int64_t n, bool is_pair);
+
+// The last two places of a part. Their vectors get LAPACK's signs.
+template <bool kSymmetric>
+bool finish_pair(const Band& band) {
+  const int first = band.order[0] > band.order[1], second = !first;
+  const double a = band.d[first], b = band.e[0], c = band.d[second];
+  const bool converged = iterate<kSymmetric>(band, 2, true), is_flipped = a == c && b > 0;
+  if (kSymmetric) {
+    if (!is_flipped) band.right->negate(band.order[first]);
+    if (((a + c < 0) == (a < c)) != is_flipped) band.right->negate(band.order[second]);
+  } else if (std::abs(c) > std::abs(a)) {
+    band.left->negate(band.order[first]), band.right->negate(band.order[first]);
+  }
+  return converged;
+}
+
 // An element beside the diagonal is dropped once it is small against its neighbours. If that takes long, it need only
 // be small against the whole matrix.
 template <bool kSymmetric>
-bool converge(const Band& band, int64_t n) {
+bool converge(const Band& band, int64_t n, bool is_pair) {
   double *const d = band.d, *const e = band.e;
   for (int64_t high = n - 1, sweeps = 0; high > 0;) {
     const double floor = sweeps < 30 * n ? 0x1p-500 : 16 * kEpsilon;
@@ -92,6 +110,9 @@ bool converge(const Band& band, int64_t n) {
     if (low > 0) e[low - 1] = 0;
     if (low == high) {
       --high;
+    } else if (low + 1 == high && !is_pair) {
+      if (!finish_pair<kSymmetric>({d + low, e + low, band.order + low, band.left, band.right})) return false;
+      high -= 2;
     } else if (++sweeps > 90 * n) {
       return false;
     } else {
@@ -103,23 +124,30 @@ bool converge(const Band& band, int64_t n) {
 
 // The sweeps should run from the large end to the small one, so the matrix may be reversed, which transposes it.
 template <bool kSymmetric>
-bool iterate(int64_t n, double* d, double* e, SmallBasis& left, SmallBasis& right) {
+bool iterate(const Band& band, int64_t n, bool is_pair) {
+  if (std::abs(band.d[0]) >= std::abs(band.d[n - 1])) return converge<kSymmetric>(band, n, is_pair);
+  const auto reverse = [&] { std::reverse(band.d, band.d + n), std::reverse(band.order, band.order + n); };
+  reverse(), std::reverse(band.e, band.e + n - 1);
+  const bool converged = converge<kSymmetric>({band.d, band.e, band.order, band.right, band.left}, n, is_pair);
+  reverse();
+  return converged;
+}
+
+template <bool kSymmetric>
+bool iterate_whole(int64_t n, double* d, double* e, SmallBasis& left, SmallBasis& right) {
   int64_t order[kLargestIterated];
   std::iota(order, order + n, 0);
-  if (std::abs(d[0]) >= std::abs(d[n - 1])) return converge<kSymmetric>({d, e, order, &left, &right}, n);
-  std::reverse(d, d + n), std::reverse(e, e + n - 1), std::reverse(order, order + n);
-  const bool converged = converge<kSymmetric>({d, e, order, &right, &left}, n);
-  std::reverse(d, d + n);
-  return converged;
+  return iterate<kSymmetric>({d, e, order, &left, &right}, n, false);
 }
 
 }  // namespace
 
 bool iterate_tridiagonal(int64_t n, double* diagonal, double* beside, SmallBasis& vectors) {
-  return iterate<true>(n, diagonal, beside, vectors, vectors);
+  return iterate_whole<true>(n, diagonal, beside, vectors, vectors);
 }
 
-bool iterate_bidiagonal(int64_t n, bool is_wide, double* diagonal, double* beside, SmallBasis& left, SmallBasis& right) {
+bool iterate_bidiagonal(int64_t n, bool is_wide, double* diagonal, double* beside, SmallBasis& left,
+                        SmallBasis& right) {
   double bulge = is_wide ? beside[n - 1] : 0;
   for (int64_t k = n - 1; k >= 0 && bulge != 0; --k) {
     const Rotation turn(diagonal[k], bulge);
@@ -127,9 +155,9 @@ bool iterate_bidiagonal(int64_t n, bool is_wide, double* diagonal, double* besid
     right.rotate(turn, k, n);
     if (k > 0) bulge = -turn.sine * beside[k - 1], beside[k - 1] *= turn.cosine;
   }
-  const bool converged = iterate<false>(n, diagonal, beside, left, right);
+  const bool converged = iterate_whole<false>(n, diagonal, beside, left, right);
   for (int64_t k = 0; k < n; ++k) {
-    for (int64_t i = 0; diagonal[k] < 0 && i < right.rows; ++i) right.columns[k][i] = 0 - right.columns[k][i];
+    if (diagonal[k] < 0) right.negate(k);
     diagonal[k] = std::abs(diagonal[k]);
   }
   return converged;

@@ -1,4 +1,7 @@
 // The QR iteration, for small symmetric tridiagonal and upper bidiagonal matrices whose elements are at most about 1.
+//
+// The signs of the vectors are arbitrary. They are chosen as LAPACK chooses them where that is simple, since people
+// compare small results by eye.
 #pragma once
 
 #include <cmath>
@@ -6,12 +9,12 @@
 
 namespace tt {
 
-constexpr int64_t kLargestIterated = 24;
+constexpr int64_t kLargestIterated = 25;
 
-// Takes (a, b) to (length, 0).
+// Takes (a, b) to (length, 0). The length has the sign of a, so that a rotation with little to do is near the identity.
 struct Rotation {
-  Rotation(double a, double b) : length(std::sqrt(a * a + b * b)) {
-    if (length > 0x1p-400) {
+  Rotation(double a, double b) : length(std::copysign(std::sqrt(a * a + b * b), a)) {
+    if (std::abs(length) > 0x1p-400) {
       cosine = a / length, sine = b / length;
     } else if (a != 0 || b != 0) {
       const Rotation larger(a * 0x1p700, b * 0x1p700);
@@ -37,10 +40,15 @@ struct SmallBasis {
       for (int64_t i = 0; i < rows + rows % 2; ++i) columns[j][i] = i == j;
     }
   }
-  void rotate(const Rotation& rotation, int64_t i, int64_t j) { rotation.apply(columns[i], columns[j], rows + rows % 2); }
+  void rotate(const Rotation& rotation, int64_t i, int64_t j) {
+    rotation.apply(columns[i], columns[j], rows + rows % 2);
+  }
+  void negate(int64_t j) {
+    for (int64_t i = 0; i < rows; ++i) columns[j][i] = 0 - columns[j][i];
+  }
 
   const int64_t rows;
-  alignas(16) double columns[kLargestIterated + 1][kLargestIterated + 2];
+  alignas(16) double columns[kLargestIterated + 1][kLargestIterated + 1];
 };
 
 // Both leave the values on the diagonal, in no order, and give false if they have not converged.

@@ -25,8 +25,8 @@ struct ReflectionKernels {
   // Of a Hermitian matrix, the square blocks of a cache line along the diagonal are stored whole, and those below.
   // For its columns from `begin` up to `end`, both multiples of 4: subtracts v wᴴ + w vᴴ, and then adds their part of
   // the product with `next` to `product`.
-  void (*update_hermitian)(R* matrix, int64_t height, int64_t begin, int64_t end, const R* v, const R* w,
-                           const R* next, R* product);
+  void (*update_hermitian)(R* matrix, int64_t height, int64_t begin, int64_t end, const R* v, const R* w, const R* next,
+                           R* product);
 
   // One step towards a bidiagonal matrix, for the rows from `row` on. Column j loses u y[j] + x conj(v[j]), which is
   // what the last step left to do. Then y[j] becomes conj(τ) nextᴴ column, and r[j] the conjugate of what the reflector

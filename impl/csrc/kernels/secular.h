@@ -1,4 +1,5 @@
-// The secular equation 1 + Σᵢ zᵢ² / (pᵢ − λ) = 0, whose roots are the eigenvalues of diag(p) + zzᵀ. On the calling thread.
+// The secular equation 1 + Σᵢ zᵢ² / (pᵢ − λ) = 0, whose roots are the eigenvalues of diag(p) + zzᵀ. On the calling
+// thread.
 #pragma once
 
 #include <cstdint>

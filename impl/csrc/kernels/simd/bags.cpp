@@ -83,8 +83,8 @@ bool sum(S* sums, const Bags<S>& bags, int64_t begin, int64_t end) {
   if constexpr (sizeof(S) > 2) {
     if (bags.width == 1 && bags.row_stride == 1 && bags.scales) return sum_column(sums, bags, begin, end);
   }
-  return for_each_strip<S, 8>(bags, begin, end,
-                              [=](auto strip, int64_t first, int64_t last) { return sum_strip(sums, strip, first, last); });
+  return for_each_strip<S, 8>(
+      bags, begin, end, [=](auto strip, int64_t first, int64_t last) { return sum_strip(sums, strip, first, last); });
 }
 
 template <class S, int N>

@@ -17,7 +17,9 @@ struct Passes {
   struct Number {
     R re = 0, im = 0;
 
-    TT_INLINE static Number at(const R* numbers, int64_t i) { return {numbers[i * kParts], kComplex ? numbers[2 * i + 1] : 0}; }
+    TT_INLINE static Number at(const R* numbers, int64_t i) {
+      return {numbers[i * kParts], kComplex ? numbers[2 * i + 1] : 0};
+    }
     TT_INLINE void put(R* numbers, int64_t i) const {
       numbers[i * kParts] = re;
       if (kComplex) numbers[2 * i + 1] = im;
@@ -51,15 +53,17 @@ struct Passes {
       direct = fma(u, a, direct);
       if (kComplex) crossed = fma(swapped(u), a, crossed);
     }
-    TT_INLINE Number total() const { return {sum_lanes(direct), kComplex ? sum_lanes(with_even_lanes_negated(crossed)) : 0}; }
+    TT_INLINE Number total() const {
+      return {sum_lanes(direct), kComplex ? sum_lanes(with_even_lanes_negated(crossed)) : 0};
+    }
 
     V direct = {}, crossed = {};
   };
 
   // Adds factors × `last` to N columns, and takes the dot products of the results with `next`, in the same pass.
   template <int N, bool kAdds, bool kMeasures>
-  TT_INLINE static void sweep(R* columns, int64_t size, int64_t start, const R* last, const R* next, Factor (&factors)[N],
-                              Number tau) {
+  TT_INLINE static void sweep(R* columns, int64_t size, int64_t start, const R* last, const R* next,
+                              Factor (&factors)[N], Number tau) {
     // A tall column is summed in stretches, so that its error grows slowly.
     constexpr int64_t kStretch = 256 * L;
     Number totals[N];
@@ -134,12 +138,14 @@ struct Passes {
       for (int64_t i = block; i < block + kLine; i += L) visit(i, false);
       if (block + kLine == size) continue;
       for (int64_t i = block + kLine; i < size; i += L) visit(i, true);
-      TT_UNROLLED for (int c = 0; c < kColumns; ++c) (Number::at(product, j + c) + dots[c].total().conj()).put(product, j + c);
+      TT_UNROLLED for (int c = 0; c < kColumns; ++c)(Number::at(product, j + c) + dots[c].total().conj())
+          .put(product, j + c);
     }
   }
 
   template <int N>
-  TT_INLINE static void update_columns(R* matrix, int64_t size, int64_t j, const typename Kernels::Step& step, R* product) {
+  TT_INLINE static void update_columns(R* matrix, int64_t size, int64_t j, const typename Kernels::Step& step,
+                                       R* product) {
     R* const columns = matrix + j * size;
     const int64_t start = step.row * kParts & -L;
     Factor of_u[N], of_x[N], of_column[N];

@@ -30,7 +30,8 @@ bool find_roots(const Secular& equation, int64_t first) {
     for (int64_t i = 0; i < n; ++i) {
       const V ratio = z[i] / fma(values[i] - value, halves[i] + half, -x), term = ratio * z[i], slope = ratio * ratio;
       f += term, size += abs(term);
-      left_slope = term < 0 ? left_slope + slope : left_slope, right_slope = term < 0 ? right_slope : right_slope + slope;
+      left_slope = term < 0 ? left_slope + slope : left_slope,
+      right_slope = term < 0 ? right_slope : right_slope + slope;
     }
     if (step == 0) {
       const Bits<V> moves = (f < 0) & ~is_last;

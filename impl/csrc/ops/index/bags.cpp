@@ -25,14 +25,10 @@ bool sum_plainly(T* sums, const Bags<T>& bags, int64_t begin, int64_t end) {
 // Shares the bags among the threads, as kernel(bags, begin, end).
 template <class T, class Kernel>
 void run(const BagTensors& given, Kernel kernel) {
-  const Bags<T> bags{given.table.data<T>(),
-                     given.table.size(0),
-                     given.table.size(1),
-                     given.table.stride(0),
-                     given.bounds.data<int64_t>(),
-                     given.indices.data<int64_t>(),
-                     given.indices.numel(),
-                     given.scales ? given.scales.data<T>() : nullptr};
+  const Bags<T> bags{given.table.data<T>(),        given.table.size(0),
+                     given.table.size(1),          given.table.stride(0),
+                     given.bounds.data<int64_t>(), given.indices.data<int64_t>(),
+                     given.indices.numel(),        given.scales ? given.scales.data<T>() : nullptr};
   const int64_t count = given.bounds.numel() - 1, work = (bags.entries + count) * (bags.width / 8 + 1);
   std::atomic<bool> is_sound = true;
   {

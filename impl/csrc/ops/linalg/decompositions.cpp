@@ -91,8 +91,8 @@ TensorList svd(const Tensor& input, bool full, bool with_vectors) {
     int32_t* const codes = outcomes.data<int32_t>();
     Unlocked unlocked(input.numel() * order, {input, u, values, vh}, outcomes);
     const auto solve = [&](int64_t i) {
-      T *const left = with_vectors ? lefts + i * m * width : nullptr;
-      T *const right = with_vectors ? rights + i * height * n : nullptr;
+      T* const left = with_vectors ? lefts + i * m * width : nullptr;
+      T* const right = with_vectors ? rights + i * height * n : nullptr;
       codes[i] =
           static_cast<int32_t>(Decompositions<T>::svd(m, n, stack.at(from, i), full, left, spectra + i * order, right));
     };

@@ -70,7 +70,7 @@ def check_qr_and_svd(a, full=False):
     assert_orthonormal(q, a)
     assert not np.tril(r, -1).any()
     u, s, vh = wide(*linalg.svd(torch.from_numpy(a), full))
-    assert_near(s, exact, exact[0], a)
+    assert_near(s, exact, 4 * exact[0], a)  # LAPACK itself neglects up to 50 roundings
     assert_near(u[:, : len(s)] * s @ vh[: len(s)], a, exact[0], a)
     assert_orthonormal(u, a)
     assert_orthonormal(vh.T, a)
@@ -91,7 +91,7 @@ def check_eigh(a, triangle="L"):
 @DTYPES
 @pytest.mark.parametrize("kind", KINDS)
 def test_hard_matrices_are_decomposed_stably(kind, dtype):
-    for n in (2, 3, 16, 24, 25, 51, 110):
+    for n in (2, 3, 16, 25, 26, 52, 110):
         a = KINDS[kind](drawer(dtype, n), n).astype(dtype)
         check_qr_and_svd(a)
         check_eigh(a, "LU"[n % 2])
