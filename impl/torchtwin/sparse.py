@@ -49,9 +49,11 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 
         parts = (part.repeat(*batch, 1) for part in (input.crow_indices(), input.col_indices(), input.values()))
         input = torch.sparse_csr_tensor(*parts, (*batch, height, width))
     places, values = compressed.coordinates(input), input.values()
-    matrices = _flat(places[:-2], batch)
-    left, right = mat1.flatten(0, -2), mat2.mT.flatten(0, -2)
-    samples = torch._sampled_products(left, right, matrices * height + places[-2], matrices * width + places[-1])
+    rows, columns = places[-2], places[-1]
+    if batch:
+        matrices = _flat(places[:-2], batch)
+        rows, columns = matrices * height + rows, matrices * width + columns
+    samples = torch._sampled_products(mat1.flatten(0, -2), mat2.mT.flatten(0, -2), rows, columns)
     return compressed.with_values(input, add_product(values, samples.view(values.shape), beta, alpha))
 
 

@@ -49,7 +49,7 @@ Outcome bring_into_range(const Padded<T>& a, int& exponent) {
   using R = Real<T>;
   constexpr int kHighest = std::numeric_limits<R>::max_exponent / 4;
   R *const begin = reinterpret_cast<R*>(a.data()), *const end = reinterpret_cast<R*>(a.data() + a.size());
-  const R squares = tuned<FoldKernels<R>>().sum_of_squares(begin, end - begin);
+  const R squares = tuned<SquareKernels<R>>().sum(begin, end - begin);
   exponent = 0;
   if (squares != squares) return Outcome::has_nan;
   if (squares > 0x1p-20 && squares < std::ldexp(1, 2 * kHighest)) return Outcome::solved;

@@ -68,7 +68,7 @@ Reflector<T> make_reflector(T* x, int64_t n) {
   if (std::all_of(reals + 1, reals + count, [](R part) { return part == 0; }))
     return {T(0), std::real(std::exchange(x[0], T(1))), T(1)};
   const auto squared_length = [&] {
-    return std::norm(Wider<T>(x[0])) + tuned<FoldKernels<R>>().sum_of_squares(reals + width, count - width);
+    return std::norm(Wider<T>(x[0])) + tuned<SquareKernels<R>>().sum(reals + width, count - width);
   };
   double squares = squared_length();
   int exponent = 0;

@@ -40,6 +40,18 @@ def test_resizing_keeps_constants_and_channels_last(options):
     assert gradcheck(lambda x: F.interpolate(x, (3, 7), **options), x.requires_grad_())
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("mode, antialias", [("bilinear", True), ("bicubic", True), ("bicubic", False)])
+def test_bytes_are_resized_to_pytorchs_very_values(mode, antialias, layout):
+    reference = pytest.importorskip("torch")
+    for channels, height, width in (1, 1, 1), (3, 37, 150), (4, 16, 64), (70, 3, 5):
+        image = torch.randint(256, (2, channels, height, width), dtype=torch.uint8).contiguous(memory_format=layout)
+        for size in (height, width), (height, 21), (5, width), (41, 67), (2, 2):
+            options = {"size": size, "mode": mode, "antialias": antialias}
+            expected = reference.nn.functional.interpolate(reference.from_numpy(image.numpy()), **options)
+            assert numpy.array_equal(F.interpolate(image, **options).numpy(), expected.numpy()), (image.shape, size)
+
+
 def test_the_identity_grid_reads_the_image_back():
     image = torch.rand(1, 2, 3, 4)
     grid = F.affine_grid(torch.eye(2, 3).unsqueeze(0), image.shape, align_corners=False)

@@ -15,6 +15,7 @@ from . import (
     optimizers,
     serving,
     small,
+    tail,
     training,
     transforms,
 )
@@ -27,6 +28,7 @@ GOALS = (
     Goal("kernels", "Large kernels", mean=1.5, floor=0.9),
     Goal("dense", "Dense", mean=1, floor=0.7),
     Goal("bfloat16", "bfloat16", mean=1.4, floor=0.9),
+    Goal("tail", "The long tail", mean=1, floor=0.7),
     Goal("models", "Real models", mean=1),
     Goal("serving", "Serving, against the fastest peer", mean=1.2, floor=0.95),
     Goal("decoding", "Decoding, against the fastest peer"),
@@ -56,6 +58,7 @@ WORKLOADS = (
             kernels,
             dense,
             bfloat16,
+            tail,
             models,
             serving,
             decoding,

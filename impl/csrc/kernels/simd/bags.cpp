@@ -16,7 +16,11 @@ struct Strip {
 
   TT_INLINE int64_t lanes(int v) const { return v + 1 < N ? L : last; }
   TT_INLINE bool has_row(int64_t i) const { return uint64_t(bags.indices[i]) < uint64_t(bags.rows); }
-  TT_INLINE V scale(int64_t i) const { return splat(bags.scales ? load_wide(bags.scales + i, 1)[0] : Wide<S>(1)); }
+  TT_INLINE V scale(int64_t i) const {
+    if (!bags.scales) return constant<V>(1);
+    if constexpr (sizeof(S) == 2) return splat(load_wide(bags.scales + i, 1)[0]);
+    if constexpr (sizeof(S) > 2) return splat(bags.scales[i]);
+  }
   TT_INLINE const S* row(int64_t i) const { return bags.table + bags.indices[i] * bags.row_stride + column; }
   TT_INLINE void prefetch(int64_t i) const {
     const char* const ahead = reinterpret_cast<const char*>(row(min(i + kEntriesAhead, bags.entries - 1)));
@@ -64,16 +68,28 @@ template <class S, int N>
   return true;
 }
 
-// A sparse matrix times a vector.
+// A sparse matrix times a vector. The terms are made a window at a time, whatever their bags, so that a short bag costs
+// one vector and no mispredicted branch.
 template <class T>
 bool sum_column(T* sums, const Bags<T> bags, int64_t begin, int64_t end) {
+  constexpr int64_t kWindow = 1024;
+  T terms[kWindow];
+  int64_t window = 0, window_end = 0;
   for (int64_t bag = begin; bag < end; ++bag) {
-    T total = 0;
-    for (int64_t i = bags.bounds[bag], last = bags.bounds[bag + 1]; i < last; ++i) {
-      if (uint64_t(bags.indices[i]) >= uint64_t(bags.rows)) return false;
-      total += bags.scales[i] * bags.table[bags.indices[i]];
+    Vec<T> total = {};
+    for (int64_t i = bags.bounds[bag], last = bags.bounds[bag + 1]; i < last; i += kLanes<T>) {
+      const int64_t count = min<int64_t>(kLanes<T>, last - i);
+      if (i + count > window_end) {
+        window = i, window_end = min(i + kWindow, bags.bounds[end]);
+#pragma GCC unroll 4
+        for (int64_t entry = window; entry < window_end; ++entry) {
+          if (uint64_t(bags.indices[entry]) >= uint64_t(bags.rows)) return false;
+          terms[entry - window] = bags.scales[entry] * bags.table[bags.indices[entry]];
+        }
+      }
+      total += load(terms + (i - window), count);
     }
-    sums[bag] = total;
+    sums[bag] = sum_lanes(total);
   }
   return true;
 }

@@ -28,12 +28,13 @@ constexpr double kPi = 3.141592653589793;
 
 // Past 4 by the continued fraction 7.9.1.
 TT_INLINE Wide erfc_of_size(Wide a) {
+  const auto is_far = a > 4;
+  if (!any(is_far)) return exp_in_range(coarse_log_erfc(a));
   Wide above = a, below = constant<Wide>(1);
   TT_UNROLLED for (int k = 8; k > 0; --k) {
     const Wide next = fma(a, above, below * (0.5 * k));
     below = above, above = next;
   }
-  const auto is_far = a > 4;
   return exp_in_range(is_far ? -a * a : coarse_log_erfc(a)) *
          (is_far ? below / above * 0.5641895835477563 : constant<Wide>(1));
 }

@@ -1,5 +1,6 @@
 #include "kernels/tiles.h"
 
+#include "kernels/simd/short_dots.h"
 #include "kernels/simd/tile_product.h"
 
 namespace tt::TT_ISA {
@@ -61,6 +62,7 @@ void dot_column(T* sums, int64_t n, const T* a, int64_t a_row, int64_t m, const 
 template <class T>
 void dot_rows(T* sums, const T* a, int64_t a_row, int64_t m, const T* b, int64_t b_row, int64_t n, int64_t k,
               const int64_t* b_rows) {
+  if (m == 1 && k <= kLanes<T> && n >= kLanes<T> / 2 && !b_rows) return short_dots(sums, a, b, b_row, n, k);
   for (int64_t j = 0, count; j < n; j += count) {
     // A lone row waits on its own sum, so it joins the four before it.
     count = n - j == 5 ? 5 : n - j >= 4 ? 4 : 1;

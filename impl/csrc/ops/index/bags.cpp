@@ -29,7 +29,7 @@ void run(const BagTensors& given, Kernel kernel) {
                      given.table.size(1),          given.table.stride(0),
                      given.bounds.data<int64_t>(), given.indices.data<int64_t>(),
                      given.indices.numel(),        given.scales ? given.scales.data<T>() : nullptr};
-  const int64_t count = given.bounds.numel() - 1, work = (bags.entries + count) * (bags.width / 8 + 1);
+  const int64_t count = given.bounds.numel() - 1, work = (bags.entries + count) * (bags.width / 8 + 2);
   std::atomic<bool> is_sound = true;
   {
     Unlocked unlocked(work, {given.table, given.indices, given.bounds}, given.scales);

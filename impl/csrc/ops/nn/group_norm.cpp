@@ -169,7 +169,25 @@ Tensor group_norm(const Tensor& input, int64_t groups, const OptionalTensor& wei
   return recording.finish(contiguous(result, plan.format), rule);
 }
 
+// The mean and the reciprocal deviation of each row of `length` elements. The derivative is in Python.
+TensorList row_statistics(const Tensor& input, const Dims& rows, int64_t length, double eps) {
+  NoGrad unrecorded;
+  const int64_t count = count_elements(rows);
+  require(count_elements({count, length}) == input.numel(), "group_norm: ", input.sizes(), " has no such groups");
+  const Tensor x = dense(input), means = full(rows, NAN, compute_dtype(x.dtype())), rstds = clone(means);
+  dispatch<kFloats>("group_norm", x.dtype(), [&]<class S, class T = Compute<S>>() {
+    if (x.numel() == 0) return;
+    const S* const xs = x.data<S>();
+    T *const mean = means.data<T>(), *const rstd = rstds.data<T>();
+    const Unlocked unlocked(x.numel(), {x});
+    channel_moments(mean, rstd, xs, {1, count, length});
+    for (int64_t i = 0; i < count; ++i) rstd[i] = 1 / std::sqrt(rstd[i] / length + static_cast<T>(eps));
+  });
+  return {means, rstds};
+}
+
 const Family family([] {
+  def("_row_statistics(input, rows, length, eps)", row_statistics, kFunction);
   def("group_norm(input, num_groups, weight=None, bias=None, eps=1e-05, cudnn_enabled=True)", group_norm, kFunction);
 });
 

@@ -1,4 +1,4 @@
-// Copies that reverse, repeat or blank out parts of a tensor.
+// Copies that reverse, rotate, repeat or blank out parts of a tensor.
 #include <cstring>
 
 #include "base/parallel.h"
@@ -7,6 +7,16 @@
 
 namespace tt {
 namespace {
+
+template <class T>
+void copy_backwards(T* __restrict to, const T* last, int64_t n) {
+  constexpr int64_t kBlock = 32 / sizeof(T);
+  int64_t k = 0;
+  for (; k + kBlock <= n; k += kBlock) {
+    for (int64_t i = 0; i < kBlock; ++i) to[k + i] = last[-k - i];
+  }
+  for (; k < n; ++k) to[k] = last[-k];
+}
 
 Tensor flip(const Tensor& input, const Dims& dims) {
   if (is_seen(input)) return call("flip", input, dims);
@@ -28,13 +38,57 @@ Tensor flip(const Tensor& input, const Dims& dims) {
           const T* from = reinterpret_cast<T*>(data[1]);
           const int64_t step = steps[1] / int64_t{sizeof(T)};
           if (step == 1) return void(std::copy_n(from, n, to));
-          if (step == -1) return void(std::reverse_copy(from + 1 - n, from + 1, to));
+          if (step == -1) return copy_backwards(to, from, n);
           for (int64_t k = 0; k < n; ++k) to[k] = from[k * step];
         });
       });
     });
   }
   return recording.finish(result, [flipped](Backward& b) { b.give(0, flip(resolved(b.grad()), flipped)); });
+}
+
+// Writes the blocks from `begin` to `end` along dimension d, from their places before the shifts.
+void roll_blocks(char* to, const char* from, const Dims& sizes, const Dims& bytes, const Dims& shifts, int64_t d,
+                 int64_t begin, int64_t end) {
+  const int64_t size = sizes[d], shift = shifts[d], step = bytes[d];
+  if (d + 1 == shifts.size()) {
+    const int64_t wrap = std::clamp(shift, begin, end);
+    if (begin < wrap) std::memcpy(to + begin * step, from + (begin + size - shift) * step, (wrap - begin) * step);
+    if (wrap < end) std::memcpy(to + wrap * step, from + (wrap - shift) * step, (end - wrap) * step);
+    return;
+  }
+  for (int64_t i = begin; i < end; ++i) {
+    const int64_t source = i < shift ? i + size - shift : i - shift;
+    roll_blocks(to + i * step, from + source * step, sizes, bytes, shifts, d + 1, 0, sizes[d + 1]);
+  }
+}
+
+// Rolls along several dimensions in one pass, into a contiguous result.
+Tensor rolled(const Tensor& input, const Dims& given_shifts, const Dims& dims) {
+  require(given_shifts.size() == dims.size() && input.dim() > 0 && input.dim() <= 64,
+          "roll: needs a shift for each dimension, and a tensor of 1 to 64 dimensions");
+  Dims shifts(input.dim()), undoing;
+  for (int64_t i = 0; i < dims.size(); ++i) {
+    const int64_t d = wrap_dim("roll", dims[i], input.dim()), size = std::max<int64_t>(input.size(d), 1);
+    shifts[d] = (shifts[d] + given_shifts[i] % size + size) % size;
+    undoing.push_back(-(given_shifts[i] % size));
+  }
+  while (shifts.size() > 1 && shifts.back() == 0) shifts.pop_back();
+  Recording recording("RollBackward0", {input});
+  const Tensor source = dense(input), result = empty(input.sizes(), input.dtype());
+  if (result.numel() && !sketching()) {
+    Dims bytes = result.strides();
+    for (int64_t& step : bytes) step *= input.itemsize();
+    const Dims sizes = input.sizes();
+    int64_t first = 0;
+    while (first + 1 < shifts.size() && sizes[first] == 1) ++first;
+    const char* const from = source.data();
+    char* const to = result.data();
+    const Unlocked unlocked(result.numel(), {source, result});
+    parallel_for(sizes[first], grain_for(bytes[first] / 8),
+                 [&](int64_t begin, int64_t end) { roll_blocks(to, from, sizes, bytes, shifts, first, begin, end); });
+  }
+  return recording.finish(result, [undoing, dims](Backward& b) { b.give(0, call("roll", b.grad(), undoing, dims)); });
 }
 
 Tensor repeat(const Tensor& input, const Dims& repeats) {
@@ -98,6 +152,7 @@ Tensor repeated_indices(const Tensor& given) {
 
 const Family family([] {
   def("flip(input, dims)", flip, kCommon).kind("along linear");
+  def("_rolled(input, shifts, dims)", rolled, kFunction).kind("along linear");
   def("repeat(input, repeats)", repeat, kMethod | kAnyTensor).kind("linear");
   def("tril(input, diagonal=0)", triangle<false>, kCommon | kInplace | kOut).kind("leading linear");
   def("triu(input, diagonal=0)", triangle<true>, kCommon | kInplace | kOut).kind("leading linear");

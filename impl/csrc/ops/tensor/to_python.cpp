@@ -1,4 +1,4 @@
-// A tensor's elements as Python numbers.
+// A tensor's elements as Python numbers, or as a NumPy array.
 #include "ops/framework/basic.h"
 
 namespace tt {
@@ -18,6 +18,40 @@ Object tolist(const Tensor& input) {
   const Tensor values = clone(detach(input), MemoryFormat::Contiguous);
   const char* element = values.data();
   return nested_list(element, values.dtype(), values.sizes(), 0);
+}
+
+Object scaled_tuple(const Dims& numbers, int64_t factor) {
+  return tuple_of(numbers, [factor](int64_t number) { return to_python(number * factor); });
+}
+
+Object numpy(const Tensor& given, bool force) {
+  require<TypeError>(!(given->traits & (kSparse | kMeta)), "numpy: only a dense tensor on the CPU can become an array");
+  const Tensor input = force ? resolved(detach(given)) : given;
+  require(!(input.requires_grad() && grad_enabled()), "numpy: the tensor requires grad; call detach() first");
+  require(!(input->traits & (kConj | kNeg)),
+          "numpy: the tensor is lazily conjugated or negated; call resolve_conj().resolve_neg() first");
+  const DType dtype = input.dtype();
+  require<TypeError>(!is_in(dtype, set_of(DType::BFloat16) | kComplex32 | kFloat8), "numpy: NumPy has no ", dtype,
+                     "; cast the tensor first");
+  // Looked up at first use, and kept for good. An import may let another thread in, so these are no guarded statics.
+  static PyObject *array_type, *from_buffer, *array_dtypes[kDTypes];
+  const auto found = [](const char* name) {
+    return Object::take(PyObject_GetAttrString(Object::take(PyImport_ImportModule("numpy")).ptr(), name));
+  };
+  if (!array_type) from_buffer = found("frombuffer").release(), array_type = found("ndarray").release();
+  const auto array_dtype = [&](DType kind) {
+    PyObject*& kept = array_dtypes[static_cast<int>(kind)];
+    if (!kept) kept = call_object(found("dtype"), {to_python(dtype_name(kind)).ptr()}).release();
+    return kept;
+  };
+  const Object shape = scaled_tuple(input.sizes(), 1), make = Object::borrow(array_type);
+  if (!input.numel()) return call_object(make, {shape.ptr(), array_dtype(dtype)});
+  // The array of bytes holds the storage's buffer, which keeps the storage from being resized.
+  const Object memory = call_object(Object::borrow(from_buffer), {input->storage.ptr(), array_dtype(DType::UInt8)});
+  require_bytes(input, 0);
+  return call_object(make,
+                     {shape.ptr(), array_dtype(dtype), memory.ptr(), to_python(input.offset() * input.itemsize()).ptr(),
+                      scaled_tuple(input.strides(), input.itemsize()).ptr()});
 }
 
 Scalar only_value(const char* op, const Tensor& input) {
@@ -47,6 +81,7 @@ Object index_value(const Tensor& input) {
 const Family family([] {
   constexpr uint32_t kForms = kMethod | kAnyTensor;
   def("tolist(input)", tolist, kForms).kind("values");
+  def("numpy(input, *, force=False)", numpy, kMethod | kAnyLayout).kind("values");
   def("item(input)", item, kForms).kind("values");
   def("is_nonzero(input)", is_nonzero, kForms | kFunction).kind("values");
   def("__bool__(input)", is_nonzero, kForms).kind("values");

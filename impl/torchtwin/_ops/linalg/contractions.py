@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
@@ -25,7 +26,6 @@ def _labels(term: str, hidden: int) -> list[int]:
     return [*map(_LETTERS.index, before), *range(-hidden if dots else 0, 0), *map(_LETTERS.index, after)]
 
 
-@lru_cache(maxsize=512)
 def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[list[int]], int, int]:
     """The axis of each operand's each dimension, how many axes the result has, and how many there are in all."""
     inputs, arrow, output = equation.replace(" ", "").partition("->")
@@ -46,47 +46,119 @@ def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[list[int]], int,
     return [[axes.index(label) for label in labels] for labels in operands], len(kept), len(axes)
 
 
-def _aligned(operand: Tensor, axes: list[int], count: int) -> Tensor:
+#: A method of tensors, and its arguments.
+_Step = tuple[str, tuple[Any, ...]]
+
+
+@dataclass
+class _Operand:
+    """Stands for a tensor while a contraction is planned: the steps to take on it, and the shape that they give."""
+
+    shape: list[int]
+    steps: list[_Step] = field(default_factory=list)
+
+    def permute(self, order: list[int]) -> None:
+        if order != sorted(order):
+            self.shape = [self.shape[dim] for dim in order]
+            self.steps.append(("permute", (order,)))
+
+    def sum(self, axes: list[int]) -> None:
+        if axes:
+            self.shape = [1 if axis in axes else size for axis, size in enumerate(self.shape)]
+            self.steps.append(("sum", (axes, True)))
+
+    def reshape(self, shape: list[int], method: str = "reshape") -> None:
+        self.shape = shape
+        self.steps.append((method, (shape,)))
+
+
+def _ranks(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def _aligned(shape: Sequence[int], axes: list[int], count: int) -> _Operand:
     """A view with one dimension for each axis, in order. An axis that is named twice is a diagonal."""
+    operand = _Operand(list(shape))
     for axis in {axis for axis in axes if axes.count(axis) > 1}:
         while axes.count(axis) > 1:
             first = axes.index(axis)
-            second = axes.index(axis, first + 1)
-            if operand.size(first) != operand.size(second):
-                sizes = f"{operand.size(first)} and {operand.size(second)}"
-                raise RuntimeError(f"einsum: a letter that is repeated in one operand has sizes {sizes}")
-            operand = operand.diagonal(0, first, second)
-            axes = [other for place, other in enumerate(axes) if place not in (first, second)] + [axis]
-    operand = operand.permute(sorted(range(len(axes)), key=axes.__getitem__))
-    return operand if len(axes) == count else operand[tuple(slice(None) if a in axes else None for a in range(count))]
+            second, sizes = axes.index(axis, first + 1), operand.shape
+            if sizes[first] != sizes[second]:
+                both = f"{sizes[first]} and {sizes[second]}"
+                raise RuntimeError(f"einsum: a letter that is repeated in one operand has sizes {both}")
+            others = [place for place in range(len(axes)) if place not in (first, second)]
+            axes, operand.shape = [*(axes[p] for p in others), axis], [*(sizes[p] for p in others), sizes[first]]
+            operand.steps.append(("diagonal", (0, first, second)))
+    operand.permute(_ranks(axes))
+    for axis in range(count):
+        if axis not in axes:
+            operand.shape.insert(axis, 1)
+            operand.steps.append(("unsqueeze", (axis,)))
+    return operand
 
 
-def _contract(left: Tensor, right: Tensor, summed: list[int]) -> Tensor:
-    """The product of two aligned operands, summed over these axes, which stay with a size of 1."""
-    lone = [axis for axis in summed if right.size(axis) == 1]
-    left = left.sum(lone, True) if lone else left
-    lone = [axis for axis in summed if left.size(axis) == 1 != right.size(axis)]
-    right = right.sum(lone, True) if lone else right
+def _contract(left: _Operand, right: _Operand, summed: list[int]) -> tuple[str, _Operand]:
+    """Plans the product of two aligned operands, summed over these axes, which stay with a size of 1.
+
+    Gives how the operands then meet, which is "mul", "bmm" or "bmm reversed", and what comes of that.
+    """
+    left.sum([axis for axis in summed if right.shape[axis] == 1])
+    right.sum([axis for axis in summed if left.shape[axis] == 1 != right.shape[axis]])
     first, second = left.shape, right.shape
     summed = [axis for axis in summed if first[axis] != 1]
     if not summed:
-        return left * right
+        return "mul", _Operand([b if a == 1 else a for a, b in zip(first, second)])
     others = [axis for axis in range(len(first)) if axis not in summed]
     batch = [axis for axis in others if first[axis] != 1 != second[axis]]
     rows = [axis for axis in others if first[axis] != 1 == second[axis]]
     columns = [axis for axis in others if first[axis] == 1]
-    if rows and columns and columns[-1] < rows[0]:
+    is_reversed = rows and columns and columns[-1] < rows[0]
+    if is_reversed:
         left, right, first, second, rows, columns = right, left, second, first, columns, rows
     sizes = [[shape[axis] for axis in axes] for shape, axes in ((first, batch), (first, rows), (second, columns))]
     count, height, width = map(math.prod, sizes)
     depth = math.prod(first[axis] for axis in summed)
-    product = torch.bmm(
-        left.permute(batch + rows + summed + columns).reshape(count, height, depth),
-        right.permute(batch + summed + columns + rows).reshape(count, depth, width),
-    )
-    order = batch + rows + columns + summed
-    product = product.view(sizes[0] + sizes[1] + sizes[2] + [1] * len(summed))
-    return product.permute(sorted(range(len(order)), key=order.__getitem__))
+    left.permute(batch + rows + summed + columns)
+    left.reshape([count, height, depth])
+    right.permute(batch + summed + columns + rows)
+    right.reshape([count, depth, width])
+    product = _Operand([count, height, width])
+    product.reshape(sizes[0] + sizes[1] + sizes[2] + [1] * len(summed), "view")
+    product.permute(_ranks(batch + rows + columns + summed))
+    return "bmm reversed" if is_reversed else "bmm", product
+
+
+@lru_cache(maxsize=512)
+def _planned(
+    equation: str, shapes: tuple[tuple[int, ...], ...]
+) -> tuple[list[tuple[list[_Step], list[_Step], str]], list[_Step]]:
+    """For each operand but the first, the steps on the result so far and on it, and how they meet. Then the last steps.
+
+    Planning takes several times as long as a small product.
+    """
+    places, kept, count = _parse(equation, tuple(map(len, shapes)))
+    result, *rest = aligned = [_aligned(shape, axes, count) for shape, axes in zip(shapes, places)]
+    if any(len({*sizes, 1}) > 2 for sizes in zip(*(operand.shape for operand in aligned))):
+        listed = ", ".join(str(tuple(shape)) for shape in shapes)
+        raise RuntimeError(f"einsum: shapes {listed} give a letter of {equation!r} two sizes")
+    if not rest:
+        last = ("sum", (tuple(range(kept, count)),)) if kept < count else ("permute", (tuple(range(count)),))
+        return [], [*result.steps, last]
+    products = []
+    while rest:
+        operand = rest.pop(0)
+        done = [axis for axis in range(kept, count) if all(later.shape[axis] == 1 for later in rest)]
+        meeting, product = _contract(result, operand, [a for a in done if not result.shape[a] == 1 == operand.shape[a]])
+        products.append((result.steps, operand.steps, meeting))
+        result = product
+    result.reshape(result.shape[:kept], "view")
+    return products, result.steps
+
+
+def _stepped(tensor: Tensor, steps: list[_Step]) -> Tensor:
+    for method, arguments in steps:
+        tensor = getattr(tensor, method)(*arguments)
+    return tensor
 
 
 def _spelled(sublist: Sequence[Any]) -> str:
@@ -108,18 +180,12 @@ def einsum(*args: Any) -> Tensor:
         operands = tuple(operands[0])
     if not isinstance(equation, str) or not all(isinstance(operand, Tensor) for operand in operands):
         raise TypeError("einsum: needs an equation and tensors")
-    places, kept, count = _parse(equation, tuple(operand.dim() for operand in operands))
-    result, *rest = aligned = [_aligned(operand, axes, count) for operand, axes in zip(operands, places)]
-    if any(len({*sizes, 1}) > 2 for sizes in zip(*(operand.shape for operand in aligned))):
-        shapes = ", ".join(str(tuple(operand.shape)) for operand in operands)
-        raise RuntimeError(f"einsum: shapes {shapes} give a letter of {equation!r} two sizes")
-    if not rest:
-        return result.sum(tuple(range(kept, count))) if kept < count else result
-    while rest:
-        operand = rest.pop(0)
-        done = [axis for axis in range(kept, count) if all(later.size(axis) == 1 for later in rest)]
-        result = _contract(result, operand, [axis for axis in done if not result.size(axis) == 1 == operand.size(axis)])
-    return result.view(result.shape[:kept])
+    products, last_steps = _planned(equation, tuple([operand.shape for operand in operands]))
+    result = operands[0]
+    for operand, (own_steps, operand_steps, meeting) in zip(operands[1:], products):
+        left, right = _stepped(result, own_steps), _stepped(operand, operand_steps)
+        result = left * right if meeting == "mul" else left.bmm(right) if meeting == "bmm" else right.bmm(left)
+    return _stepped(result, last_steps)
 
 
 def _paired_dims(dims: Any, a: Tensor, b: Tensor) -> tuple[list[int], list[int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import torchtwin as torch
@@ -9,16 +10,23 @@ from torchtwin import Tensor
 from torchtwin._ops.framework.through_numpy import array_of, tensor_of
 from torchtwin._ops.framework.underivable import refuse_derivative
 from torchtwin._ops.linalg.lapack_threads import limited_threads
-from torchtwin._ops.linalg.stacks import common_batch, matrices_of, require_factorable, require_success, require_system
+from torchtwin._ops.linalg.stacks import (
+    blank_matrices,
+    common_batch,
+    matrices_of,
+    require_factorable,
+    require_success,
+    require_system,
+)
 from torchtwin._ops.registry import op
 
 
-def _routine(name: str, step: str, array: Any, hermitian: bool) -> Any:
+def _routine(name: str, step: str, dtype: Any, hermitian: bool) -> Any:
     try:
         from scipy.linalg import get_lapack_funcs
     except ImportError as error:
         raise ImportError(f"{name} needs SciPy: pip install 'torchtwin[science]'") from error
-    return get_lapack_funcs(("he" if hermitian and array.dtype.kind == "c" else "sy") + step, dtype=array.dtype)
+    return get_lapack_funcs(("he" if hermitian and dtype.kind == "c" else "sy") + step, dtype=dtype)
 
 
 @op("linalg.", out=True, returns="LD pivots info")
@@ -34,7 +42,7 @@ def ldl_factor_ex(
         return matrices_of(array_of(input), input), input.new_empty(input.shape[:-1], dtype=torch.int32), info
     factors = np.tril(array_of(input))
     pivots, codes = np.zeros(factors.shape[:-1], np.int32), np.zeros(factors.shape[:-2], np.int32)
-    factor = _routine("linalg.ldl_factor", "trf", factors, hermitian)
+    factor = _routine("linalg.ldl_factor", "trf", factors.dtype, hermitian)
     with limited_threads(factors):
         for place in np.ndindex(codes.shape) if factors.size else ():
             factors[place], pivots[place], codes[place] = factor(factors[place], lower=1, lwork=64 * input.size(-1))
@@ -67,22 +75,21 @@ def _require_pivots(pivots: list[int]) -> None:
 @op("linalg.", out=True)
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """Solves AX = B from what `ldl_factor` gives. Needs the `science` extra."""
-    import numpy as np
-
     require_system("linalg.ldl_solve", LD, B)
     if pivots.shape != LD.shape[:-1] or pivots.is_floating_point() or pivots.is_complex():
         got = f"{pivots.dtype} {tuple(pivots.shape)}"
         raise RuntimeError(f"linalg.ldl_solve: needs integer pivots of shape {tuple(LD.shape[:-1])}, got {got}")
-    factors, sides = map(array_of, common_batch(LD, B))
-    if B.is_meta:
-        return matrices_of(sides, B)
-    swaps, solution = np.broadcast_to(array_of(pivots), factors.shape[:-1]), np.empty(sides.shape, sides.dtype)
-    solve = _routine("linalg.ldl_solve", "trs", factors, hermitian)
+    LD, B = common_batch(LD, B)
+    solution = blank_matrices(B, *B.shape[-2:])
+    if B.is_meta or not B.numel():
+        return solution
+    factors, swaps, sides, written = map(array_of, (LD, pivots.expand(LD.shape[:-1]), B, solution))
+    solve = _routine("linalg.ldl_solve", "trs", factors.dtype, hermitian)
     with limited_threads(sides):
-        for place in np.ndindex(sides.shape[:-2]) if sides.size else ():
+        for place in itertools.product(*map(range, sides.shape[:-2])):
             _require_pivots(swaps[place].tolist())
-            solution[place] = solve(factors[place], swaps[place], sides[place], lower=1)[0]
-    return matrices_of(solution, B)
+            written[place] = solve(factors[place], swaps[place], sides[place], lower=1)[0]
+    return solution
 
 
 refuse_derivative("linalg.ldl_solve", "LD", "B")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from itertools import pairwise
 from typing import Literal, NoReturn
@@ -95,10 +96,13 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: each element of `input` scales a whole copy of `other`."""
     rank = max(input.dim(), other.dim())
     left, right = ((1,) * (rank - factor.dim()) + tuple(factor.shape) for factor in (input, other))
-    blocks = input.reshape([n for size in left for n in (size, 1)]) * other.reshape(
-        [n for size in right for n in (1, size)]
-    )
-    return blocks.reshape([a * b for a, b in zip(left, right)])
+    first = input.reshape([n for size in left for n in (size, 1)])
+    second = other.reshape([n for size in right for n in (1, size)])
+    # Short rows of `other` would make short runs. Both factors are spread over whole rows, if those are used often.
+    if rank > 1 and right[-1] < 32 and min(math.prod(left[:-1]), math.prod(right[:-1])) > 2 and input.numel() > 256:
+        rows = *[-1] * (2 * rank - 2), left[-1], right[-1]
+        first, second = first.expand(rows).contiguous(), second.expand(rows).contiguous()
+    return (first * second).reshape([a * b for a, b in zip(left, right)])
 
 
 @op(aliases=("nn.functional.bilinear",))

@@ -6,8 +6,7 @@ import math
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.framework.promotion import compute_dtype
-from torchtwin._ops.registry import op
+from torchtwin._ops.registry import derivative, op
 
 
 @op("nn.functional.group_norm")
@@ -38,14 +37,24 @@ def native_group_norm(
     if input.shape[:2] != (N, C) or math.prod(input.shape[2:]) != HxW:
         raise RuntimeError(f"native_group_norm: shape {tuple(input.shape)} is not N={N}, C={C} and HxW={HxW}")
     result = torch.group_norm(input, group, weight, bias, eps)
-    values = input.to(compute_dtype(input.dtype)).reshape(N, group, C // group * HxW)
-    rough = values.detach().mean(-1, keepdim=True)
-    mean = rough.squeeze(-1) + (values - rough).mean(-1)
-    rstd = ((values - mean.unsqueeze(-1)).square().mean(-1) + eps).rsqrt()
-    dtype = next(tensor.dtype for tensor in (weight, bias, input) if tensor is not None)
-    # The statistics require grad if any operand does, as the results of one node do in PyTorch.
-    tie = sum(tensor[:0].sum() for tensor in (weight, bias) if tensor is not None)
-    return result, (mean + tie).to(dtype), (rstd + tie).to(dtype)
+    mean, rstd = torch._row_statistics(input, (N, group), C // group * HxW, eps)
+    dtype = (weight if weight is not None else bias if bias is not None else input).dtype
+    if result.requires_grad:
+        # The statistics require grad if any operand does, as the results of one node do in PyTorch.
+        tie = sum(tensor[:0].sum() for tensor in (weight, bias) if tensor is not None)
+        mean, rstd = mean + tie, rstd + tie
+    return result, mean.to(dtype), rstd.to(dtype)
+
+
+@derivative("_row_statistics")
+def _(grad: tuple[Tensor | None, Tensor | None], input: Tensor, length: int, result: tuple[Tensor, Tensor]) -> Tensor:
+    mean, rstd = result
+    by_mean, by_rstd = grad
+    centred = input.reshape(*mean.shape, length) - mean.unsqueeze(-1)
+    slope = torch.zeros_like(centred) if by_mean is None else by_mean.unsqueeze(-1).expand_as(centred)
+    if by_rstd is not None:
+        slope = slope - (by_rstd * rstd * rstd).unsqueeze(-1) * (centred * rstd.unsqueeze(-1))
+    return (slope / length).reshape(input.shape)
 
 
 @op()

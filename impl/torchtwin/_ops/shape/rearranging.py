@@ -46,6 +46,9 @@ def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
         return roll(input.reshape(-1), shifts, (0,)).view(input.shape)
     if input.numel() == 0:
         return input.clone()
+    # Any other layout decides the result's as it does in `cat`.
+    if 0 < input.dim() <= 64 and input.is_contiguous() and (input.dim() < 4 or input.stride(1) != 1):
+        return torch._rolled(input, shifts, dims)
     for shift, dim in zip(shifts, dims):
         size = input.size(dim)
         head, tail = input.split([-shift % size, size - -shift % size], dim)

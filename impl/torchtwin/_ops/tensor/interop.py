@@ -7,33 +7,8 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin._C import Tensor, UntypedStorage
-from torchtwin._core.layouts import strided
 from torchtwin._ops.registry import op
 from torchtwin._ops.signatures import DType
-
-
-@op(function=False, method=True, kind="values")
-def numpy(input: Tensor, *, force: bool = False) -> Any:
-    """An array on the same memory, after which the storage cannot be resized. `force` detaches and resolves first."""
-    import numpy as np
-
-    if force:
-        input = input.detach().resolve_conj().resolve_neg()
-    if input.layout is not strided or input.is_meta:
-        raise TypeError("numpy: only a dense tensor on the CPU can become an array")
-    if input.requires_grad and torch.is_grad_enabled():
-        raise RuntimeError("numpy: the tensor requires grad; call detach() first")
-    if input.is_conj() or input.is_neg():
-        raise RuntimeError("numpy: the tensor is lazily conjugated or negated; call resolve_conj().resolve_neg() first")
-    name, size = input.dtype._name, input.itemsize
-    if name in ("bfloat16", "complex32") or name.startswith("float8"):
-        raise TypeError(f"numpy: NumPy has no {name}; cast the tensor first")
-    if input.numel() == 0:
-        return np.empty(input.shape, name)
-    memory = np.frombuffer(input.untyped_storage(), np.uint8)
-    if not len(memory):  # NumPy checks the bounds of any other buffer itself
-        raise RuntimeError("numpy: the tensor's storage was resized to nothing")
-    return np.ndarray(input.shape, name, memory, input.storage_offset() * size, [s * size for s in input.stride()])
 
 
 def _is_array(data: object) -> bool:

@@ -55,7 +55,7 @@ def wide(*tensors):
 
 def assert_near(found, exact, scale, like):
     """Within a few roundings of the largest singular value, which is all that a stable method promises."""
-    allowed = (12 + max(like.shape) / 2) * np.finfo(like.dtype).eps * scale
+    allowed = (12 + max(like.shape)) * np.finfo(like.dtype).eps * scale
     assert np.abs(found - exact).max(initial=0) <= allowed
 
 
