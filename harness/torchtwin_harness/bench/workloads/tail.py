@@ -9,6 +9,8 @@ _IMAGES = (8, 32, 56, 56)
 
 # An expression, and its inputs.
 _OTHERS: dict[str, tuple[str, dict[str, Input]]] = {
+    "eigvals-100x100": ("torch.linalg.eigvals(a).abs().sum()", {"a": (100, 100)}),
+    "lstsq-500x50": ("torch.linalg.lstsq(a, b).solution", {"a": (500, 50), "b": (500, 3)}),
     "conv3d": ("F.conv3d(x, w, None, 1, 1)", {"x": (2, 16, 16, 32, 32), "w": (32, 16, 3, 3, 3)}),
     "conv-transposed": ("F.conv_transpose2d(x, w, None, 2, 1)", {"x": (8, 128, 16, 16), "w": (128, 64, 4, 4)}),
     "conv-depthwise-channels-last": (
@@ -99,6 +101,7 @@ def _transforms() -> Iterator[Workload]:
         ("rfft", (256, 1024), "float64"),
         ("rfft", (200, 1001), "float32"),
         ("irfft", (256, 513), "complex64"),
+        ("fft", (50000, 8), "complex64"),
         ("fft", (64, 4096), "complex64"),
         ("fft", (128, 509), "complex64"),
         ("fft", (10007,), "complex64"),

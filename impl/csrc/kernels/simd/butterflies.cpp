@@ -15,14 +15,24 @@ TT_INLINE void put(T* group, int64_t slot, Parts<T> z) {
   store(group + slot * kLanes<T>, z.re), store(group + (slot + 1) * kLanes<T>, z.im);
 }
 
+// Very short rows are asked for early, since the hardware falls behind. This is how far on a later group lies.
+template <class T>
+TT_INLINE int64_t distance_ahead(const int64_t* offsets, int64_t count) {
+  return count > 1 ? (offsets[1] - offsets[0]) * kLanes<T> * 6 : 0;
+}
+
 template <class T>
 void read_rows(T* group, const T* from, const int64_t* offsets, int64_t count, int64_t length) {
   constexpr int64_t L = kLanes<T>;
   const T* rows[L];
   for (int i = 0; i < L; ++i) rows[i] = from + offsets[i < count ? i : 0];
+  const int64_t ahead = distance_ahead<T>(offsets, count);
   for_each_vector<T>(length, [&](int64_t j, int64_t width) {
     Vec<T> square[L];
-    TT_UNROLLED for (int i = 0; i < L; ++i) square[i] = load(rows[i] + j, width);
+    TT_UNROLLED for (int i = 0; i < L; ++i) {
+      square[i] = load(rows[i] + j, width);
+      if (length <= 2 * L) __builtin_prefetch(rows[i] + j + ahead);
+    }
     transpose(square);
     TT_UNROLLED for (int i = 0; i < L; ++i) {
       if (i < width) store(group + (j + i) * L, square[i]);
@@ -34,12 +44,15 @@ template <class T>
 void write_rows(T* to, const int64_t* offsets, int64_t count, int64_t length, const T* group, const int32_t* slots,
                 T scale) {
   constexpr int64_t L = kLanes<T>;
+  const int64_t ahead = distance_ahead<T>(offsets, count);
   for_each_vector<T>(length, [&](int64_t j, int64_t width) {
     Vec<T> square[L];
     TT_UNROLLED for (int i = 0; i < L; ++i) square[i] = i < width ? load(group + slots[j + i] * L) * scale : Vec<T>{};
     transpose(square);
     TT_UNROLLED for (int i = 0; i < L; ++i) {
-      if (i < count) store(to + offsets[i] + j, square[i], width);
+      if (i >= count) break;
+      store(to + offsets[i] + j, square[i], width);
+      if (length <= 2 * L) __builtin_prefetch(to + offsets[i] + j + ahead);
     }
   });
 }

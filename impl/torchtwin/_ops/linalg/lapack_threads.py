@@ -22,13 +22,15 @@ def _libraries(has_scipy: bool) -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-@contextlib.contextmanager
-def limited_threads(matrices: Any) -> Iterator[None]:
+def limited_threads(matrices: Any) -> contextlib.AbstractContextManager[None]:
     """For the work on this array. Afterwards the program's own use of NumPy has as many threads as before."""
-    limit, is_large = torch.get_num_threads(), matrices.shape[-2] * matrices.shape[-1] >= _FEWEST_SHARED
-    counts = [
-        (library, library.num_threads) for library in (is_large and _libraries("scipy.linalg" in sys.modules)) or ()
-    ]
+    return _limited() if matrices.shape[-2] * matrices.shape[-1] >= _FEWEST_SHARED else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _limited() -> Iterator[None]:
+    limit = torch.get_num_threads()
+    counts = [(library, library.num_threads) for library in _libraries("scipy.linalg" in sys.modules)]
     lowered = [(library, count) for library, count in counts if count > limit]
     for library, _ in lowered:
         library.set_num_threads(limit)

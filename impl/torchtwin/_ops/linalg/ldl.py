@@ -23,10 +23,10 @@ from torchtwin._ops.registry import op
 
 def _routine(name: str, step: str, dtype: Any, hermitian: bool) -> Any:
     try:
-        from scipy.linalg import get_lapack_funcs
+        import scipy.linalg
     except ImportError as error:
         raise ImportError(f"{name} needs SciPy: pip install 'torchtwin[science]'") from error
-    return get_lapack_funcs(("he" if hermitian and dtype.kind == "c" else "sy") + step, dtype=dtype)
+    return scipy.linalg.get_lapack_funcs(("he" if hermitian and dtype.kind == "c" else "sy") + step, dtype=dtype)
 
 
 @op("linalg.", out=True, returns="LD pivots info")
