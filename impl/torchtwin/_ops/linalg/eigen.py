@@ -63,10 +63,22 @@ def _(grad: tuple[Tensor | None, Tensor | None], result: tuple[Tensor, Tensor]) 
     return vectors @ (over_gaps((projected - projected.mH) / 2, values) + torch.diag_embed(by_values)) @ vectors.mH
 
 
+@op(kind="matrices")
+def _hermitian_values(input: Tensor, triangle: str) -> Tensor:
+    return _hermitian("linalg.eigvalsh", input, triangle, False)[0]
+
+
+@derivative("_hermitian_values")
+def _(grad: Tensor, input: Tensor, triangle: str) -> Tensor:
+    # Only forward mode comes here, since it is not known beforehand to need the vectors.
+    vectors = eigh(input, triangle)[1]
+    return (vectors * grad.unsqueeze(-2)) @ vectors.mH
+
+
 @op("linalg.", out="cast", kind="matrices")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues, from one triangle of each Hermitian matrix."""
-    return eigh(input, UPLO)[0] if needs_history(input) else _hermitian("linalg.eigvalsh", input, UPLO, False)[0]
+    return eigh(input, UPLO)[0] if needs_history(input) else _hermitian_values(input, UPLO)
 
 
 @op("linalg.", out="cast", returns="eigenvalues eigenvectors", kind="matrices")

@@ -49,15 +49,25 @@ def _(grad: tuple[Tensor | None, ...], result: tuple[Tensor, Tensor, Tensor]) ->
     return whole
 
 
+@op(kind="matrices")
+def _singular_values(A: Tensor) -> Tensor:
+    _, values, _, outcomes = torch._svd(A, False, False)
+    require_solved("linalg.svdvals", outcomes, (HAS_INFINITY,))
+    return values
+
+
+@derivative("_singular_values")
+def _(grad: Tensor, A: Tensor) -> Tensor:
+    # Only forward mode comes here, since it is not known beforehand to need the vectors.
+    u, _, vh = svd(A, False)
+    return (u * grad.unsqueeze(-2)) @ vh
+
+
 @op("linalg.", out=True, kind="matrices")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, from the largest. Those of a matrix with an infinity are NaN."""
     _require_decomposable("linalg.svdvals", A, driver)
-    if needs_history(A):
-        return svd(A, False)[1]
-    _, values, _, outcomes = torch._svd(A, False, False)
-    require_solved("linalg.svdvals", outcomes, (HAS_INFINITY,))
-    return values
+    return svd(A, False)[1] if needs_history(A) else _singular_values(A)
 
 
 @op("svd", method=True, out=True, returns="U S V")

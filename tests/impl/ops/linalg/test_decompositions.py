@@ -139,6 +139,13 @@ def test_the_reflectors_are_lapacks(dtype):
     torch.testing.assert_close([part.numpy() for part in torch.geqrf(torch.from_numpy(a))], [packed.T, scales])
 
 
+@pytest.mark.parametrize("function", [linalg.svdvals, linalg.eigvalsh])
+def test_values_alone_have_tangents(function):
+    a = torch.from_numpy(drawer("float64")(4, 4))
+    values, tangent = torch.func.jvp(function, (a + a.T,), (a + a.T,))
+    torch.testing.assert_close(tangent, values)
+
+
 def test_a_bad_matrix_is_named_and_spoils_no_other():
     a = torch.eye(4).repeat(3, 1, 1)
     a[1, 2, 0] = torch.inf
