@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
+from .._names.module_names import to_ours
 from .import_hook import install
 
 _USAGE = """usage: torchtwin run [--nproc-per-node N] [SCRIPT | -m MODULE | -c CODE] [ARGS...]
@@ -41,7 +42,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         if as_module:
             _enter(["-m", *arguments[2:]], os.getcwd())
-            run_as_main(arguments[1])
+            run_as_main(to_ours(arguments[1]) or arguments[1])
         elif pkgutil.get_importer(arguments[0]) is not None:
             _enter(arguments, os.path.abspath(arguments[0]))
             run_as_main("__main__", alter_argv=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import zlib
 from array import array
 from collections import Counter, deque
@@ -11,6 +12,7 @@ from datetime import timedelta
 from itertools import accumulate
 from typing import Any
 
+from torchtwin import _C
 from torchtwin.distributed import _progress
 from torchtwin.distributed._kinds import DistBackendError
 from torchtwin.distributed._progress import Steps, Work
@@ -28,6 +30,16 @@ _made: Counter[tuple[int, ...]] = Counter()  # how many groups have had these ra
 def packed(counts: Sequence[int]) -> Parts:
     """Parts that follow each other."""
     return counts, [0, *accumulate(counts[:-1])]
+
+
+def _keep_out_of_graphs(call: str) -> None:
+    """A graph holds ops alone, so one that stood for this call would leave the other ranks out."""
+    if (jit := sys.modules.get("torchtwin.jit")) and jit.is_tracing():
+        raise RuntimeError(f"jit.trace cannot record {call}; trace the module inside, or the code around the call")
+    recorder = _C._set_recorder(None)
+    _C._set_recorder(recorder)
+    if recorder is not None:
+        recorder.refuse("it communicates with other ranks")
 
 
 class ProcessGroup:
@@ -91,6 +103,7 @@ class ProcessGroup:
 
     def count(self, call: str, *key: Hashable) -> int:
         """Notes that this rank issues one more operation of a kind, and tells how many that makes."""
+        _keep_out_of_graphs(call)
         if not self._others:
             return 0
         if _progress.peers is None:

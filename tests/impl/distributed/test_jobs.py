@@ -61,6 +61,11 @@ def test_a_failure_before_the_group_exists_ends_ranks_that_wait_for_nothing(run)
     assert (status, errors) == (3, "torchtwin run: rank 1 exited with status 3; ending the job\n")
 
 
+def test_pytorchs_name_for_the_launcher_starts_ranks_too(run):
+    status, output, _ = run("print(os.environ['RANK'])", "-m", "torch.distributed.run", *TWO)
+    assert (status, sorted(output.split())) == (0, ["0", "1"])
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_outlives_the_launcher(start, number):
     source = """

@@ -108,6 +108,20 @@ def test_derivatives_waiting_and_errors_that_leave_the_group_usable(on_ranks):
         assert events[2:] == [0, 1, "the first layer", 2]
         torch.testing.assert_close(layers[2].weight.grad, twin.module[2].weight.grad, rtol=0.03, atol=0.01)
 
+        # A compiled call communicates each time, and a trace, which could not, is refused.
+        def summed(x):
+            dist.all_reduce(y := x * 2)
+            return y + 1
+        compiled = torch.compile(summed)
+        assert [compiled(torch.tensor([i + rank])).item() for i in range(6)] == [4 * i + 3 for i in range(6)]
+        with pytest.warns(), pytest.raises(RuntimeError, match="cannot record all_reduce"):
+            torch.jit.trace(summed, torch.ones(1))
+        model = torch.compile(torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False)))
+        for step in range(6):
+            model.zero_grad()
+            model(torch.tensor([step + 2.0 * rank])).backward()
+            assert model.module.weight.grad.item() == step + 1
+
         for _ in range(2):
             dist.destroy_process_group()
             dist.init_process_group("mpi")
