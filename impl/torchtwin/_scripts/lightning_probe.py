@@ -28,7 +28,7 @@ class _Finder:
                 module.MPIEnvironment.detect = staticmethod(lambda: False)
 
             spec.loader.exec_module = execute_and_answer
-        return spec  # type: ignore[no-any-return]
+        return spec
 
 
 def answer_without_mpi() -> None:
