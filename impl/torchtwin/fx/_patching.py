@@ -89,6 +89,13 @@ def _subclasses(cls: type) -> Iterator[type]:
         yield from _subclasses(subclass)
 
 
+def restore_native_search(find: Any) -> None:
+    """Setting `Module.__getattr__`, even back to `find`, makes Python drop the native search for members."""
+    for cls in _subclasses(Module):
+        if cls.__getattr__ is find and cls.__getattribute__ is object.__getattribute__:  # type: ignore[attr-defined, comparison-overlap]
+            torchtwin._find_members_natively(cls)
+
+
 @contextlib.contextmanager
 def _modules_report() -> Iterator[None]:
     call, find = Module.__call__, Module.__getattr__
@@ -107,10 +114,7 @@ def _modules_report() -> Iterator[None]:
         yield
     finally:
         Module.__call__, Module.__getattr__ = call, find  # type: ignore[method-assign]
-        # Setting `__getattr__` made Python drop the native search for members.
-        for cls in _subclasses(Module):
-            if cls.__getattr__ is find and cls.__getattribute__ is object.__getattribute__:  # type: ignore[attr-defined, comparison-overlap]
-                torchtwin._find_members_natively(cls)
+        restore_native_search(find)
 
 
 @contextlib.contextmanager

@@ -172,3 +172,16 @@ def test_rows_arrive_without_their_data_set_and_large_batches_without_descriptor
     assert (head.tolist(), head.untyped_storage().nbytes()) == (data[-2, :3].tolist(), 12)
     assert array.flags.writeable and array.tolist() == data[-1].tolist()
     assert whole.resize_(3, 20_000)[:2].equal(data[-2:])
+
+
+def test_a_subclass_of_the_loader_may_bring_its_own_iterator():
+    class Doubling(data.dataloader._SingleProcessDataLoaderIter):
+        def _next_index(self):
+            return super()._next_index() * 2
+
+    class Loader(data.DataLoader):
+        def _get_iterator(self):
+            return Doubling(self)
+
+    batches = iter(Loader(range(3), 2))
+    assert [batch.tolist() for batch in batches] == [[0, 1, 0, 1], [2, 2]] and batches._num_yielded == 2

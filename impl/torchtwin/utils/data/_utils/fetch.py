@@ -2,46 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import torchtwin
 from torchtwin import Tensor
 from torchtwin._core.layouts import strided
 
-from ..dataset import IterableDataset, Subset, TensorDataset, _samples_at
-from ..sampler import _batches
+from ..dataset import Subset, TensorDataset, _samples_at
 from .collate import default_collate, default_collate_fn_map
 
 _STACK = default_collate_fn_map[Tensor]
 
 
-@dataclass(frozen=True)
-class Fetcher:
-    """A dataset and how to batch it."""
+class _BaseDatasetFetcher:
+    """A dataset and how to batch it. Other packages' loaders use these classes, so their names are PyTorch's."""
 
-    dataset: Any
-    collate_fn: Callable[[Any], Any]
-    batched: bool
-    batch_size: int | None
-    drop_last: bool
+    def __init__(self, dataset: Any, auto_collation: bool, collate_fn: Callable[[Any], Any], drop_last: bool) -> None:
+        self.dataset, self.auto_collation = dataset, auto_collation
+        self.collate_fn, self.drop_last = collate_fn, drop_last
 
-    def open(self) -> Callable[[Any], Any]:
-        """A function from a sampler's key to a batch. A stream ignores the key, and raises StopIteration at its end."""
-        if not isinstance(self.dataset, IterableDataset):
-            return self._look_up
-        stream: Iterator[Any] = iter(self.dataset)
-        if self.batch_size is not None:
-            stream = _batches(stream, self.batch_size, self.drop_last)
-        return lambda key: self.collate_fn(next(stream))
 
-    def _look_up(self, key: Any) -> Any:
-        if not self.batched:
+class _MapDatasetFetcher(_BaseDatasetFetcher):
+    def fetch(self, key: Any) -> Any:
+        if not self.auto_collation:
             return self.collate_fn(self.dataset[key])
         if self.collate_fn is default_collate and (batch := _gathered(self.dataset, key)) is not None:
             return batch
         return self.collate_fn(_samples_at(self.dataset, key))
+
+
+class _IterableDatasetFetcher(_BaseDatasetFetcher):
+    def __init__(self, dataset: Any, auto_collation: bool, collate_fn: Callable[[Any], Any], drop_last: bool) -> None:
+        super().__init__(dataset, auto_collation, collate_fn, drop_last)
+        self.dataset_iter, self.ended = iter(dataset), False
+
+    def fetch(self, key: Any) -> Any:
+        """Of the key only its length counts. Raises StopIteration at the stream's end."""
+        if not self.auto_collation:
+            return self.collate_fn(next(self.dataset_iter))
+        # `iter` of a stream that is its own iterator might start it again.
+        samples = [] if self.ended else list(map(next, repeat(self.dataset_iter, len(key))))
+        self.ended = len(samples) < len(key)
+        if not samples or (self.ended and self.drop_last):
+            raise StopIteration
+        return self.collate_fn(samples)
+
+
+class _DatasetKind:
+    Map, Iterable = range(2)
+
+    @staticmethod
+    def create_fetcher(kind: int, dataset: Any, auto_collation: bool, collate_fn: Any, drop_last: bool) -> Any:
+        fetcher = _MapDatasetFetcher if kind == _DatasetKind.Map else _IterableDatasetFetcher
+        return fetcher(dataset, auto_collation, collate_fn, drop_last)
+
+
+class Fetching(NamedTuple):
+    """The arguments of `create_fetcher`, for the process that is to call it."""
+
+    kind: int
+    dataset: Any
+    auto_collation: bool
+    collate_fn: Callable[[Any], Any]
+    drop_last: bool
+
+    def open(self) -> Any:
+        return _DatasetKind.create_fetcher(*self)
 
 
 def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:

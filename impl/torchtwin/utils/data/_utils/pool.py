@@ -13,7 +13,7 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
-from .fetch import Fetcher
+from .fetch import Fetching
 from .transport import Packed
 from .worker import Ended, Failure, serve
 
@@ -61,14 +61,14 @@ class Pool:
     """Workers that are dealt keys in turn. Each answers in order, so taking answers in turn keeps the sampler's."""
 
     def __init__(
-        self, fetcher: Fetcher, count: int, base_seed: int, init: Callable[[int], Any] | None, context: Any
+        self, fetching: Fetching, count: int, base_seed: int, init: Callable[[int], Any] | None, context: Any
     ) -> None:
         self._workers: list[_Worker] = []
         self._awaited: deque[_Worker] = deque()  # one entry for each unanswered request, the oldest first
         self._keys: Iterator[Any] = iter(())
         self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
         for number in range(count):
-            self._workers.append(_Worker(context or multiprocessing, fetcher, number, count, base_seed, init))
+            self._workers.append(_Worker(context or multiprocessing, fetching, number, count, base_seed, init))
 
     def begin(self, keys: Iterator[Any], ahead: int, timeout: float) -> None:
         """Start an epoch with `ahead` requests for each worker, dropping what is left of the last one."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import torchtwin
 
-from .fetch import Fetcher
+from .fetch import Fetching
 
 _PARENT_CHECK_SECONDS = 1.0
 
@@ -23,12 +23,12 @@ class WorkerInfo:
     dataset: Any
 
 
-_info: WorkerInfo | None = None
+_worker_info: WorkerInfo | None = None
 
 
 def get_worker_info() -> WorkerInfo | None:
     """In a loader's worker, its number, the number of workers, its seed and its copy of the dataset; else None."""
-    return _info
+    return _worker_info
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Failure:
     text: str
 
     @staticmethod
-    def of(error: Exception, worker: int) -> Failure:
+    def of(error: Any, where: str) -> Failure:
         import pickle
         import traceback
 
-        text = f"{type(error).__name__} in DataLoader worker process {worker}:\n{traceback.format_exc()}"
+        text = f"{type(error).__name__} {where}:\n{''.join(traceback.format_exception(error))}"
         for kind in type(error).__mro__:
             try:
                 pickle.dumps(kind)
@@ -90,7 +90,7 @@ def _seed_generators(base_seed: int, worker: int) -> None:
 def serve(
     connection: Any,
     files: Any,
-    fetcher: Fetcher,
+    fetching: Fetching,
     worker: int,
     count: int,
     base_seed: int,
@@ -103,8 +103,8 @@ def serve(
 
     from .transport import Packed
 
-    global _info
-    _info = WorkerInfo(worker, count, base_seed + worker, fetcher.dataset)
+    global _worker_info
+    _worker_info = WorkerInfo(worker, count, base_seed + worker, fetching.dataset)
     # Ctrl-C is the caller's to handle, and a handler of the caller's must not run here.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -114,23 +114,23 @@ def serve(
     # With a thread at each end of the pipe, neither side ever waits for the other to read.
     threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
     threading.Thread(target=_speak, args=(connection, files, answers), daemon=True).start()
-    failed_start = None
+    failed_start, where = None, f"in DataLoader worker process {worker}"
     try:
         _seed_generators(base_seed, worker)
         if init is not None:
             init(worker)
     except Exception as error:
-        failed_start = Failure.of(error, worker)
+        failed_start = Failure.of(error, where)
     fetch: Any = None
     for fresh, key in iter(requests.get, None):
         try:
             if fresh and not failed_start:
-                fetch = fetcher.open()
+                fetch = fetching.open().fetch
             answer = Packed.of(failed_start or fetch(key))
         except StopIteration:
             answer = Packed.of(Ended())
         except Exception as error:
-            answer = Packed.of(Failure.of(error, worker))
+            answer = Packed.of(Failure.of(error, where))
         answers.put(answer)
 
 
