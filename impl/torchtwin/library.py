@@ -185,7 +185,7 @@ def impl(qualname: Any, types: Any, func: Any = None, *, lib: Library | None = N
 
 def register_kernel(op: Any, device_types: _Devices, func: _Function | None = None, /, *, lib: Any = None) -> Any:
     """`CustomOpDef.register_kernel`, for an op or its name."""
-    return _find(op).register_kernel(device_types, func)
+    return _find(op).register_kernel(None if device_types == "default" else device_types, func)
 
 
 def register_fake(op: Any, func: _Function | None = None, /, *, lib: Any = None) -> Any:

@@ -118,6 +118,8 @@ def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Where the binder sends a call that has a handler or a mode."""
     if func.__qualname__ == "is_tensor" and len(args) == 1:
         return isinstance(args[0], Tensor)
+    if func.__qualname__ == "einsum" and len(args) == 2 and isinstance(args[1], (tuple, list)) and not _modes.stack:
+        args = (args[0], *args[1])  # Handlers get the operands one by one, however they were given.
     if func.__qualname__ not in ("tensor", "as_tensor", "asarray"):
         return _ask(func, _one_level((*args, *kwargs.values())), args, kwargs)
     # To these a tensor of any class is only data.

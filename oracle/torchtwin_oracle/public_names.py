@@ -42,11 +42,14 @@ _LENDERS = (
     r"|utils\.(checkpoint|data\.(?!datapipes)))"
 )
 _OP_SPACES = "_c10d_functional aten c10d c10d_functional inductor mkldnn onednn prim prims profiler quantized"
+_SETTINGS = ("torch._dynamo.config", "torch._inductor.config")
 _COMPILED = ("torch._C._fft", "torch._C._linalg", "torch._C._nn", "torch._C._special")  # pickles name their functions
 _PLAIN = (bool, int, float, str, bytes, list, tuple, dict, set, frozenset, type(None), ModuleType)
 
 
 def _modules(package: ModuleType) -> Iterator[ModuleType]:
+    if isinstance(inner := vars(package).get("m"), ModuleType):
+        package = inner  # Those of `torch.backends` are wrapped, to give them properties.
     yield package
     for found in pkgutil.iter_modules(vars(package).get("__path__", [])):
         if found.name[0] != "_" and found.name not in ("examples", "test"):
@@ -70,7 +73,7 @@ def _members(module: ModuleType, place: str) -> dict[str, Any]:
         is_public = name in exported or (name[0] != "_" and (home == place or is_gathered))
         if "._" in place and place not in _COMPILED and inspect.isroutine(value):
             is_public = name in _PRIVATE_FUNCTIONS.split()
-        is_public |= place == "torch._C" and isinstance(value, type)
+        is_public |= isinstance(value, type) and (place == "torch._C" or ("._" in place and home == place))
         if is_public and name.isidentifier() and not isinstance(value, _PLAIN):
             found[name] = value
     return found
@@ -89,6 +92,14 @@ def _borrowed(module: ModuleType, homes: dict[int, str], listed: Container[str])
             yield f"{_kind(value)}:{name}={homes[id(value)]}"
         elif name[0] != "_" and typing.get_origin(value) is not None:
             yield f"borrowed:{name}=typing.Any"  # a type alias
+
+
+def _settings(module: str) -> Iterator[str]:
+    """The defaults of a compiler's settings that are numbers, words or None."""
+    for name, value in sorted(importlib.import_module(module).get_config_copy().items()):
+        is_word = isinstance(value, str) and value.isidentifier()
+        if name.isidentifier() and (is_word or isinstance(value, int | float | None)):
+            yield f"setting:{name}={value!r}"
 
 
 def _all_modules() -> set[str]:
@@ -118,7 +129,9 @@ def main() -> None:
         own = [word.removesuffix(f"={place}.{name}") for word, name in zip(words, found)]
         others = _borrowed(modules[place], homes, modules) if re.match(_LENDERS, place) and "._" not in place else ()
         print(place, *own, *(word for word in others if re.split("[:=]", word)[1] not in found))
-    print("unlisted:", *sorted(name for name in _all_modules() - modules.keys() if "._" in name))
+    for place in _SETTINGS:
+        print(place, *_settings(place))
+    print("unlisted:", *sorted(_all_modules() - {*modules, *_SETTINGS}))
     ops = {tuple(name.partition(".")[0].split("::")) for name in torch._C._dispatch_get_all_op_names()}
     for space in _OP_SPACES.split():
         print(f"{space}::", *sorted(name for other, name in ops if other == space))

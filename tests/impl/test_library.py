@@ -104,3 +104,16 @@ def test_a_registered_vmap_rule_gets_the_whole_batch():
     op.register_vmap(lambda info, in_dims, x: (op(x), in_dims[0]))
     torch.vmap(op)(torch.ones(3, 2))
     assert shapes == [(3, 2)]
+
+
+def test_a_schema_is_inferred_from_annotations():
+    def fill(out: torch.Tensor, sizes: list[int], *, value: float | None = None) -> None: ...
+
+    schema = torch.library.infer_schema(fill, mutates_args=["out"], op_name="fill")
+    assert schema == "fill(Tensor(a0!) out, SymInt[] sizes, *, float? value=None) -> ()"
+
+
+def test_the_default_kernel_serves_a_device_without_one_of_its_own():
+    torch.library.define("trial::anywhere", "(Tensor x) -> Tensor")
+    torch.library.register_kernel("trial::anywhere", "default")(lambda x: x + 1)
+    assert torch.ops.trial.anywhere(torch.ones(1)).item() == 2

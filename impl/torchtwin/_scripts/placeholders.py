@@ -2,13 +2,15 @@
 
 pytorch_names.txt lists PyTorch's modules, as `python -m torchtwin_oracle.public_names` writes them. A line has a module
 and its members. A member is `KIND:name`, followed by `=` and the module and name of its home if that is elsewhere.
-A line that starts with `SPACE::` has the names in `torch.ops.SPACE`, and "unlisted:" has the other private modules.
+For the kind `setting`, the default stands in that place.
+A line that starts with `SPACE::` has the names in `torch.ops.SPACE`, and "unlisted:" has all other modules.
 
 Private names, and what the modules that we lack take from others, are too many to list, and packages often try for them
 and do without. So one that is not listed gets a placeholder only for an import statement whose failure would keep its
 module from loading.
 """
 
+import ast
 import functools
 import importlib
 import importlib.util
@@ -48,7 +50,7 @@ def is_listed(module: str) -> bool:
 
 
 def is_required_module(module: str) -> bool:
-    """Whether a private module is on the way to something that is being imported, with no fallback."""
+    """Whether an unlisted module is on the way to something that is being imported, with no fallback."""
     exists = f" {module} " in f" {_lines()['unlisted:']} "
     return exists and any(f"{name}.".startswith(f"{module}.") for name in names_required_by_caller())
 
@@ -174,7 +176,7 @@ def complete(module: ModuleType, name: str) -> None:
         try:
             return own(member)
         except AttributeError:
-            if member.startswith("__") and member != "__version__":
+            if member.endswith("__") and member != "__version__":
                 raise
             if member == "__version__" and name in ("torchvision", "torchaudio"):
                 return importlib.import_module("importlib.metadata").version(name)
@@ -184,6 +186,8 @@ def complete(module: ModuleType, name: str) -> None:
                 return vars(module).setdefault(member, found)
             if member in _members(name):
                 kind, home = _members(name)[member]
+                if kind == "setting":
+                    return ast.literal_eval(home)
                 if kind == "borrowed":
                     return pkgutil.resolve_name(home)
                 found = _implemented(home)

@@ -1,6 +1,10 @@
 """Private names of PyTorch's that other packages and plain pickles use, and its registries for tools that we lack."""
 
+import contextlib
+import functools
 import importlib.util
+from collections.abc import Iterator
+from types import FunctionType
 from typing import Any
 
 import torchtwin
@@ -8,6 +12,7 @@ from torchtwin import Tensor, overrides
 from torchtwin._core.devices import CPU, device
 from torchtwin._names.gaps import refusing
 from torchtwin._ops.tensor.casting import parse_to
+from torchtwin._transforms.stack import state as transforms
 
 
 def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -45,6 +50,17 @@ def _tqdm(*args: Any, **options: Any) -> Any:
     return torchtwin.utils._downloads._ProgressBar("", options.get("total"), not options.get("disable"))
 
 
+@contextlib.contextmanager
+def _patch_settings(compiler: str, /, names: Any = (), value: Any = None, **settings: Any) -> Iterator[None]:
+    """`config.patch`, which takes a name and a value, a dict, or keywords. A name may have dots."""
+    from unittest import mock
+
+    with contextlib.ExitStack() as stack:
+        for name, setting in (({names: value} if isinstance(names, str) else dict(names)) | settings).items():
+            stack.enter_context(mock.patch(f"torchtwin.{compiler}.config.{name}", setting, create=True))
+        yield
+
+
 def _no(*args: Any) -> bool:
     return False
 
@@ -63,7 +79,12 @@ def _marking(*args: Any, **options: Any) -> Any:
     return _unchanged
 
 
+def _from(module: str, names: str) -> dict[str, str]:
+    return {name: f"{module}:{name}" for name in names.split()}
+
+
 _INSPECTION, _KEYS = "_functorch.inspection", "_stand_ins.dispatch_keys"
+_WORKERS = "utils.data._utils.foreign_workers"
 
 #: By module. A string is the place of ours, below `torchtwin`, which loads on first use.
 PRIVATE_NAMES: dict[str, dict[str, Any]] = {
@@ -72,6 +93,7 @@ PRIVATE_NAMES: dict[str, dict[str, Any]] = {
         "_shape_as_tensor": lambda tensor: torchtwin.tensor(tensor.shape, dtype=torchtwin.int64),
         "_softmax_backward_data": _softmax_backward_data,
         "Future": "futures:Future",
+        "set_vital": _nothing,
     },
     "torch._C": {
         "DispatchKey": f"{_KEYS}:DispatchKey",
@@ -94,6 +116,9 @@ PRIVATE_NAMES: dict[str, dict[str, Any]] = {
         "_len_torch_dispatch_stack": lambda: len(torchtwin.utils._python_dispatch._get_current_dispatch_mode_stack()),
         "_len_torch_function_stack": lambda: len(overrides._modes.stack),
         "_log_api_usage_once": _nothing,
+        **{f"_has_{part}": False for part in ("cuda", "cudnn", "cusparselt", "magma", "mkldnn", "mps", "xpu")},
+        **dict.fromkeys(["has_mkl", "has_openmp"], False),
+        **dict.fromkeys(["has_lapack", "has_spectral", "_GLIBCXX_USE_CXX11_ABI"], True),
         # The switches of TorchScript's fusers, which are always off here.
         **dict.fromkeys(["_jit_can_fuse_on_cpu", "_jit_can_fuse_on_gpu", "_jit_set_profiling_executor"], _no),
         **dict.fromkeys(["_jit_set_profiling_mode", "_jit_set_texpr_fuser_enabled", "_jit_set_nvfuser_enabled"], _no),
@@ -113,17 +138,36 @@ PRIVATE_NAMES: dict[str, dict[str, Any]] = {
         "peek_interpreter_stack": f"{_INSPECTION}:peek_interpreter_stack",
     },
     "torch._C._nn": {"_parse_to": _parse_to},
+    **{f"torch.{one}.config": {"patch": functools.partial(_patch_settings, one)} for one in ("_dynamo", "_inductor")},
     "torch._guards": {"active_fake_mode": _nothing, "detect_fake_mode": _nothing},
+    "torch._inductor": {"cudagraph_mark_step_begin": _nothing},
     "torch._inductor.decomposition": {"register_decomposition": _marking},
     "torch._jit_internal": {"_copy_to_script_wrapper": _unchanged, "_overload_method": _unchanged},
+    "torch._ops": {**_from("_transforms.operators", "OpOverload OpOverloadPacket"), "_OpNamespace": "ops:_Namespace"},
     "torch._tensor": {"_rebuild_from_type_v2": "_utils:_rebuild_from_type_v2"},
     "torch._utils": {
+        "ExceptionWrapper": f"{_WORKERS}:ExceptionWrapper",
         "_element_size": lambda dtype: dtype.itemsize,
         "_get_available_device_type": _nothing,
         "_get_device_module": ":get_device_module",
     },
     "torch.amp.autocast_mode": {"_cast": lambda value, device_type, dtype: torchtwin.amp._casting.cast(value, dtype)},
+    "torch.autograd": {"_profiler_enabled": lambda: bool(transforms.observers)},
+    "torch.backends": {"__allow_nonbracketed_mutation": contextlib.nullcontext},
+    "torch.backends.nnpack": {
+        "flags": lambda enabled=False: contextlib.nullcontext(),
+        "set_flags": lambda _enabled: (False,),
+    },
     "torch.distributed.rpc.api": {"_require_initialized": lambda function: refusing("torch.distributed.rpc")},
+    "torch.fx._compatibility": {"compatibility": _marking},
+    "torch.fx._symbolic_trace": {
+        **_from("fx._foreign_tracers", "_Patcher _autowrap_check _patch_wrapped_functions"),
+        **_from("fx._foreign_tracers", "_orig_module_call _orig_module_getattr"),
+        "FunctionType": FunctionType,
+        "ScriptObject": ":ScriptObject",
+        "compatibility": _marking,
+        "functools": functools,
+    },
     "torch.hub": {"tqdm": _tqdm},
     "torch.jit": {
         "_overload": _unchanged,
@@ -150,5 +194,13 @@ PRIVATE_NAMES: dict[str, dict[str, Any]] = {
     "torch.onnx": {"register_custom_op_symbolic": _nothing, "unregister_custom_op_symbolic": _nothing},
     "torch.onnx.symbolic_helper": {"parse_args": _marking},
     "torch.serialization": {"_get_layout": "_utils:_get_layout"},
+    "torch.utils.data": _from("utils.data.dataloader", "_DatasetKind"),
+    "torch.utils.data._utils": {"HAS_NUMPY": True, "IS_WINDOWS": False, "MP_STATUS_CHECK_INTERVAL": 5.0},
+    # Without these a loader learns of a worker's death at its next check, and not at once.
+    "torch.utils.data._utils.signal_handling": dict.fromkeys(
+        ["_remove_worker_pids", "_set_SIGCHLD_handler", "_set_worker_pids", "_set_worker_signal_handlers"], _nothing
+    ),
+    "torch.utils.data._utils.worker": _from(_WORKERS, "ManagerWatchdog _IterableDatasetStopIteration _ResumeIteration"),
     "torch.utils.model_zoo": {"tqdm": _tqdm},
+    "torch.utils.tensorboard.writer": _from("utils.tensorboard", "SummaryWriter"),
 }

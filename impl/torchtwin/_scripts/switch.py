@@ -26,7 +26,7 @@ def enable(file: Path) -> str:
         if (pytorch := _installed_pytorch())
         else ""
     )
-    return f"Wrote {file}.\nIn this environment torch is now torchtwin.{hidden}"
+    return f"Wrote {file}.\nIn this environment torch is now torchtwin, for Python and for pip.{hidden}"
 
 
 def disable(file: Path) -> str:

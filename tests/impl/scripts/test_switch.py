@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,17 @@ def test_it_serves_python_and_pip_until_it_is_undone_exactly(python):
     assert "Removed" in python("-m", "torchtwin_harness", "disable")
     assert sorted(python.packages.iterdir()) == before and python("-c", WHICH) == "False"
     assert "nothing was changed" in python("-m", "torchtwin_harness", "disable")
+
+
+def test_pip_is_kept_from_a_torchvision_that_would_bring_its_own_pytorch(python, tmp_path):
+    python("-m", "torchtwin_harness", "enable")
+    for version, pytorch in (("0.28.0", "2.13.0"), ("0.29.0", "2.14.0")):
+        with zipfile.ZipFile(tmp_path / f"torchvision-{version}-py3-none-any.whl", "w") as wheel:
+            metadata = f"Metadata-Version: 2.1\nName: torchvision\nVersion: {version}\nRequires-Dist: torch>={pytorch}"
+            wheel.writestr(f"torchvision-{version}.dist-info/METADATA", metadata)
+            wheel.writestr(f"torchvision-{version}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+    options = "--no-index", "--find-links=.", "--dry-run", "--ignore-installed", "--no-deps"
+    assert python("-m", "pip", "install", *options, "torchvision").endswith("Would install torchvision-0.28.0")
 
 
 @pytest.mark.parametrize("launcher", [(), ("-m", "torchtwin")])

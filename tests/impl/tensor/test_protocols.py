@@ -222,3 +222,15 @@ def test_data_is_not_asked_to_handle_its_own_conversion():
 
     assert torch.is_tensor(Lazy()) is False and torch.numel(Lazy()) == "handled"
     assert torch.tensor(Lazy([1])).tolist() == torch.as_tensor(Lazy([1])).tolist() == [1]
+
+
+def test_handlers_see_equality_properties_and_einsum_as_in_pytorch():
+    class Seen(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return func.__name__, len(args)
+
+    plain = torch.ones(2, 2)
+    seen = plain.as_subclass(Seen)
+    assert (seen == plain, plain.__eq__(seen), seen.T) == (("__eq__", 2), ("eq", 2), ("__get__", 1))
+    assert torch.einsum("ij,jk", [plain, seen]) == ("einsum", 3)

@@ -31,3 +31,11 @@ def test_a_registered_class_is_a_container():
 
     pytree.register_pytree_node(Box, lambda box: ([box.item], None), lambda items, _: Box(*items))
     assert pytree.tree_map(abs, Box([-1])).item == [1]
+
+
+def test_a_path_leads_to_its_leaf():
+    tree = {"a": [1, Point(2, (3,))]}
+    pairs = pytree.tree_leaves_with_path(tree)
+    assert [pytree.keystr(path) for path, _ in pairs] == ["['a'][0]", "['a'][1].x", "['a'][1].y[0]"]
+    assert [pytree.key_get(tree, path) for path, _ in pairs] == [1, 2, 3]
+    assert pytree.tree_map_with_path(lambda path, leaf: len(path) * leaf, tree) == {"a": [2, Point(6, (12,))]}
