@@ -46,13 +46,15 @@ Guards::Guards(PyObject* descriptions) {
   for (PyObject* description : fields_of(descriptions)) {
     const Span<PyObject*> fields = fields_of(description, 4);
     Guard guard{static_cast<Kind>(slot_number(fields[0], kProbe + 1)), fields[1], fields[2], fields[3], 0};
-    const bool is_fit = guard.kind <= kLacks   ? PyDict_Check(guard.subject)
-                        : guard.kind == kList  ? PyList_Check(guard.subject)
-                        : guard.kind == kClass ? PyType_Check(guard.subject)
-                                               : true;
+    const bool is_fit = guard.kind <= kLacks      ? PyDict_Check(guard.subject)
+                        : guard.kind == kList     ? PyList_Check(guard.subject)
+                        : guard.kind == kClass    ? PyType_Check(guard.subject)
+                        : guard.kind == kFunction ? PyFunction_Check(guard.subject)
+                                                  : true;
     require<TypeError>(is_fit, "replay: this guard is not for a ", type_name(guard.subject));
     if (guard.kind == kItems) fields_of(guard.second, fields_of(guard.first).size());
     if (guard.kind == kList || guard.kind == kLacks) fields_of(guard.first);
+    if (guard.kind == kFunction) fields_of(guard.first, 3);
     if (guard.kind == kTensor) guard.number = looks_.size(), looks_.emplace_back(guard.first);
     guards_.push_back(guard);
   }
@@ -89,6 +91,12 @@ bool Guards::holds(const Guard& guard) const {
     case kInstance:
       return reinterpret_cast<PyObject*>(Py_TYPE(subject)) == first &&
              (second == Py_None || unless_raised(PyObject_GenericGetDict(subject, nullptr)).ptr() == second);
+    case kFunction: {
+      PyObject* const parts[] = {PyFunction_GET_CODE(subject), PyFunction_GET_DEFAULTS(subject),
+                                 PyFunction_GET_KW_DEFAULTS(subject)};
+      return std::equal(parts, parts + 3, items_of(first).begin(),
+                        [](PyObject* part, PyObject* expected) { return is_same(part ? part : Py_None, expected); });
+    }
     case kTensor:
       return looks_[number].fits(subject);
     default:

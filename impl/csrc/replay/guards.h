@@ -19,6 +19,7 @@ class Guards {
     kList,      // a list has these items
     kClass,     // as kProbe, for a class; it is asked only when the class has changed
     kInstance,  // an object has this class, and this __dict__ unless that is None
+    kFunction,  // a function has this code, these defaults and this dict of keyword defaults
     kTensor,    // a tensor has this look
     kProbe,     // a function gives this value for the object
   };

@@ -26,7 +26,7 @@ import torchtwin as torch
 from torchtwin import _C, Tensor
 
 from .graph import Look, is_plain
-from .program import CLASS, ENTRY, INSTANCE, ITEMS, LACKS, LIST, LOOK, PROBE, Guard
+from .program import CLASS, ENTRY, FUNCTION, INSTANCE, ITEMS, LACKS, LIST, LOOK, PROBE, Guard
 from .structures import Obstacle, is_native, native_base
 
 _MOST_OBJECTS, _MOST_WRAPPERS = 200_000, 20
@@ -145,7 +145,7 @@ class Heap:
             if type(function) is not types.FunctionType or evaluates:
                 break
             if self.has(function):
-                self._probe(function, _CODE_AND_DEFAULTS)
+                self._guard_function(function)
                 self._guards.append((PROBE, function, _annotations, _annotations(function)))
                 self._attributes(dict.fromkeys(("_annotation", "_return_annotation"), _annotations(function)))
             if not hasattr(function, "__wrapped__"):
@@ -181,8 +181,13 @@ class Heap:
         self._guards.append((PROBE, item, read, value))
         self._queue.append(value)
 
+    def _guard_function(self, function: types.FunctionType) -> None:
+        parts = function.__code__, function.__defaults__, function.__kwdefaults__
+        self._guards.append((FUNCTION, function, parts, None))
+        self._queue += parts
+
     def _open(self, function: types.FunctionType) -> None:
-        self._probe(function, _CODE_AND_DEFAULTS)
+        self._guard_function(function)
         for cell in function.__closure__ or ():
             if id(cell) not in self._reached:
                 self._reached[id(cell)] = cell
@@ -297,14 +302,14 @@ class Heap:
             self._table(table)
             if base is types.SimpleNamespace:  # its `==` and `repr` read every attribute
                 self._guards.append((ITEMS, table, tuple(table), tuple(table.values())))
-        if kind is not base or table is not None:
+        if (kind is not base and base is not Tensor) or table is not None:  # a tensor's look has its class
             self._guards.append((INSTANCE, item, kind, table))
+        if kind is not base or table is not None:
             self._queue.append(kind)
         for slot in _slots(kind):
             self._probe(item, functools.partial(_slot_value, slot))
 
 
-_CODE_AND_DEFAULTS = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")
 _CONTENTS = operator.attrgetter("cell_contents")
 _GET_OR_NONE = operator.methodcaller("get", None)
 _native_base = functools.lru_cache(256)(native_base)

@@ -12,7 +12,7 @@ from .structures import ANYTHING, DICT, SEQUENCE, TENSOR, VALUE, Arguments
 
 # In step with Recipe::Kind in replay/patterns.h, and Guards::Kind in replay/guards.h.
 _CONSTANT, _SLOT, _TUPLE, _LIST, _CALL = range(5)
-ITEMS, ENTRY, LACKS, LIST, CLASS, INSTANCE, LOOK, PROBE = range(8)
+ITEMS, ENTRY, LACKS, LIST, CLASS, INSTANCE, FUNCTION, LOOK, PROBE = range(9)
 
 Guard = tuple[int, Any, Any, Any]
 
