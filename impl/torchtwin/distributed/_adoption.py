@@ -156,7 +156,7 @@ def _seats(
         start_new_session=True,
     )
     threading.Thread(target=mpiexec.wait, daemon=True).start()
-    seats = {}
+    seats: dict[int, tuple[dict[str, str], list[int]]] = {}
     while len(seats) < size:
         if line := _admit(door, 0.1, held):
             message, descriptors = _receive(line)

@@ -34,7 +34,7 @@ def barrier(
 ) -> Work | None:
     """Waits until every rank has called it. `device_ids` concerns only NCCL, here as in PyTorch."""
     found = group_for("barrier", group)
-    return found and found.run("barrier", _nothing(), async_op, timeout)
+    return found.run("barrier", _nothing(), async_op, timeout) if found else None
 
 
 def monitored_barrier(

@@ -65,7 +65,7 @@ def start_recv(group: ProcessGroup, tensor: Tensor, peer: int | None, tag: int, 
 def _send(tensor: Tensor, dst: int | None, group: Any, tag: int, group_dst: int | None, is_async: bool) -> Work | None:
     check_tensors("send", tensor)
     found = group_for("send", group)
-    return found and start_send(found, flat(tensor), rank_in("send", found, dst, group_dst), tag, is_async)
+    return start_send(found, flat(tensor), rank_in("send", found, dst, group_dst), tag, is_async) if found else None
 
 
 def _recv(tensor: Tensor, src: int | None, group: Any, tag: int, group_src: int | None, is_async: bool) -> Work | None:

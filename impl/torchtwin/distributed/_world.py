@@ -47,7 +47,7 @@ def member_of(group: Any) -> ProcessGroup | None:
         return None
     if group not in _groups:
         raise ValueError(f"{group!r} is not a process group, or has been destroyed")
-    return group  # type: ignore[no-any-return]
+    return group
 
 
 def _required(group: Any, call: str) -> ProcessGroup:

@@ -29,7 +29,8 @@ def _broadcast_coalesced(group: ProcessGroup, tensors: Sequence[Tensor], src: in
                 write_back(tensor, row)
 
     def steps() -> Steps:
-        batch, size = [], 0
+        batch: list[Tensor] = []
+        size = 0
         for tensor in tensors:
             if batch and size + tensor.nbytes > _BATCH:
                 yield from send(batch)

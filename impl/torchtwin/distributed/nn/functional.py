@@ -41,7 +41,7 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None) -
         return tensors
 
     _require_linear("all_reduce", op, tensor)
-    return _Linear.apply(run, run, tensor)[0]  # type: ignore[no-any-return]
+    return _Linear.apply(run, run, tensor)[0]
 
 
 def _from_and_to(root: int, op: ReduceOp, group: Any) -> tuple[Map, Map]:
@@ -57,13 +57,13 @@ def _from_and_to(root: int, op: ReduceOp, group: Any) -> tuple[Map, Map]:
 
 
 def broadcast(tensor: Tensor, src: int, group: Any = None) -> Tensor:
-    return _Linear.apply(*_from_and_to(src, ReduceOp.SUM, group), tensor)[0]  # type: ignore[no-any-return]
+    return _Linear.apply(*_from_and_to(src, ReduceOp.SUM, group), tensor)[0]
 
 
 def reduce(tensor: Tensor, dst: int, op: ReduceOp = ReduceOp.SUM, group: Any = None) -> Tensor:
     """The other ranks get zeros."""
     _require_linear("reduce", op, tensor)
-    return _Linear.apply(*_from_and_to(dst, op, group)[::-1], tensor)[0]  # type: ignore[no-any-return]
+    return _Linear.apply(*_from_and_to(dst, op, group)[::-1], tensor)[0]
 
 
 def _gather_and_scatter(op: ReduceOp, group: Any) -> tuple[Map, Map]:
@@ -81,7 +81,7 @@ def _gather_and_scatter(op: ReduceOp, group: Any) -> tuple[Map, Map]:
 
 
 def all_gather(tensor: Tensor, group: Any = None) -> tuple[Tensor, ...]:
-    return _Linear.apply(*_gather_and_scatter(ReduceOp.SUM, group), tensor)  # type: ignore[no-any-return]
+    return _Linear.apply(*_gather_and_scatter(ReduceOp.SUM, group), tensor)
 
 
 def reduce_scatter(
