@@ -188,6 +188,7 @@ class Compiled:
     _recorder: Any
     _replays: tuple[Replay, ...]
     _patience: int
+    _python: Any
     _python_calls: int
     def __new__(cls, function: Callable[..., Any], recorder: Any, /) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...

@@ -208,7 +208,7 @@ class Worker {
 // Short rows are taken several at a time, and long ones a piece at a time.
 template <class T>
 void run_with_sums(const Chain& chain, const Layout& layout) {
-  const auto [window, length, longest, totals] = *chain.sums;
+  const int64_t length = chain.sums->length, longest = chain.sums->longest;
   const int64_t rows = chain.total / length, pieces = divide_up(length, longest);
   const int64_t group = std::max<int64_t>(std::min(longest, 4 * layout.block) / length, 1);
   const int64_t grain = chain.grain / (group * std::min(length, longest));

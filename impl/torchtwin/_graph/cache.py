@@ -107,6 +107,7 @@ class Cache:
             return function(*args, **kwargs), 0
 
         recorder = Recorder(arguments.tensors)
+        guards: tuple[Guard, ...]
         if heap is None:
             with recorder:
                 result = function(*args, **kwargs)
@@ -173,7 +174,7 @@ def compile_function(function: Callable[..., Any], **options: Any) -> Callable[.
     # A callable object's attributes are not copied, since they would go stale.
     functools.update_wrapper(compiled, function, updated=("__dict__",) if hasattr(function, "__code__") else ())
     everything_compiled.add(compiled)
-    return compiled  # type: ignore[no-any-return]
+    return compiled
 
 
 def forget(compiled: Any) -> None:

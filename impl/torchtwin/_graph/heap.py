@@ -283,7 +283,7 @@ class Heap:
             self._guards.append((LIST, item, tuple(list.__iter__(item)), None))
             self._queue += list.__iter__(item)
         elif base in (tuple, frozenset):
-            self._queue += base.__iter__(item)  # type: ignore[attr-defined]
+            self._queue += base.__iter__(item)
         elif kind in (set, collections.deque):
             self._probe(item, tuple)
         elif base is threading.local:

@@ -155,7 +155,8 @@ class _Fusion:
         self.has_floors = _C._fusion_threshold() > 1  # tests want every layer fused, however small
 
     def run(self) -> Graph:
-        layers, taken = [], set()
+        layers: list[_Layer] = []
+        taken: set[Node] = set()
         for node in self.graph.nodes:
             if node.name in _STARTS and type(node.result) is Value and not node.writes:
                 try:

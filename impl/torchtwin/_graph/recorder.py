@@ -164,7 +164,7 @@ class Recorder:
             return result
         modes = _C.is_grad_enabled(), _C.is_inference_mode_enabled()
         facts = tuple(dict.fromkeys(writes)), draws, not self._has_effects
-        self._nodes.append(Node(op, arguments, keywords, outcome, name, parameters, *modes, *facts))
+        self._nodes.append(Node(op, arguments, keywords, outcome, name, parameters, modes[0], modes[1], *facts))
         if writes and self._nodes[-1].is_differentiated:
             self._tracked.update(value.memory for value in writes)
         return result

@@ -166,7 +166,7 @@ def tiny_transformer(torch: Any) -> Any:
 def chain(torch: Any) -> Any:
     """Forty elementwise ops, of which eight are transcendental."""
 
-    class Chain(torch.nn.Module):  # type: ignore[misc]
+    class Chain(torch.nn.Module):
         def forward(self, x: Any) -> Any:
             y = x
             for factor in (0.5, 0.75, 1.25, 1.5):
