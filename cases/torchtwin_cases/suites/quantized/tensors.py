@@ -132,7 +132,9 @@ def _writes(d: Draw) -> None:
     dtype = d.one_of("qint8", "quint8")
     target = d.b.let("target", torch.quantize_per_tensor(torch.zeros(4, 6), 0.25, 3, getattr(torch, dtype)))
     row = d.b.let("row", target[1])
-    d.b.do(d.one_of(target.copy_(_floats(d, (4, 6), 0.25)), row.fill_(2.6), row.copy_(_floats(d, (6,), 0.25))))
+    # PyTorch copies only contiguous floats into a quantized tensor.
+    floats = d.b.let("floats", _floats(d, (4, 6), 0.25)).contiguous()
+    d.b.do(d.one_of(target.copy_(floats), row.fill_(2.6), row.copy_(floats[2])))
     look(d, "target", target)
     look(d, "view", row)
     look(d, "copied", target.copy_(per_tensor(d, dtype, (4, 6))))
