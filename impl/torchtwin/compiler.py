@@ -88,8 +88,11 @@ def compile(
 
 def explain(compiled: Any) -> report.Report:
     """What became of the calls of a compiled function or module so far: what was fused, and why not more. Print it."""
-    function = vars(compiled).get("forward") if isinstance(compiled, Module) else compiled
-    return report.report_on(function)
+    from ._dynamo import OptimizedModule
+
+    if isinstance(compiled, Module):
+        compiled = compiled._compiled() if isinstance(compiled, OptimizedModule) else compiled.forward
+    return report.report_on(compiled)
 
 
 def list_backends(exclude_tags: Sequence[str] | None = ("debug", "experimental")) -> list[str]:
@@ -124,7 +127,7 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
             setattr(fn, name, lines.never_replayed(getattr(fn, name)))
         return fn
     marked = lines.never_replayed(fn)
-    return OptimizedModule(fn, marked) if isinstance(fn, Module) else marked
+    return OptimizedModule(fn, marked, disable) if isinstance(fn, Module) else marked
 
 
 def reset() -> None:

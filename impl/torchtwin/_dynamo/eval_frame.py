@@ -22,7 +22,16 @@ class OptimizedModule(Module):
             vars(self).update(forward=function, **({"dynamo_ctx": again} if again else {}))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._orig_mod(*args, **kwargs)
+        return self._compiled()(*args, **kwargs)
+
+    def _compiled(self) -> Any:
+        """A copy, or one that was given another module, compiles afresh."""
+        if "forward" not in vars(self) and "dynamo_ctx" in vars(self):
+            vars(self)["forward"] = self.dynamo_ctx(self._orig_mod).forward
+        return vars(self).get("forward", self._orig_mod)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "forward"}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not vars(self).get("_modules"):
@@ -33,8 +42,6 @@ class OptimizedModule(Module):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_orig_mod":
             vars(self).pop("forward", None)  # it was compiled from the module before
-            if "dynamo_ctx" in vars(self):
-                vars(self)["forward"] = self.dynamo_ctx(value).forward
         if name == "_orig_mod" or name in vars(self) or not vars(self).get("_modules"):
             super().__setattr__(name, value)
         else:

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import torchtwin as torch
 from torchtwin import _C
 
 from .graph import Graph
@@ -188,5 +189,9 @@ def reduce(compiled: Any) -> Any:
     module = sys.modules.get(getattr(compiled, "__module__", ""))
     if name and functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module) is compiled:
         return name
-    make = functools.partial(compile_function, **vars(cache.options))
-    return make, (compiled._function,)
+    options = cache.options
+    if options.trusted or options.frozen:
+        return functools.partial(compile_function, **vars(options)), (compiled._function,)
+    # A stored pickle names only what is public.
+    public = {"recompile_limit": options.limit, "dynamic": options.dynamic, "fullgraph": options.warns}
+    return functools.partial(torch.compile, **public), (compiled._function,)

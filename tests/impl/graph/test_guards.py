@@ -489,6 +489,10 @@ def test_compiled_things_bind_copy_pickle_and_die():
     for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
         nn.init.zeros_(twin.weight)
         assert torch.equal(twin(X), twin.bias.expand(2, 1)) and not torch.equal(twin(X), compiled(X))
+        assert replays(twin) == 1
+    assert b"_graph" not in pickle.dumps((compiled, torch.compile(F.mse_loss), torch.compiler.disable(nn.ReLU())))
+    compiled._orig_mod = nn.Tanh()
+    assert torch.equal(compiled(X), compiled(X)) and torch.equal(compiled(X), X.tanh()) and replays(compiled) == 2
     layer = nn.Linear(3, 1)
     layer.compile()
     assert torch.equal(layer(X), layer(X)) and replays(layer) == 1
