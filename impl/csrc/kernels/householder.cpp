@@ -89,6 +89,16 @@ Reflector<T> make_reflector(T* x, int64_t n) {
 template <class T>
 void reflect(T* columns, int64_t count, const Padded<T>& vectors, const T* taus, int64_t begin, int64_t end,
              int64_t shift, bool adjoint, bool is_identity) {
+  // A reflector that is not finite would spread NaN through its vector's leading zeros too, so it is applied by hand.
+  const int64_t sound = std::find_if(taus + begin, taus + end, [](T tau) { return tau != tau; }) - taus;
+  if (sound < end) {
+    reflect(columns, count, vectors, taus, begin, sound, shift, adjoint, is_identity);
+    for (int64_t j = is_identity ? sound + shift : 0; j < count; ++j) {
+      T* const column = columns + j * vectors.height;
+      std::fill(column + (adjoint ? sound + shift : 0), column + vectors.rows, taus[sound]);
+    }
+    return;
+  }
   // Four columns stay in the first-level cache, while a block of vectors in the second passes over them.
   constexpr int64_t kGroup = 4, kBlockBytes = 256 << 10;
   const int64_t height = vectors.height, block = std::max<int64_t>(kBlockBytes / (height * sizeof(T)), 16);

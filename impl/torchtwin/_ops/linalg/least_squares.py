@@ -67,16 +67,35 @@ def _pseudoinverse(
     return (vh.mH * torch.where(kept, values.reciprocal(), 0).unsqueeze(-2)) @ u.mH, kept.sum(-1), values
 
 
-@derivative("_pseudoinverse")
-def _(grad: tuple[Tensor, ...], matrices: Tensor, result: tuple[Tensor, ...]) -> Tensor:
+def _through_pseudoinverse(a: Tensor, p: Tensor, g: Tensor) -> Tensor:
+    """The gradient of a matrix from that of its pseudoinverse `p`."""
     # Golub and Pereyra (1973), for a rank that stays the same. No product is larger than the matrix itself.
-    a, p, g = matrices, result[0], grad[0]
     is_wide = a.size(-2) < a.size(-1)
     if is_wide:
         a, p, g = a.mH, p.mH, g.mH
     outside, inside = g.mH @ (p @ p.mH), p @ g.mH
     whole = outside - a @ (p @ outside) + p.mH @ (inside - inside @ (p @ a) - inside.mH)
     return whole.mH if is_wide else whole
+
+
+@derivative("_pseudoinverse")
+def _(grad: tuple[Tensor, ...], matrices: Tensor, result: tuple[Tensor, ...]) -> Tensor:
+    return _through_pseudoinverse(matrices, result[0], grad[0])
+
+
+@op()
+def _tall_solution(matrices: Tensor, sides: Tensor, rcond: float) -> tuple[Tensor, Tensor, Tensor]:
+    """As `_pseudoinverse` times the sides. One QR of both leaves a square system with the same solution."""
+    columns = matrices.size(-1)
+    reduced = torch._qr(torch.cat([matrices.mT, sides.mT], -2).mT, False, False)[1][..., :columns, :]
+    inverse, rank, values = _pseudoinverse(reduced[..., :columns], None, rcond, False)
+    return inverse @ reduced[..., columns:], rank, values
+
+
+@derivative("_tall_solution", "matrices", "sides")
+def _(grad: tuple[Tensor, ...], matrices: Tensor, sides: Tensor, rcond: float) -> tuple[Tensor, Tensor]:
+    inverse = _pseudoinverse(matrices, None, rcond, False)[0]
+    return _through_pseudoinverse(matrices, inverse, grad[0] @ sides.mH), inverse.mH @ grad[0]
 
 
 @op("linalg.", out="cast")
@@ -133,8 +152,12 @@ def lstsq(
         # A product with the pseudoinverse loses more digits than a solver does, which double precision makes up for.
         wide = torch.promote_types(input.dtype, torch.float64)
         matrices, sides = input.to(wide), sides.to(wide)
-        inverse, rank, values = _pseudoinverse(matrices, None, rcond, False)
-        found = inverse @ sides
+        is_tall = rows >= 4 * columns > 32 and sides.size(-1) <= columns and sides.shape[:-2] == input.shape[:-2]
+        if is_tall and not (needs_history(input) or needs_history(sides)):
+            found, rank, values = _tall_solution(matrices, sides, rcond)
+        else:
+            inverse, rank, values = _pseudoinverse(matrices, None, rcond, False)
+            found = inverse @ sides
     residuals = found.real.flatten()[:0].to(real, copy=True)
     if rows > columns and (driver == "gels" or (driver != "gelsy" and (rank.is_meta or (rank == columns).all()))):
         misses = matrices @ found - sides

@@ -146,6 +146,27 @@ def test_values_alone_have_tangents(function):
     torch.testing.assert_close(tangent, values)
 
 
+@pytest.mark.parametrize("shape", [(6, 6), (6, 9), (40, 7)])
+def test_qr_is_sound_before_the_first_nan(shape):
+    a = torch.from_numpy(drawer("float64")(*shape))
+    clean, a[4, 2] = linalg.qr(a), torch.nan
+    q, r = linalg.qr(a)
+    torch.testing.assert_close([q[:, :2], r[:2, :2], r[:2, 3:]], [clean.Q[:, :2], clean.R[:2, :2], clean.R[:2, 3:]])
+    assert q[:, 2:].isnan().all() and r[2, 2:].isnan().all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_a_tall_system_of_low_rank_has_the_shortest_solution_and_its_tangent(dtype):
+    draw = drawer(dtype)
+    a, b = draw(50, 7) @ draw(7, 10), draw(50, 2)
+    solution, _, rank, values = linalg.lstsq(*map(torch.from_numpy, (a, b)), driver="gelsd")
+    exact = np.linalg.lstsq(a, b, rcond=None)
+    torch.testing.assert_close([solution.numpy(), int(rank), values.numpy()], [exact[0], int(exact[2]), exact[3]])
+    inputs = torch.from_numpy(a), torch.from_numpy(b)
+    tangent = torch.func.jvp(lambda a, b: linalg.lstsq(a, b).solution, inputs, (inputs[0], 3 * inputs[1]))[1]
+    torch.testing.assert_close(tangent, 2 * solution)
+
+
 def test_a_bad_matrix_is_named_and_spoils_no_other():
     a = torch.eye(4).repeat(3, 1, 1)
     a[1, 2, 0] = torch.inf
