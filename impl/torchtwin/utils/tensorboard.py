@@ -1,6 +1,7 @@
-"""TensorBoard logs, written by tensorboardX."""
+"""TensorBoard logs, written by tensorboardX, or without that, through the `tensorboard` package."""
 
 import functools
+import importlib.util
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,17 @@ import torchtwin
 
 from .._names.gaps import refusing
 
-try:
-    import tensorboardX
-except ModuleNotFoundError as error:
+# Packages take an installed `tensorboard` to mean that this module works.
+if importlib.util.find_spec("tensorboardX"):
+    _backend: Any = importlib.import_module("tensorboardX")
+    _hparams = importlib.import_module("tensorboardX.summary").hparams
+elif importlib.util.find_spec("tensorboard"):
+    _backend = importlib.import_module("torchtwin.utils._event_writer")
+    _hparams = _backend.hparams
+else:
     raise ModuleNotFoundError(
-        "utils.tensorboard needs tensorboardX: pip install 'torchtwin[tensorboard]'", name=error.name
-    ) from None
+        "utils.tensorboard needs tensorboard or tensorboardX: pip install 'torchtwin[tensorboard]'", name="tensorboard"
+    )
 
 __all__ = ["SummaryWriter"]
 
@@ -34,7 +40,7 @@ def _taking_tensors(method: Callable[..., Any]) -> Callable[..., Any]:
     return add
 
 
-class SummaryWriter(tensorboardX.SummaryWriter):
+class SummaryWriter(_backend.SummaryWriter):
     """Writes event files into `log_dir`. Its `add_*` methods take tensors; `add_graph` is missing."""
 
     def __init__(
@@ -57,6 +63,6 @@ class SummaryWriter(tensorboardX.SummaryWriter):
     add_graph = refusing("SummaryWriter.add_graph")
 
 
-for _name, _method in vars(tensorboardX.SummaryWriter).items():
+for _name, _method in vars(_backend.SummaryWriter).items():
     if _name.startswith("add_") and _name not in vars(SummaryWriter):
         setattr(SummaryWriter, _name, _taking_tensors(_method))
