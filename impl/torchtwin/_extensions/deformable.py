@@ -94,5 +94,5 @@ def _deform_conv2d_backward(
     leaves = [tensor.detach().requires_grad_() for tensor in (input, weight, offset, mask, bias)]
     settings = stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, groups, offset_groups, use_mask
     with torch.enable_grad():
-        result = deform_conv2d(*leaves, *settings)  # type: ignore[call-arg]
+        result = deform_conv2d(*leaves, *settings)  # type: ignore[call-arg, arg-type]
     return tuple(torch.autograd.grad(result, leaves, grad, materialize_grads=True))

@@ -27,7 +27,7 @@ from .._names.module_names import to_ours
 from .private_names import PRIVATE_NAMES
 from .statements import calling_line, names_required_by_caller
 
-_ASKS_FOR_A_FEATURE = re.compile(r"is_(\w+_)?(available|built|initialized|supported)|has_triton\w*")
+_ASKS_FOR_A_FEATURE = re.compile(r"is_(\w+_)?(available|built|initialized|supported|newer)|(has_triton|can_use_)\w*")
 _BASES = {"class": (), "error": (Exception,), "warning": (Warning,)}
 _own_lookups: dict[str, Callable[[str], Any]] = {}
 

@@ -1,5 +1,6 @@
 """Private names of PyTorch's that other packages and plain pickles use, and its registries for tools that we lack."""
 
+import collections
 import contextlib
 import functools
 import importlib.util
@@ -154,10 +155,16 @@ PRIVATE_NAMES: dict[str, dict[str, Any]] = {
     "torch.amp.autocast_mode": {"_cast": lambda value, device_type, dtype: torchtwin.amp._casting.cast(value, dtype)},
     "torch.autograd": {"_profiler_enabled": lambda: bool(transforms.observers)},
     "torch.backends": {"__allow_nonbracketed_mutation": contextlib.nullcontext},
+    "torch.backends.cuda": {
+        "SDPAParams": collections.namedtuple("SDPAParams", "query key value attn_mask dropout is_causal enable_gqa")
+    },
+    "torch.backends.cusparselt": {"version": _nothing},
+    "torch.backends.mkldnn": {"flags": lambda *args, **settings: contextlib.nullcontext()},
     "torch.backends.nnpack": {
         "flags": lambda enabled=False: contextlib.nullcontext(),
         "set_flags": lambda _enabled: (False,),
     },
+    "torch.distributed._composable_state": {"_get_module_state": _nothing},
     "torch.distributed.rpc.api": {"_require_initialized": lambda function: refusing("torch.distributed.rpc")},
     "torch.fx._compatibility": {"compatibility": _marking},
     "torch.fx._symbolic_trace": {
@@ -202,5 +209,6 @@ PRIVATE_NAMES: dict[str, dict[str, Any]] = {
     ),
     "torch.utils.data._utils.worker": _from(_WORKERS, "ManagerWatchdog _IterableDatasetStopIteration _ResumeIteration"),
     "torch.utils.model_zoo": {"tqdm": _tqdm},
+    "torch.utils.tensorboard.summary": {"hparams": "utils.tensorboard:_hparams"},
     "torch.utils.tensorboard.writer": _from("utils.tensorboard", "SummaryWriter"),
 }

@@ -8,12 +8,14 @@ from torchtwin._names.lazy import namespace
 from torchtwin.nn.attention import SDPBackend, sdpa_kernel
 
 __all__ = [
+    "allow_fp16_bf16_reduction_math_sdp",
     "cudnn_sdp_enabled",
     "enable_cudnn_sdp",
     "enable_flash_sdp",
     "enable_math_sdp",
     "enable_mem_efficient_sdp",
     "flash_sdp_enabled",
+    "fp16_bf16_reduction_math_sdp_allowed",
     "is_built",
     "math_sdp_enabled",
     "matmul",
@@ -35,9 +37,7 @@ def is_built() -> bool:
     return False
 
 
-def _switch() -> tuple[Callable[[bool], None], Callable[[], bool]]:
-    state = True
-
+def _switch(state: bool = True) -> tuple[Callable[[bool], None], Callable[[], bool]]:
     def enable(enabled: bool) -> None:
         nonlocal state
         state = enabled
@@ -49,6 +49,7 @@ enable_flash_sdp, flash_sdp_enabled = _switch()
 enable_mem_efficient_sdp, mem_efficient_sdp_enabled = _switch()
 enable_cudnn_sdp, cudnn_sdp_enabled = _switch()
 enable_math_sdp, math_sdp_enabled = _switch()
+allow_fp16_bf16_reduction_math_sdp, fp16_bf16_reduction_math_sdp_allowed = _switch(False)
 
 
 @contextlib.contextmanager

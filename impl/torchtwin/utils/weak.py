@@ -14,7 +14,7 @@ __getattr__, __dir__ = namespace(__name__)
 TensorWeakRef = weakref.ref
 
 
-class WeakIdRef(weakref.ref):  # type: ignore[type-arg]
+class WeakIdRef(weakref.ref):
     """Equals another that refers to the same living object."""
 
     __slots__ = ("_hash",)

@@ -51,3 +51,14 @@ def test_the_compilers_settings_have_pytorchs_defaults_and_can_be_patched(run):
         print(config.max_autotune_gemm_search_space)
     """
     assert run(source) == (0, "True EXHAUSTIVE\nDEFAULT\n", "")
+
+
+def test_questions_about_other_back_ends_get_no(run):
+    source = """
+        import torch
+        from torch.backends import cuda, mps, nnpack
+        x = torch.ones(1, 1, 2, 8)
+        attention = cuda.SDPAParams(x, x, x, None, 0.0, False, False)
+        print(cuda.can_use_flash_attention(attention), mps.is_macos_or_newer(14, 0), nnpack.is_available())
+    """
+    assert run(source) == (0, "False False False\n", "")
