@@ -25,7 +25,8 @@ def _require_factors(input: Tensor, mat2: Tensor) -> None:
 
 def _times_dense(input: Tensor, dense: Tensor) -> Tensor:
     if input.layout is sparse_csr:
-        return torch._rows_times(input.values(), *torch._compressed_indices(input), dense)
+        bounds, columns = torch._compressed_indices(input)
+        return torch._rows_times(input.values(), bounds, columns, dense)
     if is_compressed(input):
         places, values = compressed.coordinates(input), input.values()
     else:
