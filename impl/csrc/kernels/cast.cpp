@@ -1,5 +1,6 @@
 #include "kernels/cast.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -38,6 +39,9 @@ void cast(char* to, int64_t to_stride, const char* from, int64_t from_stride, in
         const auto& kernels = tuned<ConversionKernels>();
         const auto shorten = std::is_same_v<To, Half> ? kernels.float_to_float16 : kernels.float_to_bfloat16;
         shorten(reinterpret_cast<uint16_t*>(to), reinterpret_cast<const float*>(from), count);
+      } else if constexpr (std::is_same_v<From, bool> && std::is_floating_point_v<To>) {
+        // The compiler vectorises a minimum here, but not a comparison.
+        for (int64_t i = 0; i < count; ++i) store(to + i * to_size, To(std::min<uint8_t>(from[i], 1)));
       } else {
         for (int64_t i = 0; i < count; ++i) store(to + i * to_size, convert<To>(load<From>(from + i * from_size)));
       }
