@@ -77,6 +77,17 @@ def test_a_histogram_holds_no_copy_and_counts_every_slab(dtype):
     assert tracked.peak_bytes < x.nbytes
 
 
+def test_draws_hold_no_copy_and_round_those_of_float32(dtype):
+    x, blocks = torch.empty(2**20 + 5, dtype=dtype), torch.empty(2**20)
+    torch.manual_seed(0)
+    with torch.memory.track() as tracked:
+        x.normal_()
+    assert tracked.peak_bytes < x.nbytes
+    torch.manual_seed(0)
+    # A ragged end is overwritten by one more block of 16.
+    assert torch.equal(x, torch.cat([blocks.normal_()[:-11], torch.randn(16)]).to(dtype))
+
+
 # Batch, channels in and out, side, kernel, stride, dilation, groups.
 CONVOLUTIONS = [(2, 3, 20, 17, 7, 2, 1, 1), (1, 33, 70, 9, 3, 1, 1, 1), (3, 128, 130, 8, 3, 2, 1, 1)]
 CONVOLUTIONS += [(2, 16, 16, 11, 2, 1, 2, 1), (2, 17, 9, 15, 1, 1, 1, 1), (2, 40, 24, 5, 1, 1, 1, 1)]

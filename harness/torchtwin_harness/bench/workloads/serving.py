@@ -11,21 +11,38 @@ _VOCABULARY = 8192
 _CACHED = 128  # tokens that the decoder has seen
 # Through many layers, a rounding to 8 bits that goes the other way moves a result by about this share of its size.
 _COARSE = 0.25
+# bfloat16 keeps 8 bits of each value, not of the largest, and moves far less.
+_NARROW = 0.06
 
 
 def workloads() -> Iterator[Workload]:
     for name, build, tokens in (("encoder", encoder, 384), ("decoder", decoder, 1)):
         ids = integers(_VOCABULARY, 1, tokens)
         yield _served(f"{name}-float32", build, ids, tokens, 1e-3, peers.onnx_runtime("ids"), peers.onednn())
-        yield _served(f"{name}-bfloat16", _in_bfloat16(build), ids, tokens, _COARSE, peers.onednn())
+        yield _served(f"{name}-bfloat16", _in_bfloat16(build), ids, tokens, _NARROW, peers.onednn())
         # ONNX Runtime quantizes the float model in its own way.
         runtime = replace(peers.onnx_runtime("ids", int8=True), inputs={"model": build}, tolerance=2 * _COARSE)
         yield _served(f"{name}-int8", _in_int8(build), ids, tokens, _COARSE, runtime)
+        yield _held(f"{name}-bfloat16", build, ids)
 
 
 def _served(name: str, model: Input, ids: Input, tokens: int, tolerance: float, *rivals: Peer) -> Workload:
     inputs = {"model": model, "ids": ids}
     return Workload(f"serving/{name}", "model(ids)", inputs, tolerance=tolerance, tokens=tokens, peers=rivals)
+
+
+def _held(name: str, build: Callable[[Any], Any], ids: Input) -> Workload:
+    """The peak of memory counts the weights too, so the model is built within the expression, and never in float32."""
+
+    def build_narrow(torch: Any) -> Any:
+        torch.set_default_dtype(torch.bfloat16)
+        try:
+            return build(torch)
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+    inputs = {"build": lambda _: build_narrow, "ids": ids}
+    return Workload(f"memory/{name}", "build(torch)(ids)", inputs, tolerance=_NARROW, measure="memory")
 
 
 def _in_bfloat16(build: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -1,9 +1,11 @@
 // Samples from continuous laws whose parameters are numbers.
 #include <numbers>
 
+#include "base/allocator.h"
 #include "base/limits.h"
 #include "base/parallel.h"
 #include "kernels/box_muller.h"
+#include "kernels/cast.h"
 #include "kernels/loops.h"
 #include "ops/random/sampling.h"
 
@@ -20,6 +22,23 @@ Tensor fill_parts(Sampler sampler, const Tensor& input, double first, double sec
   const Tensor plain = input->traits & kConj ? empty_like(input) : input;
   sampler(view_as_real(plain), first, second, generator);
   return plain.is(input) ? input : copy_(input, plain);
+}
+
+// As draw_into, where `draw` fills the compute type. A 16-bit tensor is drawn a slab at a time, so that initialising a
+// model takes no more memory than its weights. Slabs are whole blocks, and the last takes the ragged end too.
+template <class Draw>
+Tensor draw_floats(const char* op, const char* node, const Tensor& input, Draw draw) {
+  const DType dtype = input.dtype();
+  if (!is_in(dtype, kHalves)) return draw_into(op, node, input, dtype, draw);
+  return draw_into(op, node, input, dtype, [&](void* data, int64_t n) {
+    constexpr int64_t kSlab = 4096 * kBlock;
+    Scratch<float> slab(std::min(n, kSlab + kBlock));
+    for (int64_t at = 0, count; at < n; at += count) {
+      count = n - at < kSlab + kBlock ? n - at : kSlab;
+      draw(slab.data(), count);
+      cast_run(static_cast<uint16_t*>(data) + at, dtype, 2, slab.data(), DType::Float32, sizeof(float), count);
+    }
+  });
 }
 
 template <class T>
@@ -51,7 +70,7 @@ Tensor uniform_(const Tensor& input, double low, double high, const Object& gene
   require(std::abs(low) <= most && std::abs(high) <= most && high - low <= most, "uniform_: the range from ", low,
           " to ", high, " does not fit ", dtype);
   require(low <= high, "uniform_: the range starts at ", low, ", above its end ", high);
-  return draw_into("uniform_", "UniformBackward0", input, compute_dtype(dtype), [&](void* data, int64_t n) {
+  return draw_floats("uniform_", "UniformBackward0", input, [&](void* data, int64_t n) {
     if (dtype == DType::Float64)
       fill_uniform<double>(engine, static_cast<double*>(data), n, low, high, dtype);
     else
@@ -81,7 +100,7 @@ Tensor normal_(const Tensor& input, double mean, double deviation, const Object&
   if (input.numel()) require_dtype("normal_", dtype, kFloats);
   if (input.numel() < kBlock || !input.is_contiguous())
     return draw_each("normal_", "NormalBackward0", input, [&] { return engine.normal() * deviation + mean; });
-  return draw_into("normal_", "NormalBackward0", input, compute_dtype(dtype), [&](void* data, int64_t n) {
+  return draw_floats("normal_", "NormalBackward0", input, [&](void* data, int64_t n) {
     if (dtype == DType::Float64)
       fill_normal<double>(engine, static_cast<double*>(data), n, mean, deviation, false);
     else
