@@ -249,6 +249,7 @@ class Ceiling:
     threads: int
     flops: float | None = None
     bandwidth: float | None = None
+    bfloat16_flops: float | None = None
 
 
 @dataclass(frozen=True)

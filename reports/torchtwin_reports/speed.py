@@ -115,8 +115,8 @@ def _rates(timing: Timing, ceiling: Ceiling, smaller: Timing | None) -> str:
     parts = []
     if timing.flops:
         parts.append(f"{figure(timing.flops / seconds / 1e9)} GFLOPS")
-        if ceiling.flops:
-            parts.append(f"{timing.flops / seconds / ceiling.flops:.0%} of peak")
+        if peak := ceiling.bfloat16_flops if timing.group == "bfloat16" else ceiling.flops:
+            parts.append(f"{timing.flops / seconds / peak:.0%} of peak")
     if timing.numpy:
         parts.append(f"{times(statistics.median(timing.numpy) / seconds)} NumPy")
     parts += [f"{times(statistics.median(rounds) / seconds)} {name}" for name, rounds in timing.peers.items() if rounds]

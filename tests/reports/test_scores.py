@@ -98,6 +98,13 @@ def test_a_class_is_judged_by_its_geometric_mean_and_misses_if_a_workload_is_mis
     assert dense.rows[0].rates == "100 GFLOPS, 50% of peak, 1.5× NumPy"
 
 
+def test_bfloat16_is_held_to_its_own_peak(benchmark_run):
+    timing = replace(benchmark_run.timings[2], id="bfloat16/square", numpy=())
+    ceiling = replace(benchmark_run.ceilings[0], bfloat16_flops=4e11)
+    (group,) = speed.groups(replace(benchmark_run, timings=(timing,), ceilings=(ceiling,)))
+    assert group.rows[0].rates == "100 GFLOPS, 25% of peak"
+
+
 @pytest.mark.parametrize(("target", "reference"), [(np.inf, 1.0), (1e300, 1e-300), (1.0, np.inf), (0.0, 1.0)])
 def test_times_with_no_finite_ratio_miss_the_goal(benchmark_run, target, reference):
     timing = replace(benchmark_run.timings[0], target=(target,), reference=(reference,))

@@ -22,7 +22,15 @@ _BURN = """
 #define LANES 4
 #endif
 typedef float vector __attribute__((vector_size(4 * LANES)));
-#if defined(__aarch64__)
+#if defined(BFLOAT16) && defined(__AVX512BF16__)
+#include <immintrin.h>
+#define TERMS 2
+#define STEP(sum) _mm512_dpbf16_ps(sum, (__m512bh)factor, (__m512bh)term)
+#else
+#define TERMS 1
+#define STEP(sum) (sum * factor + term)
+#endif
+#if defined(__aarch64__) || TERMS == 2
 #define CHAINS 24
 #else
 #define CHAINS 12
@@ -34,20 +42,25 @@ double burn(long turns) {
   for (int i = 0; i < CHAINS; i++) sums[i] = factor + (float)i;
   for (long turn = 0; turn < turns; turn++) {
 #pragma GCC unroll 24
-    for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + term;
+    for (int i = 0; i < CHAINS; i++) sums[i] = STEP(sums[i]);
   }
   for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
   for (int lane = 0; lane < LANES; lane++) sink = sums[0][lane];
-  return 2.0 * LANES * CHAINS * turns;
+  return 2.0 * TERMS * LANES * CHAINS * turns;
 }
 """
 
 
-def peak_flops(threads: int) -> float | None:
-    """Float32 operations a second in a loop of nothing but multiply-adds, or None without a C compiler."""
+def peak_flops(threads: int, bfloat16: bool = False) -> float | None:
+    """Operations a second in a loop of nothing but multiply-adds, or None without a C compiler.
+
+    They are in float32, or with `bfloat16` in AVX-512's dot products of pairs if the CPU has those.
+    """
     with tempfile.TemporaryDirectory() as folder:
         library = str(Path(folder, "burn.so"))
         flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC", "-xc", "-", "-o", library]
+        if bfloat16:
+            flags.append("-DBFLOAT16")
         try:
             subprocess.run([os.environ.get("CC", "cc"), *flags], input=_BURN.encode(), check=True, capture_output=True)
             burn = ctypes.CDLL(library).burn

@@ -110,9 +110,11 @@ def _open(contest: Contest) -> None:
 
 
 def _ceiling(threads: int, workloads: Sequence[Workload]) -> Ceiling:
-    flops = ceilings.peak_flops(threads) if any(workload.flops for workload in workloads) else None
+    in_bfloat16 = {workload.id.startswith("bfloat16/") for workload in workloads if workload.flops}
+    flops = ceilings.peak_flops(threads) if False in in_bfloat16 else None
+    bfloat16_flops = ceilings.peak_flops(threads, bfloat16=True) if True in in_bfloat16 else None
     bandwidth = ceilings.bandwidth(threads) if any(workload.traffic for workload in workloads) else None
-    return Ceiling(threads, flops, bandwidth)
+    return Ceiling(threads, flops, bandwidth, bfloat16_flops)
 
 
 def _measured(contest: Contest, workloads: Sequence[Workload], first: bool) -> Iterator[Timing]:
