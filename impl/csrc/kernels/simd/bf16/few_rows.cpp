@@ -54,7 +54,7 @@ TT_INLINE void dot_tile(float* sums, int64_t sums_stride, const A* a, int64_t a_
   };
   int64_t p = 0;
   for (; p + kStep<A> <= k; p += kStep<A>) step(p, kStep<A>);
-  if (p < k) step(p, k - p);
+  if (const int64_t rest = k & (kStep<A> - 1)) step(p, rest);
   TT_UNROLLED for (int i = 0; i < Rows; ++i) {
     const Floats total = totals_of(totals[i]);
     TT_UNROLLED for (int s = 0; s < kStreams; ++s) sums[i * sums_stride + lines[s]] = total[s * L / 4];
