@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import suppress
 
@@ -48,6 +49,9 @@ def hosts():
             ip("-n", host.name, "address", "add", f"{host.address}/24", "dev", "wire")
             ip("-n", host.name, "link", "set", "lo", "up")
             host.link("up")
+        # The kernel takes up to a second to see the carrier, and UCX passes over an interface without one.
+        while not all("state UP" in ip("-n", host.name, "link", "show", "wire") for host in (near, far)):
+            time.sleep(0.05)
         yield near, far
     finally:
         for host in (near, far):

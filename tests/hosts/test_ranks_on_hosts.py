@@ -54,7 +54,7 @@ def test_gradients_are_averaged_across_hosts_and_a_slow_host_is_waited_for(start
 
 def test_when_a_host_is_cut_off_the_job_ends_on_both(hosts, start):
     job = start("endless")
-    assert all(job.stdout.readline() for _ in hosts)
+    assert sorted(job.stdout.readline() for _ in hosts) == ["0 0 0 1.5\n", "1 0 1 1.5\n"]
     hosts[1].link("down")
     _, errors = job.communicate(timeout=300)  # the far host's processes hold the pipes open too
     assert job.returncode == 1 and "rank 1 lost contact: the host is down or cut off" in errors, errors
