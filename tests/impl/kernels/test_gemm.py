@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -27,6 +28,8 @@ def test_product_is_right_at_any_strides(m, n, k, dtype, normal, on_any_threads)
         )
         # Before version 2.3, NumPy sums strided operands in one running total, which is the less accurate side.
         exact = np.ascontiguousarray(a.numpy(), np.float64) @ np.ascontiguousarray(b.numpy(), np.float64)
+        if m == n == 1:  # NumPy's dot product on Arm keeps too few running totals for one this long
+            exact[0, 0] = math.fsum(a.double().numpy()[0] * b.double().numpy()[:, 0])
         np.testing.assert_allclose(plain, exact, rtol=0, atol=tolerance)
         np.testing.assert_allclose(biased, exact + bias.numpy(), rtol=0, atol=tolerance)
         np.testing.assert_allclose(added, 2 * addend.numpy() - exact / 2, rtol=0, atol=tolerance)
