@@ -9,9 +9,9 @@ from pathlib import Path
 from torchtwin._names.gaps import gap
 
 #: By a library's folder and name, the modules here that define its ops.
-_REPLACEMENTS = {
-    "torchvision/_C": ("boxes", "regions", "deformable"),
-    "torchvision/image": ("images",),
+_REPLACEMENTS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["torchvision/_C", "torchvision/_C_stable"], ("boxes", "regions", "deformable")),
+    **dict.fromkeys(["torchvision/image", "torchvision/image_stable"], ("images",)),
     "torchaudio/lib/_torchaudio": (),
     "torchaudio/lib/libtorchaudio": ("filters", "alignment"),
 }

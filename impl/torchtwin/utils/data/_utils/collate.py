@@ -67,18 +67,30 @@ def collate(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None) -
     )
 
 
-def _stack(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None = None) -> Tensor:
+def collate_tensor_fn(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None = None) -> Tensor:
     if batch[0].layout is not strided:
         raise RuntimeError("collate: cannot batch sparse tensors; give a collate_fn")
     return torchtwin.stack(batch)
 
 
+def collate_float_fn(batch: Sequence[float], *, collate_fn_map: CollateMap | None = None) -> Tensor:
+    return torchtwin.tensor(batch, dtype=torchtwin.float64)
+
+
+def collate_int_fn(batch: Sequence[int], *, collate_fn_map: CollateMap | None = None) -> Tensor:
+    return torchtwin.tensor(batch)
+
+
+def collate_str_fn(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None) -> Sequence[Any]:
+    return batch
+
+
 default_collate_fn_map: CollateMap = {
-    Tensor: _stack,
-    float: lambda batch, **_: torchtwin.tensor(batch, dtype=torchtwin.float64),
-    int: lambda batch, **_: torchtwin.tensor(batch),
-    str: lambda batch, **_: batch,
-    bytes: lambda batch, **_: batch,
+    Tensor: collate_tensor_fn,
+    float: collate_float_fn,
+    int: collate_int_fn,
+    str: collate_str_fn,
+    bytes: collate_str_fn,
 }
 
 
