@@ -11,13 +11,17 @@ ARGS ?=
 READER ?= all
 SECONDS ?= 60
 
-.PHONY: build report test sanitize fuzz lint format stubs clean
+.PHONY: build report test packages sanitize fuzz lint format stubs clean
 
 report: build
 	$(BIN)/torchtwin check $(ARGS)
 
 test: build
 	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+
+# Other people's packages, in an environment without PyTorch. For example: make packages ARGS="timm lightning"
+packages: build
+	$(BIN)/python tests/packages/packages.py build/packages $(ARGS)
 
 build: .venv/built
 

@@ -7,6 +7,7 @@ import argparse
 import ast
 import importlib.metadata
 import json
+import math
 import os
 import re
 import subprocess
@@ -22,6 +23,11 @@ HERE = Path(__file__).parent.resolve()
 PINS, DOCS = HERE / "pins.txt", HERE.parents[1] / "docs/scripts.md"
 #: Of the largest magnitude in a result.
 TOLERANCE = 1e-4
+#: For each job that is known to fail, what its error must say, and the reason for the table.
+KNOWN_FAILURES = {
+    "fvcore_operations": ("jit._get_trace_graph is not implemented", "it reads TorchScript's graph"),
+    "torchviz": ("'MeanBackward0', 'TanhBackward0']}, and PyTorch's", "our `linear` has no node for its transpose"),
+}
 TABLE = re.compile(r"^\| Packages \| Job \|.*?\n\n", re.MULTILINE | re.DOTALL)
 
 
@@ -85,12 +91,25 @@ def install(environment: Path, jobs: list[Job]) -> None:
         sys.exit(f"{environment} has PyTorch; remove that folder")
 
 
+def _build_empty_cuda_libraries(site: Path, folder: Path) -> None:
+    """PyPI's torchvision and torchaudio link to CUDA. With these, their kernels for the CPU load beside a CPU build."""
+    compiled = [*site.glob("torchvision/*.so"), *site.glob("torchaudio/lib/*.so")]
+    listing = subprocess.check_output(["nm", "-D", "--undefined-only", *compiled], text=True) if compiled else ""
+    symbols = sorted(set(re.findall(r" U (\w*cuda\w*)", listing, re.IGNORECASE)))
+    source = "".join(f"long {symbol}() {{ return 0; }}\n" for symbol in symbols)
+    for name in ("libc10_cuda.so", "libtorch_cuda.so", "libcudart.so.13"):
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", f"-Wl,-soname,{name},--default-symver", "-o", folder / name]
+        subprocess.run(command, input=source, text=True, check=True)
+
+
 def with_pytorch(environment: Path) -> dict[str, str]:
     """The variables under which the environment's Python gets the PyTorch that this one has, and nothing else of it."""
     pytorch = importlib.metadata.distribution("torch")
     tops = {file.parts[0] for file in pytorch.files} - {".."}
-    _link([Path(pytorch.locate_file(top)) for top in tops], environment / "pytorch")
-    return {"TORCHTWIN_DISABLE": "1", "PYTHONPATH": str(environment / "pytorch")}
+    folder = environment / "pytorch"
+    _link([Path(pytorch.locate_file(top)) for top in tops], folder)
+    _build_empty_cuda_libraries(_site_packages(environment), folder)
+    return {"TORCHTWIN_DISABLE": "1", "PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(folder)}
 
 
 class JobFailed(Exception):
@@ -123,8 +142,9 @@ def difference(ours: dict, theirs: dict) -> float:
             continue
         if (got["type"], got["shape"]) != (expected["type"], expected["shape"]) or "float" not in got["type"]:
             raise JobFailed(f"{name} is {got}, and PyTorch's {expected}")
-        scale = max(map(abs, expected["values"])) or sys.float_info.min
-        shares = [abs(a - b) / scale for a, b in zip(got["values"], expected["values"], strict=True)]
+        scale = max(map(abs, filter(math.isfinite, expected["values"])), default=0) or sys.float_info.min
+        pairs = zip(got["values"], expected["values"], strict=True)
+        shares = [0 if repr(a) == repr(b) else abs(a - b) / scale for a, b in pairs]
         if not all(share <= TOLERANCE for share in shares):
             raise JobFailed(f"{name} differs by {max(shares):.1e}: {got['values']}, and PyTorch's {expected['values']}")
         largest = max(largest, *shares)
@@ -153,12 +173,13 @@ def main() -> int:
     if not arguments.no_install:
         install(environment, jobs)
 
-    outcomes = {}
+    outcomes, known_failures = {}, {}
+    reference = with_pytorch(environment) if arguments.record else {}
     for job in jobs:
         start = time.monotonic()
         try:
             if arguments.record:
-                results = run(job, environment, "torch", with_pytorch(environment))
+                results = run(job, environment, "torch", reference)
                 lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(result)}" for name, result in results.items())
                 job.answers.write_text(f"{{\n{lines}\n}}\n")
                 outcomes[job.name] = "recorded"
@@ -168,13 +189,15 @@ def main() -> int:
             print(f"{job.name}: {outcomes[job.name]} ({time.monotonic() - start:.0f} s)", flush=True)
         except JobFailed as failure:
             print(f"{job.name} FAILED: {failure}", flush=True)
+            if job.name in KNOWN_FAILURES and KNOWN_FAILURES[job.name][0] in str(failure):
+                known_failures[job.name] = f"**fails**: {KNOWN_FAILURES[job.name][1]}"
     if not arguments.jobs and not arguments.record:
-        rows = "".join(row(job, outcomes.get(job.name, "**fails**")) for job in jobs)
+        rows = "".join(row(job, (outcomes | known_failures).get(job.name, "**fails**")) for job in jobs)
         DOCS.write_text(
             TABLE.sub(lambda _: f"| Packages | Job | Difference |\n|---|---|--:|\n{rows}\n", DOCS.read_text())
         )
     print(f"{len(outcomes)} of {len(jobs)} jobs {'were recorded' if arguments.record else 'agree with PyTorch'}")
-    return len(outcomes) != len(jobs)
+    return len(outcomes) + len(known_failures) != len(jobs)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""lightning, torchmetrics: `fit` with validation, clipping, a scheduler and checkpoints; resuming; `predict`"""
+"""lightning, torchmetrics, tensorboard: `fit` with validation, clipping and checkpoints; resuming; `predict`"""
 
 import lightning
 import torch
