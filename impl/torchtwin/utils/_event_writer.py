@@ -19,7 +19,8 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 from .._names.gaps import gap
 
-_Step, _Time = int | None, float | None
+_Step = int | None
+_Time = float | None
 
 
 class FileWriter(EventFileWriter):
