@@ -15,6 +15,7 @@ from torchtwin_reports.text import one_line, percent
 from ..errors import CannotRun
 from ..judging.trials import Sides
 from ..planted import Fault, catalogue, runs
+from ..planted.shipped import SETS
 from ..run.checker import Checker
 from ..sources.suites import SuiteSource
 from ..workers.targets import TargetSpec
@@ -36,7 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="REGEX",
         help="only the faults in whose name or place this is found",
     )
-    add("--shipped", action="store_true", help="plant the faults from public bug reports, in place of our own")
+    add(
+        "--shipped",
+        nargs="?",
+        const=SETS[-1],
+        choices=SETS,
+        help="plant a set of faults from public bug reports, in place of our own (default: the last)",
+    )
     add("--compiled", action="store_true", help="plant stale guards and bad fusion in torchtwin's compile")
     options.add_generation(add)
     options.add_shrinking(add)
@@ -46,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     target = "torchtwin-compiled" if arguments.compiled else "torch"
-    faults = [f for f in catalogue().values() if bool(f.report) == arguments.shipped and f.target == target]
+    faults = [f for f in catalogue().values() if f.shipped_set == arguments.shipped and f.target == target]
     faults = [fault for fault in faults if re.search(arguments.names, f"{fault.where} {fault.name}")]
     if not faults:
         raise CannotRun(f"no fault's name or place matches {arguments.names!r}")

@@ -11,6 +11,7 @@ from itertools import zip_longest
 from typing import Any
 
 from .fault import FAULTS, Fault
+from .shipped import SETS
 
 #: The modules of the catalogue, by what their faults break.
 _PARTS = (
@@ -29,7 +30,7 @@ _PARTS = (
     "optimizers",
     "files",
     "races",
-    "shipped",
+    *(f"shipped.{name}" for name in SETS),
     "transforms",
     "compiling",
     "quantized",

@@ -21,6 +21,10 @@ class Fault:
     report: str = ""  # the address of its public report, for one that a port has shipped
     target: str = "torch"  # the target in whose library it is planted
 
+    @property
+    def shipped_set(self) -> str | None:
+        return self.plant.__module__.rpartition(".")[2] if self.report else None
+
 
 FAULTS: dict[str, Fault] = {}
 

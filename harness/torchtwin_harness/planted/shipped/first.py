@@ -1,15 +1,11 @@
-"""Faults that ports and back ends have shipped, each planted under the conditions of its public report.
-
-They were taken as a search gave them, so some need sizes or luck that no run has. docs/judging.md has the method.
-Where a report gives a failing size and no threshold, the fault starts at about that size.
-"""
+"""The first set of shipped faults. Some need sizes or luck that no run has."""
 
 from __future__ import annotations
 
 from itertools import count
 from typing import Any
 
-from .fault import always, as_if_contiguous, fault, instead, last_spoilt, spoil, spoil_gradient
+from ..fault import always, as_if_contiguous, fault, instead, last_spoilt, spoil, spoil_gradient
 
 _PYTORCH = "https://github.com/pytorch/pytorch/issues/"
 _XLA = "https://github.com/pytorch/xla/issues/"
