@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,17 @@ from ..suite import Case, Context
 from .optimizers.table import pick
 
 _EPOCHS = 30
-_RULE = Rule("elementwise", "state", bound=1e-12)
+# A rate that is a difference, as near the end of a cosine, keeps a few roundings of the first rate. A product does not.
+_RULE = Rule("elementwise", "state", bound=1e-15)
+_PRODUCTS = (
+    "LambdaLR",
+    "MultiplicativeLR",
+    "StepLR",
+    "MultiStepLR",
+    "ConstantLR",
+    "ExponentialLR",
+    "ReduceLROnPlateau",
+)
 _LAMBDAS = (lambda epoch: 1 / (1 + epoch), lambda epoch: 0.9**epoch, lambda epoch: 0.8)
 _GAMMA, _ITERS, _FLOOR = (0.1, 0.5, 0.95, 1.05), (1, 4, 7, 40), (0.0, 0.001, 0.02)
 _MOMENTA = {"cycle_momentum": (True, False), "base_momentum": (0.5, [0.6, 0.7]), "max_momentum": (0.99, [0.8, 0.9])}
@@ -114,6 +125,7 @@ class _Schedule:
         self._adam = rng.random() < 0.3
         self._metrics = (1 + 0.1 * rng.normal(size=_EPOCHS).cumsum()).round(2).tolist()
         self._functions = 0
+        self.subtracts = False
         self.opt: Any = None
 
     def optimizer(self, rate: Any = 0.1) -> Any:
@@ -127,6 +139,7 @@ class _Schedule:
 
     def drawn(self, name: str, rng: np.random.Generator, **overrides: Any) -> Any:
         arguments: dict[str, Any] = {"optimizer": self.opt}
+        self.subtracts |= name not in (*_PRODUCTS, *_COMPOSITES)
         if name in _COMPOSITES:
             kinds = [
                 pick(rng, _SEQUENCEABLE if name == "SequentialLR" else _CHAINABLE) for _ in range(pick(rng, (2, 3)))
@@ -246,4 +259,4 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     for _ in range(context.by_depth(1, 4, 30) * (3 if variant == "whole" else 1)):
         s = _Schedule(name, rng)
         _SCENARIOS[variant](s)
-        yield Case(s.b.program(), (variant,), _RULE)
+        yield Case(s.b.program(), (variant,), _RULE if s.subtracts else replace(_RULE, bound=None))

@@ -56,9 +56,7 @@ def tolerance(rule: Rule, dtype: str, largest: float) -> tuple[float, float]:
         return relative, rule.bound
     if rule.kind == "trajectory":
         absolute = relative * largest
-    elif rule.kind == "solver":
-        absolute = relative * size
-    elif rule.kind == "sum" or rule.scale is not None:
+    elif rule.kind in ("sum", "solver") or rule.scale is not None:
         absolute = SUM_UNITS * unit(row) * size
     else:
         absolute = 0.0

@@ -70,6 +70,12 @@ def test_small_beside_result():
     assert judged_live(constant([1, 1e-6]), tensor([1, 0]), rule=sums) == "diverge"
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_small_beside_result_does_not_hide_a_small_element_of_a_factorization(dtype):
+    verdict = judged_live(constant([1, 1e-3], dtype), tensor([1, 1.04e-3], dtype), rule=Rule("solver"))
+    assert verdict == "diverge"
+
+
 def constant(values, dtype="float32"):
     b = Builder()
     b.observe("y", torch.clone(Data.of(values, dtype)))

@@ -81,12 +81,14 @@ def small_beside_result(spot: Spot) -> np.ndarray | float:
     """An element carries the rounding of the larger terms that went into it. This spares most reruns.
 
     Bound: a thousandth of the element itself. And for a `reduction` 32 units of the largest element; for a
-    `trajectory`, its relative tolerance of the rule's `scale`.
+    `trajectory`, its relative tolerance of the rule's `scale`; for a `solver`, that of the largest element too.
     """
     if spot.rule.kind == "reduction":
         most = SUM_UNITS * unit(str(spot.precision)) * spot.largest
     elif spot.rule.kind == "trajectory":
         most = spot.tolerance[0] * (spot.rule.scale or 0.0)
+    elif spot.rule.kind == "solver":
+        most = _of_whole_result(spot)
     else:
         return 0.0
     return np.asarray(np.minimum(most, 1e-3 * _sizes(spot)))
@@ -146,9 +148,11 @@ def unmeasured(spot: Spot) -> np.ndarray:
     export of version 1, nor at an element that is NaN for all nearby inputs. Those then share one tolerance.
 
     Bound: as for `exact_zero`, but integer inputs count in full, up to a thousandth of the result. For pointwise ops,
-    1e-4 of the element.
+    1e-4 of the element. For a `solver`, its relative tolerance of the largest element.
     """
-    allowed = np.full(spot.expected.shape, _coarse(spot))
+    allowed = np.full(
+        spot.expected.shape, max(_coarse(spot), _of_whole_result(spot) if spot.rule.kind == "solver" else 0.0)
+    )
     return np.minimum(allowed, 1e-4 * _sizes(spot)) if spot.rule.kind in POINTWISE else allowed
 
 
@@ -168,6 +172,10 @@ def beyond_float32(spot: Spot, lost: np.ndarray, scatter: np.ndarray) -> np.ndar
 
 def _sizes(spot: Spot) -> np.ndarray:
     return numerics.finite(np.abs(numerics.wide(spot.expected)))
+
+
+def _of_whole_result(spot: Spot) -> float:
+    return spot.tolerance[0] * max(spot.largest, spot.rule.scale or 0.0)
 
 
 def _coarse(spot: Spot) -> float:
