@@ -7,7 +7,16 @@ import pytest
 
 from torchtwin_cases.tensors import DTYPES
 from torchtwin_harness.cli import main
-from torchtwin_reports import Accuracy, Finding, Library, Result, compare_arrays, write_benchmark, write_reports
+from torchtwin_reports import (
+    Accuracy,
+    Finding,
+    Library,
+    Namespace,
+    Result,
+    compare_arrays,
+    write_benchmark,
+    write_reports,
+)
 
 playwright = pytest.importorskip(
     "playwright.sync_api", reason="the page's tests need Playwright: pip install playwright"
@@ -232,3 +241,9 @@ def test_the_scoreboard_compares_an_op_and_links_to_its_finding_on_a_phone(brows
     page.wait_for_selector("#finding-list .finding")
     assert listed(page) == ["gelu"]
     page.close()
+
+
+def test_a_public_name_is_listed_once(visit, run):
+    page = visit(replace(run, namespaces=(Namespace("torch", 9, ("lu", "Lu", "lu")),)))
+    page.locator("#names summary").click()
+    assert page.locator("#names p code").inner_text() == "lu, Lu"
