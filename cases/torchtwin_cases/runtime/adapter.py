@@ -188,7 +188,8 @@ class Adapter:
 
     def memory(self, tensor: Any) -> int | None:
         """What tensors that share memory have in common, or None for a tensor that has no memory."""
-        if 0 in tensor.shape or getattr(tensor, "is_sparse", False) or "sparse" in str(getattr(tensor, "layout", "")):
+        sparse = getattr(tensor, "is_sparse", False) is True  # elsewhere it may be a method
+        if 0 in tensor.shape or sparse or "sparse" in str(getattr(tensor, "layout", "")):
             return None
         address = int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
         # On a device without addresses, such as `meta`, every storage starts at 0.

@@ -7,14 +7,17 @@ from torchtwin_cases import Adapter, Data
 # Where a name of Paddle's own differs from PyTorch's, as `sort` does, `paddle.compat` has PyTorch's form.
 _BINDING = """\
 import paddle, types
-target = types.SimpleNamespace(**vars(paddle) | {n: getattr(paddle.compat, n) for n in paddle.compat.__all__})"""
+def overlay(own, compat, **more):
+    return types.SimpleNamespace(**vars(own) | {n: getattr(compat, n) for n in compat.__all__} | more)
+F = overlay(paddle.nn.functional, paddle.compat.nn.functional)
+target = overlay(paddle, paddle.compat, nn=overlay(paddle.nn, paddle.compat.nn, functional=F))"""
 
 
 class Paddle(Adapter):
     """Paddle takes PyTorch's spelling itself, so this only makes inputs. The device is one of Paddle's."""
 
     # Its checks in C++ raise whichever class their macro names.
-    unobservable = frozenset({"exception_type", "warning", "version", "leak"})
+    unobservable = frozenset({"exception_type", "warning", "version", "leak", "random"})
 
     def __init__(self, device: str | None = None) -> None:
         scope: dict[str, Any] = {}
@@ -31,6 +34,9 @@ class Paddle(Adapter):
         self.module.set_grad_enabled(True)
         self.module.set_default_dtype("float32")
         self._paddle.seed(0)
+
+    def memory(self, tensor: Any) -> int | None:
+        return None if 0 in tensor.shape else int(tensor.data_ptr() - tensor.offset)
 
     def make(self, data: Data) -> Any:
         flat = data.flat().copy()

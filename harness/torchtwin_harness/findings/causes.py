@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from torchtwin_cases.observations import Raised
+from torchtwin_cases.observations import Fields, Raised
 from torchtwin_reports.records import Harm
 from torchtwin_reports.text import shortened
 
@@ -48,6 +48,8 @@ def cause(id: str, trial: Trial) -> str:
         return _of_error(id, verdict.actual)
     if verdict.differing is not None:
         return "subnormal numbers are flushed to zero" if _is_flushed(trial) else ""
+    if type(verdict.expected) is Fields and type(verdict.actual) is list:
+        return "the parts of a result have no names"
     label, way = verdict.message.partition(": ")[0], ways(trial)[0].name
     return {
         "dtype": f"the result is {way}",

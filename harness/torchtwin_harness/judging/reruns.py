@@ -130,6 +130,19 @@ def repeated(program: Program) -> list[Program]:
     return [Program((With(Call(disturbed, (Lib(""), pattern)), program.steps),)) for pattern in (0xB5, 0xFF)]
 
 
+def reseeded(program: Program, shift: int) -> Program:
+    """The program with other seeds."""
+
+    def reseed(node: Any) -> Any:
+        match node:
+            case Call(Lib("manual_seed") | Attr(_, "manual_seed"), (int(seed),)):
+                return replace(node, args=((seed + shift) % 2**63,))
+        return node
+
+    changed: Program = rewrite(program, reseed)
+    return changed
+
+
 def without_out(case: Case) -> Program | None:
     """For a call with `out=`, the plain call and the observation of its result."""
     steps = case.program.steps

@@ -19,7 +19,7 @@ from .allowances.reference_faults import needs_self_check
 from .judge import is_discarded, judge
 from .reruns import Reruns
 from .snapshots import as_tensor
-from .unobserved import with_unobserved
+from .unobserved import unless_drawn, with_unobserved
 from .verdict import DISCARDED, PASS, Verdict
 
 _UNMEASURED = Verdict("unobserved", unobserved=("leak",))
@@ -117,7 +117,10 @@ class Sides:
         if expected == actual and wire.is_done(expected) and not needs_self_check(case):
             return Trial(case, PASS, (expected, actual))
         outcomes = wire.unpack_outcome(expected), wire.unpack_outcome(actual)
-        verdict = judge(self.reruns(case), *outcomes, self.target.info["unobservable"])
+        reruns, unobservable = self.reruns(case), self.target.info["unobservable"]
+        verdict = judge(reruns, *outcomes, unobservable)
+        if verdict.status == "diverge" and "random" in unobservable:
+            verdict = unless_drawn(verdict, reruns, outcomes[0])
         return Trial(case, with_unobserved(verdict, case, *outcomes), (expected, actual))
 
     def _read_back(self, readback: Program, packed: bytes) -> bytes:

@@ -11,10 +11,13 @@ from torchtwin_cases.program import Rule
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import TensorValue
 
+from .reruns import Reruns, reseeded
+from .snapshots import at
 from .verdict import Verdict
 
 #: What cases are there to check. The other symptoms are observed along the way, and a case stands without them.
 _SUBSTANCE = frozenset({"value", "state", "random", "generator", "gradient", "second_gradient"})
+_SEEDS = 24  # enough to change the one draw of a dropout of one element
 
 
 def with_unobserved(verdict: Verdict, case: Case, expected: Outcome, actual: Outcome) -> Verdict:
@@ -31,6 +34,21 @@ def with_unobserved(verdict: Verdict, case: Case, expected: Outcome, actual: Out
     is_blind = actual.error is None and all(type(seen.value) is Unobserved for seen in actual.observations)
     status = "unobserved" if is_blind or hidden & _SUBSTANCE else verdict.status
     return replace(verdict, status=status, unobserved=tuple(sorted(hidden)))
+
+
+def unless_drawn(verdict: Verdict, reruns: Reruns, expected: Outcome) -> Verdict:
+    """For a target with its own random stream: `unobserved`, if the values that differ change with PyTorch's seed."""
+    program = reruns.case.reference or reruns.case.program
+    if verdict.differing is None or verdict.observation is None or reseeded(program, 1) == program:
+        return verdict
+
+    def seen(outcome: Outcome) -> list[Any]:
+        return [at(each.value, verdict.path) for each in outcome.observations[verdict.observation :][:1]]
+
+    others = (reruns.ask(reseeded(program, shift)) for shift in range(1, _SEEDS + 1))
+    if any(other.end == "done" and seen(other) != seen(expected) for other in others):
+        return Verdict("unobserved", unobserved=("random",))
+    return verdict
 
 
 def _hidden(expected: Any, actual: Any, rule: Rule) -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from torchtwin_cases.layouts import LAYOUTS, contiguous, relaid
 from torchtwin_cases.observations import Observation, Outcome
-from torchtwin_cases.program import Attr, Observe, Probe, Program, Rule, rewrite, walk
+from torchtwin_cases.program import Attr, Let, Observe, Probe, Program, Rule, Var, rewrite, walk
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import DTYPES, Data, TensorValue, dense_strides
 from torchtwin_reports.records import FAILURES
@@ -23,6 +23,7 @@ STRIDED_ID = "adapter/strided/round_trip"
 
 _PLAIN, _STRIDED = "float32 tensors", "strided tensors"
 _EMPTY, _SCALAR, _TRAINED = "empty tensors", "tensors of no dimensions", "tensors that require gradients"
+_SHARING = "which tensors share memory"
 
 
 class RoundTrips:
@@ -49,6 +50,7 @@ class RoundTrips:
         if not self._broken or trial.verdict.status not in FAILURES:
             return trial
         sorts = {sort for node in walk(trial.case.program) if type(node) is Data for sort in _sorts(node)}
+        sorts |= {_SHARING} if trial.verdict.symptom == "alias" else set()
         trip = next((trip for sort, trip in self._broken.items() if sort in sorts), None)
         if trip is None:
             return trial
@@ -85,6 +87,17 @@ def _trials(sides: Sides) -> Iterator[tuple[str, Trial]]:
         made = TensorValue(data.dtype, data.shape, data.array().tobytes(), strides, data.requires_grad)
         expected = wire.pack_outcome(Outcome((Observation("input", made, 0),)))
         yield sort, sides.judged(Case(program, rule=Rule("exact")), expected, actual)
+    yield _SHARING, _sharing(sides)
+
+
+def _sharing(sides: Sides) -> Trial:
+    """A tensor shares memory with itself, and not with another."""
+    probe = Probe("aliases", ({"x": Var("x"), "same": Var("x"), "other": Data.of([2.0])},))
+    rule = Rule("exact", "alias")
+    program = Program((Let("x", Data.of([1.0])), Observe("shared memory", probe, rule)))
+    expected = Outcome((Observation("shared memory", [["x", "same"]], 1, rule),))
+    [actual] = sides.target.run_packed([wire.pack(program)])
+    return sides.judged(Case(program), wire.pack_outcome(expected), actual)
 
 
 def _row_major(case: Case) -> Case:

@@ -19,6 +19,8 @@ def settled(adapter: Adapter) -> dict[str, Any]:
     for name in hidden - names:
         [nearest] = get_close_matches(name, names, 1, 0)
         raise ValueError(f"`unobservable` holds the unknown name {name!r}; did you mean {nearest!r}?")
+    if (adapter.device or "cpu").partition(":")[0] not in ("cpu", "meta") or "random" in hidden:
+        hidden |= {"random", "generator"}  # a device has a stream of its own
     for symptom, probes in _PROBES_OF.items():
         if hidden & {symptom, *probes}:
             hidden |= {symptom, *probes}

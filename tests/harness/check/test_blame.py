@@ -53,6 +53,31 @@ def test_a_dtype_that_does_not_come_back_is_one_finding(project):
     assert (finding["cause"], len(finding["also"])) == ("the target cannot make or read back int64 tensors", 2)
 
 
+@pytest.mark.parametrize(("address", "is_blind"), [("None", True), ("id(tensor)", False)])
+def test_an_adapter_that_cannot_see_shared_memory_is_not_blamed_on_the_views(project, address, is_blind):
+    body = f"def memory(self, tensor):\n    return {address}"
+    assert project.run(*adapter(project, body), "-k", "^ops/(t|squeeze|unsqueeze)/float32").returncode == 1
+    [finding] = findings(project)
+    assert finding["cause"].endswith("which tensors share memory") == is_blind
+
+
+def test_a_random_stream_of_its_own_hides_only_what_follows_from_the_seed(project):
+    body = """
+unobservable = frozenset({"random"})
+def lookup(self, path, package="torch"):
+    if path == "manual_seed":
+        return lambda seed: torchtwin.manual_seed(seed + 1000)
+    if path == "nn.functional.dropout":
+        real = super().lookup(path)
+        return lambda x, p=0.5, training=True, inplace=False: real(x, p, training, inplace) * (1 if training else 2)
+    return super().lookup(path, package)
+"""
+    selection = ["-k", "^ops/(nn.functional.dropout(2d)?|bernoulli)/float32", "--axis", "database"]
+    assert project.run(*adapter(project, body), *selection, "--depth", "standard").returncode == 1
+    wrong = {each["id"] for each in findings(project) if each["symptom"] == "value"}
+    assert wrong == {"ops/nn.functional.dropout/float32"}
+
+
 def test_one_refusal_of_many_ops_is_one_finding_and_three_kinds_of_missing_stay_apart(project):
     body = """
 def lookup(self, path, package="torch"):
