@@ -18,7 +18,7 @@ def applies(layout: str, shape: tuple[int, ...]) -> bool:
     long_dims = sum(size > 1 for size in shape)
     if layout == "channels_last":
         return len(shape) in (4, 5) and shape[1] > 1 and max(shape[2:]) > 1
-    return long_dims >= {"transposed": 2, "stepped": 1, "expanded": 1, "offset": 0}[layout]
+    return long_dims >= {"transposed": 2, "stepped": 1, "expanded": 1, "constant": 1, "offset": 0}[layout]
 
 
 def contiguous(data: Data) -> Data:
@@ -31,7 +31,8 @@ def contiguous(data: Data) -> Data:
 def relaid(data: Data, layout: str) -> Data:
     """`data` in `layout`, or unchanged where that does not apply.
 
-    The elements stay, except that `expanded` repeats the first slice and that a recipe draws them anew.
+    The elements stay, except that `expanded` repeats the first slice and that a recipe draws them anew. `constant`
+    repeats the first element, as the gradient of a sum does.
     """
     shape = data.shape
     if not applies(layout, shape):
@@ -56,6 +57,8 @@ def _geometry(shape: tuple[int, ...], layout: str) -> tuple[tuple[int, ...], int
         return dense_strides(shape[::-1])[::-1], 0
     if layout == "stepped":
         return tuple(2 * stride for stride in dense_strides(shape)), 0
+    if layout == "constant":
+        return (0,) * len(shape), 0
     if layout == "offset":
         return dense_strides(shape), 3
     if layout == "channels_last":

@@ -51,6 +51,17 @@ def runs(variant: str, rng: np.random.Generator, context: Context) -> Iterator[C
         s.b.observe("gradients", [x.grad, s.gradients()], Rule("solver", "gradient", ignore=("strides",)))
         s.b.observe("state", host.dict(s.model.state_dict()))
         yield Case(s.b.program(), (mode,), _CLOSE)
+    # What one call saved for its backward pass must outlast the next, whichever the loss takes first.
+    for order in ((0, 1, 2), (2, 1, 0)):
+        s = _Session(variant, rng, context)
+        inputs = [s.b.let(f"x{number}", s.input(requires_grad=True)) for number in range(3)]
+        results = [s.b.let(f"y{number}", s.model(x)) for number, x in enumerate(inputs)]
+        first, second, third = ((results[number] * (number + 1)).sin().sum() for number in order)
+        s.b.do((first + second + third).backward())
+        s.b.observe(
+            "gradients", [[x.grad for x in inputs], s.gradients()], Rule("solver", "gradient", ignore=("strides",))
+        )
+        yield Case(s.b.program(), ("several_calls",), _CLOSE)
 
 
 def saves(variant: str, rng: np.random.Generator, context: Context) -> Iterator[Case]:

@@ -122,6 +122,18 @@ def _layer(
     return step
 
 
+def _new_shapes(name: str, args: tuple[Any, ...], shape: tuple[int, ...], b: Builder) -> Callable[[], None]:
+    """Each step has a batch of its own size, for which a library may keep a plan."""
+    layer = b.let("layer", getattr(torch.nn, name)(*args).double())
+    sizes = b.let("sizes", host.itertools.count(2))
+
+    def step() -> None:
+        b.do(layer.zero_grad())
+        b.do(layer(torch.ones(host.next(sizes), *shape[1:], dtype=torch.float64, requires_grad=True)).sum().backward())
+
+    return step
+
+
 def _used(use: Use, b: Builder) -> Callable[[], None]:
     expression = use(Draw(b, np.random.default_rng(0), "float32", (2,)))
     return lambda: b.do(expression)
@@ -164,6 +176,7 @@ _LAYERS: dict[str, tuple[tuple[Any, ...], tuple[int, ...], dict[str, Any]]] = {
     "Conv2d": ((1, 2, 2), (1, 1, 3, 3), {}),
     "Dropout": ((), (2, 3), {}),
 }
+_RESIZED = ("Linear", "Conv2d", "BatchNorm2d", "LayerNorm", "Dropout")
 
 
 def _busiest(name: str) -> dict[str, Any]:
@@ -179,6 +192,7 @@ SUBJECTS: dict[str, Subject] = {
     **{name: partial(_steps, write) for name, write in (_STEPS | _CYCLES).items()},
     **{f"{name}/step": partial(_optimizer, name, _busiest(name)) for name in KINDS},
     **{f"nn.{name}/train": partial(_layer, name, *how) for name, how in _LAYERS.items()},
+    **{f"nn.{name}/new_shapes": partial(_new_shapes, name, *_LAYERS[name][:2]) for name in _RESIZED},
 }
 _DOMAINS: dict[str, Subject] = {
     f"{prefix}.{name}/use": partial(_used, use)

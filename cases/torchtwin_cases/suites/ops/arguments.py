@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Arguments:
     def cases(self) -> Iterator[Case]:
         if not self.calls:
             return
-        make, changes = self.make, [*self._of_geometry(), *self._of_arguments(), *self._of_spelling()]
+        make, changes = self.make, [*self._changes, *self._of_spelling()]
         partners = [change for change in changes if change.is_safe]
         leaders = make.some(changes, len(changes)) * (1 + self.effort // 8 * 3)
         remaining = {1: 3, 3: 48}.get(self.effort, len(leaders))
@@ -69,6 +69,16 @@ class Arguments:
             if remaining and (case := self._case(leader, others)):
                 remaining -= 1
                 yield case
+
+    @cached_property
+    def _changes(self) -> list[_Change]:
+        return [*self._of_geometry(), *self._of_arguments()]
+
+    def varied(self, call: Bound, shapes_stay: bool = False) -> Bound:
+        """The call after one drawn change of an argument or of its dimensions."""
+        stages = ("argument",) if shapes_stay else _STAGES[:4]
+        changes = self.make.some([change for change in self._changes if change.stage in stages], 3)
+        return next(filter(None, (change.apply(call) for change in changes)), call)
 
     def _case(self, leader: _Change, others: list[_Change]) -> Case | None:
         changes = sorted([leader, *others], key=lambda change: _STAGES.index(change.stage))
@@ -90,11 +100,11 @@ class Arguments:
                         "ignore": ("strides",),
                     }
                 return self.make.case(
-                    sample, *axes, order=int("out" not in axes and self._has_gradient(call)), **options
+                    sample, *axes, order=int("out" not in axes and self.has_gradient(call)), **options
                 )
         return None
 
-    def _has_gradient(self, call: Bound) -> bool:
+    def has_gradient(self, call: Bound) -> bool:
         """PyTorch writes out of bounds for a window of padding alone, and miscounts a variance over no dimensions."""
         if "max_pool" in self.path:
             return not np.any(call.arguments.get("padding", 0))

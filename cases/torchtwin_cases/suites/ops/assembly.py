@@ -47,12 +47,16 @@ class Assembler:
         form: str = "function",
         order: int = 0,
         upstream: str | None = None,
+        passes: int = 1,
         out: list[Data] | None = None,
         conjugated: bool = False,
         expect: Expect = "tentative",
         **rule: Any,
     ) -> Case:
-        """`order` is the highest derivative, `upstream` the layout of its gradient, and `rule` overrides."""
+        """`order` is the highest derivative, and `rule` overrides.
+
+        `upstream` is the layout of its gradient, and `passes` how often backward runs through the one graph.
+        """
         entry, b = self.entry, Builder()
         order = order if any(output[3] for output in sample.outputs) else 0
         inputs: dict[str, Any] = {}
@@ -103,7 +107,7 @@ class Assembler:
             of_gradient = unique.of_gradient if unique else None
             order = 1 if of_gradient or traits.has_wrong_gradient(entry.path) else order
             if order == 1:
-                self._backward(b, smooth, leaves, upstream, of_gradient)
+                self._backward(b, smooth, leaves, upstream, passes, of_gradient)
             else:
                 self._twice_backward(b, smooth, leaves, upstream)
             axes += ("gradient" if order == 1 else "second_gradient",)
@@ -148,10 +152,24 @@ class Assembler:
         return probe("upstream", like, int(self.rng.integers(32)), layout)
 
     def _backward(
-        self, b: Builder, outputs: list[Any], leaves: dict[str, Any], layout: str | None, of_gradient: OfGradient | None
+        self,
+        b: Builder,
+        outputs: list[Any],
+        leaves: dict[str, Any],
+        layout: str | None,
+        passes: int,
+        of_gradient: OfGradient | None,
     ) -> None:
         gradients = [self._upstream(output, layout) for output in outputs]
-        b.do(outputs[0].backward(gradients[0]) if len(outputs) == 1 else torch.autograd.backward(outputs, gradients))
+        if passes > 1:
+            gradients = [b.let(f"upstream{index or ''}", gradient) for index, gradient in enumerate(gradients)]
+        for kept in [{"retain_graph": True}] * (passes - 1) + [{}]:
+            if len(outputs) == 1:
+                b.do(outputs[0].backward(gradients[0], **kept))
+            else:
+                b.do(torch.autograd.backward(outputs, gradients, **kept))
+        if passes > 1:
+            b.observe("upstream gradients afterwards", gradients, Rule("exact", "mutation"))
         rule = self._gradient_rule("gradient")
         for name, leaf in leaves.items():
             if of_gradient and name == "x":
@@ -163,8 +181,10 @@ class Assembler:
 
     def _twice_backward(self, b: Builder, outputs: list[Any], leaves: dict[str, Any], layout: str | None) -> None:
         output = self.pick(outputs)
-        pull = b.let("pull", self._upstream(output, layout).requires_grad_())
-        slope = b.let("slope", torch.autograd.grad(output, self.pick([*leaves.values()]), pull, create_graph=True)[0])
+        pull = pulls = b.let("pull", self._upstream(output, layout).requires_grad_())
+        if len(outputs) > 1 and self.pick([False, True]):
+            output, pulls = outputs, [pull if each is output else self._upstream(each) for each in outputs]
+        slope = b.let("slope", torch.autograd.grad(output, self.pick([*leaves.values()]), pulls, create_graph=True)[0])
         # Under create_graph a library may take another path. Strides of a gradient that is no `.grad` are its own.
         b.observe("slope", slope, replace(self._gradient_rule("gradient"), ignore=("strides", "requires_grad")))
         b.do((slope + 0 * pull.abs().sum()).backward(self._upstream(slope)))

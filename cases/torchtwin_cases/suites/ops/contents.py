@@ -51,19 +51,32 @@ class Contents:
 
     def crossed(self, axis: str, count: int) -> Iterator[Case]:
         """A few cases with the values that most often need a path of their own, for samples that have `axis`."""
+        if not (changes := self._hard_changes()):
+            return
+        # Ties decide the result wherever it holds indices.
+        gives_indices = any(output[1] == "int64" for output in self.samples[0].outputs) and self.make.dtype != "int64"
+        for name, change in changes[:1] if gives_indices and count == 1 else self.make.some(changes, count):
+            yield from self._varied(f"{name} {axis}", change, order=int(name == "ties"))
+
+    def with_hard_values(self) -> tuple[str, Sample] | None:
+        """A sample whose first tensor holds one kind of hard value, and the axis for that."""
+        # C leaves undefined what the first make of NaN, and PyTorch the second.
+        if traits.casts(self.path) or traits.is_polynomial(self.path) or not (changes := self._hard_changes()):
+            return None
+        name, change = self.make.pick(changes)
+        return (name, sample) if (sample := self._changed(change)) else None
+
+    def _hard_changes(self) -> list[tuple[str, Change]]:
         dtype, path = self.make.dtype, self.path
         if not self.samples or self.make.entry.kind == "metadata" or dtype == "bool" or traits.counts(path):
-            return
+            return []
         changes: list[tuple[str, Change]] = [] if traits.moves_data(path) else [("ties", self._tied)]
         if dtype in INTEGERS:
             changes.append(("limits", self._sprinkled(*values.hard_values(dtype)[0][1])))
         elif dtype in FLOATS and not traits.mixes(path):
             changes += [("nan", self._sprinkled(math.nan)), ("inf", self._sprinkled(-math.inf))]
             changes += [("negative", lambda array: -np.abs(array))] * (not traits.moves_data(path))
-        # Ties decide the result wherever it holds indices.
-        gives_indices = any(output[1] == "int64" for output in self.samples[0].outputs) and dtype != "int64"
-        for name, change in changes[:1] if gives_indices and count == 1 else self.make.some(changes, count):
-            yield from self._varied(f"{name} {axis}", change, order=int(name == "ties"))
+        return changes
 
     def _switched_off(self) -> Iterator[Case]:
         """An option that shuts an operand out must do so whatever that holds."""
@@ -79,6 +92,10 @@ class Contents:
                 yield make.case(ignored.with_argument("reduction", "mean"), "masked_row", "options")
 
     def _varied(self, axis: str, change: Change, everywhere: bool = False, **options: Any) -> Iterator[Case]:
+        if sample := self._changed(change, everywhere):
+            yield self.make.case(sample, *axis.split(), **options)
+
+    def _changed(self, change: Change, everywhere: bool = False) -> Sample | None:
         """Change the first tensor, or every one that holds data of its dtype."""
         sample = self.make.pick(self.samples)
         everywhere &= is_inexact(self.make.dtype)  # other integers may be indices
@@ -86,8 +103,7 @@ class Contents:
         tensors = {i: sample.tensors[i] for i in chosen if sample.tensors[i].numel}
         with np.errstate(all="ignore"):
             changed = {i: values.like(data, change(data.array().copy())) for i, data in tensors.items()}
-        if mended := repaired(self.make.entry, sample.with_tensors(changed)):
-            yield self.make.case(mended, *axis.split(), **options)
+        return repaired(self.make.entry, sample.with_tensors(changed))
 
     def _sprinkled(self, *specials: float) -> Change:
         def change(array: np.ndarray) -> np.ndarray:

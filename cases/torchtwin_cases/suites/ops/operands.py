@@ -122,7 +122,7 @@ class Operands:
                 call = geometry.thinned(call, 2) if path.endswith(".linear") else call
                 if grown := geometry.with_long_dim(call, place, 30 if is_layer else 6, self.make.rng):
                     ranks.add(rank)
-                    yield self.make.case(grown.sample, "drawn", "large", "long_batch", order=place)
+                    yield self.make.case(grown.sample, "drawn", "large", "long_batch", order=int(has_weight))
 
     def _long_kernel(self) -> Iterator[Case]:
         """A filter of hundreds of taps along the last dimension."""

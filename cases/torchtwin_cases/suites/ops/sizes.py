@@ -95,6 +95,16 @@ class Sizes:
         sample = self.make.pick(among)
         return self._changed(sample, self._grown_alike(sample, (17, 19, 23)))
 
+    def stretched(self, length: int) -> Sample | None:
+        """A sample with this length in one of its first tensor's dimensions, whose others may be thinned for it."""
+        if not self.samples or (length > 300 and traits.overruns_when_long(self.path)):
+            return None
+        sample = self.make.pick(self.samples)
+        shapes = self._with_one_size(sample, length)
+        if not self._affordable(shapes) and len(set(shapes)) == 1:
+            shapes = [tuple(size if size == length else min(size, 2) for size in shape) for shape in shapes]
+        return self._changed(sample, shapes) if self._affordable(shapes) else None
+
     def own_dim(self, sample: Sample) -> int | None:
         """The first dimension along which the op works."""
         named = sample.named(self.make.entry)
@@ -128,15 +138,16 @@ class Sizes:
         ]
 
     def _one_size(self, sample: Sample, new: int, axis: str, **options: Any) -> Iterator[Case]:
+        if self._affordable(shapes := self._with_one_size(sample, new)):
+            yield from self._resized(sample, shapes, axis, **options)
+
+    def _with_one_size(self, sample: Sample, new: int) -> list[Shape]:
         """Change one dimension of the first tensor, or failing that every dimension of its size."""
         first = sample.tensors[0].shape
         dim = int(self.make.rng.integers(len(first)))
         shapes = [tuple(new if size == first[dim] else size for size in data.shape) for data in sample.tensors]
         shared = any(data.shape != first and first[dim] in data.shape for data in sample.tensors)
-        if not shared and self.make.entry.kind != "solver":
-            shapes = _along(sample, dim, new)
-        if self._affordable(shapes):
-            yield from self._resized(sample, shapes, axis, **options)
+        return shapes if shared or self.make.entry.kind == "solver" else _along(sample, dim, new)
 
     def _grown_alike(self, sample: Sample, choices: tuple[int, ...] = _BLOCKS) -> list[Shape]:
         """Grow as many sizes as can be afforded, equal ones alike."""

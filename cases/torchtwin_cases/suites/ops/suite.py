@@ -8,20 +8,25 @@ from typing import Any
 
 from ... import Case, Context, Data
 from ...tensors import DTYPES
+from . import traits
 from .arguments import Arguments
 from .assembly import Assembler
 from .contents import Contents
 from .crossings import Crossings
 from .entries import Entry, Sample
 from .equations import equations
+from .mixtures import Mixtures
+from .networks import Networks
 from .operands import Operands
 from .pointwise import Pointwise
 from .refusals import Refusals, aftermath
 from .sizes import Sizes
 from .variations import Variations
+from .vast import vast
 
 _DATABASE = "torchtwin_oracle.op_db"
 ERRORS = "errors"
+_COMMON_DTYPES = ("float16", "bfloat16", "int64", "bool")
 
 
 @lru_cache(maxsize=2)
@@ -84,6 +89,13 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     yield from drawn.cases()
     yield from Operands(drawn).cases()
     yield from equations(assembler("equations"), samples, effort)
+    weight = (4 if is_main else 2 * (dtype in _COMMON_DTYPES)) if traits.is_common(entry.path) else int(is_main)
+    mixed = Arguments(assembler("mixtures"), samples, effort, context)
+    yield from Mixtures(mixed, context.by_depth(weight, 10 * weight or 1, 40 * weight or 8)).cases()
+    layers = context.by_depth(3, 32, 200) if is_main else context.by_depth(1, 8, 50)
+    yield from Networks(assembler("networks"), samples, layers).cases()
+    if is_main and context.depth != "quick":
+        yield from vast(assembler("vast"), samples)
 
 
 def _diverse(samples: list[Sample], count: int) -> list[Sample]:

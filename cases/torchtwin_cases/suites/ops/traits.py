@@ -20,6 +20,24 @@ _CASTS = "bfloat16 bool byte char double float half int long short cdouble cfloa
 also_pointwise = _names("clamp lerp addcmul addcdiv where logaddexp2 F.gelu F.leaky_relu F.hardswish")
 not_pointwise = _names("F.prelu F.rrelu")
 
+#: Nearly every model calls them, so most of the faults that users meet are theirs, and they get more cases.
+is_common = _names(
+    r"""add sub mul div true_divide floor_divide remainder pow neg abs sqrt rsqrt exp log sin cos tanh sigmoid erf round
+    clamp lerp addcmul addcdiv where maximum minimum eq ne lt gt isnan logical_(and|not) bitwise_(and|or) to sum mean
+    prod var std norm a?max a?min arg(max|min) all any cumsum cumprod logsumexp (log_)?softmax linalg\.vector_norm
+    (arg)?sort topk median unique nonzero bincount count_nonzero cat stack split chunk clone contiguous reshape expand
+    permute transpose narrow flip roll repeat repeat_interleave tri[lu] unfold fill masked_(fill|select|scatter) gather
+    scatter(_add|_reduce)? index_(select|add|put|copy|fill) __getitem__ matmul b?mm addmm baddbmm einsum cdist
+    fft\.i?r?fft F.(relu|gelu|silu|leaky_relu|softplus|linear|embedding|pad|interpolate|grid_sample|normalize)
+    F.conv(_transpose)?.d F.(max|avg|adaptive_avg)_pool2d F.(batch|layer|group|rms)_norm F.scaled_dot_product_attention
+    F.(cross_entropy|nll_loss|mse_loss|l1_loss|binary_cross_entropy.*)"""
+)
+#: One call of each on 17 million elements takes a few hundredths of a second.
+is_tried_vast = _names(
+    """add mul exp tanh where clamp eq half long sum mean var std linalg.vector_norm a?max min argmax any all cumsum
+    softmax count_nonzero clone flip roll dot F.relu"""
+)
+
 #: Their results are elements of their inputs, or constants.
 moves_data = _names(
     r"""broadcast_.* block_diag cartesian_prod combinations (unsafe_)?(chunk|split) split_with_sizes clone contiguous

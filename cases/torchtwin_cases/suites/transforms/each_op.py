@@ -51,6 +51,8 @@ def ids(context: Context) -> Iterator[str]:
         if entry.path in _WITHOUT_TENSORS:
             continue
         yield f"transforms/{name}/{entry.main_dtype}"
+        if traits.is_common(entry.path) and context.depth != "quick":
+            yield from (f"transforms/{name}/{half}" for half in ("float16", "bfloat16") if half in entry.differentiable)
         if context.depth == "deep" and "complex64" in entry.differentiable and entry.main_dtype != "complex64":
             yield f"transforms/{name}/complex64"
 
@@ -58,7 +60,9 @@ def ids(context: Context) -> Iterator[str]:
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, dtype = id.split("/")
     entry, rng = entries(context.oracle)[name], context.rng(id)
-    found = [Sample(*fields) for fields in context.oracle("torchtwin_oracle.op_db:samples", name, dtype, True)]
+    found = [
+        Sample(*fields) for fields in context.oracle("torchtwin_oracle.op_db:samples", name, dtype, "16" not in dtype)
+    ]
     sizes = [sum(data.numel for data in sample.tensors) for sample in found]
     samples = [sample for sample, size in zip(found, sizes) if size <= max(_LARGEST, min(sizes))]
     make = _Maker(entry, dtype, rng)

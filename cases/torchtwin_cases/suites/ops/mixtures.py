@@ -1,0 +1,118 @@
+"""Generated cases that are unusual in several ways at once.
+
+A shipped fault mostly needs three or four things together, such as a dtype, a length, a layout and a value. The other
+generators vary one or two. Here each of these is drawn on its own: an argument, a length, the values, each operand's
+layout, the form of the call, which inputs have gradients, and how the backward pass is run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ... import Case, Data
+from ...layouts import LAYOUTS, relaid
+from ...program import Let, Observe, Program, Var
+from ...tensors import DTYPES, FLOATS
+from . import geometry, traits, values
+from .arguments import Arguments, keeps_its_shape
+from .calls import forms
+from .contents import Contents
+from .entries import Sample
+from .parameters import Bound
+from .properties import properties
+from .sizes import Sizes
+
+_LENGTHS = (8, 16, 17, 33, 64, 100, 129, 256, 300, 513, 1025, 2050, 4100, 9000)
+
+
+class Mixtures:
+    def __init__(self, drawn: Arguments, count: int) -> None:
+        self.drawn, self.make, self.entry, self.path = drawn, drawn.make, drawn.entry, drawn.path
+        self.calls = [call for call in drawn.calls if call.tensors and call.tensors[0].numel]
+        self.count = count if self.calls and not drawn.is_delicate and self.entry.kind != "metadata" else 0
+
+    def cases(self) -> Iterator[Case]:
+        for number in range(self.count):
+            yield self._mixture()
+            if number % 8 == 7:
+                yield from self._after_another()
+
+    def _chance(self, probability: float) -> bool:
+        return bool(self.make.rng.random() < probability)
+
+    def _mixture(self) -> Case:
+        make, axes = self.make, ["mixture"]
+        call = make.pick(self.calls)
+        call = call.bare if self._chance(0.2) else call
+        call = self.drawn.varied(call) if self._chance(0.5) else call
+        sample, has_gradient = call.sample, self.drawn.has_gradient(call)
+        if self._chance(0.6) and (longer := Sizes(make, [sample], 1).stretched(make.pick(_LENGTHS))):
+            sample, axes = longer, [*axes, "large"]
+        if self._chance(0.5) and (spoilt := Contents(make, [sample], 1).with_hard_values()):
+            sample, axes = spoilt[1], [*axes, spoilt[0]]
+            has_gradient &= spoilt[0] == "ties" or (spoilt[0] == "negative" and not self.entry.is_pointwise)
+        if self.entry.is_pointwise and len(sample.tensors) > 1 and self._chance(0.3):
+            sample = self._broadcast(sample)
+        if self._chance(0.7):
+            sample, axes = self._relaid(sample), [*axes, "scattered"]
+        options = self._form(call, sample)
+        axes += [name for name in ("out", options.get("form")) if name in (*options, "inplace", "method")]
+        if has_gradient and "out" not in options and self._chance(0.7):
+            sample, options = self._partly_frozen(sample), options | self._backward()
+        return make.case(sample, *axes, **options)
+
+    def _broadcast(self, sample: Sample) -> Sample:
+        """One operand shrinks to an element, a row or a column."""
+        place = int(self.make.rng.integers(len(sample.tensors)))
+        data = sample.tensors[place]
+        key = self.make.pick([(0,) * len(data.shape), (0,) * (len(data.shape) - 1), (..., slice(1))])
+        return sample.with_tensors({place: values.like(data, data.array()[key])}) if data.shape else sample
+
+    def _relaid(self, sample: Sample) -> Sample:
+        # Repeated rows would make two writes collide.
+        repeats = not (traits.overwrites(self.path) or "_norm" in self.path or sample.kwargs.get("max_norm"))
+        layouts = ["", "scattered", "permuted", *(layout for layout in LAYOUTS if repeats or layout != "expanded")]
+        moved = {}
+        for place, data in enumerate(sample.tensors):
+            layout = self.make.pick(layouts) if data.shape else "offset"
+            if layout in LAYOUTS:
+                moved[place] = relaid(data, layout)
+            elif layout and data.numel:
+                moved[place] = getattr(geometry, layout)(data, self.make.rng)
+        return sample.with_tensors(moved)
+
+    def _form(self, call: Bound, sample: Sample) -> dict[str, Any]:
+        form, first = self.make.pick(["function", "function", "method", "inplace", "out"]), sample.tensors[0]
+        if form not in forms(self.entry) or not sample.args or sample.args[0] is not first:
+            return {}
+        if form == "out":
+            known = len(call.outputs) < 5 and all(output[1] in DTYPES for output in call.outputs)
+            if not known or "dtype" in call.arguments:
+                return {}
+            # The strides of a destination that was resized follow from which kernel PyTorch picks.
+            return {"out": [Data.of([], output[1]) for output in call.outputs], "ignore": ("strides",)}
+        overlaps = first.strides is not None and 0 in first.strides
+        return {"form": form} if form == "method" or (keeps_its_shape(call) and not overlaps) else {}
+
+    def _partly_frozen(self, sample: Sample) -> Sample:
+        trained = [place for place, data in enumerate(sample.tensors) if data.requires_grad]
+        frozen = self.make.some(trained, int(self.make.rng.integers(len(trained)))) if trained[1:] else []
+        return sample.with_tensors({place: replace(sample.tensors[place], requires_grad=False) for place in frozen})
+
+    def _backward(self) -> dict[str, Any]:
+        ways: list[dict[str, Any]] = [{}, {"upstream": self.make.pick(LAYOUTS)}, {"passes": 2}]
+        return {"order": 1, **self.make.pick(ways + [{"upstream": "constant"}] * (self.make.dtype in FLOATS))}
+
+    def _after_another(self) -> Iterator[Case]:
+        """Two calls on tensors of one shape. The second may find the first's plan in a cache, or take its buffer."""
+        call = self.make.pick(self.calls)
+        if traits.draws(self.path) or properties(self.entry, call.sample, Var("x"), Var("result")):
+            return
+        second = self.drawn.varied(call, shapes_stay=True).sample
+        halved = second.mapped(lambda data: values.like(data, data.array() / 2) if data.dtype in FLOATS else data)
+        first = self.make.case(call.sample).program.steps
+        case = self.make.case(self._relaid(halved) if self._chance(0.5) else halved, "mixture", "second_call")
+        before = (*(step for step in first if type(step) is not Observe), Let("earlier", Var("result")))
+        yield replace(case, program=Program((*before, *case.program.steps, Observe("earlier", Var("earlier")))))
