@@ -32,7 +32,7 @@ Tensor hollow(const Object& target, const Tensor& model, bool is_slice) {
   if (is_tensor(target.ptr())) {
     result = as_tensor(target.ptr());
     require(result->traits & kHollow, "only a hollow tensor can be given another look");
-    result->traits = 0;
+    result->traits &= kHandled;
     set_geometry(result, std::move(geometry));
   } else {
     auto* const type = reinterpret_cast<PyTypeObject*>(target.ptr());
@@ -40,8 +40,19 @@ Tensor hollow(const Object& target, const Tensor& model, bool is_slice) {
                        "expected a subclass of Tensor");
     result = new_tensor(new_storage(model->storage->nbytes, true), std::move(geometry), model.dtype(), type);
   }
+  if (!(result->traits & kHandled)) count_interpreted(1);
   result->traits = (model->traits & (kConj | kNeg | kMeta)) | kHollow | kHandled;
   return result;
+}
+
+// Sets which calls of this thread go to the interpreters, and gives the earlier setting.
+uint8_t watch(int64_t watches) {
+  // The core suspends a watch without counting that, so one may start inside another.
+  static thread_local int started = 0;
+  const uint8_t earlier = std::exchange(thread_state().watched, watches);
+  if (const int change = bool(watches) - bool(earlier); started + change >= 0)
+    started += change, count_interpreted(change);
+  return earlier;
 }
 
 void take_view(const Tensor& result, const Tensor& view) {
@@ -106,10 +117,16 @@ TensorList run_rule(const Object& object, const Object& given, const Object& fla
 
 }  // namespace
 
+void count_interpreted(int change) {
+  static int64_t count = 0;
+  count += change;
+  has_interpreters = count > 0;
+}
+
 void add_interpreter_functions() {
   static PyMethodDef functions[] = {
       function("_set_interpreter", [](const Object& interpret) { set_interpreter(interpret); }),
-      function("_watch", [](int64_t watches) { return std::exchange(thread_state().watched, watches); }),
+      function("_watch", watch),
       function("_is_transforming", [] { return bool(thread_state().watched & (kEveryOp | kRandomOps)); }),
       function("_skip_handlers", [](bool skips) { return std::exchange(thread_state().skips_handlers, skips); }),
       function("_skips_handlers", [] { return thread_state().skips_handlers; }),

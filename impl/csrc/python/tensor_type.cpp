@@ -47,6 +47,7 @@ void destroy(PyObject* object) {
   PyTypeObject* const type = Py_TYPE(object);
   if (self.weakrefs) PyObject_ClearWeakRefs(object);
   Py_CLEAR(self.dict);
+  if (self.traits & kHandled) count_interpreted(-1);
   destroy_tensor(self);
   type->tp_free(object);
   Py_DECREF(type);
@@ -67,6 +68,7 @@ void mark_if_handled(const Tensor& tensor) {
   static PyObject* const name = PyUnicode_InternFromString("__torch_dispatch__");
   if (_PyType_Lookup(Py_TYPE(tensor.ptr()), name) == _PyType_Lookup(tensor_type, name)) return;
   python_attribute("_transforms.dispatch", "through_handlers");  // loads the interpreters
+  if (!(tensor->traits & kHandled)) count_interpreted(1);
   tensor->traits |= kHandled;
 }
 

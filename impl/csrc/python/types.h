@@ -37,5 +37,7 @@ void add_interpreter_functions();
 PyGetSetDef* tensor_properties();
 // Gives an instance of a subclass with a __torch_dispatch__ of its own the trait kHandled.
 void mark_if_handled(const Tensor& tensor);
+// Counts the tensors with that trait and the threads that watch calls. `has_interpreters` is true while there are any.
+void count_interpreted(int change);
 
 }  // namespace tt

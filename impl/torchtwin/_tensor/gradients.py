@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchtwin._C import Tensor, _has_history
+from torchtwin._C import Tensor, _has_history, _run_backward
 from torchtwin._core.hook_tables import add_hook
 from torchtwin._tensor.extending import extends
 from torchtwin.autograd import _hooks
@@ -34,7 +34,10 @@ class Gradients:
         inputs: Any = None,
     ) -> None:
         """Adds this tensor's gradient with respect to each leaf, or each of `inputs`, into that one's `.grad`."""
-        backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+        if gradient is None and inputs is None and not (retain_graph or create_graph):
+            _run_backward((self,), (None,), (), False, False, True)
+        else:
+            backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     @_shown_to_subclasses
     def retain_grad(self: Any) -> None:

@@ -65,6 +65,19 @@ def set_to(d: Draw) -> None:
     d.fact("x after a write to the source", x, "alias")
 
 
+def data_assigned(d: Draw) -> None:
+    """A parameter gets another tensor's memory, of any shape, layout and dtype, as when a table grows or is cast."""
+    b, dtype = d.b, d.one_of("float32", "float32", "float64", "bfloat16", "int64")
+    x = b.let("x", torch.nn.Parameter(d.dense(d.shape(empty=False))))
+    view, source = b.let("view", x.detach()), b.let("source", d.data(d.one_of(None, (2, 3)), dtype))
+    with b.attempt("assignment"):
+        b.assign(x.data, source)
+    b.observe("tensors", [x, view])
+    d.shared(x=x, view=view, source=source)
+    b.do((x * x).sum().backward())
+    b.observe("x.grad", x.grad, GRADIENT)
+
+
 def reinterpreted(d: Draw) -> None:
     x = d.b.let("x", d.data(d.shape(empty=False), d.one_of(*DTYPES[1:])))
     with d.b.attempt("view"):
@@ -169,6 +182,7 @@ WRITERS: dict[str, Writer] = {
     "Tensor/questions": questions,
     "Tensor.untyped_storage/bytes": storages,
     "Tensor.set_/shared": set_to,
+    "Tensor.data/assigned": data_assigned,
     "Tensor.view/dtype": reinterpreted,
     "Tensor.copy_/layouts": copy_into,
     "Tensor.to/dtypes": converted,

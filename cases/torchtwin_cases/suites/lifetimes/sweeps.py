@@ -75,7 +75,7 @@ def _optimizers(takes: Callable[[str], bool], id: str, context: Context) -> Iter
 
 def _exchanges(takes: Callable[[str], bool], id: str, context: Context) -> Iterator[Program]:
     for name, write in (exchange.WRITERS | memory.WRITERS).items():
-        for number in range(4 * takes(name)):
+        for number in range((24 if "item__" in name else 4) * takes(name)):
             write(d := Draw(context.rng(id, name, number)))
             yield d.b.program()
 

@@ -226,7 +226,13 @@ def _resizing(d: Networks) -> _Call:
     options: dict[str, Any] = {"mode": mode} | ({"size": outputs} if by_size else {"scale_factor": factor})
     options |= {"align_corners": d.chance()} if "linear" in mode or "cubic" in mode else {}
     options |= {"antialias": d.chance(0.3)} if mode in ("bilinear", "bicubic") else {}
-    return _Call((d.floats(*leading, *sides),), options, math.prod(leading + outputs))
+    # Where a size stays or doubles in spite of the factor, PyTorch's gradient belongs to another choice of neighbours.
+    trains = (
+        by_size
+        or "nearest" not in mode
+        or all(int(side * factor) == side * factor or int(side * factor) not in (side, 2 * side) for side in sides)
+    )
+    return _Call((d.floats(*leading, *sides, trains=trains),), options, math.prod(leading + outputs))
 
 
 def _padding(d: Networks) -> _Call:

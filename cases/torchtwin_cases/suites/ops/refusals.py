@@ -104,11 +104,14 @@ class Refusals:
                 yield sample.with_tensors(cast), "bad_dtype", {"kind": "metadata"}
 
     def _indices(self) -> Iterator[Bad]:
-        if not traits.checks_indices(self.entry.path):
+        # Of a bag's two kinds of indices PyTorch checks the first, and not its offsets.
+        is_bag = self.entry.path.endswith("embedding_bag")
+        if not (traits.checks_indices(self.entry.path) or is_bag):
             return
         indexed = [
             (s, i) for s in self.samples for i, data in enumerate(s.tensors) if data.dtype == "int64" and data.numel
         ]
+        indexed = [(sample, place) for sample, place in indexed if place == 1 or not is_bag]
         for (sample, place), sign in zip(self.make.some(indexed, 2) * 2, (1, -1)):
             indices = sample.tensors[place].array().copy()
             indices.flat[-1] = sign * (sample.tensors[0].numel + 1)

@@ -157,6 +157,10 @@ class Graph(Draw):
         if entry.is_pointwise and len(operands) == 2 and type(sample.args[-1]) is Data and self.chance(0.3):
             operands[1] = self.one_of(*self.constants) if entry.path in traits.OPERATORS else operands[1]
         result = call(entry, sample.with_tensors(operands))
+        if traits.moves_data(entry.path) and (alike := [each[0] for each in sample.outputs[1:] if each[2] == shape]):
+            # The parts of one tensor meet again, as in a gate.
+            self.values.append(self.bind(result[index] * result[self.one_of(*alike)], shape, result_dtype, rounds=True))
+            return
         result = result if index is None else result[index]
         self.values.append(self.bind(result, shape, result_dtype, entry.kind != "exact"))
 

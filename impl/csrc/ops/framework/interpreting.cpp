@@ -15,10 +15,7 @@ Object private_callable(Overload& overload, bool inplace) {
 
 }  // namespace
 
-void set_interpreter(const Object& interpret) {
-  Py_XSETREF(interpreter, Py_NewRef(interpret.ptr()));
-  has_interpreters = true;
-}
+void set_interpreter(const Object& interpret) { Py_XSETREF(interpreter, Py_NewRef(interpret.ptr())); }
 
 const Object& described(Overload& overload) {
   if (overload.description) return overload.description;

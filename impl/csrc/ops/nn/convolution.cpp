@@ -216,6 +216,13 @@ MemoryFormat result_format(const Tensor& input, const Tensor& weight, const Opti
   return format != MemoryFormat::Contiguous ? format : suggested_format(weight.sizes(), weight.strides());
 }
 
+// PyTorch convolves a signal as an image of one row, whose layout the result then takes.
+bool is_channels_last_row(const Tensor& x) {
+  const Dims sizes{x.size(0), x.size(1), 1, x.size(2)};
+  const Dims strides{x.stride(0), x.stride(1), x.size(2) * x.stride(2), x.stride(2)};
+  return suggested_format(sizes, strides) != MemoryFormat::Contiguous;
+}
+
 Tensor convolve_any(std::string_view op, int64_t rank, const Tensor& input, const Tensor& weight, const Tensor& bias,
                     const Options& options) {
   require(weight.dim() == rank + 2, op, ": the weight needs ", rank + 2, " dimensions, got shape ", weight.sizes());
@@ -225,8 +232,11 @@ Tensor convolve_any(std::string_view op, int64_t rank, const Tensor& input, cons
   Plan plan{{}, rank, result_format(input, weight, options), weight.size(0)};
   plan_channels(op, plan.shape, input, weight, bias, options);
   plan_axes(op, plan, input, weight, options);
-  return options.transposed ? contract(plan, kInput, {Tensor(), weight, input}, bias)
-                            : contract(plan, kOutput, {input, weight, Tensor()}, bias);
+  const Tensor result = options.transposed ? contract(plan, kInput, {Tensor(), weight, input}, bias)
+                                           : contract(plan, kOutput, {input, weight, Tensor()}, bias);
+  const bool channels_last =
+      rank == 1 && (is_channels_last_row(weight) || (input.is_contiguous() && is_channels_last_row(input)));
+  return channels_last ? transpose(contiguous(transpose(result, 1, 2)), 1, 2) : result;
 }
 
 constexpr const char* kNames[][2] = {
