@@ -4,4 +4,4 @@ They come in sets of 30, and a set measures the generators only until they have 
 a failing size and no threshold, the fault starts at about that size. docs/judging.md has the method.
 """
 
-SETS = ("first", "second", "third")
+SETS = ("first", "second", "third", "fourth", "fifth")
