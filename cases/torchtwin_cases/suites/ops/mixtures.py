@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ... import Case, Data
+from ... import Case, Data, torch
 from ...layouts import LAYOUTS, relaid
 from ...program import Let, Observe, Program, Var
 from ...tensors import DTYPES, FLOATS
@@ -108,7 +108,7 @@ class Mixtures:
     def _after_another(self) -> Iterator[Case]:
         """Two calls on tensors of one shape. The second may find the first's plan in a cache, or take its buffer."""
         call = self.make.pick(self.calls)
-        if traits.draws(self.path) or properties(self.entry, call.sample, Var("x"), Var("result")):
+        if traits.draws(self.path) or properties(self.entry, call.sample, torch, torch):
             return
         second = self.drawn.varied(call, shapes_stay=True).sample
         halved = second.mapped(lambda data: values.like(data, data.array() / 2) if data.dtype in FLOATS else data)
