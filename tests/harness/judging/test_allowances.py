@@ -86,6 +86,7 @@ def test_underflow():
     assert judged_live(constant([1, 1e-36]), tensor([1, 0])) == "pass"
     assert judged_live(constant([1, 1e-30]), tensor([1, 0])) == "diverge"
     assert judged_live(constant([1e-40]), tensor([0])) == "diverge"
+    assert judged_live(constant([1.5, 1e-40]), tensor([1.5, 0])) == "diverge"
 
 
 def test_exact_zero():

@@ -16,7 +16,11 @@ def _array(d: Draw) -> Any:
     """A NumPy array, often a view of another, and perhaps with negative strides."""
     data = d.dense(d.shape(), d.one_of(*_IN_NUMPY))
     array = numpy.array(data.array().tolist(), data.dtype).reshape(data.shape)
-    views = (array.T, array[..., ::2], array[1:], array[::-1], numpy.asfortranarray(array)) if data.shape else ()
+    views = (
+        (array.T, array[..., ::2], array[1:], array[::-1], numpy.asfortranarray(array), numpy.moveaxis(array, -1, 0))
+        if data.shape
+        else ()
+    )
     return d.b.let("array", d.one_of(array, array, *views))
 
 
@@ -37,6 +41,22 @@ def from_array(d: Draw) -> None:
     )
     with d.b.attempt("conversion"):
         _seen_by_both(d, d.b.let("tensor", d.one_of(*ways)), array)
+
+
+def computed_on(d: Draw) -> None:
+    """A tensor on memory that is not the library's own, as an image from a decoder is, goes through one more call."""
+    shape = d.shape(2, empty=False)
+    array = numpy.array((data := d.dense(shape, d.one_of("uint8", "float32", "float64"))).array().tolist(), data.dtype)
+    order = d.rng.permutation(len(shape)).tolist()
+    x = d.b.let("x", d.one_of(torch.from_numpy(array).permute(order), torch.from_numpy(array.transpose(order))))
+    uses = (x.to(torch.float32, copy=True), x.half(), x.clone(), x.contiguous(), x + 1, x.flatten(), torch.cat([x, x]))
+    d.b.observe("result", d.one_of(*uses[:2], *uses))
+
+
+def printed(d: Draw) -> None:
+    """The text of a tensor in any layout, and sometimes of one that is too long to show whole."""
+    x = d.b.let("x", d.data(d.one_of(None, None, (40, 30))))
+    d.b.observe("text", d.one_of(host.repr, host.str)(x))
 
 
 def to_array(d: Draw) -> None:
@@ -167,6 +187,8 @@ def copied(d: Draw) -> None:
 
 WRITERS: dict[str, Writer] = {
     "from_numpy/shared": from_array,
+    "from_numpy/computed": computed_on,
+    "Tensor.__repr__/text": printed,
     "Tensor.numpy/shared": to_array,
     "Tensor/numpy_operands": with_arrays,
     "from_dlpack/shared": through_dlpack,

@@ -29,7 +29,7 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     if name not in WRITERS:
         yield from autocast.cases(name.removeprefix("autocast/"), id, context)
         return
-    for number in range(context.by_depth(*_COUNTS.get(name, (6, 40, 400)))):
+    for number in range(context.by_depth(*_COUNTS.get(name, (6, 80, 400)))):
         d = Draw(context.rng(id, number))
         WRITERS[name](d)
         yield Case(d.b.program(), rule=EXACT)

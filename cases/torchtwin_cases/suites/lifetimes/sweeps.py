@@ -16,9 +16,14 @@ from ...program import Let, Observe, Step, Try, With, rewrite
 from ..api import exchange, memory
 from ..api.draw import Draw
 from ..modules import suite as modules
+from ..modules.layers import DRAWN
 from ..modules.sample import backward_through, bound_inputs
+from ..ops import traits
+from ..ops.arguments import Arguments
 from ..ops.assembly import Assembler
 from ..ops.calls import forms
+from ..ops.mixtures import Mixtures
+from ..ops.networks import Networks
 from ..ops.refusals import Refusals
 from ..ops.suite import entries, samples_of
 from ..optimizers.table import KINDS
@@ -39,6 +44,9 @@ def _ops(takes: Callable[[str], bool], id: str, context: Context) -> Iterator[Pr
         others = [form for form in forms(entry) if form != "out"]
         calls = [make.case(make.pick(samples), order=1)]
         calls += [make.case(make.pick(samples), form=form) for form in make.some(others, 1)]
+        if traits.is_common(entry.path):
+            calls += Networks(make, samples, 4, large=False).cases()
+            calls += Mixtures(Arguments(make, samples, 1, context), 4).cases()
         # PyTorch may read past the end of a misshapen input that it accepts.
         refused = [case for case in Refusals(make, make.some(samples, 3), 1).cases() if not case.misshapen]
         for case in calls + make.some(refused, 1):
@@ -49,7 +57,7 @@ def _layers(takes: Callable[[str], bool], id: str, context: Context) -> Iterator
     for name in filter(takes, modules.layer_names(context)):
         rng = context.rng(id, name)
         samples = list(modules.samples(name, "float32", context, rng))
-        for sample in samples[rng.integers(len(samples)) :][:1] if samples else ():
+        for sample in (samples[index] for index in rng.permutation(len(samples))[: 3 if name[3:] in DRAWN else 1]):
             b = Builder()
             layer = b.let("layer", sample.layer)
             args, kwargs, _ = bound_inputs(b, sample)

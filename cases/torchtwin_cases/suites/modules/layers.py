@@ -127,9 +127,16 @@ def _convolution(name: str, rng: Rng) -> Sample:
     return Sample(getattr(nn, name)(4, 2, size, stride, **options), (batch,), generated=True)
 
 
+def _linear(name: str, rng: Rng) -> Sample:
+    inputs = _pick(rng, 1, 3, 8)
+    rows = values(*(_pick(rng, 1, 2, 3) for _ in range(_pick(rng, 0, 1, 2, 3, 3, 4))), inputs)
+    return Sample(nn.Linear(inputs, _pick(rng, 1, 2, 16), **_flags(rng, "bias")), (rows,), generated=True)
+
+
 DRAWN: dict[str, Callable[[str, Rng], Sample]] = {
     **dict.fromkeys(("RNN", "GRU", "LSTM"), _recurrent),
     "MultiheadAttention": _attention,
+    "Linear": _linear,
     **{f"{kind}Norm{rank}d": _running_norm for kind in ("Batch", "Instance") for rank in (1, 2, 3)},
     **{f"Conv{kind}{rank}d": _convolution for kind in ("", "Transpose") for rank in (1, 2, 3)},
 }

@@ -69,6 +69,7 @@ class Arguments:
             if remaining and (case := self._case(leader, others)):
                 remaining -= 1
                 yield case
+        yield from self._ranks_by_layouts()
 
     @cached_property
     def _changes(self) -> list[_Change]:
@@ -78,7 +79,18 @@ class Arguments:
         """The call after one drawn change of an argument or of its dimensions."""
         stages = ("argument",) if shapes_stay else _STAGES[:4]
         changes = self.make.some([change for change in self._changes if change.stage in stages], 3)
-        return next(filter(None, (change.apply(call) for change in changes)), call)
+        changed = filter(None, (change.apply(call) for change in changes))
+        return next((each for each in changed if each.tensors), call)
+
+    def _ranks_by_layouts(self) -> Iterator[Case]:
+        """Each rank in two strided layouts, since a library may fold the leading dimensions of some ranks alone."""
+        ranks = [change for change in self._changes if change.stage == "rank"][1:]
+        for change in ranks if traits.is_common(self.path) and self.effort > 1 else ():
+            for arrange in (geometry.permuted, geometry.scattered):
+                call = self.make.pick(self.calls)
+                if (call := change.apply(call) or call).tensors[0].numel:
+                    sample = call.with_tensors({0: arrange(call.tensors[0], self.make.rng)}).sample
+                    yield self.make.case(sample, "drawn", "rank", "scattered", order=int(self.has_gradient(call)))
 
     def _case(self, leader: _Change, others: list[_Change]) -> Case | None:
         changes = sorted([leader, *others], key=lambda change: _STAGES.index(change.stage))

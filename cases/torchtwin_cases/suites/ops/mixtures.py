@@ -46,7 +46,8 @@ class Mixtures:
         make, axes = self.make, ["mixture"]
         call = make.pick(self.calls)
         call = call.bare if self._chance(0.2) else call
-        call = self.drawn.varied(call) if self._chance(0.5) else call
+        if self._chance(0.5):
+            call, axes = self.drawn.varied(call), [*axes, "argument"]
         sample, has_gradient = call.sample, self.drawn.has_gradient(call)
         if self._chance(0.6) and (longer := Sizes(make, [sample], 1).stretched(make.pick(_LENGTHS))):
             sample, axes = longer, [*axes, "large"]
@@ -113,6 +114,8 @@ class Mixtures:
         second = self.drawn.varied(call, shapes_stay=True).sample
         halved = second.mapped(lambda data: values.like(data, data.array() / 2) if data.dtype in FLOATS else data)
         first = self.make.case(call.sample).program.steps
-        case = self.make.case(self._relaid(halved) if self._chance(0.5) else halved, "mixture", "second_call")
+        case = self.make.case(
+            self._relaid(halved) if self._chance(0.5) else halved, "mixture", "argument", "second_call"
+        )
         before = (*(step for step in first if type(step) is not Observe), Let("earlier", Var("result")))
         yield replace(case, program=Program((*before, *case.program.steps, Observe("earlier", Var("earlier")))))

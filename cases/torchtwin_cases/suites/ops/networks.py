@@ -1,7 +1,7 @@
 """Generated calls of layers and products, with sizes and options as networks have them.
 
 The database's samples are a few elements wide, and a library picks its kernel by channels, taps and rows. So each size
-is drawn on its own, mostly small and sometimes as large as in a real network, and a costly call is drawn again.
+is drawn on its own, in every other call sometimes as large as in a real network. A costly call is drawn again.
 """
 
 from __future__ import annotations
@@ -37,9 +37,9 @@ class _Call:
 
 
 class Networks:
-    def __init__(self, make: Assembler, samples: list[Sample], count: int) -> None:
+    def __init__(self, make: Assembler, samples: list[Sample], count: int, large: bool = True) -> None:
         self.make, self.samples, self.count, self.path = make, samples, count, make.entry.path
-        self.pick = make.pick
+        self.pick, self.large, self.share_of_large = make.pick, large, 0.0
         self.rank = int(found[1]) if (found := re.search(r"(\d)d$", self.path)) else 0
 
     def cases(self) -> Iterator[Case]:
@@ -48,9 +48,10 @@ class Networks:
         if draw is None or self.make.dtype not in FLOATS:
             return
         trains = self.make.dtype in self.make.entry.differentiable
-        for _ in range(self.count * (2 if "conv" in name or "attention" in name else 1)):
+        for number in range(self.count * (4 if "conv" in name or "attention" in name else 2)):
+            self.share_of_large = 0.4 if number % 2 and self.large else 0.0
             sample, order = self._affordable(draw, trains), int(self.chance(0.7))
-            yield self.make.case(self._relaid(sample), "network", "large", order=order)
+            yield self.make.case(self._relaid(sample), "network", *["large"] * bool(self.share_of_large), order=order)
 
     def _affordable(self, draw: Callable[[Networks], _Call], trains: bool) -> Sample:
         while True:
@@ -64,7 +65,11 @@ class Networks:
 
     def _relaid(self, sample: Sample) -> Sample:
         """Half of the calls keep their operands row-major."""
-        layouts = ("", "channels_last", "channels_last", "transposed", "rotated", "offset") if self.chance() else ("",)
+        layouts = (
+            ("", "channels_last", "channels_last", "transposed", "rotated", "stepped", "offset")
+            if self.chance()
+            else ("",)
+        )
         moved = {}
         for place, data in enumerate(sample.tensors):
             if (layout := self.pick(layouts)) and data.shape:
@@ -75,7 +80,7 @@ class Networks:
         return bool(self.make.rng.random() < probability)
 
     def size(self, small: tuple[int, ...], large: tuple[int, ...]) -> int:
-        return int(self.pick(large if self.chance(0.4) else small))
+        return int(self.pick(large if self.chance(self.share_of_large) else small))
 
     def sizes(self, small: tuple[int, ...], large: tuple[int, ...]) -> Shape:
         """One for each spatial dimension, mostly all alike."""

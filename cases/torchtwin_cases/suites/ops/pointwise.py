@@ -20,6 +20,7 @@ from .entries import Sample
 _VECTOR_AND_TAIL = 37  # elements, so that each value meets both a vector loop and the loop for its remainder
 _PARTNERS = (1.5, -2.0, 0.0, 1.0, -0.25, 0.5)  # the ordinary floats that stand beside hard ones
 _SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, -1, -2, 3, -0.5, 2.0, 300, 1e-3, 1 + 2j)
+_HARD_SCALARS = (-0.0, 0.0, math.inf, -math.inf, math.nan, 1e-30, 2**31)
 
 
 class Pointwise:
@@ -66,6 +67,7 @@ class Pointwise:
         if len(self.templates[0].tensors) > 1:
             yield from self._mixed(self.templates[0])
             yield from self._exacting_scalars(self.templates[0])
+            yield from self._hard_scalars(self.templates[0])
             yield from self._layout_pairs(self.templates[0])
         yield from self._far_gradients(self.templates[0])
 
@@ -212,6 +214,17 @@ class Pointwise:
                 plain = replace(sample, kwargs={}).with_tensors({int(make.rng.integers(2)): scalar})
                 if "_rounding" not in make.entry.name.replace("no_rounding", ""):
                     yield make.case(plain, "python_scalar", "operator", form="operator", order=order)
+
+    def _hard_scalars(self, template: Sample) -> Iterator[Case]:
+        """A number goes another way than a tensor, on which its sign, its range or its not being one may be lost."""
+        if self.make.dtype not in FLOATS or traits.is_polynomial(self.path):
+            return
+        for scalar in self.make.some(_HARD_SCALARS, 1 if self.effort == 1 else len(_HARD_SCALARS)):
+            sample = self._crossed(template, list(_PARTNERS), []).with_tensors({len(template.tensors) - 1: scalar})
+            axis = "nan" if math.isnan(scalar) else "inf" if math.isinf(scalar) else "limits"
+            yield self.make.case(
+                sample, "python_scalar", axis, signed_zero=not scalar and traits.keeps_zero_sign(self.path)
+            )
 
     def _layout_pairs(self, template: Sample) -> Iterator[Case]:
         """Operands that disagree about their layout, which decides the result's."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
@@ -57,6 +58,7 @@ class Refusals:
                 *self._shapes(),
                 *self._dtypes(),
                 *self._indices(),
+                *self._values(),
                 *self._masks(),
                 *self._writes(),
             ):
@@ -104,8 +106,8 @@ class Refusals:
                 yield sample.with_tensors(cast), "bad_dtype", {"kind": "metadata"}
 
     def _indices(self) -> Iterator[Bad]:
-        # Of a bag's two kinds of indices PyTorch checks the first, and not its offsets.
-        is_bag = self.entry.path.endswith("embedding_bag")
+        # Of their other arguments, such as a bag's offsets, PyTorch checks less.
+        is_bag = self.entry.path.endswith(("embedding_bag", "max_unpool2d", "max_unpool3d"))
         if not (traits.checks_indices(self.entry.path) or is_bag):
             return
         indexed = [
@@ -114,8 +116,19 @@ class Refusals:
         indexed = [(sample, place) for sample, place in indexed if place == 1 or not is_bag]
         for (sample, place), sign in zip(self.make.some(indexed, 2) * 2, (1, -1)):
             indices = sample.tensors[place].array().copy()
-            indices.flat[-1] = sign * (sample.tensors[0].numel + 1)
+            indices.flat[-1] = sign * (max(sample.tensors[0].numel, math.prod(sample.outputs[0][2])) + 1)
             yield sample.with_tensors({place: Data.of(indices)}), "bad_index", {}
+
+    def _values(self) -> Iterator[Bad]:
+        """One element outside a range that all the samples keep to, as probabilities and variances do."""
+        sample = self.make.pick(self.samples)
+        alike = [each.tensors for each in self.samples if len(each.tensors) == len(sample.tensors)]
+        for place, data in enumerate(sample.tensors[:3] if self.entry.kind != "solver" else ()):
+            low, high = values.span(*(tensors[place] for tensors in alike))
+            for outside in [-0.5] * (low >= 0) + [1.5] * (low >= 0 and high <= 1) if data.dtype in FLOATS else ():
+                spoilt = data.array().copy()
+                spoilt.flat[-1:] = outside
+                yield sample.with_tensors({place: values.like(data, spoilt)}), "bad_value", {"kind": "metadata"}
 
     def _masks(self) -> Iterator[Bad]:
         """A mask of bytes, where one of booleans is due."""

@@ -119,6 +119,8 @@ class Variations:
         for layout in make.some(LAYOUTS, 1 if self.effort == 1 else len(LAYOUTS)):
             for sample in make.some([s for s in trained if applies(layout, s.outputs[0][2])], 1):
                 yield make.case(sample, "upstream_layout", order=1, upstream=layout)
+        for sample in make.some([s for s in trained if applies("constant", s.outputs[0][2])], self.effort // 3 * 2):
+            yield make.case(sample, "upstream_layout", order=1, upstream="constant")
         if self.entry.twice_differentiable and "16" not in make.dtype:
             for sample in make.some(trained, 2 * self.effort):
                 yield make.case(sample, order=2)
@@ -160,14 +162,12 @@ class Variations:
         several = [s for s in self.filled if sum(data.dtype == make.dtype for data in s.tensors) > 1]
         if self.entry.is_pointwise or make.dtype not in FLOATS:
             return
-        for sample, dtype in zip(make.some(several, 2), ("float64", "int64")):
+        for sample, dtype in zip(make.some(several, 3) * 3, ("float64", "float16", "int64")):
             first, *later = [i for i, data in enumerate(sample.tensors) if data.dtype == make.dtype]
-            expect: Expect = "refused" if dtype == "float64" else "tentative"
+            expect: Expect = "tentative" if dtype == "int64" else "refused"
             for place in (first, make.pick(later)) if dtype == "float64" or self.entry.kind != "solver" else ():
-                other = Data.of(contiguous(sample.tensors[place]).array(), dtype)
-                yield make.case(
-                    sample.with_tensors({place: other}), "mixed_dtypes", expect=expect, precision=make.dtype
-                )
+                mixed = sample.with_tensors({place: Data.of(contiguous(sample.tensors[place]).array(), dtype)})
+                yield make.case(mixed, "mixed_dtypes", expect=expect, precision=dtype if "16" in dtype else make.dtype)
 
     def _narrow_indices(self) -> Iterator[Case]:
         """Indices in int32, for which a library has kernels of their own."""

@@ -197,7 +197,9 @@ def large(t: Trajectory) -> None:
 def tensor_rate(t: Trajectory) -> None:
     """A rate that is a tensor, changed in place."""
     t.param()
-    rate = t.b.let("lr", torch.tensor(0.125, dtype=torch.float64))
+    rate = t.b.let(
+        "lr", torch.tensor(0.125 if t.kind == "LBFGS" else pick(t.rng, (0.125, [0.125])), dtype=torch.float64)
+    )
     t.optimizer(lr=rate)
     t.assigned(STEPS // 2)
     if t.kind == "LBFGS":

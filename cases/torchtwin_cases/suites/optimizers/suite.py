@@ -34,6 +34,14 @@ _VARIANTS = {
     # PyTorch's own forms of a step agree only to float32, in which they keep their scalars.
     "foreach": _Variant(scenarios.together, {"foreach": True}, ("float32",), needs="foreach"),
     "fused": _Variant(scenarios.together, {"fused": True}, ("float32",), needs="fused"),
+    **{
+        f"{form}_{scenario.__name__}": _Variant(scenario, {form: True}, ("float32",), needs=form)
+        for form, scenario in (
+            ("foreach", scenarios.resumed),
+            ("fused", scenarios.resumed),
+            ("fused", scenarios.tensor_rate),
+        )
+    },
     "differentiable": _Variant(scenarios.differentiable, dtypes=("float64",), needs="differentiable"),
     "large": _Variant(scenarios.large, weight=0.5),
     **{

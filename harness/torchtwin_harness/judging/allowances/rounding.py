@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torchtwin_cases.tensors import rounded
+from torchtwin_cases.tensors import is_inexact, rounded
 
 from .. import numerics
 from ..neighbours import Neighbours, rounding_error
@@ -99,11 +99,14 @@ def underflow(spot: Spot) -> float:
     """Near the least normal number, an exponential may underflow early.
 
     Bound: 1024 times that number in float32 or float64; outside pointwise ops, where it may then be multiplied, that
-    number over eps. And 8 units of the inputs, so that flushing a subnormal input fails.
+    number over eps. And 8 units of the inputs, for a pointwise op of the least, so that flushing a subnormal one fails.
     """
     row = "float64" if spot.precision == "float64" else "float32"
-    factor = 1024 if spot.rule.kind in POINTWISE else 1 / EPS[row]
-    return min(factor * SMALLEST[row] / EPS[row], 8 * unit(row) * spot.reruns.input_size)
+    factor, size = 1 / EPS[row], spot.reruns.input_size
+    if spot.rule.kind in POINTWISE:
+        magnitudes = (np.abs(data.array()) for data in spot.reruns.inputs if is_inexact(data.dtype))
+        factor, size = 1024, min([size, *(float(each[each > 0].min(initial=np.inf)) for each in magnitudes)])
+    return min(factor * SMALLEST[row] / EPS[row], 8 * unit(row) * size)
 
 
 @allowance
