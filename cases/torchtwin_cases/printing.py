@@ -29,7 +29,7 @@ from .program import (
     Var,
     With,
 )
-from .tensors import Data, Recipe
+from .tensors import Data, Recipe, dense_strides
 
 INDENT = "    "
 
@@ -237,8 +237,12 @@ class Printer:
             return text + ", requires_grad=True" * data.requires_grad + ")"
         else:
             text = f"torch.empty({data.shape}, dtype=torch.{data.dtype})"
-        if data.strides is not None:
-            text += f".as_strided({data.shape}, {data.strides}, {data.offset})" + ".detach()" * data.requires_grad
+        if data.offset and data.numel and data.strides == dense_strides(data.shape):
+            # Ports agree on a slice, and not on whether the offset of `as_strided` counts bytes.
+            text += f"[{data.offset}:{data.offset + data.numel}].reshape({data.shape})"
+        elif data.strides is not None:
+            text += f".as_strided({data.shape}, {data.strides}, {data.offset})"
+        text += ".detach()" * (data.requires_grad and data.strides is not None)
         return text + ".requires_grad_()" * data.requires_grad
 
     def _recipe(self, recipe: Recipe, dtype: str) -> str:

@@ -83,8 +83,10 @@ def constant(values, dtype="float32"):
 
 
 def test_underflow():
-    assert judged_live(constant([1, 1e-36]), tensor([1, 0])) == "pass"
-    assert judged_live(constant([1, 1e-30]), tensor([1, 0])) == "diverge"
+    for exponent, verdict in ((-83.0, "pass"), (-69.0, "diverge")):
+        b = Builder()
+        b.observe("y", torch.exp(Data.of([0.0, exponent])))
+        assert judged_live(b.program(), tensor([1, 0])) == verdict
     assert judged_live(constant([1e-40]), tensor([0])) == "diverge"
     assert judged_live(constant([1.5, 1e-40]), tensor([1.5, 0])) == "diverge"
 
