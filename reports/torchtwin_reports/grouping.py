@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from .records import Example, Finding
+from .synonyms import operation
 
 #: A cause that so many names have is taken for one fault, and not for a likeness of several.
 NAMES_OF_A_CAUSE = 3
@@ -15,7 +16,7 @@ _PARTICULARS = re.compile(r" \((at|up to) .*|\[[^]]*\]|\d+e[-+]|[\d\W]")
 
 
 def grouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """One finding for each cause that several names have, and else for all variants of a name with one symptom."""
+    """One finding for each cause that several names have, and else for each symptom of one operation."""
 
     def kind(finding: Finding) -> tuple[object, ...]:
         return finding.status, finding.harm, finding.symptom, finding.excuse
@@ -28,7 +29,8 @@ def grouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
         # The very same name or dtype is missing, however few ops need it.
         least = 1 if finding.status == "unsupported" else NAMES_OF_A_CAUSE
         is_shared = finding.cause and len(names[(*kind(finding), finding.cause)]) >= least
-        groups.setdefault((*kind(finding), finding.cause if is_shared else finding.names), []).append(finding)
+        shared = finding.cause if is_shared else frozenset(map(operation, finding.names))
+        groups.setdefault((*kind(finding), shared), []).append(finding)
     return tuple(map(_joined, groups.values()))
 
 

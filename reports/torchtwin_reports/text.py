@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from .records import Finding, Flakiness, Harm, Library
+from .synonyms import operation
 
 HARM_TITLES: dict[Harm, str] = {
     "crash": "crash or hang",
@@ -52,7 +53,11 @@ def percent(part: int, whole: int) -> str:
 def heading(finding: Finding) -> str:
     """Its id; or its cause, where that is what its ids have in common."""
     names = finding.names
-    return f"{finding.cause} ({len(names):,} names, such as {finding.id})" if len(names) > 1 else finding.id
+    if len(names) == 1:
+        return finding.id
+    if len(set(map(operation, names))) == 1:
+        return f"{finding.id} (and as {', '.join(name.partition('/')[2] for name in names[1:])})"
+    return f"{finding.cause} ({len(names):,} names, such as {finding.id})"
 
 
 def wrong_answers(flakiness: Flakiness | None) -> list[str]:

@@ -1,0 +1,38 @@
+"""The names under which PyTorch's op database lists one operation more than once."""
+
+import re
+
+# A variant of this sort is other samples for the same function, where `div.floor_rounding` is another function.
+_SAMPLES = re.compile(
+    r"""\.(decomposed|partial_views|triton_optimized|grad|grad_oriented|singular|subgradients_at_zero|tensor_overload
+    |with_dtype|list_of_tensors|variadic_tensors|list_args|multiple|unbiased|complex|fro|inf|\w+_[np]_\d)$""",
+    re.VERBOSE,
+)
+#: PyTorch computes each of these with the kernel of another name.
+_KERNELS = {
+    **{f"__r{name}__": name for name in ("add", "mul", "sub", "pow", "matmul")},
+    **{f"__r{name}__": f"bitwise_{name}" for name in ("and", "or", "xor")},
+    **dict.fromkeys(("__rdiv__", "div.no_rounding_mode"), "true_divide"),
+    **dict.fromkeys(("clamp_min", "clamp_max"), "clamp"),
+    **dict.fromkeys(("norm", "linalg.norm"), "linalg.vector_norm"),
+    **dict.fromkeys(("nn.functional.celu", "nn.functional.selu"), "nn.functional.elu"),
+    "__rmod__": "remainder",
+    "rsub": "sub",
+    "div.floor_rounding": "floor_divide",
+    "max.binary": "maximum",
+    "min.binary": "minimum",
+    "std_mean": "std",
+    "var_mean": "var",
+    "special.polygamma": "polygamma",
+    "nn.functional.pad.constant": "constant_pad_nd",
+    "nn.functional.pad.replicate_negative": "nn.functional.pad.replicate",
+}
+
+
+def operation(name: str) -> str:
+    """The SUITE/NAME that stands for this one and its synonyms."""
+    suite, _, op = name.partition("/")
+    if suite not in ("ops", "transforms"):
+        return name
+    op = _SAMPLES.sub("", op)
+    return f"{suite}/{_KERNELS.get(op, op)}"
