@@ -105,7 +105,7 @@ class Reference:
 
     def _trim(self, after_bytes: int) -> None:
         if self._stored_bytes > after_bytes:
-            cache.trim(self._size_limit)
+            cache.trim(self._size_limit, (str(self._results), str(cache.folder() / "oracle" / self.version)))
             self._stored_bytes = 0
 
     @contextmanager

@@ -49,9 +49,10 @@ def write(path: Path, payload: bytes) -> None:
         replace_files({path: _checksum(payload) + payload})
 
 
-def trim(limit: int) -> None:
+def trim(limit: int, in_use: tuple[str, ...] = ()) -> None:
     """Remove the files that were used longest ago, until the rest take `limit` bytes at most.
 
+    Those under the folders `in_use` go last, and the largest first: the oldest are what the next run needs first.
     The folder may hold a user's files too. One of ours is named by a digest, and starts with its own checksum.
     """
     files = []
@@ -59,7 +60,8 @@ def trim(limit: int) -> None:
         for path in (os.path.join(place, name) for name in names if _DIGEST.fullmatch(name)):
             with suppress(OSError):
                 status = os.lstat(path)
-                files.append((status.st_mtime, status.st_size, path))
+                rank = (1, -status.st_size) if path.startswith(in_use) else (0, status.st_mtime)
+                files.append((rank, status.st_size, path))
     excess = sum(size for _, size, _ in files) - limit
     for _, size, path in sorted(files):
         if excess <= 0:

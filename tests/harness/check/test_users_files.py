@@ -83,6 +83,17 @@ def test_the_cache_drops_what_was_used_longest_ago_and_nothing_of_the_users(tmp_
         cache.size_limit()
 
 
+def test_a_run_that_overflows_the_cache_loses_its_largest_answers_and_not_its_first(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHTWIN_CACHE", str(tmp_path))
+    sizes = {"run/first": 100, "run/large": 1000, "run/last": 100, "other/recent": 100}
+    paths = [tmp_path / "results" / name.partition("/")[0] / cache.digest(name) for name in sizes]
+    for age, (path, size) in enumerate(zip(paths, sizes.values())):
+        cache.write(path, bytes(size))
+        os.utime(path, (age, age))
+    cache.trim(500, (str(tmp_path / "results/run"),))
+    assert [path.exists() for path in paths] == [True, False, True, False]
+
+
 def test_a_run_keeps_the_cache_within_its_size(project):
     (mine := project.folder / "cache/results/mine/table.csv").parent.mkdir(parents=True)
     mine.write_text("mine")
