@@ -126,7 +126,7 @@ void count_interpreted(int change) {
 void add_interpreter_functions() {
   static PyMethodDef functions[] = {
       function("_set_interpreter", [](const Object& interpret) { set_interpreter(interpret); }),
-      function("_watch", watch),
+      function("_watch", [](int64_t watches) { return watch(watches); }),
       function("_is_transforming", [] { return bool(thread_state().watched & (kEveryOp | kRandomOps)); }),
       function("_skip_handlers", [](bool skips) { return std::exchange(thread_state().skips_handlers, skips); }),
       function("_skips_handlers", [] { return thread_state().skips_handlers; }),
