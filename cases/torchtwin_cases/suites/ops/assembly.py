@@ -96,7 +96,7 @@ class Assembler:
         if inputs and sum(data.numel for data in sample.tensors) <= _SMALL:
             # Some ops update an input, as batch_norm does its statistics. Each element is then judged by its own size.
             kind = "reduction" if judged.kind in ("sum", "solver") else judged.kind
-            kind = "exact" if kind == "metadata" else kind
+            kind = kind if kind != "metadata" else "reduction" if "bad_value" in axes else "exact"
             b.observe("inputs", inputs, Rule(kind, "mutation", precision=judged.precision))
         if inputs and parts:
             named = {f"result{'' if len(parts) == 1 else [i]}": part for i, part in enumerate(parts[:3])}

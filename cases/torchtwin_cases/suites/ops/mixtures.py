@@ -31,6 +31,8 @@ class Mixtures:
     def __init__(self, drawn: Arguments, count: int) -> None:
         self.drawn, self.make, self.entry, self.path = drawn, drawn.make, drawn.entry, drawn.path
         self.calls = [call for call in drawn.calls if call.tensors and call.tensors[0].numel]
+        if self.entry.name.endswith("circular"):  # PyTorch wraps around what it has cropped, and reads unwritten memory
+            self.calls = [call for call in self.calls if min(call.arguments["pad"], default=0) >= 0]
         self.count = count if self.calls and not drawn.is_delicate and self.entry.kind != "metadata" else 0
 
     def cases(self) -> Iterator[Case]:
@@ -103,7 +105,9 @@ class Mixtures:
         return sample.with_tensors({place: replace(sample.tensors[place], requires_grad=False) for place in frozen})
 
     def _backward(self) -> dict[str, Any]:
-        ways: list[dict[str, Any]] = [{}, {"upstream": self.make.pick(LAYOUTS)}, {"passes": 2}]
+        ways: list[dict[str, Any]] = [{}, {"upstream": self.make.pick(LAYOUTS)}]
+        # A leaf adopts a view of the upstream gradient where it gets one, and a second pass then writes to that.
+        ways += [{"passes": 2}] * (not traits.moves_data(self.path))
         return {"order": 1, **self.make.pick(ways + [{"upstream": "constant"}] * (self.make.dtype in FLOATS))}
 
     def _after_another(self) -> Iterator[Case]:

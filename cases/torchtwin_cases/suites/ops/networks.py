@@ -51,7 +51,11 @@ class Networks:
         for number in range(self.count * (4 if "conv" in name or "attention" in name else 2)):
             self.share_of_large = 0.4 if number % 2 and self.large else 0.0
             sample, order = self._affordable(draw, trains), int(self.chance(0.7))
-            yield self.make.case(self._relaid(sample), "network", *["large"] * bool(self.share_of_large), order=order)
+            moved = self._relaid(sample)
+            # With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which.
+            is_ambiguous = any(data.strides and 1 in data.shape[1:] for data in moved.tensors)
+            axes = "network", *["large"] * bool(self.share_of_large)
+            yield self.make.case(moved, *axes, order=order, ignore=("strides",) * is_ambiguous)
 
     def _affordable(self, draw: Callable[[Networks], _Call], trains: bool) -> Sample:
         while True:
@@ -230,13 +234,11 @@ def _resizing(d: Networks) -> _Call:
     outputs = d.sizes(*_SIDE) if (by_size := d.chance()) else tuple(math.ceil(side * factor) for side in sides)
     options: dict[str, Any] = {"mode": mode} | ({"size": outputs} if by_size else {"scale_factor": factor})
     options |= {"align_corners": d.chance()} if "linear" in mode or "cubic" in mode else {}
-    options |= {"antialias": d.chance(0.3)} if mode in ("bilinear", "bicubic") else {}
-    # Where a size stays or doubles in spite of the factor, PyTorch's gradient belongs to another choice of neighbours.
-    trains = (
-        by_size
-        or "nearest" not in mode
-        or all(int(side * factor) == side * factor or int(side * factor) not in (side, 2 * side) for side in sides)
-    )
+    # With a result of one column, PyTorch's antialiasing repeats the first row.
+    can_smooth = mode in ("bilinear", "bicubic") and "16" not in d.make.dtype and min(outputs[-1], sides[-1]) > 1
+    options |= {"antialias": d.chance(0.3)} if can_smooth else {}
+    # Where a size stays or doubles in spite of the factor, PyTorch's gradient is that of other weights than it used.
+    trains = by_size or all(side * factor % 1 == 0 or int(side * factor) not in (side, 2 * side) for side in sides)
     return _Call((d.floats(*leading, *sides, trains=trains),), options, math.prod(leading + outputs))
 
 

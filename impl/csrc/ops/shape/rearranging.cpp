@@ -107,7 +107,9 @@ Tensor repeat(const Tensor& input, const Dims& repeats) {
   const Tensor result = empty(sizes, input.dtype(), input.is_meta());
   if (result.numel()) copy_(view(result, copies), view(input, single));
   return recording.finish(result, [single, copies](Backward& b) {
-    b.give(0, reshape(sum_to(reshape(b.grad(), copies), single), b.input(0).sizes));
+    // With nothing to sum, a leaf would adopt a view of the caller's gradient, and later add into it.
+    const Tensor grad = single == copies ? clone(b.grad()) : b.grad();
+    b.give(0, reshape(sum_to(reshape(grad, copies), single), b.input(0).sizes));
   });
 }
 

@@ -41,7 +41,9 @@ Tensor squeeze_dims(const char* node, const Tensor& input, const Dims& dims) {
   for (int64_t d = input.dim() - 1; d >= 0; --d)
     if (input.sizes()[d] == 1 && std::find(chosen.begin(), chosen.end(), d) != chosen.end())
       geometry.sizes.erase(d), geometry.strides.erase(d);
-  return recorded_view(node, input, std::move(geometry), reshape_back);
+  // A leaf would adopt a new view of the caller's gradient, and later add into it.
+  const bool is_unchanged = geometry.sizes.size() == input.sizes().size();
+  return recorded_view(node, input, std::move(geometry), is_unchanged ? pass_on : reshape_back);
 }
 
 Tensor squeeze_all(const Tensor& input) {
