@@ -31,11 +31,12 @@ ORDERS = {
     "torchtwin": """
         __config__ __future__ _names torch_version version types return_types utils.hooks utils._downloads _core
         utils._pytree _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
-        _transforms _quantized _graph profiler autograd.profiler
+        _transforms _quantized profiler autograd.profiler
         fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub futures utils
         library ops _VF _tensor_str _functorch
         _stand_ins amp cpu cuda mps mtia xpu accelerator distributed onnx
-        nn ao quantization functional func optim distributions backends serialization fx jit compiler _dynamo _inductor
+        nn _graph ao quantization functional func optim distributions backends serialization fx jit
+        compiler _dynamo _inductor
         vision audio _extensions _scripts __main__
     """,
     "torchtwin._ops": f"framework+registry+signatures+introspection {FAMILIES}",

@@ -63,7 +63,7 @@ def test_no_public_module_or_name_is_unknown_to_pytorch():
     wanted = {to_pytorch(m.__name__): sorted(public(m) - ADDITIONS.get(m.__name__, set())) for m in modules}
     assert len(wanted["torch"]) > 700 and "Linear" in wanted["torch.nn"]
     answer = subprocess.check_output([sys.executable, "-c", MISSING_FROM_THEIRS], input=json.dumps(wanted), text=True)
-    assert json.loads(answer) == []
+    assert json.loads(answer) == [], answer
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -5,6 +5,6 @@ What a pickle takes from them is a public name of the package, so the package it
 
 import sys
 
-_MOVED = ("_accelerators", "_devices", "_dtypes", "_eager", "_override_levels", "_settings", "_storage_classes")
+_MOVED = "_accelerators _devices _dtypes _eager _override_levels _settings _storage_classes func._vmap"
 
-sys.modules.update({f"torchtwin.{name}": sys.modules["torchtwin"] for name in _MOVED})
+sys.modules.update({f"torchtwin.{name}": sys.modules["torchtwin"] for name in _MOVED.split()})

@@ -12,6 +12,8 @@ from torchtwin.distributed._process_group import ProcessGroup
 from torchtwin.distributed._progress import Steps
 from torchtwin.distributed._stalls import by_rank
 
+__all__: list[str] = []
+
 _BATCH = 1 << 20  # bytes of small tensors that travel together
 
 

@@ -14,14 +14,14 @@ from torchtwin.distributed._kinds import ReduceOp
 
 __all__ = ["all_gather", "all_reduce", "all_to_all", "all_to_all_single", "broadcast", "reduce", "reduce_scatter"]
 
-Map = Callable[[list[Tensor]], list[Tensor]]
+_Map = Callable[[list[Tensor]], list[Tensor]]
 
 
 class _Linear(Function):
     """A linear map among the ranks, given with its transpose."""
 
     @staticmethod
-    def forward(ctx: Any, forward: Map, transpose: Map, *tensors: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, forward: _Map, transpose: _Map, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.maps = transpose, forward
         return tuple(forward([tensor.clone(memory_format=torchtwin.contiguous_format) for tensor in tensors]))
 
@@ -44,7 +44,7 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None) -
     return _Linear.apply(run, run, tensor)[0]
 
 
-def _from_and_to(root: int, op: ReduceOp, group: Any) -> tuple[Map, Map]:
+def _from_and_to(root: int, op: ReduceOp, group: Any) -> tuple[_Map, _Map]:
     def spread(tensors: list[Tensor]) -> list[Tensor]:
         dist.broadcast(tensors[0], root, group)
         return [tensors[0] / dist.get_world_size(group)] if op is ReduceOp.AVG else tensors
@@ -66,7 +66,7 @@ def reduce(tensor: Tensor, dst: int, op: ReduceOp = ReduceOp.SUM, group: Any = N
     return _Linear.apply(*_from_and_to(dst, op, group)[::-1], tensor)[0]
 
 
-def _gather_and_scatter(op: ReduceOp, group: Any) -> tuple[Map, Map]:
+def _gather_and_scatter(op: ReduceOp, group: Any) -> tuple[_Map, _Map]:
     def gather(tensors: list[Tensor]) -> list[Tensor]:
         results = [torchtwin.empty_like(tensors[0]) for _ in range(dist.get_world_size(group))]
         dist.all_gather(results, tensors[0] / len(results) if op is ReduceOp.AVG else tensors[0], group)
@@ -94,7 +94,7 @@ def reduce_scatter(
 def all_to_all(
     output_tensor_list: Sequence[Tensor], input_tensor_list: Sequence[Tensor], group: Any = None
 ) -> tuple[Tensor, ...]:
-    def into(shapes: list[Any]) -> Map:
+    def into(shapes: list[Any]) -> _Map:
         def run(tensors: list[Tensor]) -> list[Tensor]:
             results = [tensors[0].new_empty(shape) for shape in shapes]
             dist.all_to_all(results, tensors, group)
@@ -114,7 +114,7 @@ def all_to_all_single(
     input_split_sizes: Sequence[int] | None = None,
     group: Any = None,
 ) -> Tensor:
-    def into(shape: Any, *splits: Sequence[int] | None) -> Map:
+    def into(shape: Any, *splits: Sequence[int] | None) -> _Map:
         def run(tensors: list[Tensor]) -> list[Tensor]:
             result = tensors[0].new_empty(shape)
             dist.all_to_all_single(result, tensors[0], splits[0], splits[1], group)

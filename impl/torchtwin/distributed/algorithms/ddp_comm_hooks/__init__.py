@@ -2,4 +2,5 @@
 
 from torchtwin._names.lazy import namespace
 
+__all__ = ["default_hooks"]
 __getattr__, __dir__ = namespace(__name__)

@@ -18,7 +18,7 @@ __all__ = [
     "fp16_compress_wrapper",
 ]
 
-Hook = Callable[[Any, GradBucket], Any]
+_Hook = Callable[[Any, GradBucket], Any]
 
 
 def allreduce_hook(process_group: Any, bucket: GradBucket) -> Any:
@@ -27,7 +27,7 @@ def allreduce_hook(process_group: Any, bucket: GradBucket) -> Any:
     return work.get_future().then(lambda future: future.value()[0])
 
 
-def _compressing(hook: Hook, dtype: Any) -> Hook:
+def _compressing(hook: _Hook, dtype: Any) -> _Hook:
     def compressed(state: Any, bucket: GradBucket) -> Any:
         whole = bucket.buffer()
         bucket.set_buffer(whole.to(dtype))
@@ -36,12 +36,12 @@ def _compressing(hook: Hook, dtype: Any) -> Hook:
     return compressed
 
 
-def fp16_compress_wrapper(hook: Hook) -> Hook:
+def fp16_compress_wrapper(hook: _Hook) -> _Hook:
     """The hook, run on a float16 copy of the bucket."""
     return _compressing(hook, torchtwin.float16)
 
 
-def bf16_compress_wrapper(hook: Hook) -> Hook:
+def bf16_compress_wrapper(hook: _Hook) -> _Hook:
     """The hook, run on a bfloat16 copy of the bucket."""
     return _compressing(hook, torchtwin.bfloat16)
 
