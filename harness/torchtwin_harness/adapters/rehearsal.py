@@ -184,12 +184,14 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 tensor.data.copy_(change(values.flatten()).view(values.shape))
 
         if sum(leaf.numel() for leaf in leaves if isinstance(leaf, torch.Tensor)) <= _LARGEST:
-            for decoy in _decoys(arguments, modules):
+            # A decoy may turn out to be the same kind of call, so it too must not see the real values.
+            for decoy in _decoys(_copies(arguments, _disturbed), modules):
+                set_state(_disturbed)
                 _rehearse(compiled, *decoy)
-                set_state(torch.Tensor.clone)
         for change in (_disturbed, torch.Tensor.clone):  # Some ops refuse other values.
             set_state(change)
-            if _rehearse(compiled, _copies(arguments, change), contextlib.nullcontext()):
+            # Twice, so that a replay's results are overwritten too.
+            if all(_rehearse(compiled, _copies(arguments, change), contextlib.nullcontext()) for _ in range(2)):
                 break
         set_state(torch.Tensor.clone)
     replays, python_calls, loops = compiled._replays, compiled._python_calls, torch._C._deferral_counts()[0]

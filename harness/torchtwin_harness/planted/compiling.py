@@ -82,9 +82,9 @@ def training_flag_is_not_guarded(torch: Any) -> None:
     _ignore_attributes_of(bool)
 
 
-@fault("ops/tanh", "requires_grad")
+@fault("ops/tanh/float32", "requires_grad", "exception")
 def replay_keeps_no_grad_from_another_call(torch: Any) -> None:
-    _rewrite_nodes(lambda node: replace(node, grad_enabled=False))
+    _rewrite_nodes(lambda node: replace(node, grad_enabled=False, is_checked=False))
 
 
 @fault("modules/nn.Linear")
@@ -165,6 +165,7 @@ def fused_norm_has_the_default_eps(torch: Any) -> None:
 @fault("programs/layers")
 def norm_in_training_is_fused_as_in_evaluation(torch: Any) -> None:
     _fuse_as_if("batch_norm", training=False)
+    _rewrite_nodes(lambda node: replace(node, writes=()) if node.name == "batch_norm" else node)
 
 
 @fault("programs/layers")
