@@ -5,6 +5,7 @@ They are planted in torchtwin, and looked for with the target `torchtwin-compile
 
 from __future__ import annotations
 
+import copy
 import importlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -89,11 +90,7 @@ def replay_keeps_no_grad_from_another_call(torch: Any) -> None:
 
 @fault("modules/nn.Linear")
 def weight_that_changed_through_data_is_stale(torch: Any) -> None:
-    def on_copies(graph: Any) -> Any:
-        copies = {value: tensor.detach().clone() for value, tensor in graph.captured.items()}
-        return replace(graph, captured={v: t.requires_grad_(v.look.requires_grad) for v, t in copies.items()})
-
-    _rewrite(on_copies)
+    _rewrite(lambda graph: replace(graph, captured={v: copy.deepcopy(t) for v, t in graph.captured.items()}))
 
 
 # Bad rewrites
