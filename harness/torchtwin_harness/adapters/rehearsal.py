@@ -22,6 +22,11 @@ counts: Counter[str] = Counter()
 EAGER = "tensor as_tensor asarray from_numpy requires_grad_ tolist item numpy stride size dim numel data_ptr"
 EAGER += " untyped_storage storage_offset element_size is_floating_point is_complex is_contiguous __len__"
 _LARGEST = 1 << 16  # With more elements a call gets no decoys.
+_OTHER_NUMBERS: dict[type, Callable[[Any], Any]] = {
+    bool: lambda flag: not flag,
+    float: lambda number: number * 0.5 + 0.125,
+    int: lambda number: number + (1 if number < 1 else -1),
+}
 _OTHER_DTYPES = {"float32": "float64", "float64": "float32", "float16": "float32", "bfloat16": "float32"}
 _OTHER_DTYPES |= {"int64": "int32", "int32": "int64", "complex64": "complex128", "complex128": "complex64"}
 
@@ -98,10 +103,8 @@ def _with_repeats(arguments: Any) -> Any:
     return _mapped(repeated, arguments)
 
 
-def _other_number(kind: type, value: Any) -> Any:
-    if type(value) is not kind:
-        return value
-    return not value if kind is bool else value * 0.5 + 0.125 if kind is float else value + (1 if value < 1 else -1)
+def _other_number(kind: Any, value: Any) -> Any:
+    return _OTHER_NUMBERS[kind](value) if type(value) is kind else value
 
 
 def _other_dtype(x: Any) -> Any:
@@ -208,7 +211,7 @@ def is_compiled(function: Any) -> bool:
     return is_op or isinstance(function, torch.nn.Module)
 
 
-class _Rehearsing(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class _Rehearsing(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # The method `as_strided` lays a script's inputs out.
         is_eager = not is_compiled(op) or op is torch.Tensor.as_strided

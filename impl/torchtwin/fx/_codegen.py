@@ -119,7 +119,7 @@ def _is_name(text: Any) -> bool:
 
 
 def _tensor_annotation(node: Node) -> str:
-    meta = node.meta.get("val", node.meta.get("tensor_meta"))
+    meta: Any = node.meta.get("val", node.meta.get("tensor_meta"))
     if not hasattr(meta, "shape") or not hasattr(meta, "dtype"):
         return ""
     dtype = str(meta.dtype).rpartition(".")[2]

@@ -80,10 +80,11 @@ def _record_operators(cls: type, patches: Patches) -> None:
         return proxy.tracer.create_proxy("call_function", operator, args, kwargs)
 
     patches.callback(setattr, cls, "__call__", call)
-    cls.__call__ = recorded  # type: ignore[method-assign, assignment]
+    cls.__call__ = recorded  # type: ignore[method-assign]
 
 
 def _subclasses(cls: type) -> Iterator[type]:
+    subclass: type
     for subclass in type.__subclasses__(cls):
         yield subclass
         yield from _subclasses(subclass)
@@ -92,7 +93,7 @@ def _subclasses(cls: type) -> Iterator[type]:
 def restore_native_search(find: Any) -> None:
     """Setting `Module.__getattr__`, even back to `find`, makes Python drop the native search for members."""
     for cls in _subclasses(Module):
-        if cls.__getattr__ is find and cls.__getattribute__ is object.__getattribute__:  # type: ignore[attr-defined, comparison-overlap]
+        if cls.__getattr__ is find and cls.__getattribute__ is object.__getattribute__:  # type: ignore[attr-defined]
             torchtwin._find_members_natively(cls)
 
 
@@ -109,7 +110,7 @@ def _modules_report() -> Iterator[None]:
         value = find(module, name)
         return value if current.tracer is None else current.tracer._member_read(name, value)
 
-    Module.__call__, Module.__getattr__ = reported_call, reported_member  # type: ignore[method-assign, assignment]
+    Module.__call__, Module.__getattr__ = reported_call, reported_member  # type: ignore[method-assign]
     try:
         yield
     finally:

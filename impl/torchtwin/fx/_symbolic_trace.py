@@ -205,7 +205,7 @@ class Tracer(TracerBase):
             raise RuntimeError(f"{self.traced_func_name} of a traced module must take `self`")
         if is_module and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
             del parameters[0]
-        starred = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+        starred: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
         parameters.sort(key=lambda p: p.kind in starred)
         if isinstance(concrete_args, tuple):
             concrete_args = dict(zip((p.name for p in parameters), concrete_args))

@@ -170,7 +170,7 @@ class GraphModule(Module):
     def __deepcopy__(self, memo: dict[int, Any]) -> GraphModule:
         twin = memo[id(self)] = type(self).__new__(type(self))
         self._rebuilt(twin, copy.deepcopy(vars(self), memo)).graph.owning_module = twin
-        return twin  # type: ignore[no-any-return]
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As in PyTorch, a pickle holds the source, and the graph comes back by tracing that."""

@@ -58,7 +58,7 @@ class FrozenModule(ScriptModule):
         else:
             is_loaded = isinstance(source, ScriptModule) and source._is_loaded
             self._runs[method] = Method(source, run, is_loaded or (is_pure and is_fixed), frozen)
-        return self._runs[method]  # type: ignore[no-any-return]
+        return self._runs[method]
 
     def _as_archive(self) -> ScriptModule:
         source = self._source

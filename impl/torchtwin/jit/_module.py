@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torchtwin
@@ -24,6 +24,7 @@ class ScriptModule(Module, Instance):
     """What `jit.load` gives: a `Module` whose methods are the archive's. Its parameters are plain leaf tensors."""
 
     _is_loaded = True  # Traced and frozen modules have no archive's code.
+    _runs: dict[str, Callable[..., Any]]  # by method, what calls it on the executor
 
     def __init__(self) -> None:
         raise gap("building a ScriptModule in Python", "Derive from nn.Module, or use jit.load.")

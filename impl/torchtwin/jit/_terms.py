@@ -87,7 +87,7 @@ def integers(values: Any, count: int = 1) -> list[Any]:
 def as_tensor(value: Any, like: Term | None = None) -> Term:
     """A number as a 0-dim tensor: of a wide dtype, or of the one that it would have beside `like`."""
     if is_tensor(value):
-        return value  # type: ignore[no-any-return]
+        return value
     number = 1 if isinstance(value, Term) else value
     if like is not None:
         dtype = torchtwin.result_type(torchtwin.empty((1,) * like.ndim, dtype=like.dtype), number)

@@ -160,7 +160,7 @@ def trace(
     example = _example(example_kwarg_inputs if is_named else example_inputs, is_named)
     others = None if check_inputs is None else [_example(inputs, is_named) for inputs in check_inputs]
     if isinstance(func, Module):
-        return _trace_methods(func, {"forward": example}, others and [{"forward": e} for e in others], options)
+        return _trace_methods(func, {"forward": example}, [{"forward": e} for e in others or ()], options)
     made, _ = record(func, None, *_fresh(example), strict)
     traced = ScriptFunction(made)
     for other in (others or [example]) if check_trace else ():

@@ -21,6 +21,8 @@ class TracedModule(ScriptModule):
     """It has the members of the module that was traced, on the same tensors, and no other attribute of it."""
 
     _is_loaded = False
+    _name: str
+    _traces: dict[str, Trace]
 
     def __init__(self, name: str) -> None:
         Module.__init__(self)
@@ -43,7 +45,7 @@ class TracedModule(ScriptModule):
 
     @property
     def original_name(self) -> str:
-        return str(self._name)
+        return self._name
 
     @property
     def graph(self) -> Graph:
@@ -66,10 +68,10 @@ class TracedModule(ScriptModule):
     def _trace(self, method: str) -> Trace:
         if method not in self._traces:
             raise RuntimeError(f"{self._name}.{method} was not traced, or needs more than its own arguments")
-        return self._traces[method]  # type: ignore[no-any-return]
+        return self._traces[method]
 
     def _prepare(self, method: str) -> Callable[..., Any]:
-        return self._runs.setdefault(method, compile_function(self._trace(method).function()))  # type: ignore[no-any-return]
+        return self._runs.setdefault(method, compile_function(self._trace(method).function()))
 
     def _as_archive(self) -> ScriptModule:
         from ._exporting import as_archive
