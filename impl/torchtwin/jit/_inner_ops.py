@@ -208,8 +208,8 @@ def _stft(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if any(isinstance(arg, str) for arg in args) or kwargs.keys() & {"center", "pad_mode"}:
         return torchtwin.stft(input, *args, **kwargs)
     named = dict(zip(("normalized", "onesided", "return_complex", "align_to_window"), args[4:]))
-    named["center"] = False
-    return torchtwin.stft(input, *args[:4], **named, **kwargs)
+    kwargs.update(named, center=False)
+    return torchtwin.stft(input, *args[:4], **kwargs)
 
 
 def _embedding_bag(
