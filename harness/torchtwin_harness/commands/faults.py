@@ -15,7 +15,7 @@ from torchtwin_reports.text import one_line, percent
 from ..errors import CannotRun
 from ..judging.trials import Sides
 from ..planted import Fault, catalogue, runs
-from ..planted.shipped import SETS
+from ..planted.shipped import MEASURED, SETS
 from ..run.checker import Checker
 from ..sources.suites import SuiteSource
 from ..workers.targets import TargetSpec
@@ -40,9 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--shipped",
         nargs="?",
-        const=SETS[-1],
+        const=MEASURED,
         choices=SETS,
-        help="plant a set of faults from public bug reports, in place of our own (default: the last)",
+        help="plant a set of faults from public bug reports, in place of our own (default: %(const)s)",
     )
     add("--compiled", action="store_true", help="plant stale guards and bad fusion in torchtwin's compile")
     options.add_generation(add)

@@ -12,7 +12,10 @@ from torchtwin._ops.nn.recurrent import scan_stepwise
 from torchtwin._transforms.described import decomposition
 
 
-def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+def _scaled_sum(input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Tensor:
+    if input.dtype is left.dtype is right.dtype and input.dtype in (torch.float16, torch.bfloat16):  # rounded once
+        return _scaled_sum(input.float(), left.float(), right.float(), beta, alpha).to(input.dtype)
+    product = left @ right
     if not (product.is_floating_point() or product.is_complex()):
         beta, alpha = int(beta), int(alpha)
     product = product if alpha == 1 else product * alpha
@@ -22,12 +25,12 @@ def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor
 
 @decomposition("addmm", "addmv", "baddbmm")
 def _(input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Tensor:
-    return _scaled_sum(input, left @ right, beta, alpha)
+    return _scaled_sum(input, left, right, beta, alpha)
 
 
 @decomposition("addbmm")
 def _(input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Tensor:
-    return _scaled_sum(input, left.transpose(0, 1).flatten(1) @ right.flatten(0, 1), beta, alpha)
+    return _scaled_sum(input, left.transpose(0, 1).flatten(1), right.flatten(0, 1), beta, alpha)
 
 
 @decomposition("vdot")

@@ -12,6 +12,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C, Tensor
 from torchtwin._names.gaps import gap
+from torchtwin._ops.framework.promotion import compute_dtype
 from torchtwin._transforms.batched import unwrapped
 from torchtwin._transforms.described import Args, Op, decompositions, is_inexact, map_tensors, tensors_in
 from torchtwin._transforms.forward import ForwardLevel, fitted, laid_out_like
@@ -269,6 +270,14 @@ def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
     is_inside = (places >= 0) & (places < plane.size(-1))
     tangent = plane.gather(-1, places * is_inside).where(is_inside, 0).view(values.shape)
     return (values, indices) if named["return_indices"] else (values,), (tangent,)
+
+
+@rule("logsumexp")
+def _(op: Op, args: Args, tangents: Args) -> tuple[Any, Any]:
+    # The slope is exp(input − result), which a result of 16 bits is too coarse for.
+    dtype, wide = args[0].dtype, compute_dtype(args[0].dtype)
+    both = transposed(op, op.replaced(args, input=args[0].to(wide)), op.replaced(tangents, input=tangents[0].to(wide)))
+    return map_tensors(lambda part: part.to(dtype), both[0]), map_tensors(lambda part: part.to(dtype), both[1])
 
 
 @rule("logcumsumexp")

@@ -95,3 +95,10 @@ def test_a_subclass_keeps_its_tangent():
 
 def test_a_norm_has_no_slope_at_zero():
     assert func.jvp(lambda x: x.norm(3.5), (X * 0,), (X,))[1] == 0
+
+
+def test_16_bit_sums_are_rounded_once_under_a_tangent():
+    x, ones = torch.tensor([8.0, 6.84375], dtype=torch.bfloat16), torch.ones(2, dtype=torch.bfloat16)
+    assert torch.func.jvp(lambda x: x.logsumexp(0), (x,), (ones,))[1].item() == 1
+    addend, left = ones[:1, None] * -256, torch.tensor([[256.0, 1.0]], dtype=torch.bfloat16)
+    assert torch.func.jvp(lambda a: torch.addmm(a, left, ones[:, None]), (addend,), (addend,))[0].item() == 1

@@ -78,3 +78,10 @@ def test_the_cosine_loss_of_a_tensor_with_itself_has_no_gradient_in_bfloat16():
     x = torch.tensor([-7.40625], dtype=torch.bfloat16, requires_grad=True)
     torch.nn.functional.cosine_embedding_loss(x, x, torch.tensor(1.0)).backward()
     assert x.grad.item() == 0
+
+
+def test_an_expanded_16_bit_operand_leaves_the_layout_to_the_other():
+    row, columns = torch.ones(2, dtype=torch.half, requires_grad=True), torch.zeros(2, 2, dtype=torch.half).t()
+    losses = F.mse_loss(row.expand(2, 2), columns, reduction="none")
+    losses.sum().backward()
+    assert (losses.stride(), row.grad.tolist()) == ((1, 2), [4, 4])

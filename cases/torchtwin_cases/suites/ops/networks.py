@@ -54,6 +54,7 @@ class Networks:
             moved = self._relaid(sample)
             # With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which.
             is_ambiguous = any(data.strides and 1 in data.shape[1:] for data in moved.tensors)
+            is_ambiguous |= "conv" in self.path and self.rank == 3 and 1 in moved.tensors[1].shape[2:]
             axes = "network", *["large"] * bool(self.share_of_large)
             yield self.make.case(moved, *axes, order=order, ignore=("strides",) * is_ambiguous)
 

@@ -35,9 +35,9 @@ _NEED_VALUES = [
     "unique",
     "unique_consecutive",
 ]
-# PyTorch gives zero for the first three, for which it has no rule, and overflows to NaN in the last.
+# PyTorch gives zero for all but the last, for which it has no rule, and overflows to NaN in that.
 _UNSOUND_TANGENTS = (
-    ("scatter_reduce.prod", "float32"),
+    *(("scatter_reduce.prod", dtype) for dtype in FLOATS),
     ("nn.functional.linear_cross_entropy.chunked", "float32"),
     ("nn.functional.linear_cross_entropy.chunked_none", "float32"),
     ("logcumsumexp", "complex64"),
@@ -175,6 +175,8 @@ class _Maker:
         if not self._is_repeatable(sample) or not sample.tensors:
             return None
         b, places = Builder(), self._some(list(range(len(sample.tensors))))
+        if self.entry.path == "index_fill":  # into an input that is shared, PyTorch fills every sample's value
+            places = sorted({0, *places})
         if (f := self._function(b, sample, places, lambda output: True)) is None:
             return None
         batches, dims = zip(*(self._batch(b, place, sample.tensors[place]) for place in places))

@@ -5,3 +5,5 @@ a failing size and no threshold, the fault starts at about that size. docs/judgi
 """
 
 SETS = ("first", "second", "third", "fourth", "fifth")
+#: The set whose first-try rate the docs give.
+MEASURED = "fourth"

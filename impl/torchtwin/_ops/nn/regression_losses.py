@@ -23,7 +23,14 @@ def _operands(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor,
     dtype = common_dtype(*torch.broadcast_tensors(input, target))
     if not dtype.is_floating_point and name != "l1_loss":
         raise NotImplementedError(f"{name}: needs floating tensors, but got {dtype}")
-    return input.to(compute_dtype(dtype)), target.to(compute_dtype(dtype)), dtype
+    return _widened(input, target, compute_dtype(dtype)), _widened(target, input, compute_dtype(dtype)), dtype
+
+
+def _widened(operand: Tensor, other: Tensor, dtype: torch.dtype) -> Tensor:
+    """An expanded operand has no say in the result's layout, so its copy takes the other's."""
+    if operand.dtype is not dtype and operand.shape == other.shape and 0 in operand.stride():
+        return torch.empty_like(other, dtype=dtype).copy_(operand)
+    return operand.to(dtype)
 
 
 def _weighted(name: str, losses: Tensor, input: Tensor, weight: Tensor) -> Tensor:
