@@ -44,8 +44,9 @@ void measure(TensorObject& tensor) {
   tensor.is_contiguous = contiguous || count == 0;
 }
 
-void copy_traits(const Tensor& tensor, const Tensor& source) {
-  tensor->traits = (source->traits & ~kHandled) | (tensor->traits & kHandled);
+// `kept` is the tensor's own kHandled. Reading that from a tensor that was just made would stall every view.
+inline void copy_traits(const Tensor& tensor, const Tensor& source, uint8_t kept) {
+  tensor->traits = (source->traits & ~kHandled) | kept;
   tensor->is_inference = source->is_inference;
   if (!source->sparse_values && !tensor->sparse_values) return;
   tensor->is_coalesced = source->is_coalesced;
@@ -157,7 +158,7 @@ Scalar item(const Tensor& tensor) {
 
 Tensor shallow_copy(const Tensor& tensor, Geometry geometry, PyTypeObject* type) {
   Tensor copy = new_tensor(tensor->storage, std::move(geometry), tensor.dtype(), type);
-  copy_traits(copy, tensor);
+  copy_traits(copy, tensor, 0);
   return copy;
 }
 
@@ -188,7 +189,7 @@ void assign_data(const Tensor& tensor, const Tensor& source) {
   const Ref<Storage> outgoing = std::exchange(tensor->storage, source->storage);
   tensor->dtype = source.dtype();
   set_geometry(tensor, source.geometry());
-  copy_traits(tensor, source);
+  copy_traits(tensor, source, tensor->traits & kHandled);
 }
 
 DType result_type(Tensors operands) {

@@ -253,7 +253,7 @@ bool multiply(Gemm<T> g) {
 template <class T>
 void gemm(const Gemm<T>& g) {
   if constexpr (std::is_same_v<T, float>) {
-    if (g.c.column_stride == 1 && suits_mixed_gemm(mixed(g))) return gemm(mixed(g));
+    if (g.n * g.k >= 1 << 14 && g.c.column_stride == 1 && suits_mixed_gemm(mixed(g))) return gemm(mixed(g));
   }
   if (g.m > 0 && g.n > 0 && !multiply(g)) g.epilogue({g.c.data, g.m, g.c.row_stride, g.n});
 }

@@ -288,7 +288,7 @@ void gemm(const MixedGemm& g) {
 
 bool suits_mixed_gemm(const MixedGemm& g) {
   const Plan plain(g, false, false), turned(g, false, true);
-  if (g.n * g.k < 1 << 14 || !plain.left.lies_along_k() || !plain.right.lies_along_k()) return false;
+  if (!plain.left.lies_along_k() || !plain.right.lies_along_k()) return false;
   return g.m <= 8 ? has_few_rows(plain) : overhead_of(turned) < overhead_of(plain);
 }
 
