@@ -42,10 +42,10 @@ def cause(id: str, trial: Trial) -> str:
         return verdict.message.partition(": ")[0]
     if verdict.status == "unsupported" and not isinstance(verdict.actual, Raised):
         return verdict.message
+    if verdict.status in ("diverge", "unsupported", "flaky") and verdict.symptom in ("exception", "missing"):
+        return _of_error(id, verdict.actual)
     if verdict.status not in ("diverge", "unsupported"):
         return ""
-    if verdict.symptom in ("exception", "missing"):
-        return _of_error(id, verdict.actual)
     if verdict.differing is not None:
         return "subnormal numbers are flushed to zero" if _is_flushed(trial) else ""
     if type(verdict.expected) is Fields and type(verdict.actual) is list:
@@ -82,8 +82,10 @@ def _is_flushed(trial: Trial) -> bool:
     expected, actual = as_tensor(verdict.expected), as_tensor(verdict.actual)
     if not (expected and actual):
         return False
+    if not (elementwise := operands(trial)) and trial.case.axis == "subnormal":
+        return True  # no element can be traced to its operands, and subnormals are all that is odd about them
     flushed = _is_subnormal(expected.array()) & (actual.array() == 0)
-    for values in operands(trial).values():
+    for values in elementwise.values():
         flushed = flushed | _is_subnormal(values)
     return bool(np.all(flushed | ~verdict.differing))
 

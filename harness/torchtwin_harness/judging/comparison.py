@@ -44,6 +44,8 @@ class Comparer:
                 message = f"observed {theirs.label!r} where {ours.label!r} was due"
                 yield Verdict("diverge", "structure", message, ours.step)
                 return
+            elif ours.label.endswith("'s storage") and "strides" in self.unobservable:
+                continue  # a library without layouts has no memory around a tensor
             elif ours.value != theirs.value or (self_checked and index == 0) or type(ours.value) is not TensorValue:
                 for verdict in self._compare(ours.value, theirs.value, ours.rule or self.case.rule, index, ()):
                     message = f"{place(ours.label, verdict.path, ours.value)}: {verdict.message}"

@@ -155,3 +155,27 @@ def make(self, data):
 )
 def test_an_expectation_holds_for_the_versions_that_it_names(versions, holds):
     assert Expectation(0, "ops/*", ("value",), (), "bug", "Why.", versions=versions).holds_for("2.9.1+cpu") == holds
+
+
+@pytest.mark.parametrize(("unobservable", "symptoms"), [("set()", {"mutation"}), ("{'strides'}", set())])
+def test_only_a_library_without_layouts_is_not_asked_for_the_memory_around_a_tensor(project, unobservable, symptoms):
+    body = f"""
+unobservable = {unobservable}
+def make(self, data):
+    tensor = super().make(data)
+    if data.offset:
+        tensor.as_strided((1,), (1,), 0).fill_(77)
+    return tensor
+"""
+    project.run(*adapter(project, body), "--depth", "standard", "-k", "^ops/neg/float32", "--axis", "out")
+    assert {each["symptom"] for each in findings(project)} == symptoms
+
+
+def test_flushed_subnormals_are_one_finding_also_where_an_op_is_not_elementwise(project):
+    body = """
+def call(self, function, args, kwargs):
+    return function(*[x * (x.abs() > 1e-38) if self.is_tensor(x) else x for x in args], **kwargs)
+"""
+    project.run(*adapter(project, body), "-k", "^ops/(ceil|sign|count_nonzero)/float32", "--axis", "subnormal")
+    causes = [each["cause"] for each in findings(project) if each["symptom"] == "value"]
+    assert causes == ["subnormal numbers are flushed to zero"]
