@@ -10,3 +10,8 @@ for name in ("distributions", "vision", "audio", "testing"):
     assert getattr(torchtwin, name) is sys.modules[f"torchtwin.{name}"]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_import_leaves_out_the_slow_modules():
+    script = "import sys, torchtwin; assert not {'dataclasses', 'inspect', 'numpy'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
@@ -50,12 +49,12 @@ def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[list[int]], int,
 _Step = tuple[str, tuple[Any, ...]]
 
 
-@dataclass
 class _Operand:
     """Stands for a tensor while a contraction is planned: the steps to take on it, and the shape that they give."""
 
-    shape: list[int]
-    steps: list[_Step] = field(default_factory=list)
+    def __init__(self, shape: list[int]) -> None:
+        self.shape = shape
+        self.steps: list[_Step] = []
 
     def permute(self, order: list[int]) -> None:
         if order != sorted(order):
