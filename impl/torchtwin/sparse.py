@@ -46,8 +46,9 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 
         shapes = f"{tuple(mat1.shape)} by {tuple(mat2.shape)} at the entries of {tuple(input.shape)}"
         raise RuntimeError(f"sampled_addmm: cannot sample the product of {shapes}")
     if input.ndim < mat1.ndim:
-        parts = (part.repeat(*batch, 1) for part in (input.crow_indices(), input.col_indices(), input.values()))
-        input = torch.sparse_csr_tensor(*parts, (*batch, height, width))
+        parts = input.crow_indices(), input.col_indices(), input.values()
+        rows, columns, entries = (part.repeat(*batch, 1) for part in parts)
+        input = torch.sparse_csr_tensor(rows, columns, entries, (*batch, height, width))
     places, values = compressed.coordinates(input), input.values()
     rows, columns = places[-2], places[-1]
     if batch:

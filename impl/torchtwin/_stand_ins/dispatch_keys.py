@@ -23,4 +23,4 @@ def DispatchKeySet(key: Any) -> frozenset[Any]:
 def _ExcludeDispatchKeyGuard(keys: frozenset[Any]) -> contextlib.AbstractContextManager[Any]:
     if others := [key.name for key in keys if not key.name.startswith("Autocast")]:
         raise gap(f"excluding the dispatch keys {others}")
-    return torchtwin.autocast("cpu", enabled=False) if DispatchKey.AutocastCPU in keys else contextlib.nullcontext()
+    return torchtwin.autocast("cpu", enabled=False) if DispatchKey["AutocastCPU"] in keys else contextlib.nullcontext()

@@ -36,7 +36,7 @@ class Attributes:
 
     @property
     def layout(self: Any) -> layout:
-        return LAYOUTS[self._layout_number]  # type: ignore[no-any-return]
+        return LAYOUTS[self._layout_number]
 
     @property
     def is_sparse_csr(self: Any) -> bool:

@@ -187,7 +187,7 @@ def represent(tensor: Tensor, contents: str | None = None) -> str:
             parts = [(name.lstrip("_"), getattr(tensor, name)()) for name in (*_INDICES[str(tensor.layout)], "_values")]
             text += new_line.join(_sparse_part(name, part, indent) for name, part in parts)
         elif tensor.is_quantized:
-            text += _elements(tensor._quantizer.values(tensor._levels), indent)  # type: ignore[attr-defined]
+            text += _elements(tensor._quantizer.values(tensor._levels), indent)
         else:
             text += "..." if tensor.is_meta else _elements(tensor.detach(), indent)
         text = with_facts(text, _facts(tensor), indent, tensor.is_sparse)

@@ -43,7 +43,7 @@ def decode(file: Any, mode: int, turns_upright: bool, formats: tuple[str, ...] |
     try:
         with opener(file, formats=formats) as image:
             if image.format == "GIF":
-                frames = np.stack([frame.convert("RGB") for frame in ImageSequence.Iterator(image)])
+                frames = np.stack([np.asarray(frame.convert("RGB")) for frame in ImageSequence.Iterator(image)])
                 return torch.from_numpy(frames).permute(0, 3, 1, 2).squeeze(0)
             if image.format == "PNG" and image.mode[0] != "I" and ";16" in image.tile[0][3]:
                 raise gap("decoding a 16-bit PNG with several channels", "Pillow would keep only 8 bits.")

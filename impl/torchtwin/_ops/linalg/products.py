@@ -99,7 +99,8 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     first = input.reshape([n for size in left for n in (size, 1)])
     second = other.reshape([n for size in right for n in (1, size)])
     # Short rows of `other` would make short runs. Both factors are spread over whole rows, if those are used often.
-    if rank > 1 and right[-1] < 32 and min(math.prod(left[:-1]), math.prod(right[:-1])) > 2 and input.numel() > 256:
+    is_reused = rank > 1 and min(math.prod(left[:-1]), math.prod(right[:-1])) > 2 and input.numel() > 256
+    if is_reused and right[-1] < 32 and other.is_contiguous():  # two column-major factors give a column-major product
         rows = *[-1] * (2 * rank - 2), left[-1], right[-1]
         first, second = first.expand(rows).contiguous(), second.expand(rows).contiguous()
     return (first * second).reshape([a * b for a, b in zip(left, right)])

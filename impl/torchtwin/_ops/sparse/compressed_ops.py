@@ -81,7 +81,7 @@ def _(grad: Tensor, input: Tensor, masks: bool) -> Tensor:
 @_rule("sparse_mask")
 def _sparse_mask(input: Tensor, mask: Tensor) -> Tensor:
     if not is_compressed(mask):
-        return as_coo(input).sparse_mask(mask)  # type: ignore[no-any-return]
+        return as_coo(input).sparse_mask(mask)
     if input.shape != mask.shape:
         raise RuntimeError(f"sparse_mask: shapes {tuple(input.shape)} and {tuple(mask.shape)} differ")
     return compressed.masked_like(input, mask)
