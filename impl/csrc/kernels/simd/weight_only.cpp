@@ -73,7 +73,9 @@ TT_INLINE Pairs load_pairs(const Int4Weights& w, int64_t group, int64_t j) {
 // The lowest four bits of each lane, less kLowShift.
 #if defined(__AVX512F__)
 constexpr float kLowShift = 8;
-TT_INLINE Floats low_levels(Ints bytes) { return __builtin_shuffle(to_floats(lane_numbers<Floats>() - 8), bytes); }
+TT_INLINE Floats low_levels(Ints bytes) {
+  return _mm512_maskz_permutexvar_ps(0xffff, bit_cast<__m512i>(bytes), to_floats(lane_numbers<Floats>() - 8));
+}
 #else
 constexpr float kLowShift = 0;
 TT_INLINE Floats low_levels(Ints bytes) { return to_floats(bytes & 15); }
