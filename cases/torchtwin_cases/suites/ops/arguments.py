@@ -176,7 +176,7 @@ class Arguments:
             yield _Change("spelling", options={"form": "inplace", "axes": ("inplace",)}, suits=keeps_its_shape)
         # The strides of eigenvectors are compared whatever the rule says.
         if "out" in available and self.path != "linalg.eig":
-            yield _Change("spelling", _fits_out, options={"axes": ("out",)})
+            yield _Change("spelling", fits_out, options={"axes": ("out",)})
 
 
 #: Gives an argument's new value from the call and its old value, or NotImplemented if it has none to give.
@@ -210,7 +210,7 @@ def keeps_its_shape(call: Bound) -> bool:
     return _starts_with_a_tensor(call) and call.outputs[0][2] == _shape(call)
 
 
-def _fits_out(call: Bound) -> Bound | None:
+def fits_out(call: Bound) -> Bound | None:
     known = len(call.outputs) < 5 and all(output[1] in DTYPES for output in call.outputs)
     return call if known and "dtype" not in call.arguments else None
 

@@ -14,9 +14,9 @@ from typing import Any
 from ... import Case, Data, torch
 from ...layouts import LAYOUTS, relaid
 from ...program import Let, Observe, Program, Var
-from ...tensors import DTYPES, FLOATS
+from ...tensors import FLOATS
 from . import geometry, traits, values
-from .arguments import Arguments, keeps_its_shape
+from .arguments import Arguments, fits_out, keeps_its_shape
 from .calls import forms
 from .contents import Contents
 from .entries import Sample
@@ -61,7 +61,8 @@ class Mixtures:
         if self._chance(0.7):
             sample, axes = self._relaid(sample), [*axes, "scattered"]
         options = self._form(call, sample)
-        axes += [name for name in ("out", options.get("form")) if name in (*options, "inplace", "method")]
+        if options:
+            axes.append(options.get("form", "out"))
         if has_gradient and "out" not in options and self._chance(0.7):
             sample, options = self._partly_frozen(sample), options | self._backward()
         return make.case(sample, *axes, **options)
@@ -91,8 +92,7 @@ class Mixtures:
         if form not in forms(self.entry) or not sample.args or sample.args[0] is not first:
             return {}
         if form == "out":
-            known = len(call.outputs) < 5 and all(output[1] in DTYPES for output in call.outputs)
-            if not known or "dtype" in call.arguments:
+            if not fits_out(call):
                 return {}
             # The strides of a destination that was resized follow from which kernel PyTorch picks.
             return {"out": [Data.of([], output[1]) for output in call.outputs], "ignore": ("strides",)}
