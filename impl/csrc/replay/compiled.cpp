@@ -25,8 +25,9 @@ struct ReplayFields {
         keywords(fields[2], program.slot_count()),
         inputs(slot_number(fields[3], program.slot_count() + 1)),
         modes(from_python<int64_t>(fields[4])),
-        guards(fields[5]),
-        captured(fields_of(fields[6]).begin(), fields_of(fields[6]).end()) {
+        guards(fields[5], program.slot_count()) {
+    for (PyObject* address : fields_of(fields[6]))
+      captured.push_back(reinterpret_cast<PyObject*>(from_python<int64_t>(address)));
     std::ranges::sort(captured);
   }
 
@@ -45,14 +46,14 @@ struct ReplayFields {
     slots.resize(program.slot_count());
     return positional.match_items(call.positional(), slots) &&
            keywords.match_keywords(call.names(), call.positional().end(), slots) && has_distinct_inputs(slots) &&
-           guards.failing() < 0;
+           guards.failing(slots) < 0;
   }
 
   Program program;
   Pattern positional, keywords;
   int64_t inputs, modes;
   Guards guards;
-  std::vector<PyObject*> captured;
+  std::vector<PyObject*> captured;  // only compared, so they may be gone
 };
 
 struct Replay {
@@ -156,6 +157,16 @@ void create_replay_type() {
                const Object result = fits ? run(self, slots) : Object();
                return result ? result : Object::borrow(Py_NotImplemented);
              }),
+      // The number of a guard that does not hold, and its subject; or None.
+      method("failing_guard",
+             [](const Object& object) {
+               const ReplayFields& fields = *reinterpret_cast<Replay*>(object.ptr())->fields;
+               Slots slots;
+               slots.resize(fields.program.slot_count());
+               const int64_t number = fields.guards.failing(slots);
+               if (number < 0) return Object::borrow(Py_None);
+               return make_tuple({to_python(number), Object::borrow(fields.guards.subject(number, slots))});
+             }),
       {}};
   static PyMemberDef members[] = {{"calls", T_LONGLONG, offsetof(Replay, calls), READONLY, nullptr}, {}};
   replay_type = create_type("torchtwin._C.Replay", sizeof(Replay), Py_TPFLAGS_HAVE_GC,
@@ -241,7 +252,6 @@ const Family family([] {
                [](const Tensor& tensor) {
                  return Dims{reinterpret_cast<intptr_t>(tensor->storage.get()), tensor.version()};
                }),
-      function("_failing_guard", [](const Object& guards) { return Guards(guards.ptr()).failing(); }),
       function("_set_recorder", [](const Object& recorder) { return set_recorder(recorder); }),
       function("_bind", [](const Object& op, const Object& args,
                            const Object& kwargs) { return describe_call(op, args, kwargs); }),

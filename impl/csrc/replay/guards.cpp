@@ -3,16 +3,13 @@
 namespace tt {
 namespace {
 
-constexpr int64_t kAhead = 16;
-
-bool is_same(PyObject* a, PyObject* b) { return a == b || is_same_value(a, b); }
-
-bool has_items(PyObject* dict, Span<PyObject*> keys, Span<PyObject*> values) {
-  if (PyDict_GET_SIZE(dict) != keys.size()) return false;
+// The patterns are of each key and its value in turn.
+bool has_items(PyObject* dict, const std::vector<Pattern>& items, Slots& slots) {
+  if (2 * PyDict_GET_SIZE(dict) != std::ssize(items)) return false;
   PyObject *key, *value;
   Py_ssize_t place = 0;
-  for (int64_t i = 0; i < keys.size() && PyDict_Next(dict, &place, &key, &value); ++i)
-    if (!is_same(key, keys[i]) || (values[i] != dict && !is_same(value, values[i]))) return false;
+  for (size_t i = 0; i < items.size() && PyDict_Next(dict, &place, &key, &value); i += 2)
+    if (!items[i].match(key, slots) || !items[i + 1].match(value, slots)) return false;
   return true;
 }
 
@@ -42,76 +39,77 @@ int64_t class_version(PyTypeObject* type) {
 
 }  // namespace
 
-Guards::Guards(PyObject* descriptions) {
+Guards::Guards(PyObject* descriptions, int64_t slots) {
+  guards_.reserve(fields_of(descriptions).size());
   for (PyObject* description : fields_of(descriptions)) {
-    const Span<PyObject*> fields = fields_of(description, 4);
-    Guard guard{static_cast<Kind>(slot_number(fields[0], kProbe + 1)), fields[1], fields[2], fields[3], 0};
-    const bool is_fit = guard.kind <= kLacks      ? PyDict_Check(guard.subject)
-                        : guard.kind == kList     ? PyList_Check(guard.subject)
-                        : guard.kind == kClass    ? PyType_Check(guard.subject)
-                        : guard.kind == kFunction ? PyFunction_Check(guard.subject)
-                                                  : true;
-    require<TypeError>(is_fit, "replay: this guard is not for a ", type_name(guard.subject));
-    if (guard.kind == kItems) fields_of(guard.second, fields_of(guard.first).size());
-    if (guard.kind == kList || guard.kind == kLacks) fields_of(guard.first);
-    if (guard.kind == kFunction) fields_of(guard.first, 3);
-    if (guard.kind == kTensor) guard.number = looks_.size(), looks_.emplace_back(guard.first);
-    guards_.push_back(guard);
+    const Span<PyObject*> fields = fields_of(description, 5);
+    const Kind kind = static_cast<Kind>(slot_number(fields[0], kProbe + 1));
+    const int64_t slot = fields[1] == Py_None ? -1 : slot_number(fields[1], slots);
+    Guard& guard = guards_.emplace_back(Guard{kind, slot, fields[2], fields[3], {}, {}, 0});
+    const bool has_pattern = kind == kEntry || kind == kClass || kind == kInstance || kind == kProbe;
+    for (PyObject* item : fields_of(fields[4], has_pattern)) guard.expected.emplace_back(item, slots);
+    for (const Pattern& pattern : guard.expected)
+      if (pattern.takes_objects()) guard.takers.push_back(&pattern);
+    if (kind == kLacks) fields_of(guard.detail);
+    if (kind == kTensor) guard.number = looks_.size(), looks_.emplace_back(guard.detail);
   }
 }
 
-bool Guards::holds(const Guard& guard) const {
-  const auto& [kind, subject, first, second, number] = guard;
+bool Guards::holds(const Guard& guard, PyObject* subject, Slots& slots) const {
   const auto while_unchanged = [&](auto check) {
-    const int64_t version = guard.kind == kClass ? class_version(reinterpret_cast<PyTypeObject*>(guard.subject))
-                                                 : version_of(guard.subject);
-    return (version && version == guard.number) || (check() && (guard.number = version, true));
+    const int64_t version =
+        guard.kind == kClass ? class_version(reinterpret_cast<PyTypeObject*>(subject)) : version_of(subject);
+    if (!version || version != guard.number) return check() && (guard.number = version, true);
+    for (const Pattern* pattern : guard.takers) pattern->take_objects(slots);
+    return true;
   };
+  const auto matches = [&](PyObject* value, const Pattern& pattern) { return value && pattern.match(value, slots); };
   const auto probe = [&] {
-    const Object value = unless_raised(PyObject_CallOneArg(guard.first, guard.subject));
-    return value && is_same(value.ptr(), guard.second);
+    return matches(unless_raised(PyObject_CallOneArg(guard.detail, subject)).ptr(), guard.expected[0]);
   };
-  switch (kind) {
+  if (guard.kind <= kLacks && !PyDict_Check(subject)) return false;
+  switch (guard.kind) {
     case kItems:
-      return while_unchanged([&] { return has_items(guard.subject, items_of(guard.first), items_of(guard.second)); });
+      return while_unchanged([&] { return has_items(subject, guard.expected, slots); });
     case kEntry:
-      return while_unchanged([&] {
-        PyObject* const value = PyDict_GetItem(guard.subject, guard.first);
-        return is_same(value ? value : guard.subject, guard.second);
-      });
+      return while_unchanged([&] { return matches(PyDict_GetItem(subject, guard.detail), guard.expected[0]); });
     case kLacks:
       return while_unchanged([&] {
-        return std::ranges::none_of(items_of(guard.first),
-                                    [&](PyObject* key) { return PyDict_GetItem(guard.subject, key); });
+        return std::ranges::none_of(items_of(guard.detail),
+                                    [&](PyObject* key) { return PyDict_GetItem(subject, key); });
       });
     case kList:
-      return std::ranges::equal(items_of(subject), items_of(first), is_same);
+      return PyList_Check(subject) && std::ranges::equal(items_of(subject), guard.expected, matches);
     case kClass:
-      return while_unchanged(probe);
+      return PyType_Check(subject) && while_unchanged(probe);
     case kInstance:
-      return reinterpret_cast<PyObject*>(Py_TYPE(subject)) == first &&
-             (second == Py_None || unless_raised(PyObject_GenericGetDict(subject, nullptr)).ptr() == second);
+      return matches(reinterpret_cast<PyObject*>(Py_TYPE(subject)), guard.expected[0]) &&
+             (guard.expected.size() == 1 ||
+              matches(unless_raised(PyObject_GenericGetDict(subject, nullptr)).ptr(), guard.expected[1]));
     case kFunction: {
+      if (!PyFunction_Check(subject)) return false;
       PyObject* const parts[] = {PyFunction_GET_CODE(subject), PyFunction_GET_DEFAULTS(subject),
-                                 PyFunction_GET_KW_DEFAULTS(subject)};
-      return std::equal(parts, parts + 3, items_of(first).begin(),
-                        [](PyObject* part, PyObject* expected) { return is_same(part ? part : Py_None, expected); });
+                                 PyFunction_GET_KW_DEFAULTS(subject), PyFunction_GET_CLOSURE(subject)};
+      return std::ranges::equal(parts, guard.expected, [&](PyObject* part, const Pattern& pattern) {
+        return matches(part ? part : Py_None, pattern);
+      });
     }
     case kTensor:
-      return looks_[number].fits(subject);
+      return looks_[guard.number].fits(subject);
     default:
       return probe();
   }
 }
 
-int64_t Guards::failing() const {
-  if (last_failed_ >= 0 && !holds(guards_[last_failed_])) return last_failed_;
-  for (int64_t i = 0; i < std::ssize(guards_); ++i) {
-    // A model's kernels have pushed all these objects out of the cache.
-    if (i + kAhead < std::ssize(guards_)) __builtin_prefetch(guards_[i + kAhead].subject);
-    if (!holds(guards_[i])) return last_failed_ = i;
-  }
-  return last_failed_ = -1;
+PyObject* Guards::subject(int64_t number, const Slots& slots) const {
+  const Guard& guard = guards_[number];
+  return guard.slot < 0 ? guard.subject : slots[guard.slot].ptr();
+}
+
+int64_t Guards::failing(Slots& slots) const {
+  for (int64_t i = 0; i < std::ssize(guards_); ++i)
+    if (PyObject* const object = subject(i, slots); object && !holds(guards_[i], object, slots)) return i;
+  return -1;
 }
 
 }  // namespace tt

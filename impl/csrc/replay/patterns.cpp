@@ -63,10 +63,16 @@ bool Look::fits(PyObject* object) const {
 
 Pattern::Pattern(PyObject* description, int64_t slots) {
   const Span<PyObject*> fields = fields_of(description, 3);
-  kind_ = static_cast<Kind>(slot_number(fields[0], kAnything + 1));
+  kind_ = static_cast<Kind>(slot_number(fields[0], kObject + 1));
   object_ = fields[1];
   if (kind_ == kTensor || kind_ == kRepeat) slot_ = slot_number(fields[1], slots);
-  if (kind_ == kTensor) look_ = Look(fields[2]);
+  if (kind_ == kTensor) look_ = std::make_unique<Look>(fields[2]);
+  if (kind_ == kObject) {
+    require<TypeError>(PyWeakref_CheckRef(object_) || PyType_Check(object_),
+                       "replay: expected a weak reference or a class");
+    address_ = reinterpret_cast<PyObject*>(from_python<int64_t>(fields_of(description, 4)[2]));
+    if (fields[3] != Py_None) slot_ = slot_number(fields[3], slots);
+  }
   if (kind_ != kSequence && kind_ != kDict) return;
   for (PyObject* item : fields_of(fields[2])) items_.emplace_back(item, slots);
   if (kind_ == kDict) fields_of(object_, items_.size());
@@ -77,7 +83,7 @@ bool Pattern::match(PyObject* value, Slots& slots) const {
     case kValue:
       return is_same_value(value, object_);
     case kTensor:
-      return look_.fits(value) && (slots[slot_] = Object::borrow(value), true);
+      return look_->fits(value) && (slots[slot_] = Object::borrow(value), true);
     case kSequence:
       return is_sequence(value) && (object_ == Py_None || object_ == reinterpret_cast<PyObject*>(Py_TYPE(value))) &&
              match_items(items_of(value), slots);
@@ -90,9 +96,25 @@ bool Pattern::match(PyObject* value, Slots& slots) const {
     }
     case kRepeat:
       return slots[slot_].ptr() == value;
+    case kObject: {
+      const bool is_it = value == address_ &&
+                         (PyType_Check(object_) ? object_ == reinterpret_cast<PyObject*>(Py_TYPE(value))
+                                                : reinterpret_cast<PyWeakReference*>(object_)->wr_object == value);
+      if (is_it) take_objects(slots);
+      return is_it;
+    }
     default:
       return true;
   }
+}
+
+void Pattern::take_objects(Slots& slots) const {
+  if (kind_ == kObject && slot_ >= 0) slots[slot_] = Object::borrow(address_);
+  for (const Pattern& item : items_) item.take_objects(slots);
+}
+
+bool Pattern::takes_objects() const {
+  return (kind_ == kObject && slot_ >= 0) || std::ranges::any_of(items_, &Pattern::takes_objects);
 }
 
 bool Pattern::match_items(Span<PyObject*> items, Slots& slots) const {

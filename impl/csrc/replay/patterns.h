@@ -4,6 +4,8 @@
 // items, so whoever reads a description keeps it alive.
 #pragma once
 
+#include <memory>
+
 #include "core/convert.h"
 
 namespace tt {
@@ -40,14 +42,20 @@ class Pattern {
   // For a pattern of a sequence or of a dict.
   bool match_items(Span<PyObject*> items, Slots& slots) const;
   bool match_keywords(Span<PyObject*> names, PyObject* const* values, Slots& slots) const;
+  // For a value that is known to match still: fills the slots of the objects that the pattern does not own.
+  void take_objects(Slots& slots) const;
+  bool takes_objects() const;
 
  private:
-  enum Kind { kValue, kTensor, kSequence, kDict, kRepeat, kAnything };
+  // kObject is one at a known address that the pattern does not keep alive. A weak reference shows that it is still the
+  // same. Where there can be none, its class must be, and a guard checks its contents.
+  enum Kind { kValue, kTensor, kSequence, kDict, kRepeat, kAnything, kObject };
 
   Kind kind_;
-  PyObject* object_ = nullptr;  // the value, the sequence's type or None, or the dict's keys
-  int64_t slot_ = 0;
-  Look look_;
+  PyObject* object_ = nullptr;  // the value, the sequence's type or None, the dict's keys, or a kObject's witness
+  PyObject* address_ = nullptr;
+  int64_t slot_ = -1;
+  std::unique_ptr<Look> look_;
   std::vector<Pattern> items_;
 };
 

@@ -14,12 +14,13 @@ import torchtwin as torch
 from torchtwin import _C
 
 from .graph import Graph
-from .heap import starting_heap, what_changed
+from .guards import Check, Guard, Holder
+from .heap import starting_heap
 from .lines import Follower
 from .pacing import Pacing
 from .parts import Parts, finding_parts
 from .passes import optimise
-from .program import Guard, make_replay
+from .program import make_replay
 from .recorder import Recorder
 from .structures import Arguments, Obstacle
 
@@ -31,9 +32,10 @@ class Recording:
     """What is kept of one recorded call."""
 
     recorded_ops: int
-    optimised: Graph
-    guards: tuple[Guard, ...]
+    outline: Graph
     replay: _C.Replay
+    guards: tuple[Any, ...]  # as the replay has them
+    on_death: Callable[[Any], None]  # it drops this recording
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Cache:
         """A replay gave up part of the way."""
         self.obstacle = "a shape or a branch that depends on values came out otherwise, or an op raised an error"
         self._keep(compiled, [recording for recording in self.kept if recording.replay is not replay])
+
+    def drop(self, compiled: Any, on_death: Callable[[Any], None]) -> None:
+        """An object that a replay needs has been freed."""
+        self._keep(compiled, [recording for recording in self.kept if recording.on_death is not on_death])
 
     def wants(self, compiled: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Whether to record this call."""
@@ -108,16 +114,17 @@ class Cache:
             return function(*args, **kwargs), 0
 
         recorder = Recorder(arguments.tensors)
-        guards: tuple[Guard, ...]
+        on_death, holder = _Dropper(compiled), None
         if heap is None:
             with recorder:
                 result = function(*args, **kwargs)
-            graph, guards, seen = recorder.finish(result, arguments, lambda item: isinstance(item, type)), (), []
+            graph = recorder.finish(result, arguments, lambda item: isinstance(item, type))
         else:
             follower = Follower(heap, recorder)
             with recorder:
                 result = follower.call(function, args, kwargs)
-            graph, guards, seen = recorder.finish(result, arguments, heap.has), heap.guards(), [*heap.tensors.values()]
+            graph, guards = recorder.finish(result, arguments, heap.has), heap.guards()
+            holder = Holder(guards, heap.reached, on_death)
             obstacle_text = graph.obstacle or _python_obstacle(graph, arguments, heap.tensors, guards, follower)
             if obstacle_text is None and not arguments.is_like(Arguments(args, kwargs)):
                 obstacle_text = "it changes one of its arguments"
@@ -127,12 +134,14 @@ class Cache:
             return result, len(graph.nodes)
 
         optimised = optimise(graph, frozen=self.options.frozen)
-        replay = make_replay(optimised, arguments, guards, seen)
+        replay, written = make_replay(optimised, arguments, holder, heap.tensors if heap else ())
         # Of the replays that have been used least, the oldest goes.
         kept = self.kept[:]
         while kept and len(kept) >= limit:
             kept.remove(min(reversed(kept), key=lambda recording: recording.replay.calls))
-        self._keep(compiled, [Recording(len(graph.nodes), optimised, guards, replay), *kept][:limit])
+        self._keep(
+            compiled, [Recording(len(graph.nodes), optimised.outline(), replay, written, on_death), *kept][:limit]
+        )
         # Fused layers round in their own way, and the first call should agree with the next to the last bit.
         if optimised.rounds_differently and limit and graph.first_effect() == len(graph.nodes):
             again = replay.run((*args, *kwargs.values()), tuple(kwargs))
@@ -144,11 +153,22 @@ class Cache:
         compiled._replays = tuple(recording.replay for recording in recordings)
 
 
+class _Dropper:
+    """The callback of one recording's weak references."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = weakref.ref(compiled)
+
+    def __call__(self, _: Any) -> None:
+        if (compiled := self._compiled()) is not None:
+            compiled._recorder.drop(compiled, self)
+
+
 def _python_obstacle(
     graph: Graph, arguments: Arguments, reached: dict[int, Any], guards: tuple[Guard, ...], follower: Follower
 ) -> str | None:
     """Why the Python code of a call whose ops were all recorded must still run."""
-    if subject := what_changed(guards):
+    if subject := Check(guards).what_changed():
         return f"it changes {subject}"
     if any(id(tensor) not in reached for tensor in graph.captured.values()):
         return "it makes a tensor without an op"

@@ -103,6 +103,13 @@ class Graph:
         effects = (node.draws or any(value.memory in outer for value in node.writes) for node in self.nodes)
         return next((place for place, is_effect in enumerate(effects) if is_effect), len(self.nodes))
 
+    def outline(self) -> Graph:
+        """The graph without the tensors and objects from outside. It can only be printed."""
+
+        captured: Any = dict.fromkeys(self.captured)
+        output = map_values(lambda kept: _Name(f"<{type(kept.target).__name__}>"), self.output, Kept)
+        return dataclasses.replace(self, captured=captured, output=output)
+
     def __str__(self) -> str:
         names = {value: f"in{n}" for n, value in enumerate(self.inputs)}
         names |= {value: f"c{n}" for n, value in enumerate(self.captured)}
@@ -133,15 +140,15 @@ def values_in(item: Any) -> Iterator[Value]:
                 yield from values_in(part)
 
 
-def map_values(function: Callable[[Value], Any], item: Any) -> Any:
+def map_values(function: Callable[[Any], Any], item: Any, leaf: type = Value) -> Any:
     kind = type(item)
-    if kind is Value:
+    if kind is leaf:
         return function(item)
     if kind is tuple or kind is list:
-        return kind([map_values(function, part) for part in item])
+        return kind([map_values(function, part, leaf) for part in item])
     if kind is dict:
-        return {key: map_values(function, part) for key, part in item.items()}
-    return Built(item.function, map_values(function, item.args)) if kind is Built else item
+        return {key: map_values(function, part, leaf) for key, part in item.items()}
+    return Built(item.function, map_values(function, item.args, leaf)) if kind is Built else item
 
 
 def call_node(op: Callable[..., Any], args: Any, kwargs: Any, tensor_of: Callable[[Value], Tensor]) -> Any:

@@ -26,7 +26,7 @@ import torchtwin as torch
 from torchtwin import _C, Tensor
 
 from .graph import Look, is_plain
-from .program import CLASS, ENTRY, FUNCTION, INSTANCE, ITEMS, LACKS, LIST, LOOK, PROBE, Guard
+from .guards import CLASS, ENTRY, FUNCTION, INSTANCE, ITEMS, LACKS, LIST, LOOK, PROBE, Guard
 from .structures import Obstacle, is_native, native_base
 
 _MOST_OBJECTS, _MOST_WRAPPERS = 200_000, 20
@@ -69,7 +69,7 @@ class Heap:
 
     def __init__(self) -> None:
         self.tensors: dict[int, Tensor] = {}
-        self._reached: dict[int, Any] = {}
+        self.reached: dict[int, Any] = {}
         self._names: set[str] = set()
         self._waiting: dict[Any, list[Any]] = collections.defaultdict(list)  # attributes that no line has named yet
         self._queue: list[Any] = []
@@ -81,18 +81,19 @@ class Heap:
         self._run: set[types.CodeType] = set()
         self._inner: set[types.CodeType] = set()  # of the functions that the running code may itself make
         self.stand_ins: set[Any] = set()
+        self._native_base, self._slots = functools.cache(native_base), functools.cache(_slots)
 
     def has(self, item: Any) -> bool:
-        return id(item) in self._reached
+        return id(item) in self.reached
 
     def reach(self, items: Iterable[Any]) -> None:
         self._queue += items
         while self._queue:
             item = self._queue.pop()
-            if id(item) not in self._reached and not is_plain(item):
-                self._reached[id(item)] = item
+            if id(item) not in self.reached and not is_plain(item):
+                self.reached[id(item)] = item
                 self._visit(item)
-            if len(self._reached) + len(self._queue) > _MOST_OBJECTS:
+            if len(self.reached) + len(self._queue) > _MOST_OBJECTS:
                 raise Obstacle("reaches too many objects to check at each call")
 
     def name(self, names: Iterable[str]) -> None:
@@ -183,14 +184,14 @@ class Heap:
 
     def _guard_function(self, function: types.FunctionType) -> None:
         parts = function.__code__, function.__defaults__, function.__kwdefaults__
-        self._guards.append((FUNCTION, function, parts, None))
+        self._guards.append((FUNCTION, function, (*parts, function.__closure__), None))
         self._queue += parts
 
     def _open(self, function: types.FunctionType) -> None:
         self._guard_function(function)
         for cell in function.__closure__ or ():
-            if id(cell) not in self._reached:
-                self._reached[id(cell)] = cell
+            if id(cell) not in self.reached:
+                self.reached[id(cell)] = cell
                 try:
                     self._probe(cell, _CONTENTS)
                 except ValueError:
@@ -264,7 +265,7 @@ class Heap:
                     self._queue.append(member)
 
     def _visit_instance(self, item: Any, kind: type) -> None:
-        base = _native_base(kind)
+        base = self._native_base(kind)
         has_table = bool(kind.__dictoffset__) and not (kind is collections.OrderedDict and not vars(item))
         if base is Tensor:
             look = Look.of(item)
@@ -306,16 +307,14 @@ class Heap:
             self._guards.append((INSTANCE, item, kind, table))
         if kind is not base or table is not None:
             self._queue.append(kind)
-        for slot in _slots(kind):
+        for slot in self._slots(kind):
             self._probe(item, functools.partial(_slot_value, slot))
 
 
 _CONTENTS = operator.attrgetter("cell_contents")
 _GET_OR_NONE = operator.methodcaller("get", None)
-_native_base = functools.lru_cache(256)(native_base)
 
 
-@functools.lru_cache(256)
 def _slots(cls: type) -> list[Any]:
     members = (member for base in cls.__mro__ if not is_native(base) for member in vars(base).values())
     return [member for member in members if type(member) is types.MemberDescriptorType]
@@ -352,19 +351,3 @@ def starting_heap() -> Heap:
     heap.name(("_parameters", "_buffers", "_modules"))
     heap.reach((Tensor, torch.Size, torch.dtype, torch.device, torch.return_types._Result))
     return heap
-
-
-def what_changed(guards: tuple[Guard, ...]) -> str | None:
-    """The subject of a guard that no longer holds, in words."""
-    if (failing := _C._failing_guard(guards)) < 0:
-        return None
-    kind, subject, keys, values = guards[failing]
-    if kind in (ENTRY, LACKS):
-        return f"the variable {keys if kind == ENTRY else next(key for key in keys if key in subject)!r}"
-    if kind == ITEMS:
-        before = dict(zip(keys, values))
-        changed = (key for key in subject if before.get(key) is not subject and before.get(key) is not subject[key])
-        return next((f"the attribute or item {key!r}" for key in changed), "a dict")
-    if kind == LOOK:
-        return f"the shape, dtype or flags of a tensor that was of shape {keys.shape}"
-    return f"the class {subject.__name__}" if kind == CLASS else f"a {type(subject).__name__}"

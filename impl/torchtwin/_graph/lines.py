@@ -68,6 +68,9 @@ class Follower:
             sys.settrace(self._tracer)
             vars(builtins).update(self._originals)
             self._thread = None
+            # The stand-ins lead back here, so the heap's objects would live until the next collection.
+            self._stand_ins.clear()
+            self._heap.stand_ins.clear()
 
     def _stand_in(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def by_name(target: Any, name: Any, /, *rest: Any) -> Any:
@@ -138,7 +141,7 @@ class Follower:
             if variable in line.assigned:
                 raise Obstacle("uses .__dict__")
             heap.open_attributes(variables[variable])
-        # What the heap has reached stays alive with the replay, and so keeps its address.
+        # The guards check the address of what the heap has reached.
         if any(variable in line.assigned or not heap.has(variables[variable]) for variable in line.identified):
             raise Obstacle("may call id")
 

@@ -44,7 +44,7 @@ class Parts:
     """Stands for a compiled function's Python. A module is compiled at its second call, so no new one is."""
 
     def __init__(self, compiled: Any, compile: Callable[[Callable[..., Any]], Any]) -> None:
-        self.compiled: dict[int, tuple[Module, Any]] = {}
+        self.compiled: dict[int, tuple[weakref.ref[Module], Any]] = {}
         self._whole, self._compile = compiled, compile
         self._met: dict[int, tuple[weakref.ref[Module], bool]] = {}  # and whether each is worth compiling
 
@@ -68,5 +68,5 @@ class Parts:
                 return functools.partial(finding_parts, None, module.forward) if is_worth else None
             if not is_worth or len(self.compiled) >= _MOST_PARTS:
                 return None
-            self.compiled[key] = module, self._compile(_forward)
+            self.compiled[key] = weakref.ref(module, functools.partial(self.compiled.pop, key)), self._compile(_forward)
         return functools.partial(finding_parts, None, self.compiled[key][1], module)

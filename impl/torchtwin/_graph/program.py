@@ -8,26 +8,28 @@ from typing import Any
 from torchtwin import _C, Tensor
 
 from .graph import Built, Graph, Kept, Look, Value, values_in
+from .guards import LOOK, Holder, owning
 from .structures import ANYTHING, DICT, SEQUENCE, TENSOR, VALUE, Arguments
 
-# In step with Recipe::Kind in replay/patterns.h, and Guards::Kind in replay/guards.h.
+# In step with Recipe::Kind in replay/patterns.h.
 _CONSTANT, _SLOT, _TUPLE, _LIST, _CALL = range(5)
-ITEMS, ENTRY, LACKS, LIST, CLASS, INSTANCE, FUNCTION, LOOK, PROBE = range(9)
-
-Guard = tuple[int, Any, Any, Any]
 
 
 def _dict(keys: tuple[Any, ...], *values: Any) -> dict[Any, Any]:
     return dict(zip(keys, values))
 
 
-def _describe(graph: Graph) -> tuple[Any, ...]:
-    slots = {value: slot for slot, value in enumerate(graph.inputs)}
+def _describe(graph: Graph, held: dict[int, int]) -> tuple[Any, ...]:
+    """`held` has the slots that the guards fill, by the ids of their objects."""
+    slots: dict[Any, int] = {value: slot for slot, value in enumerate(graph.inputs)} | held
+
+    def outer(item: Any) -> tuple[int, Any]:
+        return (_SLOT, held[id(item)]) if id(item) in held else (_CONSTANT, item)
 
     def recipe(item: Any) -> tuple[int, Any]:
         kind = type(item)
         if kind is Value:
-            return (_CONSTANT, graph.captured[item]) if item in graph.captured else (_SLOT, slots[item])
+            return outer(graph.captured[item]) if item in graph.captured else (_SLOT, slots[item])
         if kind is tuple or kind is list:
             parts = tuple(map(recipe, item))
             if kind is tuple and all(part[0] == _CONSTANT for part in parts):
@@ -37,7 +39,7 @@ def _describe(graph: Graph) -> tuple[Any, ...]:
             return recipe(Built(_dict, (tuple(item), *item.values())))
         if kind is Built:
             return _CALL, ((_CONSTANT, item.function), *map(recipe, item.args))
-        return _CONSTANT, item.target if kind is Kept else item
+        return outer(item.target) if kind is Kept else (_CONSTANT, item)
 
     def pattern(item: Any, is_checked: bool) -> tuple[Any, ...]:
         if type(item) is Value:
@@ -57,25 +59,32 @@ def _describe(graph: Graph) -> tuple[Any, ...]:
         arguments = tuple(map(recipe, (*node.args, *node.kwargs.values())))
         result, freed = pattern(node.result, node.is_checked), tuple(sorted(slots[value] for value in finished))
         steps.append((node.op, arguments, tuple(node.kwargs), result, freed, node.grad_enabled, node.inference))
-    return len(slots), graph.first_effect(), tuple(steps), recipe(graph.output)
+    description = len(slots), graph.first_effect(), tuple(steps), recipe(graph.output)
+    # These refer to themselves, and would keep the graph's tensors alive until the next collection.
+    recipe = pattern = None  # type: ignore[assignment]
+    return description
 
 
 def make_replay(
-    graph: Graph, arguments: Arguments | None = None, guards: Iterable[Guard] = (), seen: Iterable[Tensor] = ()
-) -> _C.Replay:
-    """The graph's program, for calls with arguments like these; by default, with the inputs alone.
+    graph: Graph, arguments: Arguments | None = None, holder: Holder | None = None, seen: Iterable[int] = ()
+) -> tuple[_C.Replay, tuple[Any, ...]]:
+    """The graph's program and its guards, for calls with arguments like these; by default, with the inputs alone.
 
-    `seen` has the tensors that the function could have compared its inputs with, beside those that it captured.
+    `holder` has the guards, which cover the tensors that the call captured. Without one, the program keeps those alive
+    and guards their looks. `seen` has the ids of the tensors that the function could have compared its inputs with.
     """
     if graph.obstacle is not None:
         raise ValueError(f"the graph cannot be replayed: {graph.obstacle}")
     inputs = tuple((TENSOR, slot, value.look) for slot, value in enumerate(graph.inputs))
-    positional = arguments.positional if arguments else (SEQUENCE, None, inputs)
-    keywords = arguments.keywords if arguments else (DICT, (), ())
-    others = tuple({id(tensor): tensor for tensor in seen}.values())
-    guarded = {id(guard[1]) for guard in guards if guard[0] == LOOK}
-    looks = [(LOOK, tensor, value.look, None) for value, tensor in graph.captured.items() if id(tensor) not in guarded]
-    return _C.Replay(_describe(graph), positional, keywords, len(inputs), graph.modes, (*guards, *looks), others)
+    patterns: Iterable[tuple[Any, ...]] = (
+        (arguments.positional, arguments.keywords) if arguments else ((SEQUENCE, None, inputs), (DICT, (), ()))
+    )
+    if holder is None:
+        guards = owning((LOOK, tensor, value.look, None) for value, tensor in graph.captured.items())
+    else:
+        patterns, guards = holder.write(len(inputs), patterns)
+    program = _describe(graph, holder.slots if holder else {})
+    return _C.Replay(program, *patterns, len(inputs), graph.modes, guards, tuple(seen)), guards
 
 
 class Mismatch(RuntimeError):
@@ -92,7 +101,7 @@ class Executable:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._replay = make_replay(graph)
+        self._replay = make_replay(graph)[0]
 
     def __call__(self, *inputs: Tensor) -> Any:
         result = self._replay.run(inputs, ())

@@ -11,7 +11,7 @@ from torchtwin import _C
 
 from .cache import Recording
 from .graph import Graph
-from .heap import what_changed
+from .guards import what_changed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,19 +57,19 @@ class Report:
 
 
 def _describe(recording: Recording) -> GraphReport:
-    graph: Graph = recording.optimised
+    graph: Graph = recording.outline
     inputs = tuple(f"{str(value.look.dtype).removeprefix('torch.')}{list(value.look.shape)}" for value in graph.inputs)
     remarks = dict(sorted(collections.Counter(graph.remarks).items()))
     counts = recording.replay.calls, recording.recorded_ops, len(graph.nodes)
-    return GraphReport(inputs, *counts, remarks, str(graph), what_changed(recording.guards))
+    return GraphReport(inputs, *counts, remarks, str(graph), what_changed(recording.replay, recording.guards))
 
 
 def report_on(compiled: Any) -> Report:
     if not isinstance(compiled, _C.Compiled):
         raise TypeError(f"explain: expected what torch.compile gave, got {type(compiled).__name__}")
     cache = compiled._recorder
-    found = compiled._python.compiled.values() if compiled._python else ()
-    parts = tuple((type(module).__name__, report_on(part)) for module, part in found)
+    found = list(compiled._python.compiled.values()) if compiled._python else ()
+    parts = tuple((type(module()).__name__, report_on(part)) for module, part in found)
     return Report(
         cache.pacing.recordings, compiled._python_calls, cache.obstacle, tuple(map(_describe, cache.kept)), parts
     )

@@ -11,7 +11,7 @@ from torchtwin import Tensor
 from .graph import Built, Kept, Look, Value, is_plain
 
 # In step with Pattern::Kind in replay/patterns.h.
-VALUE, TENSOR, SEQUENCE, DICT, REPEAT, ANYTHING = range(6)
+VALUE, TENSOR, SEQUENCE, DICT, REPEAT, ANYTHING, OBJECT = range(7)
 _MOST_PARTS, _DEEPEST = 20_000, 40
 
 
@@ -19,7 +19,7 @@ class Obstacle(Exception):
     """Says why a call cannot be replayed."""
 
 
-def _is_bare_tuple(item: Any) -> bool:
+def is_bare_tuple(item: Any) -> bool:
     return isinstance(item, tuple) and not hasattr(item, "__dict__")
 
 
@@ -46,7 +46,7 @@ class Arguments:
             self._slots[id(item)] = len(self.tensors)
             self.tensors.append(item)
             return TENSOR, self._slots[id(item)], Look.of(item)
-        if kind is list or _is_bare_tuple(item):
+        if kind is list or is_bare_tuple(item):
             self.containers.add(id(item))
             self.objects.append(kind)
             return SEQUENCE, kind, tuple(self._pattern(part, depth + 1) for part in item)
@@ -115,7 +115,7 @@ def describe_result(
             return item
         if depth > _DEEPEST or len(made) > _MOST_PARTS:
             raise Obstacle("its result has too many parts")
-        if _is_bare_tuple(item) and native_base(kind) is tuple:
+        if is_bare_tuple(item) and native_base(kind) is tuple:
             parts = tuple(describe(part, depth + 1) for part in item)
             return parts if kind is tuple else Built(tuple.__new__, (Kept(kind), parts))
         if id(item) in arguments.containers or id(item) in made:

@@ -15,7 +15,7 @@ from torchtwin.nn import Module
 from torchtwin.utils._pytree import tree_leaves
 
 from .._graph import compile_function
-from .._graph.program import ITEMS, LIST, PROBE, Guard
+from .._graph.guards import ITEMS, LIST, PROBE, Check, Guard
 from ._interpreter import Instance
 from ._primitives import must_run
 from ._source import Program
@@ -47,10 +47,10 @@ class _State:
                 queue += item
             elif isinstance(item, Program):
                 queue += item.constants
-        self._guards = tuple(guards)
+        self._check = Check(guards)
 
     def holds(self) -> bool:
-        return bool(_C._failing_guard(self._guards) < 0)
+        return self._check.holds()
 
 
 class Method:

@@ -9,6 +9,7 @@ from typing import Any
 
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
+from torchtwin._core.watches import Watch
 
 
 def _refuse_backward(grads: Any) -> None:
@@ -20,7 +21,7 @@ def swap_tensors(t1: Tensor, t2: Tensor) -> None:
     for tensor in (t1, t2):
         if not isinstance(tensor, Tensor):
             raise TypeError(f"swap_tensors: expected two tensors, got a {type(tensor).__name__}")
-        if weakref.getweakrefcount(tensor):
+        if any(type(reference) is not Watch for reference in weakref.getweakrefs(tensor)):
             raise RuntimeError("swap_tensors: a tensor has a weak reference, or retains its gradient")
     # A view or a graph would follow the object to its new contents.
     holders = [holder for holder in gc.get_referrers(t1, t2) if issubclass(type(holder), (Tensor, Node))]
