@@ -16,6 +16,7 @@ from torchtwin import _C
 from .graph import Graph
 from .guards import Check, Guard, Holder
 from .heap import starting_heap
+from .interim import Interim
 from .lines import Follower
 from .pacing import Pacing
 from .parts import Parts, finding_parts
@@ -113,7 +114,8 @@ class Cache:
         if arguments is None:
             return function(*args, **kwargs), 0
 
-        recorder = Recorder(arguments.tensors)
+        interim = Interim(heap, arguments, functools.partial(Arguments, args, kwargs)).change if heap else None
+        recorder = Recorder(arguments.tensors, interim=interim)
         on_death, holder = _Dropper(compiled), None
         if heap is None:
             with recorder:

@@ -73,8 +73,8 @@ class Heap:
         self._names: set[str] = set()
         self._waiting: dict[Any, list[Any]] = collections.defaultdict(list)  # attributes that no line has named yet
         self._queue: list[Any] = []
-        self._guards: list[Guard] = []
-        self._tables: list[tuple[dict[str, Any], dict[str, Any], bool]] = []  # each, its copy, and if it is a module's
+        self.settled: list[Guard] = []  # all guards but those of the tables
+        self.tables: list[tuple[dict[str, Any], dict[str, Any], bool]] = []  # each, its copy, and if it is a module's
         self._entries: dict[tuple[int, str], Any] = {}
         self._passed: set[int] = set()  # modules
         self._functions: dict[types.CodeType, list[types.FunctionType]] = collections.defaultdict(list)
@@ -115,7 +115,7 @@ class Heap:
         if steps and type(value) is types.ModuleType and steps[0] in vars(value):
             if id(value) not in self._passed:
                 self._passed.add(id(value))
-                self._guards.append((INSTANCE, value, types.ModuleType, None))
+                self.settled.append((INSTANCE, value, types.ModuleType, None))
             self.entry(vars(value), steps[0], steps[1:])
         else:
             self._queue.append(value)
@@ -126,7 +126,7 @@ class Heap:
         """Guards an entry, unless that is done already, and gives the value that it must have."""
         if (id(table), key) not in self._entries:
             self._entries[id(table), key] = value
-            self._guards.append((ENTRY, table, key, value))
+            self.settled.append((ENTRY, table, key, value))
         return self._entries[id(table), key]
 
     def open_attributes(self, item: Any) -> None:
@@ -147,7 +147,7 @@ class Heap:
                 break
             if self.has(function):
                 self._guard_function(function)
-                self._guards.append((PROBE, function, _annotations, _annotations(function)))
+                self.settled.append((PROBE, function, _annotations, _annotations(function)))
                 self._attributes(dict.fromkeys(("_annotation", "_return_annotation"), _annotations(function)))
             if not hasattr(function, "__wrapped__"):
                 return self.reach(())
@@ -167,8 +167,8 @@ class Heap:
         self.reach(())
 
     def guards(self) -> tuple[Guard, ...]:
-        found = list(self._guards)
-        for table, copy, is_module in self._tables:
+        found = list(self.settled)
+        for table, copy, is_module in self.tables:
             if is_module:
                 found.append((LACKS, table, tuple(self._names - copy.keys()), None))
                 found += [(ENTRY, table, name, copy[name]) for name in self._names & copy.keys()]
@@ -179,12 +179,12 @@ class Heap:
 
     def _probe(self, item: Any, read: Callable[[Any], Any]) -> None:
         value = read(item)
-        self._guards.append((PROBE, item, read, value))
+        self.settled.append((PROBE, item, read, value))
         self._queue.append(value)
 
     def _guard_function(self, function: types.FunctionType) -> None:
         parts = function.__code__, function.__defaults__, function.__kwdefaults__
-        self._guards.append((FUNCTION, function, (*parts, function.__closure__), None))
+        self.settled.append((FUNCTION, function, (*parts, function.__closure__), None))
         self._queue += parts
 
     def _open(self, function: types.FunctionType) -> None:
@@ -209,7 +209,7 @@ class Heap:
             (self._queue if name in self._names else self._waiting[name]).append(value)
 
     def _table(self, table: dict[str, Any], is_module: bool = False) -> None:
-        self._tables.append((table, dict(table), is_module))
+        self.tables.append((table, dict(table), is_module))
         self._attributes(table)
 
     def _visit(self, item: Any) -> None:
@@ -250,7 +250,7 @@ class Heap:
             if not is_pure and cls not in (_C.Compiled, _C.Function, _C.Method):
                 raise Obstacle(f"may use the class {cls.__module__}.{cls.__name__}")
             return
-        self._guards.append((CLASS, cls, _members, _members(cls)))
+        self.settled.append((CLASS, cls, _members, _members(cls)))
         self._queue += (type(cls), *cls.__bases__)
         if cls is abc.ABCMeta:  # `register` changes what `isinstance` says
             self._probe(abc.get_cache_token, lambda read: read())
@@ -270,25 +270,25 @@ class Heap:
         if base is Tensor:
             look = Look.of(item)
             self.tensors[id(item)] = item
-            self._guards.append((LOOK, item, look, None))
+            self.settled.append((LOOK, item, look, None))
             has_table = look.has_attributes
         elif base in (dict, collections.OrderedDict, collections.defaultdict):
             keys, values = tuple(dict.keys(item)), tuple(dict.values(item))
-            self._guards.append((ITEMS, item, keys, values))
+            self.settled.append((ITEMS, item, keys, values))
             self._queue += keys + values
             if base is collections.OrderedDict and len(keys) > 1:
                 self._probe(item, _ordered_keys)
             if base is collections.defaultdict:
                 self._probe(item, operator.attrgetter("default_factory"))
         elif base is list:
-            self._guards.append((LIST, item, tuple(list.__iter__(item)), None))
+            self.settled.append((LIST, item, tuple(list.__iter__(item)), None))
             self._queue += list.__iter__(item)
         elif base in (tuple, frozenset):
             self._queue += base.__iter__(item)
         elif kind in (set, collections.deque):
             self._probe(item, tuple)
         elif base is threading.local:
-            self._guards.append((PROBE, item, vars, vars(item)))
+            self.settled.append((PROBE, item, vars, vars(item)))
             self._table(vars(item))
             has_table = False
         elif base is types.ModuleType:
@@ -302,9 +302,9 @@ class Heap:
         if table is not None:
             self._table(table)
             if base is types.SimpleNamespace:  # its `==` and `repr` read every attribute
-                self._guards.append((ITEMS, table, tuple(table), tuple(table.values())))
+                self.settled.append((ITEMS, table, tuple(table), tuple(table.values())))
         if (kind is not base and base is not Tensor) or table is not None:  # a tensor's look has its class
-            self._guards.append((INSTANCE, item, kind, table))
+            self.settled.append((INSTANCE, item, kind, table))
         if kind is not base or table is not None:
             self._queue.append(kind)
         for slot in self._slots(kind):

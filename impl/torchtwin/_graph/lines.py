@@ -13,6 +13,8 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
+from torchtwin.autograd.grad_mode import set_grad_enabled
+
 from .bytecode import LIBRARY, LOOK_UPS, UNGUARDED, Line, read_lines
 from .heap import Heap
 from .parts import finding_parts
@@ -41,6 +43,9 @@ def never_replayed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _MARKED = never_replayed(len).__code__
+# Making one sets the mode. Only as a context or a decorator does it put that back after an error.
+_SETS_MODE = set_grad_enabled.__init__.__code__
+_RESTORES_MODE = set_grad_enabled.__enter__.__code__, set_grad_enabled.__call__.__code__
 
 
 class Follower:
@@ -115,6 +120,7 @@ class Follower:
             return self._on_known_function
         if code is _MARKED:
             self._refuse("calls a function that is marked with compiler.disable", frame.f_back or frame)
+        self._recorder.leaves_grad_mode += (code is _SETS_MODE) - (code in _RESTORES_MODE)
         self._tell(frame, self._heap.enter, code)
         return self._on_line
 

@@ -48,8 +48,13 @@ def _itself(tensor: Tensor) -> Tensor:
 class Recorder:
     """Takes the calls of ops while it is entered. At the first obstacle it steps aside, and the call runs on."""
 
-    def __init__(self, inputs: list[Tensor], inlines: bool = True) -> None:
+    def __init__(
+        self, inputs: list[Tensor], inlines: bool = True, interim: Callable[[], str | None] | None = None
+    ) -> None:
+        """`interim` tells what the call has changed of Python's state so far."""
         self.obstacle: str | None = None
+        self.leaves_grad_mode = 0  # how often the mode has been set with no `with` to put it back
+        self._interim = interim
         self._inlines = inlines
         self._modes = _C._replay_modes()
         self._known: dict[int, tuple[weakref.ref[Tensor], Value]] = {}
@@ -159,6 +164,14 @@ class Recorder:
             is_settled = is_constant or is_inplace or not self._has_effects
             if not (is_settled or self._is_foreseeable(op, arguments, keywords, outcome)):
                 raise Obstacle(f"the result of {op.__name__} depends on values, and follows a write or a random draw")
+            if (
+                self._has_effects
+                and self._interim
+                and (subject := "grad mode" if self.leaves_grad_mode > 0 else self._interim())
+            ):
+                raise Obstacle(
+                    f"it changes {subject}, and {op.__name__} could then raise an error after a write or a draw"
+                )
         except Obstacle as obstacle:
             self.refuse(str(obstacle))
             return result
