@@ -43,6 +43,7 @@ class Value:
 
     look: Look
     memory: object  # one object for all the values on a storage
+    version: int = 0  # the tensor's count of writes when it got this value
 
 
 @dataclasses.dataclass(frozen=True)

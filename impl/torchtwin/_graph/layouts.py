@@ -13,7 +13,7 @@ from torchtwin import _C
 from .graph import Graph, Node, Value, map_values, values_in
 from .uses import Uses
 
-FUSED_CONVOLUTION, FUSED_PRODUCT = "_fused_convolution", "_fused_product"
+FUSED_CONVOLUTION, FUSED_PRODUCT, LAID_OUT = "_fused_convolution", "_fused_product", "_laid_out"
 # Their values do not depend on strides, but for the order of a sum, and they keep channels last.
 _ANY_LAYOUT = frozenset(
     """add sub mul div neg relu _hardtanh clamp _leaky_relu _elu gelu silu sigmoid tanh hardswish hardsigmoid mish
@@ -41,7 +41,7 @@ def keep_layouts(graph: Graph) -> Graph:
     def restore(value: Value) -> None:
         if value in missing:
             args = turned[value], value.look.strides
-            nodes.append(Node(_C._laid_out, args, {}, value, "_laid_out", {}, False, missing.pop(value)))
+            nodes.append(Node(_C._laid_out, args, {}, value, LAID_OUT, {}, False, missing.pop(value)))
 
     for node in graph.nodes:
         is_fused = node.name in (FUSED_CONVOLUTION, FUSED_PRODUCT)

@@ -10,7 +10,7 @@ from torchtwin import _C, Tensor
 
 from .graph import Graph, Node, Value, call_node, values_in
 from .layers import fuse_layers
-from .layouts import keep_layouts
+from .layouts import FUSED_CONVOLUTION, FUSED_PRODUCT, LAID_OUT, keep_layouts
 from .pairs import join_pairs
 from .uses import Uses
 
@@ -29,11 +29,28 @@ def optimise(graph: Graph, *, frozen: bool = False) -> Graph:
     guarded = set() if frozen else set(graph.captured)  # the Python code may have read their shapes
     graph = fuse_layers(_fold_constants(_drop_unused_views(graph), frozen), frozen)
     if graph.rounds_differently:
-        graph = keep_layouts(join_pairs(graph))
+        graph = _count_writes(keep_layouts(join_pairs(graph)))
     used = guarded.union(values_in(graph.output), *(node.operands() for node in graph.nodes))
     return dataclasses.replace(
         graph, captured={value: graph.captured[value] for value in graph.captured if value in used}
     )
+
+
+def _raise_version(tensor: Tensor, version: int) -> None:
+    for _ in range(version - tensor._version):
+        _C._bump_version(tensor)
+
+
+def _count_writes(graph: Graph) -> Graph:
+    """A new tensor that stands for one that was written in place gets its `_version`, if the caller can see that."""
+    exposed, nodes = {value.memory for value in values_in(graph.output)}, []
+    for node in graph.nodes:
+        nodes.append(node)
+        if node.name in (FUSED_CONVOLUTION, FUSED_PRODUCT, LAID_OUT):
+            value = node.result
+            if value.version and value.memory in exposed and not node.inference:
+                nodes.append(Node(_raise_version, (value, value.version), {}, None, "_raise_version", {}, False, False))
+    return dataclasses.replace(graph, nodes=nodes)
 
 
 def _drop_unused_views(graph: Graph) -> Graph:

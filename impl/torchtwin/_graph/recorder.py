@@ -246,7 +246,7 @@ class Recorder:
             raise Obstacle("it uses a tensor that is not dense, or has no values")
         if look.type.__torch_function__ is not _C._disabled_torch_function_impl and look.type is not Tensor:  # type: ignore[attr-defined]
             raise Obstacle(f"it uses a {look.type.__name__}, whose __torch_function__ must see each op")
-        value = Value(look, memory)
+        value = Value(look, memory, _C._memory(tensor)[1])
         self._known[id(tensor)] = weakref.ref(tensor), value
         return value
 

@@ -16,10 +16,13 @@ class Uses:
         self.written: set[object] = set()
         # Memory that several tensors show, or that is written other than by an op's in-place form.
         self._shared = set(self.outer)
+        self._saved: set[object] = set()  # memory that a backward pass may read
         owned: set[object] = set()
         for node in graph.nodes:
             for value in node.operands():
                 self.readers[value].append(node)
+            if node.is_differentiated:
+                self._saved.update(value.memory for value in node.operands() + node.results())
             target = self.target_of(node)
             self.written.update(value.memory for value in node.writes)
             self._shared.update(value.memory for value in node.writes if value is not target)
@@ -47,7 +50,7 @@ class Uses:
             return False
         if node.writes:
             target = self.target_of(node)
-            return target is not None and self.is_private(target)
+            return target is not None and self.is_private(target) and target.memory not in self._saved
         return all(value.memory is not results[0].memory for value in node.operands())
 
     def sole_reader(self, value: Value) -> Node | None:

@@ -25,7 +25,7 @@ def check(function, *inputs, frozen=False):
         graph = optimise(graph, frozen=frozen)
         actual = Executable(graph)(*(tensor.clone() for tensor in inputs))
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_stride=True, equal_nan=True)
-    return [node.name for node in graph.nodes]
+    return [node.name for node in graph.nodes if node.name != "_raise_version"]
 
 
 def norm_of(channels):
@@ -222,3 +222,35 @@ def test_a_graph_refuses_another_call():
     for other in (torch.ones(4), torch.ones(3).double(), torch.tensor([1.0, -1.0, 1.0])):
         with pytest.raises(Mismatch):
             run(other)
+
+
+@pytest.mark.parametrize("layer", [F.conv2d, lambda x, weight: F.linear(x.flatten(2), weight.flatten(1))])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda y: y.relu_(),
+        lambda y: y.relu_() * 2,
+        lambda y: (y * 2).add_(y.relu()).relu_(),
+        lambda y: y.relu_().mul_(2).neg_()[0],
+    ],
+)
+def test_writes_that_were_fused_away_count_in_the_version(layer, ending):
+    x, weight = torch.randn(1, 16, 4, 4), torch.randn(16, 16, 1, 1)
+    graph, expected = record(lambda x: ending(layer(x, weight)), (x,))
+    graph = optimise(graph)
+    assert graph.rounds_differently and Executable(graph)(x)._version == expected._version
+
+
+@pytest.mark.parametrize("overwrite", [lambda y, other: y.mul_(2), lambda y, other: y.add_(other())])
+def test_backward_notices_a_saved_tensor_that_a_fusable_op_overwrote(overwrite):
+    x, weight, scale = torch.randn(1, 16, 4, 4), torch.randn(16, 16, 1, 1), torch.ones((), requires_grad=True)
+
+    def function(x):
+        y = F.conv2d(x, weight)
+        return (y * scale).sum(), overwrite(y, lambda: F.conv2d(x, weight))
+
+    graph = optimise(record(function, (x,))[0])
+    assert graph.rounds_differently
+    for run in function, Executable(graph):
+        with pytest.raises(RuntimeError, match=r"in.?place"):
+            run(x)[0].backward()
