@@ -62,6 +62,7 @@ class Gradients:
             hooks = _hooks.of(node).on_output.setdefault(self.output_nr, OrderedDict())
             if self._base is not None:
                 self._backward_hooks = hooks  # where later hooks go, once the node is out of reach
+            _hooks.announce(self)
             return add_hook(hooks, hook)
         if self._backward_hooks is None:
             self._backward_hooks = OrderedDict()

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torchtwin as torch
-from torchtwin import Tensor
+from torchtwin import _C, Tensor
 from torchtwin._names.gaps import gap
 from torchtwin._transforms.batched import Batched
 from torchtwin._transforms.described import is_inexact
@@ -56,9 +56,14 @@ class ForwardLevel(Level):
         self._entries: dict[int, tuple[Any, Tensor | None, Origin | None]] = {}
         # The ids of those whose tangent was not computed from their own value. See reverse.py.
         self.seeds: set[int] = set()
+        # By the edge of a tensor that has hooks: a copy of its tangent, if that requires grad. See dual_hooks.py.
+        self.hooked: dict[tuple[Any, int], Tensor] = {}
+        self.entangled: set[tuple[Any, int]] = set()  # those on which the tangents of an op's other results may depend
 
     def __exit__(self, *_: object) -> None:
         self._entries.clear()
+        self.hooked.clear()
+        self.entangled.clear()
         super().__exit__()
 
     def attach(self, tensor: Tensor, tangent: Tensor | None, origin: Origin | None = None) -> None:
@@ -125,6 +130,22 @@ def share_tangents(alias: Tensor, tensor: Tensor) -> None:
     for level in state.levels:
         if type(level) is ForwardLevel and level.is_active:
             level.attach(alias, None, (tensor, lambda whole: whole))
+
+
+def note_hooked(tensor: Tensor) -> None:
+    """Keeps the tangent of the tensor's present value, which its hooks may outlive."""
+
+    def note(level: ForwardLevel) -> None:
+        if (tangent := level.tangent(tensor)) is not None and tangent.requires_grad:
+            node, output = _C._gradient_edge(tensor)
+            level.hooked[node, output] = tangent.clone()
+            if tensor._base is None and len(node._outputs) > 1:
+                level.entangled.add((node, output))
+
+    with torch.enable_grad():
+        for level in state.levels:
+            if type(level) is ForwardLevel and level.is_active:
+                level.passing_on(note, level)
 
 
 def _origin_by_geometry(view: Tensor) -> Origin:

@@ -9,7 +9,8 @@ Autograd stands below both, so its graph is of whole batches and has a tensor's 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchtwin as torch
@@ -18,6 +19,7 @@ from torchtwin._names.gaps import gap
 from torchtwin._transforms.batched import Batched, BatchLevel, unwrapped
 from torchtwin._transforms.batching import over_samples
 from torchtwin._transforms.described import is_inexact
+from torchtwin._transforms.dual_hooks import DualPasses
 from torchtwin._transforms.forward import ForwardLevel
 from torchtwin._transforms.jacobians import unit_vectors
 from torchtwin._transforms.stack import HollowError, state
@@ -121,6 +123,10 @@ def _tangent_terms(level: ForwardLevel, outputs: _Many, seeds: _Many) -> tuple[l
     return roots, weights
 
 
+def _retaining(create: bool) -> Callable[[_Many, _Many, _Many], _Many]:
+    return functools.partial(gradients, retain=True, create=create)
+
+
 def _dual_gradients(
     level: ForwardLevel, outputs: _Many, inputs: _Many, seeds: _Many, retain: bool, create: bool
 ) -> _Many:
@@ -133,8 +139,10 @@ def _dual_gradients(
         tangent = level.tangent(input) if isinstance(input, Tensor) else None
         if tangent is not None and tangent.requires_grad and id(input) not in level.seeds:
             raise gap("the tangent of the gradient of an intermediate dual tensor", "Use func.grad or func.vjp.")
-    tangents = gradients(roots, inputs, weights, True, create)
-    found = gradients(outputs, inputs, seeds, retain, create)
+    passes = DualPasses(level, _retaining(create), _nodes(outputs), (roots, weights), inputs)
+    tangents, found = passes.run(
+        lambda keeps: gradients(outputs, inputs, seeds, keeps, create), retain, _forward_level() is not None
+    )
     return [
         part if part is None or tangent is None else level.dual(part, tangent) for part, tangent in zip(found, tangents)
     ]
@@ -168,25 +176,30 @@ def _accumulate_duals(
     level: ForwardLevel, outputs: _Many, seeds: _Many, inputs: _Many, retain: bool, create: bool
 ) -> _Many:
     roots, weights = _tangent_terms(level, outputs, seeds)
-    leaves = (inputs or _leaves(outputs)) if roots else ()
-    tangents = gradients(roots, leaves, weights, True, create) if leaves else ()
+    nodes = _nodes(outputs) if roots else []
+    leaves = inputs or [node._leaf for node in nodes if node._leaf is not None]
+    if not (roots and leaves):
+        return run_backward(outputs, seeds, inputs, retain, create, True)
     before = [None if leaf._grad is None else level.tangent(leaf._grad) for leaf in leaves]
-    run_backward(outputs, seeds, inputs, retain, create, True)
+    passes = DualPasses(level, _retaining(create), nodes, (roots, weights), leaves)
+    tangents, _ = passes.run(
+        lambda keeps: run_backward(outputs, seeds, inputs, keeps, create, True), retain, _forward_level() is not None
+    )
     for leaf, earlier, tangent in zip(leaves, before, tangents):
         if leaf._grad is not None and tangent is not None:
             level.attach(leaf._grad, tangent if earlier is None else earlier + tangent)
     return ()
 
 
-def _leaves(outputs: _Many) -> list[Tensor]:
-    waiting = [_C._gradient_edge(x)[0] if isinstance(x, Tensor) else x[0] for x in outputs]
+def _nodes(outputs: _Many) -> list[Any]:
+    waiting = [_C._gradient_edge(unwrapped(x)[0])[0] if isinstance(x, Tensor) else x[0] for x in outputs]
     seen = dict.fromkeys(node for node in waiting if node is not None)
     waiting = list(seen)
     while waiting:
         fresh = dict.fromkeys(node for node, _ in waiting.pop().next_functions if node is not None and node not in seen)
         seen |= fresh
         waiting += fresh
-    return [node._leaf for node in seen if node._leaf is not None]
+    return list(seen)
 
 
 def _parts(tensor: Tensor) -> list[Tensor]:

@@ -73,7 +73,14 @@ class Level:
 
     def passing_on(self, function: Callable[..., Any], *args: Any) -> Any:
         """Calls the function as if this level were not there."""
-        was_active, self.is_active = self.is_active, False
+        return self._call_as(False, function, args)
+
+    def taking_part(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Calls the function under this level, from within `passing_on`."""
+        return self._call_as(True, function, args)
+
+    def _call_as(self, is_active: bool, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        was_active, self.is_active = self.is_active, is_active
         refresh()
         try:
             return function(*args)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -17,6 +18,23 @@ from torchtwin.utils.hooks import RemovableHandle
 
 Grads = tuple["Tensor | None", ...]
 Hooks = Mapping[int, Callable[..., Any]]
+Place = tuple[int, int]  # the id of a leaf's hooks or of a node's, and an output
+
+
+class _Escort(threading.local):
+    current: Any = None  # it decides whether hooks run, and on what; see _transforms/dual_hooks.py
+
+
+escort = _Escort()
+
+
+def escorted(current: Any, function: Callable[..., Any], *args: Any) -> Any:
+    """Calls the function. Meanwhile this thread's hooks are handed to `current`, unless that is None."""
+    before, escort.current = escort.current, current
+    try:
+        return function(*args)
+    finally:
+        escort.current = before
 
 
 def _checked(old: Tensor | None, new: object) -> Tensor | None:
@@ -34,6 +52,9 @@ def _checked(old: Tensor | None, new: object) -> Tensor | None:
 
 def run_tensor_hooks(hooks: Hooks, grad: Tensor | None) -> Tensor | None:
     """Passes one gradient through the hooks in turn."""
+    if escort.current is not None:
+        grad = escort.current.tensor_hooks((id(hooks), 0), functools.partial(run_tensor_hooks, hooks), grad)
+        return grad
     for hook in list(hooks.values()):
         if (result := hook(grad)) is not None:
             grad = _checked(grad, result)
@@ -48,6 +69,9 @@ def run_post_accumulate_hooks(leaf: Tensor) -> None:
 
 
 def _run_node_hooks(hooks: Hooks, grads: Grads, *context: Grads) -> Grads:
+    if hooks and escort.current is not None:
+        grads = escort.current.node_hooks(lambda given: _run_node_hooks(hooks, given, *context), grads)
+        return grads
     for hook in list(hooks.values()):
         if (result := hook(grads, *context)) is None:
             continue
@@ -68,14 +92,30 @@ class NodeHooks:
         self.pre: OrderedDict[int, Any] = OrderedDict()
         self.post: OrderedDict[int, Any] = OrderedDict()
 
+    def watched_outputs(self) -> list[int]:
+        return sorted({output for output, hooks in self.on_output.items() if hooks} | self.retained.keys())
+
     def on_arrival(self, arrived: Grads) -> Grads:
         grads = list(arrived)
+        if escort.current is not None:
+            for output in self.watched_outputs():
+                run = functools.partial(self._hook_and_retain, output)
+                grads[output] = escort.current.tensor_hooks((id(self), output), run, grads[output])
+            return tuple(grads)
         for output, hooks in list(self.on_output.items()):
             grads[output] = run_tensor_hooks(hooks, grads[output])
-        for output, reference in list(self.retained.items()):
-            if (tensor := reference()) is not None and (grad := grads[output]) is not None:
-                tensor._grad = _fresh(grad) if tensor._grad is None else tensor._grad + grad
+        for output in list(self.retained):
+            self._retain(output, grads[output])
         return tuple(grads)
+
+    def _retain(self, output: int, grad: Tensor | None) -> None:
+        if output in self.retained and (tensor := self.retained[output]()) is not None and grad is not None:
+            tensor._grad = _fresh(grad) if tensor._grad is None else tensor._grad + grad
+
+    def _hook_and_retain(self, output: int, grad: Tensor | None) -> Tensor | None:
+        grad = run_tensor_hooks(self.on_output.get(output, {}), grad)
+        self._retain(output, grad)
+        return grad
 
     def before(self, grads: Grads) -> Grads:
         return _run_node_hooks(self.pre, grads)
@@ -101,10 +141,19 @@ def of(node: Node) -> NodeHooks:
     return hooks
 
 
+def announce(tensor: Tensor) -> None:
+    """Tells the running transforms that the gradient of this tensor, which is no leaf, will be looked at."""
+    if _C._is_transforming():
+        from torchtwin._transforms.forward import note_hooked
+
+        note_hooked(tensor)
+
+
 def retain(tensor: Any) -> None:
     """Has the tensor's present node fill its `.grad`."""
     of(tensor.grad_fn).retained[tensor.output_nr] = weakref.ref(tensor)
     _C._mark_retains_grad(tensor, True)
+    announce(tensor)
 
 
 def move_retained(tensor: Tensor, old: Node | None, output: int) -> None:

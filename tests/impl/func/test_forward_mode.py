@@ -102,3 +102,40 @@ def test_16_bit_sums_are_rounded_once_under_a_tangent():
     assert torch.func.jvp(lambda x: x.logsumexp(0), (x,), (ones,))[1].item() == 1
     addend, left = ones[:1, None] * -256, torch.tensor([[256.0, 1.0]], dtype=torch.bfloat16)
     assert torch.func.jvp(lambda a: torch.addmm(a, left, ones[:, None]), (addend,), (addend,))[0].item() == 1
+
+
+@pytest.mark.parametrize("factor", [None, 2])
+@pytest.mark.parametrize("place", ["leaf", "intermediate"])
+def test_a_hook_runs_once_on_a_dual_gradient(place, factor):
+    x, seen = X.clone().requires_grad_(), []
+
+    def hook(grad):
+        seen.append(tuple(part.clone() for part in forward_ad.unpack_dual(grad)))
+        return None if factor is None else grad * factor
+
+    with forward_ad.dual_level():
+        y = forward_ad.make_dual(x, X).exp()  # its tangent is computed from itself
+        (x if place == "leaf" else y).register_hook(hook)
+        (y * y).sum().backward()
+        grad = 2 * (2 * X).exp()
+        assert_close(seen, [(grad, 2 * X * grad) if place == "leaf" else (2 * X.exp(), 2 * X * X.exp())])
+        assert_close(tuple(forward_ad.unpack_dual(x.grad)), (grad * (factor or 1), 2 * X * grad * (factor or 1)))
+
+
+def test_a_retained_gradient_and_a_hook_of_a_node_see_one_pass():
+    x, calls = X.clone().requires_grad_(), []
+    with forward_ad.dual_level():
+        y = forward_ad.make_dual(x, X).exp()
+        y.retain_grad()
+        y.grad_fn.register_prehook(calls.append)
+        (y * y).sum().backward()
+        assert_close(tuple(forward_ad.unpack_dual(y.grad)), (2 * X.exp(), 2 * X * X.exp()))
+    assert len(calls) == 1
+
+
+def test_a_hook_of_a_node_may_not_change_a_dual_gradient():
+    with forward_ad.dual_level():
+        y = forward_ad.make_dual(X.clone().requires_grad_(), X).exp()
+        y.grad_fn.register_prehook(lambda grads: (grads[0] * 2,))
+        with pytest.raises(NotImplementedError, match="hook changes"):
+            y.sum().backward()
