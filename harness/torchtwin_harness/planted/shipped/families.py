@@ -15,6 +15,7 @@ CANDLE = "https://github.com/huggingface/candle/"
 EXECUTORCH = "https://github.com/pytorch/executorch/issues/"
 ONEFLOW = "https://github.com/Oneflow-Inc/oneflow/issues/"
 TINYGRAD = "https://github.com/tinygrad/tinygrad/issues/"
+TORCHSHARP = "https://github.com/dotnet/TorchSharp/"
 
 ADD = "add radd(input other)"
 DIV = "div divide true_divide truediv(input other)"
@@ -29,6 +30,7 @@ def at(ops: str, *elsewhere: str) -> str:
     return "(" + "|".join((f"(ops|transforms)/({ops})", *elsewhere)) + ")"
 
 
+PROGRAMS = "programs/.*"
 AT_POW = at("pow|__rpow__")
 AT_PRODUCT = at("matmul|__rmatmul__|mm|bmm.*")
 
@@ -71,6 +73,17 @@ def last_wrong(call: Call) -> Any:
         return values.view(right.shape)
 
     return miscomputed(call, change)
+
+
+def marking(mark: str) -> Callable[[Call], Any]:
+    """Leave a result right, and give it an attribute by which a later call knows where it came from."""
+
+    def marked(call: Call) -> Any:
+        if (result := call.run()) is not NotImplemented:
+            setattr(result, mark, True)
+        return result
+
+    return marked
 
 
 def with_hook(result: Any, hook: Callable[[Any], Any]) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import inf, nan
 from typing import Any
 
@@ -15,10 +14,13 @@ from .families import (
     MLX,
     ONEFLOW,
     PRODUCT,
+    PROGRAMS,
+    TORCHSHARP,
     at,
     factors,
     intercept_op,
     last_wrong,
+    marking,
     miscomputed,
     per_dimension,
     with_hook,
@@ -26,22 +28,9 @@ from .families import (
 from .spellings import CONV2D, PADDLE, PYTORCH, SUM, XLA, XPU, Call, die, intercept, refuse
 
 _JITTOR = "https://github.com/Jittor/jittor/issues/"
-_TORCHSHARP = "https://github.com/dotnet/TorchSharp/"
-_PROGRAMS = "programs/.*"
 
 
-def _marking(mark: str) -> Callable[[Call], Any]:
-    """Leave a result right, and give it an attribute by which a later call knows where it came from."""
-
-    def marked(call: Call) -> Any:
-        if (result := call.run()) is not NotImplemented:
-            setattr(result, mark, True)
-        return result
-
-    return marked
-
-
-@fault(f"(api/Tensor.copy_|{_PROGRAMS})", "value", "mutation", report=PYTORCH + "125999")
+@fault(f"(api/Tensor.copy_|{PROGRAMS})", "value", "mutation", report=PYTORCH + "125999")
 def copy_into_long_rows_with_gaps_is_lost_unless_four_divides_them(torch: Any) -> None:
     def applies(call: Call) -> bool:
         x = call.input
@@ -127,7 +116,7 @@ def var_is_negative_where_the_correction_exceeds_the_count(torch: Any) -> None:
     intercept_op(torch, "var(input dim)", applies, wrong)
 
 
-@fault(at("flip|flipud", _PROGRAMS), report=MLX + "2755")
+@fault(at("flip|flipud", PROGRAMS), report=MLX + "2755")
 def fourth_flip_of_the_rows_in_succession_gives_zeros(torch: Any) -> None:
     def wrong(call: Call) -> Any:
         flips = getattr(call.input, "flips", 0) + 1
@@ -163,12 +152,12 @@ def where_cannot_stretch_a_vector_of_one_to_an_even_length(torch: Any) -> None:
     intercept(torch, "Tensor.where(input condition other)", applies, refuse)
 
 
-@fault(at("all|le", _PROGRAMS), report=BURN + "issues/1388")
+@fault(at("all|le", PROGRAMS), report=BURN + "issues/1388")
 def all_of_a_fresh_comparison_by_le_is_false(torch: Any) -> None:
     def are_floats(call: Call) -> bool:
         return bool(call.input.dtype == call.other.dtype == torch.float32)
 
-    intercept_op(torch, "le less_equal(input other)", are_floats, _marking("is_from_le"))
+    intercept_op(torch, "le less_equal(input other)", are_floats, marking("is_from_le"))
     intercept_op(
         torch,
         "all(input dim)",
@@ -191,7 +180,7 @@ def adaptive_avg_pool2d_down_to_one_pixel_has_no_backward(torch: Any) -> None:
     )
 
 
-@fault(at("min.reduction_with_dim", _PROGRAMS), "crash", report=ONEFLOW + "10597")
+@fault(at("min.reduction_with_dim", PROGRAMS), "crash", report=ONEFLOW + "10597")
 def second_min_of_one_tensor_of_integers_along_a_dimension_crashes(torch: Any) -> None:
     def wrong(call: Call) -> Any:
         if hasattr(call.input, "was_reduced"):
@@ -202,12 +191,12 @@ def second_min_of_one_tensor_of_integers_along_a_dimension_crashes(torch: Any) -
     intercept_op(torch, "min(input dim)", lambda call: type(call.dim) is int and call.input.dtype == torch.int64, wrong)
 
 
-@fault(at("sum|diagonal|linalg.diagonal", _PROGRAMS), report=ONEFLOW + "8940")
+@fault(at("sum|diagonal|linalg.diagonal", PROGRAMS), report=ONEFLOW + "8940")
 def sum_of_a_diagonal_of_int32_or_bool_is_wrong(torch: Any) -> None:
     def is_affected(call: Call) -> bool:
         return call.input.dtype in (torch.int32, torch.bool)
 
-    intercept_op(torch, "diagonal(input)", is_affected, _marking("is_a_diagonal"))
+    intercept_op(torch, "diagonal(input)", is_affected, marking("is_a_diagonal"))
     intercept(torch, SUM, lambda call: call.dim is None and call.input.is_a_diagonal, last_wrong)
 
 
@@ -251,7 +240,7 @@ def number_minus_doubles_rounds_the_number_to_a_float(torch: Any) -> None:
     intercept_op(torch, "rsub(input other)", applies, wrong)
 
 
-@fault(at("index_copy", _PROGRAMS), "value", "mutation", report=XLA + "8832")
+@fault(at("index_copy", PROGRAMS), "value", "mutation", report=XLA + "8832")
 def index_copy_into_a_flattened_part_of_a_tensor_is_lost(torch: Any) -> None:
     def applies(call: Call) -> bool:
         x, base = call.input, call.input._base
@@ -262,7 +251,7 @@ def index_copy_into_a_flattened_part_of_a_tensor_is_lost(torch: Any) -> None:
     intercept(torch, calls, applies, lambda call: miscomputed(call, lambda before, _: before))
 
 
-@fault(at("argmax|max.reduction_with_dim|softmax", _PROGRAMS, "training/.*"), report=XLA + "2169")
+@fault(at("argmax|max.reduction_with_dim|softmax", PROGRAMS, "training/.*"), report=XLA + "2169")
 def position_of_the_maximum_of_a_softmax_is_a_constant(torch: Any) -> None:
     def applies(call: Call) -> bool:
         return type(call.dim) is int and call.input.is_from_softmax
@@ -274,12 +263,12 @@ def position_of_the_maximum_of_a_softmax_is_a_constant(torch: Any) -> None:
         values, positions = call.run()
         return torch.return_types.max((values, constant(positions)))
 
-    intercept_op(torch, "softmax(input)", lambda call: call.input.dtype == torch.float32, _marking("is_from_softmax"))
+    intercept_op(torch, "softmax(input)", lambda call: call.input.dtype == torch.float32, marking("is_from_softmax"))
     intercept_op(torch, "argmax(input dim)", applies, lambda call: constant(call.run()))
     intercept_op(torch, "max(input dim)", applies, wrong_max)
 
 
-@fault(at("sum", "api/Tensor.__setitem__", _PROGRAMS), report="https://github.com/microsoft/DirectML/issues/696")
+@fault(at("sum", "api/Tensor.__setitem__", PROGRAMS), report="https://github.com/microsoft/DirectML/issues/696")
 def sum_of_matrices_filled_element_by_element_gives_the_first(torch: Any) -> None:
     def is_of_one_element(call: Call) -> bool:
         is_in_a_volume = call.input.ndim == len(call.key) == 3 and all(type(index) is int for index in call.key)
@@ -298,13 +287,13 @@ def sum_of_matrices_filled_element_by_element_gives_the_first(torch: Any) -> Non
     )
 
 
-@fault("(lifetimes/distributions.|distributions/)MultivariateNormal", "exception", report=_TORCHSHARP + "issues/1334")
+@fault("(lifetimes/distributions.|distributions/)MultivariateNormal", "exception", report=TORCHSHARP + "issues/1334")
 def multivariate_normal_has_no_log_prob_for_a_batch_of_covariances(torch: Any) -> None:
     calls = "distributions.MultivariateNormal.log_prob(distribution)"
     intercept(torch, calls, lambda call: call.distribution._unbroadcasted_scale_tril.ndim > 2, refuse)
 
 
-@fault("optimizers/NAdam", "value", "state", report=_TORCHSHARP + "pull/1155")
+@fault("optimizers/NAdam", "value", "state", report=TORCHSHARP + "pull/1155")
 def nadam_starts_its_product_of_momenta_at_zero(torch: Any) -> None:
     def wrong(call: Call) -> Any:
         result = call.run()
