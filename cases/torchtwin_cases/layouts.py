@@ -21,6 +21,16 @@ def applies(layout: str, shape: tuple[int, ...]) -> bool:
     return long_dims >= {"transposed": 2, "stepped": 1, "expanded": 1, "constant": 1, "offset": 0}[layout]
 
 
+def overlaps(data: Data) -> bool:
+    """Whether two elements may be in one place."""
+    reach = 0
+    for stride, size in sorted(zip(data.strides or (), data.shape)):
+        if size > 1 and stride <= reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
 def contiguous(data: Data) -> Data:
     """The same elements in row-major order."""
     if data.strides is None:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from torchtwin_cases.builder import Sym, lift
-from torchtwin_cases.layouts import contiguous, relaid
+from torchtwin_cases.layouts import contiguous, overlaps, relaid
 from torchtwin_cases.observations import Outcome
 from torchtwin_cases.program import (
     Attr,
@@ -179,7 +179,7 @@ def finite_differences(case: Case) -> Program | None:
 
 
 def _without_overlap(data: Data) -> Data:
-    return contiguous(data) if 0 in (data.strides or ()) else data
+    return contiguous(data) if overlaps(data) else data
 
 
 def _backward_of(step: Step) -> tuple[Any, Any] | None:

@@ -75,6 +75,7 @@ def with_arrays(d: Draw) -> None:
     x = d.b.let("x", d.data((3, 2), d.one_of("float32", "int64", "float64", "int32")))
     scalar = getattr(numpy, d.one_of("float32", "float64", "int64", "int32", "uint8"))(2)
     rows = numpy.array([2, 0], d.one_of("int64", "int32"))
+    array = numpy.array(d.one_of(2, 2, [1, 2]), d.one_of("float32", "float64", "int64"))
     uses = (
         *(
             x * scalar,
@@ -93,6 +94,7 @@ def with_arrays(d: Draw) -> None:
             x.sum(numpy.int32(0)),
         ),
         *(torch.tensor([rows, rows]), torch.zeros(numpy.int64(2), 1), x.new_tensor(rows), x.clone().fill_(scalar)),
+        *(x + array, x - array, x * array, x / array, x.new_tensor(array), torch.as_tensor(array)),
     )
     for number, use in enumerate(d.some(uses, 5)):
         d.attempt(f"use {number}", use)

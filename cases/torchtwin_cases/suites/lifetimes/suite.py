@@ -210,6 +210,7 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     name = id.removeprefix("lifetimes/")
     if name in sweeps.NAMES:
         b = Builder()
+        b.let(sweeps.TURNS, host.itertools.count())
         b.function("step", (), lambda: b.add(*sweeps.statements(name, context)))
         # A step is long, so one run takes all three measures.
         yield _measured(b, tuple(_MEASURES), warm_up=1, repeats=context.by_depth(4, 4, 40), collects=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -49,13 +50,14 @@ class Assembler:
         upstream: str | None = None,
         passes: int = 1,
         out: list[Data] | None = None,
-        conjugated: bool = False,
+        origins: dict[int, Callable[[Any], Any]] | None = None,
         expect: Expect = "tentative",
         **rule: Any,
     ) -> Case:
         """`order` is the highest derivative, and `rule` overrides.
 
         `upstream` is the layout of its gradient, and `passes` how often backward runs through the one graph.
+        `origins` has, by the position of a tensor, what makes the operand from it.
         """
         entry, b = self.entry, Builder()
         order = order if any(output[3] for output in sample.outputs) else 0
@@ -70,8 +72,8 @@ class Assembler:
                 leaves[name] = inputs[name]
             if trains and name == "x" and (form in _WRITING or sample.kwargs.get("inplace")):
                 inputs[name] = b.let("written", inputs[name].clone())
-            if conjugated and data.dtype in COMPLEXES:
-                inputs[name] = b.let(f"{name}_conj", inputs[name].conj())
+            if origins and (origin := origins.get(len(inputs) - 1)):
+                inputs[name] = b.let(f"{name}_made", origin(inputs[name]))
             return lift(inputs[name])
 
         bound = sample.mapped(bind)

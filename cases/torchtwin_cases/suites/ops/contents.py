@@ -76,6 +76,8 @@ class Contents:
         elif dtype in FLOATS and not traits.mixes(path):
             changes += [("nan", self._sprinkled(math.nan)), ("inf", self._sprinkled(-math.inf))]
             changes += [("negative", lambda array: -np.abs(array))] * (not traits.moves_data(path))
+        if dtype in FLOATS and self.make.entry.kind != "exact":
+            changes.append(("tiny", lambda array: array / 128))
         return changes
 
     def _switched_off(self) -> Iterator[Case]:

@@ -114,6 +114,16 @@ def permuted(data: Data, rng: np.random.Generator) -> Data:
     return replace(data, storage=stored.tobytes(), strides=tuple(strides.tolist()), offset=0)
 
 
+def windows(data: Data) -> Data:
+    """Rows that overlap, as those of `unfold` do. Each starts one element after the last."""
+    if len(data.shape) < 2 or not data.numel:
+        return data
+    *leading, rows, columns = data.shape
+    strides = *dense_strides((*leading, rows + columns - 1))[:-1], 1, 1
+    stored = data if isinstance(data.storage, Recipe) else replace(data, storage=data.array().tobytes())
+    return replace(stored, strides=strides, offset=0)
+
+
 def scattered(data: Data, rng: np.random.Generator) -> Data:
     """The same elements as a slice of a larger tensor whose dimensions are in another order."""
     if not data.numel or isinstance(data.storage, Recipe):

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from ... import Case, Data, torch
-from ...layouts import LAYOUTS, relaid
+from ...layouts import LAYOUTS, overlaps, relaid
 from ...program import Let, Observe, Program, Var
 from ...tensors import FLOATS
 from . import geometry, traits, values
@@ -55,7 +55,7 @@ class Mixtures:
             sample, axes = longer, [*axes, "large"]
         if self._chance(0.5) and (spoilt := Contents(make, [sample], 1).with_hard_values()):
             sample, axes = spoilt[1], [*axes, spoilt[0]]
-            has_gradient &= spoilt[0] == "ties" or (spoilt[0] == "negative" and not self.entry.is_pointwise)
+            has_gradient &= spoilt[0] in ("ties", "tiny") or (spoilt[0] == "negative" and not self.entry.is_pointwise)
         if self.entry.is_pointwise and len(sample.tensors) > 1 and self._chance(0.3):
             sample = self._broadcast(sample)
         if self._chance(0.7):
@@ -78,11 +78,14 @@ class Mixtures:
         # Repeated rows would make two writes collide.
         repeats = not (traits.overwrites(self.path) or "_norm" in self.path or sample.kwargs.get("max_norm"))
         layouts = ["", "scattered", "permuted", *(layout for layout in LAYOUTS if repeats or layout != "expanded")]
+        layouts += ["windows"] * (repeats and not (sample.kwargs.get("inplace") or traits.draws(self.path)))
         moved = {}
         for place, data in enumerate(sample.tensors):
             layout = self.make.pick(layouts) if data.shape else "offset"
             if layout in LAYOUTS:
                 moved[place] = relaid(data, layout)
+            elif layout == "windows":
+                moved[place] = geometry.windows(data)
             elif layout and data.numel:
                 moved[place] = getattr(geometry, layout)(data, self.make.rng)
         return sample.with_tensors(moved)
@@ -96,8 +99,7 @@ class Mixtures:
                 return {}
             # The strides of a destination that was resized follow from which kernel PyTorch picks.
             return {"out": [Data.of([], output[1]) for output in call.outputs], "ignore": ("strides",)}
-        overlaps = first.strides is not None and 0 in first.strides
-        return {"form": form} if form == "method" or (keeps_its_shape(call) and not overlaps) else {}
+        return {"form": form} if form == "method" or (keeps_its_shape(call) and not overlaps(first)) else {}
 
     def _partly_frozen(self, sample: Sample) -> Sample:
         trained = [place for place, data in enumerate(sample.tensors) if data.requires_grad]

@@ -22,6 +22,8 @@ from .entries import Sample
 Shape = tuple[int, ...]
 
 _MOST_ELEMENTS, _MOST_PRODUCTS = 90_000, 8_000_000
+#: The bounds of a layer's few largest calls, which have no gradient: for their inputs, their result and their products.
+_LARGEST = 1_100_000, 70_000, 70_000_000
 _CHANNELS = (1, 1, 2, 3, 4, 8), (16, 32, 64, 130, 256, 512, 1024, 2048)
 _BATCH = (1, 1, 2, 3), (8, 33)
 _SIDE = (1, 1, 2, 3, 4, 7), (14, 16, 33, 56, 112, 1500)
@@ -41,32 +43,40 @@ class Networks:
         self.make, self.samples, self.count, self.path = make, samples, count, make.entry.path
         self.pick, self.large, self.share_of_large = make.pick, large, 0.0
         self.rank = int(found[1]) if (found := re.search(r"(\d)d$", self.path)) else 0
+        name = self.path.removeprefix("nn.functional.")
+        draws = (draw for pattern, draw in _LAYERS.items() if make.dtype in FLOATS and re.fullmatch(pattern, name))
+        self._draw = next(draws, None)
 
     def cases(self) -> Iterator[Case]:
-        name = self.path.removeprefix("nn.functional.")
-        draw = next((draw for pattern, draw in _LAYERS.items() if re.fullmatch(pattern, name)), None)
-        if draw is None or self.make.dtype not in FLOATS:
-            return
-        trains = self.make.dtype in self.make.entry.differentiable
-        for number in range(self.count * (4 if "conv" in name or "attention" in name else 2)):
+        for number in range(self.count * (4 if "conv" in self.path or "attention" in self.path else 2)):
             self.share_of_large = 0.4 if number % 2 and self.large else 0.0
-            sample, order = self._affordable(draw, trains), int(self.chance(0.7))
-            moved = self._relaid(sample)
-            # With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which.
-            is_ambiguous = any(data.strides and 1 in data.shape[1:] for data in moved.tensors)
-            is_ambiguous |= "conv" in self.path and self.rank == 3 and 1 in moved.tensors[1].shape[2:]
-            axes = "network", *["large"] * bool(self.share_of_large)
-            yield self.make.case(moved, *axes, order=order, ignore=("strides",) * is_ambiguous)
+            if sample := self._first(_is_moderate):
+                yield self._case(self._relaid(sample), order=int(self.chance(0.7)))
 
-    def _affordable(self, draw: Callable[[Networks], _Call], trains: bool) -> Sample:
-        while True:
-            call = draw(self)
+    def largest(self, count: int) -> Iterator[Case]:
+        """Calls that are large in several sizes at once."""
+        self.share_of_large = 0.7
+        for _ in range(count):
+            if sample := self._first(_is_among_largest):
+                yield self._case(sample, order=0)
+
+    def _case(self, sample: Sample, order: int) -> Case:
+        # With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which.
+        is_ambiguous = any(data.strides and 1 in data.shape[1:] for data in sample.tensors)
+        is_ambiguous |= "conv" in self.path and self.rank == 3 and 1 in sample.tensors[1].shape[2:]
+        axes = "network", *["large"] * bool(self.share_of_large)
+        return self.make.case(sample, *axes, order=order, ignore=("strides",) * is_ambiguous)
+
+    def _first(self, fits: Callable[[int, _Call], bool]) -> Sample | None:
+        """The first drawn call that fits, by the elements of its inputs and its other sizes."""
+        trains = self.make.dtype in self.make.entry.differentiable
+        for call in (self._draw(self) for _ in range(60)) if self._draw else ():
             indices = (0, 1) if call.kwargs.get("return_indices") else (None,)
             outputs = tuple((index, self.make.dtype, (), trains and not index) for index in indices)
             sample = Sample(call.args, call.kwargs, outputs)
-            elements = call.result + sum(data.numel for data in sample.tensors)
-            if elements <= _MOST_ELEMENTS and call.result * call.terms <= _MOST_PRODUCTS:
+            if fits(sum(data.numel for data in sample.tensors), call):
                 return sample
+        return None
 
     def _relaid(self, sample: Sample) -> Sample:
         """Half of the calls keep their operands row-major."""
@@ -111,6 +121,15 @@ class Networks:
             max((count - 1) * step + span - 2 * pad + int(self.make.rng.integers(step)), 1)
             for count, span, step, pad in zip(outputs, reach, stride, padding)
         )
+
+
+def _is_moderate(inputs: int, call: _Call) -> bool:
+    return inputs + call.result <= _MOST_ELEMENTS and call.result * call.terms <= _MOST_PRODUCTS
+
+
+def _is_among_largest(inputs: int, call: _Call) -> bool:
+    sizes = inputs, call.result, call.result * call.terms
+    return not _is_moderate(inputs, call) and all(size <= most for size, most in zip(sizes, _LARGEST))
 
 
 def _convolution(d: Networks) -> _Call:
@@ -188,9 +207,15 @@ def _attention(d: Networks) -> _Call:
     return _Call(tuple(d.floats(batch, *each) for each in lengths), options, batch * heads * queries * width, 2 * keys)
 
 
+def _fewest_values(d: Networks) -> tuple[int, float]:
+    """How few values a norm may get, and their spread. Two have a gradient only if their variance is near `eps`."""
+    return (2, 2.0**-7) if d.chance(0.25) else (3, 1.0)
+
+
 def _row_norm(d: Networks) -> _Call:
-    row = (*d.pick(((), (), (3,))), max(d.size(*_WIDTH), 3))
-    x = d.floats(*d.batch(), d.size(*_WIDTH), *row)
+    least, spread = _fewest_values(d)
+    row = (*d.pick(((), (), (3,))), max(d.size(*_WIDTH), least))
+    x = d.floats(*d.batch(), d.size(*_WIDTH), *row, low=-spread, high=spread)
     scales = d.maybe(d.floats(*row)), d.maybe(d.floats(*row))
     return _Call((x, row, *scales[: 1 if "rms" in d.path else 2]), {"eps": 1e-5}, x.numel)
 
@@ -198,8 +223,9 @@ def _row_norm(d: Networks) -> _Call:
 def _channel_norm(d: Networks) -> _Call:
     d.rank = d.pick((0, 1, 2, 2, 3)[d.path.endswith("instance_norm") :])
     groups = d.pick((1, 2, 32)) if "group" in d.path else 1
-    channels, sides = groups * d.size(*_CHANNELS), tuple(max(side, 3) for side in d.sizes(*_SIDE))
-    x = d.floats(d.size(*_BATCH) + 2 * (not sides), channels, *sides)
+    least, spread = _fewest_values(d)
+    channels, sides = groups * d.size(*_CHANNELS), tuple(max(side, least) for side in d.sizes(*_SIDE))
+    x = d.floats(max(d.size(*_BATCH), least * (not sides)), channels, *sides, low=-spread, high=spread)
     options: dict[str, Any] = {"weight": d.maybe(d.floats(channels)), "bias": d.maybe(d.floats(channels))}
     if "group" in d.path:
         return _Call((x, groups), options, x.numel)

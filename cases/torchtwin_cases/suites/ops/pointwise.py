@@ -13,7 +13,7 @@ import numpy as np
 from ... import Case, Data
 from ...layouts import LAYOUTS, relaid
 from ...tensors import DTYPES, FLOATS, INTEGERS, is_inexact
-from . import traits, values
+from . import geometry, traits, values
 from .assembly import Assembler
 from .entries import Sample
 
@@ -114,11 +114,18 @@ class Pointwise:
             if axis in strided:  # which takes the scalar loop
                 stepped = {i: relaid(data, "stepped") for i, data in enumerate(sample.tensors)}
                 yield make.case(sample.with_tensors(stepped), axis, "stepped", signed_zero=signed)
+                if self.effort > 1 and not sample.kwargs.get("inplace"):
+                    yield make.case(self._in_windows(sample), axis, "windows", signed_zero=signed)
         if dtype in INTEGERS and traits.divides(self.path) and len(template.tensors) == 2:
             for axis, pair in (("zeros", (5, 0)), ("limits", (np.iinfo(dtype).min, -1))):
                 ordered = pair[::-1] if self.path == "__rmod__" else pair
                 operands = [Data.of(np.array([value]).astype(dtype)) for value in ordered]
                 yield make.case(self._with(template, operands), axis, expect="refused")
+
+    def _in_windows(self, sample: Sample) -> Sample:
+        """A sample of vectors, as three overlapping rows of each."""
+        rows = [values.like(data, np.resize(data.array(), (3, data.numel - 2))) for data in sample.tensors]
+        return self._with(sample, list(map(geometry.windows, rows)))
 
     def _ordinary(self, template: Sample) -> Iterator[Case]:
         make, dtype = self.make, self.make.dtype

@@ -57,10 +57,26 @@ class Sizes:
                 yield from self._resized(sample, self._grown_alike(sample), "large", order=1)
         if make.entry.kind != "solver":
             yield from self._wide()
+        elif self.effort > 1:
+            yield from self._large_systems()
         if self._alone:
             yield from self._long()
         if self.effort > 1 and make.entry.kind != "solver":
             yield from self._other_parity()
+
+    def _large_systems(self) -> Iterator[Case]:
+        """Matrices past the blocks of a factorization, and a batch of more small ones than a launch may hold."""
+        square = [s for s in self.samples if len(shape := s.tensors[0].shape) > 1 and shape[-1] == shape[-2] > 1]
+        if not square:
+            return
+        sample = min(self.make.some(square, 4), key=lambda sample: len(sample.tensors[0].shape))
+        shapes, (*batch, order, _) = [data.shape for data in sample.tensors], sample.tensors[0].shape
+        if not batch:
+            new = int(self.make.rng.integers(129, 140))
+            yield from self._resized(
+                sample, [tuple(new if n == order else n for n in each) for each in shapes], "large"
+            )
+        yield from self._resized(sample, [(1100 // math.prod(batch), *each) for each in shapes], "large")
 
     def _other_parity(self) -> Iterator[Case]:
         """Last sizes that are greater by one, under each named mode, since a mode may round or centre by them."""

@@ -18,7 +18,9 @@ from .equations import equations
 from .mixtures import Mixtures
 from .networks import Networks
 from .operands import Operands
+from .origins import Origins
 from .pointwise import Pointwise
+from .reductions import reductions
 from .refusals import Refusals, aftermath
 from .sizes import Sizes
 from .variations import Variations
@@ -88,12 +90,16 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     drawn = Arguments(assembler("arguments"), samples, effort, context)
     yield from drawn.cases()
     yield from Operands(drawn).cases()
+    yield from Origins(drawn).cases()
+    if context.depth != "quick" or is_main:
+        yield from reductions(drawn)
     yield from equations(assembler("equations"), samples, effort)
     weight = (4 if is_main else 2 * (dtype in _COMMON_DTYPES)) if traits.is_common(entry.path) else int(is_main)
     mixed = Arguments(assembler("mixtures"), samples, effort, context)
     yield from Mixtures(mixed, context.by_depth(weight, 10 * weight or 1, 40 * weight or 8)).cases()
     layers = context.by_depth(3, 32, 200) if is_main else context.by_depth(1, 8, 50)
-    yield from Networks(assembler("networks"), samples, layers).cases()
+    yield from (networks := Networks(assembler("networks"), samples, layers)).cases()
+    yield from networks.largest(layers // 8)
     if is_main and context.depth != "quick":
         yield from vast(assembler("vast"), samples)
 

@@ -132,12 +132,9 @@ class Variations:
                 yield make.case(partly, "frozen_input", order=1)
 
     def _shared(self) -> Iterator[Case]:
-        """One tensor in two roles, and one whose conjugation is still pending."""
+        """One tensor in two roles."""
         make, entry, first = self.make, self.entry, Var("x")
         filled = [sample for sample in self.filled if sample.tensors and sample.tensors[0].dtype == make.dtype]
-        if make.dtype == "complex64":
-            for sample in make.some(filled, 1):
-                yield make.case(sample, "conjugated", order=1, conjugated=True)
         if self.effort == 1 or entry.kind == "solver" or traits.trusts_its_arguments(entry.path):
             return
         twins = [

@@ -74,6 +74,12 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         )
         made = (case for index in order if (case := write(samples[index])) is not None)
         yield from (case for _, case in zip(range(context.by_depth(1, 2, 12)), made))
+    if context.depth != "quick" and dtype == entry.main_dtype:
+        # A rule is written for each input that may come alone.
+        filled = [sample for sample in samples if all(data.numel for data in sample.tensors)]
+        for sample in sorted(filled, key=lambda sample: (len(sample.tensors), rng.random()))[-1:]:
+            for place in range(min(len(sample.tensors), 4)) if sample.tensors[1:] else ():
+                yield from filter(None, (make.tangent(sample, place), make.batched(sample, place)))
 
 
 def _plain(data: Data) -> Data:
@@ -137,8 +143,9 @@ class _Maker:
     def _case(self, b: Builder, axis: str, rule: Rule, order: int = 0) -> Case:
         return Case(b.program(), (axis,), rule, "tentative", unsound_gradient=order in self.entry.unsound_orders)
 
-    def tangent(self, sample: Sample) -> Case | None:
-        if not (variables := self._variables(sample)) or (self.entry.name, self.dtype) in _UNSOUND_TANGENTS:
+    def tangent(self, sample: Sample, alone: int | None = None) -> Case | None:
+        variables = [place for place in self._variables(sample) if alone in (None, place)]
+        if not variables or (self.entry.name, self.dtype) in _UNSOUND_TANGENTS:
             return None
         b, places = Builder(), self._some(variables)
         if (f := self._function(b, sample, places, lambda output: output[3])) is None:
@@ -171,10 +178,10 @@ class _Maker:
             dim = 0  # elsewhere, PyTorch mixes the samples up with the op's own batch
         return b.let(f"b{place}", Data.of(np.stack(rows, dim), data.dtype)), dim
 
-    def batched(self, sample: Sample) -> Case | None:
+    def batched(self, sample: Sample, alone: int | None = None) -> Case | None:
         if not self._is_repeatable(sample) or not sample.tensors:
             return None
-        b, places = Builder(), self._some(list(range(len(sample.tensors))))
+        b, places = Builder(), self._some(list(range(len(sample.tensors))) if alone is None else [alone])
         if self.entry.path == "index_fill":  # into an input that is shared, PyTorch fills every sample's value
             places = sorted({0, *places})
         if (f := self._function(b, sample, places, lambda output: True)) is None:

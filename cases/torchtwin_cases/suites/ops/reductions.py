@@ -1,0 +1,52 @@
+"""Large reductions. A library picks its kernel by which dimensions are reduced, and by where the elements lie."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+from ... import Case
+from ...layouts import relaid
+from . import traits
+from .arguments import Arguments
+from .parameters import Bound
+from .sizes import Sizes
+
+#: The elements of a call whose bulk is reduced, and of one whose bulk is kept and so has to be read back.
+_REDUCED, _KEPT = 270_000, 20_000
+_SUBSETS = [dims for count in (1, 2, 3) for dims in combinations(range(3), count)]
+
+
+def reductions(drawn: Arguments) -> Iterator[Case]:
+    make, calls = drawn.make, list(filter(_reduces, drawn.calls))
+    if not calls or drawn.is_delicate or traits.is_superlinear(drawn.path):
+        return
+    ways = [(dims, is_reduced) for dims in _SUBSETS for is_reduced in (True, False) if is_reduced or len(dims) < 3]
+    takes_several = [call for call in calls if call.parameters[_dim_name(call)].kind == "ints"]
+    ways = [(dims, is_reduced) for dims, is_reduced in ways if takes_several or not dims[1:]]
+    count = (len(ways) if drawn.effort > 1 else 2) if traits.is_common(drawn.path) else drawn.effort // 3 * 3
+    for dims, is_reduced in make.some(ways, count):
+        call = make.pick(takes_several if dims[1:] else calls)
+        long = [dim for dim in range(3) if (dim in dims) == is_reduced]
+        shape = [make.pick((2, 3)) for _ in range(3)]
+        room = (_REDUCED if is_reduced else _KEPT) / math.prod(shape[dim] for dim in range(3) if dim not in long)
+        for dim in long:
+            shape[dim] = math.ceil(max(room, _REDUCED / 2 * is_reduced) ** (1 / len(long))) + dim
+        grown = Sizes(make, [], 1).grown(call.tensors[0], tuple(shape))
+        grown = relaid(grown, "transposed") if make.rng.random() < 0.25 else grown
+        sample = call.with_tensors({0: grown}).given(**{_dim_name(call): dims if dims[1:] else dims[0]}).sample
+        yield make.case(sample, "large", "each_dim")
+
+
+def _dim_name(call: Bound) -> str:
+    return next(iter(call.dims))
+
+
+def _reduces(call: Bound) -> bool:
+    """Whether the call has one tensor and one argument for dimensions, and leaves nothing of the first of those."""
+    if len(call.tensors) != 1 or len(call.dims) != 1 or not (shape := call.tensors[0].shape) or 0 in shape:
+        return False
+    dims = call.dims[_dim_name(call)]
+    terms = math.prod(shape[dim] for dim in ([dims] if type(dims) is int else dims))
+    return terms > 1 and len(call.outputs) < 3 and math.prod(call.outputs[0][2]) * terms == math.prod(shape)
