@@ -9,7 +9,7 @@ import numpy as np
 
 from torchtwin_cases.layouts import LAYOUTS, contiguous, relaid
 from torchtwin_cases.observations import Observation, Outcome
-from torchtwin_cases.program import Attr, Let, Observe, Probe, Program, Rule, Var, rewrite, walk
+from torchtwin_cases.program import Attr, Let, Lib, Observe, Probe, Program, Rule, Var, rewrite, walk
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import DTYPES, Data, TensorValue, dense_strides
 from torchtwin_reports.records import FAILURES
@@ -32,6 +32,7 @@ class RoundTrips:
     def __init__(self, sides: Sides | None) -> None:
         """Without sides, nothing is tested."""
         self._broken: dict[str, Trial] = {}
+        self._has_layouts = not sides or "strides" not in sides.target.info["unobservable"]
         for sort, trial in _trials(sides) if sides else ():
             # The other sorts are tried in float32, and would only say the same again.
             if trial.verdict.status in FAILURES and (sort.split()[0] in DTYPES or _PLAIN not in self._broken):
@@ -42,8 +43,13 @@ class RoundTrips:
         self.strided = self._broken.pop(_STRIDED, None)
 
     def runnable(self, cases: list[Case]) -> list[Case]:
-        """The cases; for a target that fails with strides, on row-major inputs on both sides."""
-        return list(map(_row_major, cases)) if self.strided else cases
+        """The cases; for a target that fails with strides, on row-major inputs on both sides.
+
+        So too, for one that has no layouts, the cases whose op reads its input's memory in the order that it lies in.
+        """
+        if self._has_layouts and not self.strided:
+            return cases
+        return [_row_major(case) if self.strided or _calls_on_storage(case) else case for case in cases]
 
     def blamed(self, trial: Trial) -> Trial:
         """For a failure with an input that the target cannot make, the round trip in its place."""
@@ -116,6 +122,12 @@ def _row_major(case: Case) -> Case:
     # Whether PyTorch takes it with other strides is a guess.
     expect = "tentative" if case.expect == "runs" else case.expect
     return replace(case, program=program, reference=case.reference and plain(case.reference), expect=expect)
+
+
+def _calls_on_storage(case: Case) -> bool:
+    nodes = walk([step for step in case.program.steps if type(step) is not Observe])
+    names = (node.name if type(node) is Attr else node.path for node in nodes if type(node) in (Attr, Lib))
+    return any(name.startswith(("as_strided", "resize_")) for name in names)
 
 
 def _reads_storage(step: object) -> bool:

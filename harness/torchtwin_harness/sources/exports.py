@@ -37,6 +37,8 @@ NAMES = "torchtwin_oracle.namespaces:public_names"
 
 _Recorded = dict[str, list[Outcome | None]]
 
+# A timeout that is recorded leaves its case out of every later run, so PyTorch gets this many times its usual limit.
+_PATIENCE = 6
 _EXPANDED_BYTES = 2**29  # of one id's recordings
 _UNRECORDED = wire.pack_outcome(Outcome(end="unsupported", error=Raised(("Unsupported",), "no answer was recorded")))
 
@@ -46,7 +48,8 @@ def record(source: SuiteSource, folder: Path, advance: Callable[[], None]) -> in
     files, total = {}, 0
 
     def ask(program: Program, timeout: float | None) -> Outcome:
-        return wire.unpack_outcome(source.answers.run_packed([wire.pack(program)], [timeout])[0])
+        patient = _PATIENCE * (timeout or source.settings.timeout)
+        return wire.unpack_outcome(source.answers.run_packed([wire.pack(program)], [patient])[0])
 
     for id in source.selected():
         lines = []
