@@ -95,15 +95,18 @@ def custom_op(
 ) -> Any:
     """Defines `torch.ops.SPACE.OP` from the name "SPACE::OP".
 
-    Autograd is told of the writes that `mutates_args` names. `schema` and `tags` are for compilers.
+    Autograd is told of the writes that `mutates_args` names. A `schema` gives the parameters in place of the function's
+    own, and must mark the same ones as written. `tags` are for compilers.
     """
     if fn is None:
-        return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types)
-    signature = inspect.signature(fn)
+        return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types, schema=schema)
+    _, signature, marked = (name, inspect.signature(fn), None) if schema is None else read_schema(schema)
     parameters = signature.parameters
     mutated = {*parameters} if mutates_args == "unknown" else {*mutates_args}
     if (isinstance(mutates_args, str) and mutates_args != "unknown") or not mutated <= parameters.keys():
         raise ValueError(f"custom_op: mutates_args is 'unknown' or some of {[*parameters]}, not {mutates_args!r}")
+    if marked is not None and mutates_args != "unknown" and mutated != {*marked}:
+        raise ValueError(f"custom_op: the schema marks {marked} as written, and mutates_args names {sorted(mutated)}")
     op = CustomOpDef(Definition(name, signature, mutated))
     op.__doc__ = fn.__doc__
     op.register_kernel(device_types, fn)

@@ -40,6 +40,16 @@ def test_autograd_is_told_of_declared_writes(names, versions):
     assert (x._version, y._version) == versions
 
 
+def test_a_schema_names_the_parameters():
+    schema = "(Tensor x, Tensor(a!) out) -> ()"
+    define = torch.library.custom_op("trial::by_schema", mutates_args=["out"], schema=schema)
+    op = define(lambda *given: given[1].__setitem__(..., given[0] * 2))
+    op(torch.ones(2), out := torch.zeros(2))
+    assert out.tolist() == [2, 2] and out._version > 0
+    with pytest.raises(ValueError, match="the schema marks"):
+        torch.library.custom_op("trial::by_schema", lambda x, out: None, mutates_args=["x"], schema=schema)
+
+
 @pytest.mark.parametrize("names", [["z"], "x"])
 def test_mutates_args_must_list_arguments(names):
     with pytest.raises(ValueError, match="mutates_args"):

@@ -4,6 +4,7 @@ SUITES = {
     "ops": "torchtwin_cases.suites.ops.suite",
     "transforms": "torchtwin_cases.suites.transforms.each_op",
     "func": "torchtwin_cases.suites.transforms.compositions",
+    "tracing": "torchtwin_cases.suites.tracing.suite",
     "programs": "torchtwin_cases.suites.programs.suite",
     "api": "torchtwin_cases.suites.api.suite",
     "sparse": "torchtwin_cases.suites.sparse",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torchtwin_cases.observations import Fields, Opaque, Outcome, Raised, Unobserved
+from torchtwin_cases.observations import Fields, Observation, Opaque, Outcome, Raised, Unobserved
 from torchtwin_cases.program import Rule
 from torchtwin_cases.symptoms import Symptom
 from torchtwin_cases.tensors import TensorValue
@@ -40,6 +40,9 @@ class Comparer:
                 return
             if fault := reference_faults.uncounted_write(self.case, ours, theirs):
                 yield fault
+            elif refusal := self._one_went_on(ours, theirs):
+                yield replace(refusal, step=ours.step, observation=index)
+                return
             elif ours.label != theirs.label:
                 message = f"observed {theirs.label!r} where {ours.label!r} was due"
                 yield Verdict("diverge", "structure", message, ours.step)
@@ -59,6 +62,15 @@ class Comparer:
             counts = f"made {len(actual.observations)} observations, expected {len(expected.observations)}"
             stopped = f" before {actual.error}" if actual.error else ""
             yield Verdict("diverge", "structure", counts + stopped, actual.step)
+
+    def _one_went_on(self, ours: Observation, theirs: Observation) -> Verdict | None:
+        """One side was refused in an attempt, within which the other made an observation."""
+        expected, actual = (seen.value if type(seen.value) is Raised else None for seen in (ours, theirs))
+        refused, other = (ours, theirs) if expected else (theirs, ours)
+        if (expected is None) == (actual is None) or (other.value is None and other.label == refused.label):
+            return None
+        verdict = self._refusals(expected, actual)
+        return verdict and replace(verdict, message=f"{refused.label}: {verdict.message}")
 
     def _refusals(self, expected: Raised | None, actual: Raised | None) -> Verdict | None:
         found = Verdict("diverge", expected=expected, actual=actual)

@@ -146,12 +146,10 @@ def _check_strategy(strategy: str, vectorize: bool, strict: bool) -> None:
 def _forward_jacobian(func: Callable[..., Any], inputs: Any, create_graph: bool) -> Any:
     if create_graph:
         raise NotImplementedError("the strategy 'forward-mode' cannot be combined with create_graph=True")
-    given = [tensor.detach() for tensor in _tensors(inputs, "the inputs")]
-    with torch.no_grad():
-        return torch.func.jacfwd(func, tuple(range(len(given))) if isinstance(inputs, tuple) else 0)(*given)
+    given = _tensors(inputs, "the inputs")
+    return torch.func.jacfwd(func, tuple(range(len(given))) if isinstance(inputs, tuple) else 0)(*given)
 
 
-@enable_grad()
 def jacobian(
     func: Callable[..., Any],
     inputs: Any,
@@ -164,11 +162,11 @@ def jacobian(
     _check_strategy(strategy, vectorize, strict)
     if strategy == "forward-mode":
         return _forward_jacobian(func, inputs, create_graph)
-    at = _Evaluation(func, inputs, create_graph, strict)
-    return _like(at.returned, [_like(inputs, row) for row in at.jacobians(at.outputs, vectorize)])
+    with enable_grad():
+        at = _Evaluation(func, inputs, create_graph, strict)
+        return _like(at.returned, [_like(inputs, row) for row in at.jacobians(at.outputs, vectorize)])
 
 
-@enable_grad()
 def hessian(
     func: Callable[..., Any],
     inputs: Any,
@@ -182,5 +180,6 @@ def hessian(
     if outer_jacobian_strategy == "forward-mode":
         places = tuple(range(len(inputs))) if isinstance(inputs, tuple) else 0
         return _forward_jacobian(torch.func.grad(lambda *xs: func(*xs).reshape(()), places), inputs, create_graph)
-    at = _Evaluation(func, inputs, create_graph, strict)
-    return _like(inputs, [_like(inputs, row) for row in at.jacobians(at.gradient(), vectorize)])
+    with enable_grad():
+        at = _Evaluation(func, inputs, create_graph, strict)
+        return _like(inputs, [_like(inputs, row) for row in at.jacobians(at.gradient(), vectorize)])

@@ -16,7 +16,7 @@ def _bounds(dtype: torch.dtype, low: float | None, high: float | None) -> tuple[
     limits: Any = None if dtype is torch.bool else torch.finfo(dtype) if is_inexact else torch.iinfo(dtype)
     least, most = (0, 2) if limits is None else (limits.min, limits.max + (not is_inexact and dtype is not torch.int64))
     low, high = -9 if low is None else low, (9 if is_inexact else 10) if high is None else high
-    if not (low < high or (low == high and is_inexact)) or high < least or low > most:
+    if not (low < high or (low == high and is_inexact)) or high < least or low > most - (dtype is torch.bool):
         raise ValueError(f"make_tensor: low={low} and high={high} leave no value of {dtype}")
     low, high = max(low, least), min(high, most)
     return (low, high) if is_inexact else (math.ceil(low), math.ceil(high))

@@ -25,6 +25,7 @@ class Draw:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.b, self.rng = Builder(), rng
+        self.is_guess = False  # if so, and PyTorch refuses the program, it is no case
 
     def one_of(self, *options: Any) -> Any:
         return options[self.rng.integers(len(options))]

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ... import Case, Context
-from . import autocast, exchange, loaders, memory, modes
+from . import autocast, derivatives, exchange, extensions, loaders, memory, modes, utilities
 from .draw import EXACT, Draw
 
 WRITERS = modes.WRITERS | exchange.WRITERS | memory.WRITERS | loaders.WRITERS
+WRITERS |= derivatives.WRITERS | extensions.WRITERS | utilities.WRITERS
 # By depth, where a case takes longer than most or the space of cases is larger.
 _COUNTS = {
     "utils.data.DataLoader/workers": (1, 5, 40),
     "amp.GradScaler/steps": (3, 15, 150),
+    **dict.fromkeys((*derivatives.WRITERS, *extensions.WRITERS), (3, 25, 200)),
     **dict.fromkeys(("Tensor.copy_/layouts", "Tensor.to/dtypes"), (30, 300, 3000)),
     **dict.fromkeys(
         ("Tensor.__getitem__/keys", "Tensor.__setitem__/keys", "Tensor.__setitem__/augmented"), (30, 300, 3000)
@@ -32,4 +34,4 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     for number in range(context.by_depth(*_COUNTS.get(name, (6, 80, 400)))):
         d = Draw(context.rng(id, number))
         WRITERS[name](d)
-        yield Case(d.b.program(), rule=EXACT)
+        yield Case(d.b.program(), rule=EXACT, expect="tentative" if d.is_guess else "runs")

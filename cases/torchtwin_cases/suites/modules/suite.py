@@ -34,7 +34,7 @@ def ids(context: Context) -> list[str]:
     return [f"modules/{id}" for id in (*found, *_SCRIPTS, *(f"nn.Module/{theme}" for theme in sequences.THEMES))]
 
 
-def _filled(program: Program, dtype: str, rng: np.random.Generator) -> Program:
+def filled(program: Program, dtype: str, rng: np.random.Generator) -> Program:
     """The program with a seed and the dtype for each tensor that `values` or `indices` made."""
     made: dict[int, Data] = {}
 
@@ -69,7 +69,7 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         b = Builder()
         b.do(torch.manual_seed(int(rng.integers(2**31))))
         script(b)
-        yield Case(_filled(b.program(), "float32", rng), rule=COMPUTED, generated=False)
+        yield Case(filled(b.program(), "float32", rng), rule=COMPUTED, generated=False)
         return
     dtype = "float64" if variant == "float64" else "float32"
     for sample in samples(name, variant, context, rng):
@@ -84,4 +84,4 @@ def cases(id: str, context: Context) -> Iterator[Case]:
             seeded_start(b, sample, seed)
         else:
             several_calls(b, sample, seed, dtype)
-        yield Case(_filled(b.program(), dtype, rng), rule=COMPUTED, generated=sample.generated)
+        yield Case(filled(b.program(), dtype, rng), rule=COMPUTED, generated=sample.generated)

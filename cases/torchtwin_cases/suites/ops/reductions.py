@@ -48,5 +48,5 @@ def _reduces(call: Bound) -> bool:
     if len(call.tensors) != 1 or len(call.dims) != 1 or not (shape := call.tensors[0].shape) or 0 in shape:
         return False
     dims = call.dims[_dim_name(call)]
-    terms = math.prod(shape[dim] for dim in ([dims] if type(dims) is int else dims))
+    terms = math.prod(shape[dim % len(shape)] for dim in ([dims] if type(dims) is int else dims))
     return terms > 1 and len(call.outputs) < 3 and math.prod(call.outputs[0][2]) * terms == math.prod(shape)

@@ -5,8 +5,7 @@ Where PyTorch has no rule for an op it refuses the case, which is then discarded
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,10 @@ from ...builder import lift
 from ...tensors import COMPLEXES, FLOATS
 from ..ops import traits
 from ..ops.calls import call
-from ..ops.entries import Entry, Sample
-from ..ops.properties import properties
+from ..ops.entries import Sample
 from ..ops.suite import entries
+from .op_functions import OpFunctions, plain, small_samples
 
-_LARGEST = 3000  # elements in a sample
 _UNSEEN = ("strides", "requires_grad")
 _WITHOUT_TENSORS = ("broadcast_shapes",)
 # What they give, or its shape, depends on values, so `meta` must refuse them.
@@ -60,11 +58,7 @@ def ids(context: Context) -> Iterator[str]:
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, dtype = id.split("/")
     entry, rng = entries(context.oracle)[name], context.rng(id)
-    found = [
-        Sample(*fields) for fields in context.oracle("torchtwin_oracle.op_db:samples", name, dtype, "16" not in dtype)
-    ]
-    sizes = [sum(data.numel for data in sample.tensors) for sample in found]
-    samples = [sample for sample, size in zip(found, sizes) if size <= max(_LARGEST, min(sizes))]
+    samples = small_samples(name, dtype, context)
     make = _Maker(entry, dtype, rng)
     for write in (make.tangent, make.batched, make.batched_gradient, make.meta):
         # Most of the samples that say much are not empty.
@@ -82,57 +76,14 @@ def cases(id: str, context: Context) -> Iterator[Case]:
                 yield from filter(None, (make.tangent(sample, place), make.batched(sample, place)))
 
 
-def _plain(data: Data) -> Data:
-    return replace(data, requires_grad=False)
-
-
-@dataclass(frozen=True)
-class _Maker:
-    entry: Entry
-    dtype: str
-    rng: np.random.Generator
-
-    def _is_repeatable(self, sample: Sample) -> bool:
-        """Whether a call gives a function of its arguments' values, and leaves them alone."""
-        path = self.entry.path
-        draws = traits.draws(path) or traits.fills(path) or sample.kwargs.get("dropout_p")
-        writes = sample.kwargs.get("inplace") or sample.kwargs.get("max_norm")
-        # PyTorch's vmap rolls a batch of 0-dim tensors, and not each of them.
-        if path == "roll" and not sample.tensors[0].shape:
-            return False
-        return not (draws or writes or traits.is_uninitialized(path) or traits.reads_storage(path))
-
-    def _function(self, b: Builder, sample: Sample, places: list[int], keep: Callable[[Any], bool]) -> Any:
-        """The op as a function of the tensors at these places. It gives the outputs that are unique and to be kept."""
-        fixed = {i: b.let(f"c{i}", _plain(data)) for i, data in enumerate(sample.tensors) if i not in places}
-        kept: list[Any] = []
-
-        def body(*arguments: Any) -> Any:
-            tensors = fixed | dict(zip(places, arguments))
-            result = b.let("result", call(self.entry, sample.with_tensors(lift(tensors))))
-            unique = properties(self.entry, sample, tensors[0], result)
-            if unique is None:
-                kept.extend(
-                    result if output[0] is None else result[output[0]] for output in filter(keep, sample.outputs)
-                )
-            elif unique.smooth is not None:
-                kept.extend(unique.smooth)
-            else:
-                kept.extend(
-                    result if index is None else result[index] for index, _, _, smooth in sample.outputs if smooth
-                )
-            return tuple(kept)
-
-        function = b.function("f", tuple(f"x{place}" for place in places), body)
-        return function if kept else None
-
+class _Maker(OpFunctions):
     def _some(self, places: list[int]) -> list[int]:
         """All of them, or half of the time a part that is not empty."""
         count = len(places) if self.rng.random() < 0.5 else int(self.rng.integers(len(places))) + 1
         return sorted(int(place) for place in self.rng.permutation(places)[:count])
 
     def _variables(self, sample: Sample) -> list[int]:
-        if not self._is_repeatable(sample) or not any(output[3] for output in sample.outputs):
+        if not self.is_repeatable(sample) or not any(output[3] for output in sample.outputs):
             return []
         return [i for i, data in enumerate(sample.tensors) if data.requires_grad and data.dtype in FLOATS + COMPLEXES]
 
@@ -148,9 +99,9 @@ class _Maker:
         if not variables or (self.entry.name, self.dtype) in _UNSOUND_TANGENTS:
             return None
         b, places = Builder(), self._some(variables)
-        if (f := self._function(b, sample, places, lambda output: output[3])) is None:
+        if (f := self.function(b, sample, places, lambda output: output[3])) is None:
             return None
-        primals = [b.let(f"p{place}", _plain(sample.tensors[place])) for place in places]
+        primals = [b.let(f"p{place}", plain(sample.tensors[place])) for place in places]
         tangents = [probe("upstream", primal, int(self.rng.integers(32))) for primal in primals]
         if "max_unpool" in self.entry.path:
             tangents = [primal * -0.5 for primal in primals]  # elements that land on one place must be equal
@@ -179,12 +130,12 @@ class _Maker:
         return b.let(f"b{place}", Data.of(np.stack(rows, dim), data.dtype)), dim
 
     def batched(self, sample: Sample, alone: int | None = None) -> Case | None:
-        if not self._is_repeatable(sample) or not sample.tensors:
+        if not self.is_repeatable(sample) or not sample.tensors:
             return None
         b, places = Builder(), self._some(list(range(len(sample.tensors))) if alone is None else [alone])
         if self.entry.path == "index_fill":  # into an input that is shared, PyTorch fills every sample's value
             places = sorted({0, *places})
-        if (f := self._function(b, sample, places, lambda output: True)) is None:
+        if (f := self.function(b, sample, places, lambda output: True)) is None:
             return None
         batches, dims = zip(*(self._batch(b, place, sample.tensors[place]) for place in places))
         b.observe("result", torch.vmap(f, dims)(*batches))
@@ -195,9 +146,9 @@ class _Maker:
         if not (variables := self._variables(sample)):
             return None
         b = Builder()
-        if (f := self._function(b, sample, variables, lambda output: output[3])) is None:
+        if (f := self.function(b, sample, variables, lambda output: output[3])) is None:
             return None
-        primals = {place: b.let(f"p{place}", _plain(sample.tensors[place])) for place in variables}
+        primals = {place: b.let(f"p{place}", plain(sample.tensors[place])) for place in variables}
         upstream = b.let("upstream", probe("upstream", f(*primals.values())[0], int(self.rng.integers(32))))
         first = b.function("first", tuple(f"x{place}" for place in variables), lambda *xs: f(*xs)[0])
         pull = b.function(
@@ -216,7 +167,7 @@ class _Maker:
 
     def meta(self, sample: Sample) -> Case:
         b = Builder()
-        moved = {i: b.let(f"x{i}", b.let(f"c{i}", _plain(data)).to("meta")) for i, data in enumerate(sample.tensors)}
+        moved = {i: b.let(f"x{i}", b.let(f"c{i}", plain(data)).to("meta")) for i, data in enumerate(sample.tensors)}
         if "device" in sample.kwargs or not sample.tensors:
             sample = sample.with_argument("device", "meta")
         result = b.let("result", call(self.entry, sample.with_tensors(lift(moved))))

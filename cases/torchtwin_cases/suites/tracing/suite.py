@@ -1,0 +1,33 @@
+"""`tracing/NAME/TOOL`, for each op and layer, and for the tools' own interfaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ... import Case, Context
+from ..api.draw import COMPUTED, Draw
+from ..modules.suite import layer_names
+from ..ops import traits
+from ..ops.suite import entries
+from . import graphs, layers, ops
+
+
+def ids(context: Context) -> Iterator[str]:
+    yield from (f"tracing/{name}" for name in graphs.WRITERS)
+    for name, entry in sorted(entries(context.oracle).items()):
+        if ops.is_watched(entry) and (context.depth != "quick" or traits.is_common(entry.path)):
+            yield from (f"tracing/{name}/{tool}" for tool in ops.TOOLS)
+    if context.depth != "quick":
+        yield from (f"tracing/{name}/jit" for name in layer_names(context) if layers.is_traced(name))
+
+
+def cases(id: str, context: Context) -> Iterator[Case]:
+    _, name, tool = id.split("/")
+    if write := graphs.WRITERS.get(f"{name}/{tool}"):
+        for number in range(context.by_depth(3, 25, 200)):
+            write(d := Draw(context.rng(id, number)))
+            yield Case(d.b.program(), rule=COMPUTED)
+    elif name in entries(context.oracle):
+        yield from ops.cases(name, tool, id, context)
+    else:
+        yield from layers.cases(name, id, context)
