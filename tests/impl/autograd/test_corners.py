@@ -229,3 +229,9 @@ def test_a_gradient_of_the_wrong_kind_is_refused(change):
     with pytest.raises(RuntimeError, match="meta"):
         x.backward(torch.ones(1, device="meta"))
     assert x.grad is None
+
+
+def test_a_division_in_place_without_rounding_has_a_gradient():
+    divisor = torch.tensor([2.0], requires_grad=True)
+    torch.tensor([3.0]).div_(divisor, rounding_mode=None).backward()
+    assert divisor.grad.item() == -0.75

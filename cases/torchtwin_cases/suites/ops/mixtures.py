@@ -65,6 +65,9 @@ class Mixtures:
             axes.append(options.get("form", "out"))
         if has_gradient and "out" not in options and self._chance(0.7):
             sample, options = self._partly_frozen(sample), options | self._backward()
+        # Where strides are equal, the order of a Fourier transform's result is left to an unstable sort.
+        if self.path.startswith("fft.") and any(map(overlaps, sample.tensors)):
+            options["ignore"] = ("strides",)
         return make.case(sample, *axes, **options)
 
     def _broadcast(self, sample: Sample) -> Sample:

@@ -37,14 +37,16 @@ class Origins:
             calls += [self.drawn.varied(call, shapes_stay=True) for call in self.make.some(self.calls, 2)]
         if "dtype" in calls[0].parameters and self.make.dtype == "float32":
             calls.append(calls[0].given(dtype=Lib("float64")))
-        yield from map(self._on_constant, calls)
+        yield from (self._on_constant(call, *["argument"] * bool(number)) for number, call in enumerate(calls))
 
-    def _on_constant(self, call: Bound) -> Case:
+    def _on_constant(self, call: Bound, *axes: str) -> Case:
         first, number = call.tensors[0], self.make.pick((0, 1, 1, 2))
         dtype = getattr(torch, first.dtype)
         factory = (torch.zeros, torch.ones, torch.full)[number](first.shape, *[2] * (number == 2), dtype=dtype)
         same = replace(values.like(first, np.full(first.shape, number)), requires_grad=False)
-        return self.make.case(call.with_tensors({0: same}).sample, "origin", "ties", origins={0: lambda _: factory})
+        return self.make.case(
+            call.with_tensors({0: same}).sample, "origin", "ties", *axes, origins={0: lambda _: factory}
+        )
 
     def _negated(self) -> Iterator[Case]:
         """The imaginary part of a conjugate is a view whose negation is pending."""

@@ -89,6 +89,8 @@ const Pointwise remainder = pointwise<kReals>("remainder(input: Either, other)",
                                 .slope(kX0 | kX1, [](const Point& p) { return -p.grad * floored({p.x[0], p.x[1]}); });
 
 Tensor div(const Operand& input, const Operand& other, std::optional<std::string_view> mode, const Into& into) {
+  // Backward reads the dividend, which a write in place would have replaced.
+  if (!mode && into.inplace && needs_grad({input, other})) return deliver("div", clone(input) / other, into);
   if (!mode) return deliver("div", input / other, into);
   if (*mode == "floor") return floored({input, other}, into);
   require(*mode == "trunc", "div: rounding_mode must be None, \"trunc\" or \"floor\", got \"", *mode, "\"");
