@@ -16,7 +16,7 @@ _PASSES = (p.backward, p.backward_retaining)
 _USUAL = (t.leaf, t.compute, t.view, t.write, t.freeze, t.drop, g.clear, g.hold, g.assign_new, p.backward_retaining)
 _EVERYTHING = (
     *(t.leaf, t.parameter, t.constant, t.view, t.detach, t.compute, t.write, t.replace_data, t.freeze, t.cut_history),
-    *(t.duplicate, t.drop, g.assign_new, g.assign_existing, g.assign_with_history, g.assign_flat, g.share),
+    *(t.look, t.duplicate, t.drop, g.assign_new, g.assign_existing, g.assign_with_history, g.assign_flat, g.share),
     *(g.assign_wrongly, g.clear, g.hold, g.read, g.change, p.backward_retaining, p.backward_creating),
     *(p.backward_to_inputs, p.backward_from_two, p.backward_wrongly, p.ask_gradient, p.retain, p.hook),
     *(p.accumulation_hook, p.node_hook, p.remove_hook, p.custom_function),
@@ -41,7 +41,7 @@ THEMES = {
     ),
     "Tensor.data/mixed": Theme(_GRAPH, (t.replace_data, t.detach, t.write, t.compute, p.backward), _USUAL),
     "Tensor.requires_grad/frozen": Theme(_GRAPH, (t.freeze, t.compute, *_PASSES), (t.cut_history, t.constant, *_USUAL)),
-    "Tensor.backward/accumulated": Theme(_GRAPH, (t.compute, g.hold, *_PASSES), (t.leaf, t.view, g.clear)),
+    "Tensor.backward/accumulated": Theme(_GRAPH, (t.compute, g.hold, *_PASSES), (t.look, t.leaf, t.view, g.clear)),
     "Tensor.backward/options": Theme(
         _GRAPH, (t.compute, p.backward_to_inputs, p.backward_from_two, p.backward_wrongly), _USUAL
     ),

@@ -17,6 +17,18 @@ _DTYPE_CODES = {getattr(torchtwin, name): code for code, name in _DTYPES.items()
 
 BAG_MODES = ("sum", "mean", "max")
 REDUCTIONS = ("none", "mean", "sum")
+#: Losses that ATen has under their Python names, each with its parameters in ATen's order.
+LOSSES = {
+    "cosine_embedding_loss": "input1 input2 target margin reduction",
+    "ctc_loss": "log_probs targets input_lengths target_lengths blank reduction zero_infinity",
+    "hinge_embedding_loss": "input target margin reduction",
+    "margin_ranking_loss": "input1 input2 target margin reduction",
+    "multi_margin_loss": "input target p margin weight reduction",
+    "multilabel_margin_loss": "input target reduction",
+    "poisson_nll_loss": "input target log_input full eps reduction",
+    "soft_margin_loss": "input target reduction",
+    "triplet_margin_loss": "anchor positive negative margin p eps swap reduction",
+}
 
 
 def decode(keyword: str, value: Any) -> Any:

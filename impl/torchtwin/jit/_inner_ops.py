@@ -10,7 +10,7 @@ from torchtwin.nn import functional as F
 
 from .._names.gaps import gap
 from ..amp import _casting
-from ._codes import BAG_MODES, REDUCTIONS, decode
+from ._codes import BAG_MODES, LOSSES, REDUCTIONS, decode
 
 Op = Callable[..., Any]
 
@@ -143,6 +143,11 @@ def _weighted_loss(name: str, *extra: str) -> Op:
     return op
 
 
+def _listed_loss(name: str, *args: Any, **kwargs: Any) -> Tensor:
+    named = dict(zip(LOSSES[name].split(), args)) | kwargs
+    return getattr(F, name)(**named | {"reduction": REDUCTIONS[named.get("reduction", 1)]})
+
+
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -238,7 +243,6 @@ INNER_OPS: dict[str, Op] = {
     "lift_fresh": lambda input: input,
     "numpy_T": lambda input: input.permute(list(reversed(range(input.dim())))),
     "mT": lambda input: input.transpose(-2, -1),
-    "unsafe_chunk": lambda input, *rest: list(input.chunk(*rest)),
     "broadcast_tensors": lambda tensors: list(torchtwin.broadcast_tensors(*tensors)),
     "tensordot": lambda a, b, a_dims, b_dims: torchtwin.tensordot(a, b, (a_dims, b_dims)),
     "frobenius_norm": lambda input, dim=None, keepdim=False: torchtwin.norm(input, 2, dim, keepdim),
@@ -254,6 +258,7 @@ INNER_OPS: dict[str, Op] = {
     "dropout": lambda input, p, train: F.dropout(input, p, train),
     "dropout_": lambda input, p, train: F.dropout(input, p, train, inplace=True),
     "alpha_dropout": _layer("alpha_dropout"),
+    "feature_alpha_dropout": _layer("feature_alpha_dropout"),
     "feature_dropout": _feature_dropout,
     "feature_dropout_": functools.partial(_feature_dropout, inplace=True),
     "embedding": lambda weight, input, padding=-1, by_frequency=False, sparse=False: F.embedding(
@@ -286,6 +291,12 @@ INNER_OPS: dict[str, Op] = {
     "upsample_trilinear3d": _upsample("trilinear"),
     "_upsample_bilinear2d_aa": _upsample("bilinear", antialias=True),
     "_upsample_bicubic2d_aa": _upsample("bicubic", antialias=True),
+    **{name: functools.partial(_listed_loss, name) for name in LOSSES},
+    "_unique2": lambda input, sorted=True, *flags: torchtwin.unique(input, sorted, True, True),
+    "unique_dim": lambda input, dim, sorted=True, *flags: torchtwin.unique(input, sorted, True, True, dim),
+    "unique_consecutive": lambda input, *flags, dim=None: torchtwin.unique_consecutive(
+        input, True, True, *flags[2:] or [dim]
+    ),
     "l1_loss": _loss("l1_loss"),
     "mse_loss": _loss("mse_loss"),
     "huber_loss": _loss("huber_loss", "delta"),

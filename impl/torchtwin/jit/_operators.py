@@ -16,29 +16,32 @@ from ._primitives import ON_ANY_VALUE, ON_PLAIN_VALUES
 
 # Ops that take the same arguments in TorchScript as in Python. Each may also end in an underscore.
 _FUNCTIONS = """
-    abs acos acosh addbmm addcdiv addcmul addmm addmv addr all allclose amax amin aminmax angle any arange argmax
-    argmin argsort argwhere as_strided as_tensor asin asinh atan atan2 atanh atleast_1d atleast_2d atleast_3d baddbmm
-    bernoulli bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bmm
-    broadcast_to bucketize cat cdist ceil cholesky cholesky_inverse cholesky_solve chunk clamp clamp_max clamp_min
+    abs acos acosh addbmm addcdiv addcmul addmm addmv addr alias_copy all allclose amax amin aminmax angle any arange
+    argmax argmin argsort argwhere as_strided as_tensor asin asinh atan atan2 atanh atleast_1d atleast_2d atleast_3d
+    baddbmm bernoulli bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor
+    bmm broadcast_to bucketize cat cdist ceil cholesky cholesky_inverse cholesky_solve chunk clamp clamp_max clamp_min
     clip clone column_stack combinations complex concat concatenate conj conj_physical copysign corrcoef cos cosh
     count_nonzero cov cross cummax cummin cumprod cumsum cumulative_trapezoid deg2rad detach diag diag_embed diagflat
-    diagonal diagonal_scatter diff digamma dist div divide dot dsplit dstack einsum empty empty_like eq equal erf erfc
-    erfinv exp exp2 expm1 eye fill flatten flip fliplr flipud float_power floor floor_divide fmax fmin fmod frac frexp
-    full full_like gather gcd ge greater gru gru_cell gt hamming_window hann_window heaviside histc hsplit hstack
-    hypot i0 igamma igammac imag index_add index_copy index_fill index_reduce index_select inner inverse is_complex
-    is_floating_point is_grad_enabled isclose isfinite isin isinf isnan isneginf isposinf isreal istft kron kthvalue
-    lcm ldexp le lerp less lgamma linspace log log10 log1p log2 logaddexp logaddexp2 logcumsumexp logdet logical_and
-    logical_not logical_or logical_xor logit logspace logsumexp lstm lstm_cell lt masked_fill masked_scatter
-    masked_select matmul matrix_exp max maximum mean median meshgrid min minimum mm mode moveaxis movedim msort mul
-    multinomial multiply mv mvlgamma nan_to_num nanmean nanmedian nanquantile nansum narrow narrow_copy ne neg
-    nextafter nonzero norm normal numel ones ones_like outer pdist permute pinverse polar pow prod put qr quantile
-    rad2deg rand rand_like randint randint_like randn randn_like randperm ravel real reciprocal remainder renorm
+    diagonal diagonal_copy diagonal_scatter diff digamma dist div divide dot dsplit dstack einsum empty empty_like eq
+    equal erf erfc erfinv exp exp2 expand_copy expm1 eye fill flatten flip fliplr flipud float_power floor
+    floor_divide fmax fmin fmod frac frexp full full_like gather gcd ge geqrf greater grid_sampler_2d grid_sampler_3d
+    gru gru_cell gt hamming_window hann_window hash_tensor heaviside histc histogram hsplit hstack hypot i0 igamma
+    igammac imag index_add index_copy index_fill index_reduce index_select inner inverse is_complex is_floating_point
+    is_grad_enabled isclose isfinite isin isinf isnan isneginf isposinf isreal istft kron kthvalue lcm ldexp le lerp
+    less lgamma linspace log log10 log1p log2 logaddexp logaddexp2 logcumsumexp logdet logical_and logical_not
+    logical_or logical_xor logit logspace logsumexp lstm lstm_cell lt lu_solve lu_unpack masked_fill masked_scatter
+    masked_select matmul matrix_exp matrix_power max maximum mean median meshgrid min minimum mm mode moveaxis movedim
+    msort mul multinomial multiply mv mvlgamma nan_to_num nanmean nanmedian nanquantile nansum narrow narrow_copy
+    native_batch_norm native_group_norm native_layer_norm ne neg nextafter nonzero nonzero_static norm normal numel
+    ones ones_like ormqr outer pdist permute permute_copy pinverse polar polygamma pow prod put qr quantile rad2deg
+    rand rand_like randint randint_like randn randn_like randperm ravel real reciprocal remainder renorm
     repeat_interleave reshape resolve_conj resolve_neg rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell roll rot90 round
     rsqrt scalar_tensor scatter scatter_add scatter_reduce searchsorted select select_scatter sgn sigmoid sign signbit
-    sin sinc sinh slice_scatter sort split split_with_sizes sqrt square squeeze stack std std_mean sum svd swapaxes t
-    take take_along_dim tan tanh tensor tensor_split tile topk trace transpose trapezoid triangular_solve tril
-    tril_indices triu triu_indices true_divide trunc unbind unflatten unsqueeze var var_mean vdot view_as_complex
-    view_as_real vsplit vstack where xlogy zeros zeros_like
+    sin sinc sinh slice_scatter sort split split_with_sizes split_with_sizes_copy sqrt square squeeze squeeze_copy
+    stack std std_mean sum svd swapaxes t t_copy take take_along_dim tan tanh tensor tensor_split tile topk trace
+    transpose transpose_copy trapezoid triangular_solve tril tril_indices triu triu_indices true_divide trunc unbind
+    unbind_copy unflatten unfold_copy unsafe_chunk unsafe_split unsqueeze unsqueeze_copy var var_mean vdot
+    view_as_complex view_as_real view_copy vsplit vstack where xlogy zeros zeros_like
 """
 _METHODS = """
     __and__ __iand__ __ior__ __ixor__ __lshift__ __or__ __rshift__ __xor__ contiguous copy_ cpu dim element_size
@@ -58,17 +61,24 @@ _FAMILIES = {
         rfft rfft2 rfftn
     """,
     "linalg": """
-        cholesky cholesky_ex cond cross det diagonal eig eigh eigvals eigvalsh householder_product inv inv_ex lstsq lu
-        lu_factor lu_solve matrix_norm matrix_power multi_dot norm pinv qr slogdet solve solve_ex solve_triangular svd
-        svdvals tensorinv tensorsolve vander vecdot vector_norm
+        cholesky cholesky_ex cond cross det diagonal eig eigh eigvals eigvalsh householder_product inv inv_ex
+        ldl_factor ldl_factor_ex ldl_solve lstsq lu lu_factor lu_factor_ex lu_solve matrix_norm matrix_power
+        matrix_rank multi_dot norm pinv qr slogdet solve solve_ex solve_triangular svd svdvals tensorinv tensorsolve
+        vander vecdot vector_norm
     """,
     "special": """
-        bessel_j0 bessel_j1 bessel_y0 bessel_y1 entr erf erfc erfcx erfinv expit expm1 gammaln i0 i0e i1 i1e log1p
-        log_ndtr logit ndtr ndtri xlog1py zeta
+        airy_ai bessel_j0 bessel_j1 bessel_y0 bessel_y1 chebyshev_polynomial_t chebyshev_polynomial_u
+        chebyshev_polynomial_v chebyshev_polynomial_w entr erf erfc erfcx erfinv expit expm1 gammaln
+        hermite_polynomial_h hermite_polynomial_he i0 i0e i1 i1e laguerre_polynomial_l legendre_polynomial_p log1p
+        log_ndtr logit modified_bessel_i0 modified_bessel_i1 modified_bessel_k0 modified_bessel_k1 ndtr ndtri
+        scaled_modified_bessel_k0 scaled_modified_bessel_k1 shifted_chebyshev_polynomial_t
+        shifted_chebyshev_polynomial_u shifted_chebyshev_polynomial_v shifted_chebyshev_polynomial_w
+        spherical_bessel_j0 xlog1py zeta
     """,
 }
 _RETURNS_A_LIST = frozenset(
-    ["chunk", "dsplit", "hsplit", "meshgrid", "split", "split_with_sizes", "tensor_split", "unbind", "vsplit"]
+    """chunk dsplit hsplit meshgrid split split_with_sizes split_with_sizes_copy tensor_split unbind unbind_copy
+    unsafe_chunk unsafe_split vsplit""".split()  # noqa: SIM905
 )
 _FUNCTION_NAMES, _METHOD_NAMES, _LAYER_NAMES = (frozenset(names.split()) for names in (_FUNCTIONS, _METHODS, _LAYERS))
 

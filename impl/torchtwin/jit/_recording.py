@@ -276,7 +276,7 @@ class Recorder(TorchFunctionMode):
         stream = torchtwin.get_rng_state() if any(part in getattr(func, "__name__", "") for part in _EFFECTS) else None
         result = func(*args, **kwargs)
         results = [leaf for leaf in _leaves(result) if isinstance(leaf, Tensor)]
-        if result is not None and not results:  # a question, such as `dim`
+        if not results and (result is not None or not operands):  # a question, such as `dim`, or no op on tensors
             return result
         node = self._add(func, *given)
         if stream is not None or result is None or not set(map(id, results)).isdisjoint(map(id, operands)):

@@ -6,12 +6,13 @@ Such a function takes the op's arguments by name, as literals and `Term`s. `jit.
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torchtwin
 
-from ._codes import BAG_MODES, REDUCTIONS
+from ._codes import BAG_MODES, LOSSES, REDUCTIONS
 from ._operators import takes_pythons_arguments
 from ._recording import Call
 from ._terms import Term, as_tensor, integer, integers, is_tensor, literal, op, real, unsaveable
@@ -19,6 +20,7 @@ from ._terms import Term, as_tensor, integer, integers, is_tensor, literal, op, 
 _Spelling = Callable[..., Term]
 _SPELLINGS: dict[str, _Spelling] = {}
 _CASTS = "float double half bfloat16 long int short bool cfloat cdouble"
+_COPIED_VIEWS = "alias diagonal expand permute split_with_sizes squeeze t transpose unbind unfold unsqueeze view"
 
 
 def _spells(names: str) -> Callable[[_Spelling], _Spelling]:
@@ -53,6 +55,9 @@ def spell(call: Call, arguments: dict[str, Any], args: tuple[Any, ...], kwargs: 
         del extra["layout"]
     if extra or named.get("generator") is not None:
         raise unsaveable(f"{name} with {next(iter(extra), 'generator')}=")
+    if stem in LOSSES:
+        named["reduction"] = _reduction(named.get("size_average"), named.get("reduce"), named["reduction"])
+        return op(stem, *(named[key] for key in LOSSES[stem].split()))
     if (spelling := _SPELLINGS.get(stem)) is not None:
         told = {"name": name} if "name" in inspect.signature(spelling).parameters else {}
         if named:
@@ -118,8 +123,10 @@ def _positive(input: Term) -> Term:
 
 @_spells("norm")
 def _norm(input: Term, p: Any, dim: Any, keepdim: bool, out: Any, dtype: Any) -> Term:
-    if p == "nuc" or out is not None:
-        raise unsaveable("norm with p='nuc' or out=")
+    if out is not None:
+        raise unsaveable("norm with out=")
+    if p == "nuc":
+        return op("linalg_matrix_norm", input, p, integers((-2, -1) if dim is None else dim), keepdim, dtype=dtype)
     return op("linalg_vector_norm", input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
 
 
@@ -133,6 +140,25 @@ def _spread(input: Term, *rest: Any, name: str, **named: Any) -> Term:
 @_spells("sort argsort")
 def _sort(input: Term, dim: Any, descending: bool, stable: Any = None, *, name: str) -> Term:
     return op(name, input, stable=True, dim=dim, descending=descending) if stable else op(name, input, dim, descending)
+
+
+@_spells("unique")
+def _unique(input: Term, sorted: bool, inverse: bool, counts: bool, dim: Any) -> Term:
+    found = (
+        op("_unique2", input, sorted, True, True) if dim is None else op("unique_dim", input, dim, sorted, True, True)
+    )
+    return _asked_for(found, inverse, counts)
+
+
+@_spells("unique_consecutive")
+def _unique_consecutive(input: Term, inverse: bool, counts: bool, dim: Any) -> Term:
+    return _asked_for(op("unique_consecutive", input, True, True, dim), inverse, counts)
+
+
+def _asked_for(triple: Term, inverse: bool, counts: bool) -> Term:
+    """ATen gives the values, the inverse and the counts, whichever were asked for."""
+    parts = [f"({triple})[{place}]" for place, is_wanted in enumerate((True, inverse, counts)) if is_wanted]
+    return Term(f"({', '.join(parts)})")
 
 
 @_spells("cdist")
@@ -216,9 +242,9 @@ def _widest(data: Any) -> Any:
     return torchtwin.tensor(example(data)).dtype
 
 
-@_spells(f"{_CASTS} byte char")
+@_spells(f"{_CASTS} byte char chalf")
 def _cast(input: Term, memory_format: Any, name: str) -> Term:
-    dtype = getattr(torchtwin, {"byte": "uint8", "char": "int8"}.get(name, name))
+    dtype = getattr(torchtwin, {"byte": "uint8", "char": "int8", "chalf": "complex32"}.get(name, name))
     return op("to", input, dtype, False, False, None if memory_format is torchtwin.preserve_format else memory_format)
 
 
@@ -304,6 +330,11 @@ def _index_put(input: Term, indices: Any, values: Term, accumulate: bool, name: 
     return op(name, input, _optional_tensors(list(indices)), values, accumulate)
 
 
+@_spells(" ".join(f"{view}_copy" for view in _COPIED_VIEWS.split()))
+def _copy_of_a_view(*args: Any, name: str, **named: Any) -> Term:
+    return op(name, *args, **named)
+
+
 @_spells("squeeze")
 def _squeeze(input: Term, *dims: Any, name: str) -> Term:
     return op(name, input, *dims)
@@ -362,7 +393,7 @@ def _normalize(input: Term, p: Any, dim: Any, eps: float, out: Any) -> Term:
     )
 
 
-@_spells("dropout alpha_dropout dropout2d dropout3d dropout1d")
+@_spells("dropout alpha_dropout feature_alpha_dropout dropout2d dropout3d dropout1d")
 def _dropout(input: Term, p: float, training: bool, inplace: bool = False, *, name: str) -> Term:
     if not training:
         return input
@@ -429,6 +460,16 @@ def _local_response_norm(input: Term, size: int, alpha: float, beta: float, k: f
     squares = op("flatten", op("unsqueeze", op("mul", input, input), 1), 3)
     means = op("avg_pool2d", op("constant_pad_nd", squares, [0, 0, size // 2, (size - 1) // 2]), [size, 1], [1, 1])
     return op("div", input, op("pow", op("add", op("mul", op("reshape_as", means, input), alpha), k), beta))
+
+
+@_spells("lp_pool1d lp_pool2d lp_pool3d")
+def _power_pool(input: Term, power: Any, kernel: Any, stride: Any, ceil_mode: bool, name: str) -> Term:
+    if math.isinf(power):
+        raise unsaveable(f"{name} with an infinite norm")
+    pooled = _average_pool(op("pow", input, power), kernel, stride, [0], ceil_mode, name=f"avg_pool{name[-2:]}")
+    for size in integers(kernel, int(name[-2])):
+        pooled = op("mul", pooled, size)
+    return op("pow", pooled, 1 / power)
 
 
 @_spells("affine_grid")

@@ -135,7 +135,10 @@ def autocast_regions(d: Draw) -> None:
                 # Not of the leaves themselves, for which PyTorch would reuse the outer region's cast.
                 products = (x * 1) @ w.t(), x.double() @ w.double()
                 b.observe("inner", d.one_of(*products, F.mse_loss(y, x), torch.cat([x, y])), rule)
+            with b.within(torch.autocast("cpu", enabled=False)):
+                exact = b.let("exact", (u := b.let("u", d.weight(3, 4))) @ (w / 3))
             b.observe("y", y, rule)
+        b.observe("gradient in float32", torch.autograd.grad(exact, u, probe("upstream", exact, 1)), GRADIENT)
         _gradients(d, y, replace(rule, symptom="gradient"), x=x, w=w)
         with b.within(torch.no_grad()):
             b.do(w.mul_(0.5))

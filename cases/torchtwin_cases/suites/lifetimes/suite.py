@@ -12,20 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from ...builder import Builder, Sym, host, probe, torch
-from ...program import Rule, Var
+from ...builder import Builder, Sym, host, lift, probe, torch
+from ...program import Let, Rule, Var
 from ...runtime.companions import is_installed
 from ...suite import Case, Context
 from ...tensors import Data
 from ..domains import audio, distributions, vision
 from ..domains.uses import Draw, Use
 from ..optimizers.table import KINDS
-from . import sweeps
+from . import new_arguments, sweeps
 
 #: Adds its set-up to the builder, and returns what adds the repeated step.
 Subject = Callable[[Builder], Callable[[], None]]
 
 _WARM_UP, _WINDOWS = 20, 3
+_NEW_ARGUMENTS = "torch/new_arguments"
 # By measure: how to take it, and the least that one leaked object a step adds to it.
 _MEASURES = {
     "tensors": (probe("live_tensors"), 1),
@@ -203,17 +204,23 @@ _DOMAINS: dict[str, Subject] = {
 
 
 def ids(context: Context) -> Iterable[str]:
-    return [f"lifetimes/{name}" for name in (*SUBJECTS, *_DOMAINS, *sweeps.NAMES)]
+    return [f"lifetimes/{name}" for name in (*SUBJECTS, *_DOMAINS, *sweeps.NAMES, _NEW_ARGUMENTS)]
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     name = id.removeprefix("lifetimes/")
     if name in sweeps.NAMES:
         b = Builder()
-        b.let(sweeps.TURNS, host.itertools.count())
         b.function("step", (), lambda: b.add(*sweeps.statements(name, context)))
         # A step is long, so one run takes all three measures.
         yield _measured(b, tuple(_MEASURES), warm_up=1, repeats=context.by_depth(4, 4, 40), collects=True)
+        return
+    if name == _NEW_ARGUMENTS:
+        b = Builder()
+        counted = Let(new_arguments.TURN, lift(host.next(b.let("turns", host.itertools.count()))))
+        b.function("step", (), lambda: b.add(counted, *sweeps.unfailing(new_arguments.programs(id, context))))
+        # A cache of blocks grows at some new sizes, and a leak at all of them.
+        yield _measured(b, ("native",), warm_up=1, repeats=1, collects=True, windows=8)
         return
     # A domain's step is dozens of ops.
     repeats = context.by_depth(20, 30, 300) if name in _DOMAINS else context.by_depth(40, 100, 1000)
@@ -226,7 +233,9 @@ def cases(id: str, context: Context) -> Iterator[Case]:
             yield _measured(b, (measure,), _WARM_UP, repeats, collects=name in _CYCLES or measure == "objects")
 
 
-def _measured(b: Builder, measures: tuple[str, ...], warm_up: int, repeats: int, collects: bool) -> Case:
+def _measured(
+    b: Builder, measures: tuple[str, ...], warm_up: int, repeats: int, collects: bool, windows: int = _WINDOWS
+) -> Case:
     """The case that repeats the builder's function `step`."""
     step = Sym(Var("step"))
     # What is not a cycle has to be freed by its count alone.
@@ -236,7 +245,7 @@ def _measured(b: Builder, measures: tuple[str, ...], warm_up: int, repeats: int,
     # An array holds its numbers without an object for each.
     counts = {measure: b.let(f"{measure}_counts", host.array.array("q")) for measure in measures}
     # Walking the heap for tensors is slow, and their count has no noise to filter.
-    with b.loop("window", 2 if measures == ("tensors",) else _WINDOWS + 1):
+    with b.loop("window", 2 if measures == ("tensors",) else windows + 1):
         with b.loop("_", repeats):
             b.do(step())
         if collects:

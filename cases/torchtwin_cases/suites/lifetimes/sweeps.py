@@ -6,26 +6,22 @@ finding is narrowed to the call that leaks by halving the step.
 
 from __future__ import annotations
 
-import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-from ... import Builder, Case, Context, Program, Sym, host, torch
+from ... import Builder, Context, Program, host, torch
 from ...builder import lift
-from ...program import Let, Observe, Step, Try, Var, With, rewrite
+from ...program import Let, Observe, Step, Try, With, rewrite
 from ..api import exchange, memory
 from ..api.draw import Draw
 from ..modules import suite as modules
 from ..modules.layers import DRAWN
 from ..modules.sample import backward_through, bound_inputs
-from ..ops import traits, values
+from ..ops import traits
 from ..ops.arguments import Arguments
 from ..ops.assembly import Assembler
 from ..ops.calls import forms
-from ..ops.entries import Sample
 from ..ops.mixtures import Mixtures
 from ..ops.networks import Networks
 from ..ops.refusals import Refusals
@@ -34,11 +30,6 @@ from ..optimizers.table import KINDS
 
 _SUPPRESS = lift(host.contextlib.suppress(host.Exception))
 _SMALL = 300  # elements
-#: The name of a counter that the case binds, for calls that differ at each step.
-TURNS = "turns"
-_TURN = host.next(Sym(Var(TURNS)))
-# PyTorch keeps a plan or a buffer for each of their shapes.
-_PLANNED = re.compile(r"^nn\.|^fft\.|mm$|matmul|einsum|cdist")
 #: Gives the programs of those names that it is told to take.
 Sweep = Callable[[Callable[[str], bool], str, Context], Iterator[Program]]
 
@@ -56,27 +47,10 @@ def _ops(takes: Callable[[str], bool], id: str, context: Context) -> Iterator[Pr
         if traits.is_common(entry.path):
             calls += Networks(make, samples, 4, large=False).cases()
             calls += Mixtures(Arguments(make, samples, 1, context), 4).cases()
-            calls += _never_twice(make, max(make.some(samples, 4), key=lambda sample: len(sample.tensors)))
         # PyTorch may read past the end of a misshapen input that it accepts.
         refused = [case for case in Refusals(make, make.some(samples, 3), 1).cases() if not case.misshapen]
         for case in calls + make.some(refused, 1):
             yield Program(tuple(step for step in case.program.steps if type(step) is not Observe))
-
-
-def _never_twice(make: Assembler, sample: Sample) -> Iterator[Case]:
-    """Calls with other numbers at each step, and with another size, for each of which a library may keep a kernel."""
-    numbers = {key: value for key, value in (*enumerate(sample.args), *sample.kwargs.items()) if type(value) is float}
-    if numbers or (make.entry.is_pointwise and sample.tensors[1:]):
-        changed = sample
-        for key, value in numbers.items():
-            changed = changed.with_argument(key, lift(value + _TURN / 2**20))
-        later = range(1, len(sample.tensors) * make.entry.is_pointwise)
-        yield make.case(changed.with_tensors({place: lift(place + _TURN / 2**20) for place in later}))
-    if len(sample.tensors) < 2 or make.entry.is_pointwise:
-        for first in sample.tensors[: not _PLANNED.search(make.entry.path)]:
-            rows = _TURN % 61 + 1, *[1] * (len(first.shape) - 1)
-            others = {place: values.like(data, np.ones(())) for place, data in enumerate(sample.tensors) if place}
-            yield make.case(sample.with_tensors(others), origins={0: lambda x, rows=rows: x.repeat(rows)})
 
 
 def _layers(takes: Callable[[str], bool], id: str, context: Context) -> Iterator[Program]:
@@ -130,6 +104,11 @@ def statements(name: str, context: Context) -> list[Step]:
     sweep, parts = _SWEEPS[namespace]
     parts *= context.by_depth(4, 1, 1) if parts > 2 else 1
     programs = sweep(lambda each: zlib.crc32(each.encode()) % parts == int(part) - 1, name, context)
+    return unfailing(programs)
+
+
+def unfailing(programs: Iterable[Program]) -> list[Step]:
+    """A statement for each program, which swallows its errors."""
     return [With(_SUPPRESS, rewrite(program.steps, _silenced)) for program in programs]
 
 

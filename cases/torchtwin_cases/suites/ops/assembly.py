@@ -49,6 +49,7 @@ class Assembler:
         order: int = 0,
         upstream: str | None = None,
         passes: int = 1,
+        reused: bool = False,
         out: list[Data] | None = None,
         origins: dict[int, Callable[[Any], Any]] | None = None,
         expect: Expect = "tentative",
@@ -57,6 +58,7 @@ class Assembler:
         """`order` is the highest derivative, and `rule` overrides.
 
         `upstream` is the layout of its gradient, and `passes` how often backward runs through the one graph.
+        With `reused`, each input has a second use, whose gradient must be added to the op's.
         `origins` has, by the position of a tensor, what makes the operand from it.
         """
         entry, b = self.entry, Builder()
@@ -109,6 +111,7 @@ class Assembler:
             of_gradient = unique.of_gradient if unique else None
             order = 1 if of_gradient or traits.has_wrong_gradient(entry.path) else order
             if order == 1:
+                smooth = smooth + [leaf * 3 for leaf in leaves.values() if reused and not of_gradient]
                 self._backward(b, smooth, leaves, upstream, passes, of_gradient)
             else:
                 self._twice_backward(b, smooth, leaves, upstream)

@@ -155,6 +155,7 @@ class Contents:
                 yield from self._varied("subnormal", self._sprinkled(1e-40 if dtype == "float32" else 1e-310, 0.0))
         if self.effort > 1:
             yield from self._varied("zeros", np.zeros_like, order=1)
+            yield from self._varied("ties", np.ones_like, everywhere=True, order=1)
 
     def _for_solver(self) -> Iterator[Case]:
         if not is_inexact(self.make.dtype):
@@ -162,6 +163,8 @@ class Contents:
         # What a factorization makes of these is not defined, but it must come back.
         yield from self._varied("nan", self._sprinkled(math.nan), kind="metadata")
         yield from self._varied("zeros", np.zeros_like, kind="metadata", expect="refused")
+        if self.effort > 1:
+            yield from self._varied("identity", _identity)
         if self.path not in ("matrix_exp", "ormqr", "linalg.householder_product") and "16" not in self.make.dtype:
             yield from self._varied("tiny", lambda array: array * 2.0**-8)
             yield from self._varied("huge", lambda array: array * 2.0**4)
@@ -196,6 +199,10 @@ class Contents:
             hidden[row] = False if data.dtype == "bool" else -math.inf
             hiding = sample.with_tensors({position: values.like(data, hidden)})
             yield make.case(hiding, "masked_row", order=int("attention" in self.path or data.dtype == "bool"))
+
+
+def _identity(array: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(np.eye(*array.shape[-2:]), array.shape) if array.ndim > 1 else array
 
 
 def _masks(path: str, sample: Sample) -> list[int]:

@@ -56,7 +56,7 @@ class Mixtures:
         if self._chance(0.5) and (spoilt := Contents(make, [sample], 1).with_hard_values()):
             sample, axes = spoilt[1], [*axes, spoilt[0]]
             has_gradient &= spoilt[0] in ("ties", "tiny") or (spoilt[0] == "negative" and not self.entry.is_pointwise)
-        if self.entry.is_pointwise and len(sample.tensors) > 1 and self._chance(0.3):
+        if self.entry.is_pointwise and len(sample.tensors) > 1 and self._chance(0.4):
             sample = self._broadcast(sample)
         if self._chance(0.7):
             sample, axes = self._relaid(sample), [*axes, "scattered"]
@@ -71,11 +71,14 @@ class Mixtures:
         return make.case(sample, *axes, **options)
 
     def _broadcast(self, sample: Sample) -> Sample:
-        """One operand shrinks to an element, a row or a column."""
-        place = int(self.make.rng.integers(len(sample.tensors)))
-        data = sample.tensors[place]
-        key = self.make.pick([(0,) * len(data.shape), (0,) * (len(data.shape) - 1), (..., slice(1))])
-        return sample.with_tensors({place: values.like(data, data.array()[key])}) if data.shape else sample
+        """One operand or two lose leading dimensions, and have a size of 1 in some of the others."""
+        make, shrunk = self.make, {}
+        for place in make.some(range(len(sample.tensors)), make.pick((1, 1, 2))):
+            data = sample.tensors[place]
+            lost = int(make.rng.integers(len(data.shape) + 1)) * self._chance(0.6)
+            key = *[0] * lost, *(slice(make.pick((1, None))) for _ in data.shape[lost:])
+            shrunk[place] = values.like(data, data.array()[key]) if data.numel else data
+        return sample.with_tensors(shrunk)
 
     def _relaid(self, sample: Sample) -> Sample:
         # Repeated rows would make two writes collide.

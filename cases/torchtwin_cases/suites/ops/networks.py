@@ -44,19 +44,19 @@ class Networks:
         self.pick, self.large, self.share_of_large = make.pick, large, 0.0
         self.rank = int(found[1]) if (found := re.search(r"(\d)d$", self.path)) else 0
         name = self.path.removeprefix("nn.functional.")
-        draws = (draw for pattern, draw in _LAYERS.items() if make.dtype in FLOATS and re.fullmatch(pattern, name))
-        self._draw = next(draws, None)
+        draw = next((draw for pattern, draw in _LAYERS.items() if re.fullmatch(pattern, name)), None)
+        self._draw = draw if make.dtype in FLOATS or draw in (_product, _linear) else None
 
     def cases(self) -> Iterator[Case]:
         for number in range(self.count * (4 if "conv" in self.path or "attention" in self.path else 2)):
-            self.share_of_large = 0.4 if number % 2 and self.large else 0.0
+            self.share_of_large = 0.4 if number % 2 and self.large and self.make.dtype in FLOATS else 0.0
             if sample := self._first(_is_moderate):
                 yield self._case(self._relaid(sample), order=int(self.chance(0.7)))
 
     def largest(self, count: int) -> Iterator[Case]:
         """Calls that are large in several sizes at once."""
         self.share_of_large = 0.7
-        for _ in range(count):
+        for _ in range(count * (self.make.dtype in FLOATS)):
             if sample := self._first(_is_among_largest):
                 yield self._case(sample, order=0)
 
@@ -104,6 +104,7 @@ class Networks:
 
     def floats(self, *shape: int, low: float = -1, high: float = 1, trains: bool = True) -> Data:
         trains &= self.make.dtype in self.make.entry.differentiable
+        low, high = (0, 5) if "int" in self.make.dtype else (low, high)
         return values.drawn(Data.of(0, self.make.dtype, requires_grad=trains), shape, (low, high), self.make.rng)
 
     def indices(self, *shape: int, below: int) -> Data:

@@ -19,7 +19,7 @@ from .entries import Sample
 
 _VECTOR_AND_TAIL = 37  # elements, so that each value meets both a vector loop and the loop for its remainder
 _PARTNERS = (1.5, -2.0, 0.0, 1.0, -0.25, 0.5)  # the ordinary floats that stand beside hard ones
-_SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, -1, -2, 3, -0.5, 2.0, 300, 1e-3, 1 + 2j)
+_SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, -1, -2, 3, 5, 7, -0.5, 2.0, 300, 1e-3, 1 + 2j)
 _HARD_SCALARS = (-0.0, 0.0, math.inf, -math.inf, math.nan, 1e-30, 2**31)
 
 
@@ -213,7 +213,7 @@ class Pointwise:
                 sample = self.shaped((5,), template=template)
                 other = values.drawn(replace(sample.tensors[place], dtype=dtype), shape, (1, 4), make.rng)
                 yield make.case(sample.with_tensors({place: other}), axis, "promotion", precision=make.dtype)
-        for scalar in make.some(_SCALARS, 3 if self.effort == 1 else len(_SCALARS)):
+        for scalar in make.some(_SCALARS, len(_SCALARS) if self.effort > 1 or self.path in traits.OPERATORS else 3):
             sample = self.shaped((_VECTOR_AND_TAIL,), template=template)
             order = int(type(scalar) is not complex)
             yield make.case(sample.with_tensors({place: scalar}), "python_scalar", order=order)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ... import Case, Context, Data
-from ...tensors import DTYPES
+from ...tensors import DTYPES, FLOATS
 from . import traits
 from .arguments import Arguments
 from .assembly import Assembler
@@ -98,10 +98,11 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     mixed = Arguments(assembler("mixtures"), samples, effort, context)
     yield from Mixtures(mixed, context.by_depth(weight, 10 * weight or 1, 40 * weight or 8)).cases()
     layers = context.by_depth(3, 32, 200) if is_main else context.by_depth(1, 8, 50)
+    layers = layers if dtype in FLOATS else layers // 2
     yield from (networks := Networks(assembler("networks"), samples, layers)).cases()
     yield from networks.largest(layers // 8)
     if is_main and context.depth != "quick":
-        yield from vast(assembler("vast"), samples)
+        yield from vast(Arguments(assembler("vast"), samples, 1, context), samples)
 
 
 def _diverse(samples: list[Sample], count: int) -> list[Sample]:

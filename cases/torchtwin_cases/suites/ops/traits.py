@@ -37,6 +37,10 @@ is_tried_vast = _names(
     """add mul exp tanh where clamp eq half long sum mean var std linalg.vector_norm a?max min argmax any all cumsum
     softmax count_nonzero clone flip roll dot F.relu"""
 )
+#: They take a tenth of a second for four million elements, or give results that depend on the order of equal ones.
+is_slow_when_vast = _names(r"(arg)?sort topk median unique fft\..*")
+#: They take a few hundredths of a second for a matrix of order 1,000.
+factorizes_quickly = _names(r"linalg\.((inv|solve|cholesky|lu_factor)(_ex)?|slogdet|det|lu) cholesky logdet")
 
 #: Their results are elements of their inputs, or constants.
 moves_data = _names(

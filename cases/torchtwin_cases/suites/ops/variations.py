@@ -33,9 +33,9 @@ class Variations:
         yield from self._forms()
         yield from self._derivatives()
         yield from self._shared()
+        yield from self._mixed_dtypes()
         if self.effort > 1:
             yield from Options(self.make, self.filled, self.effort).cases()
-            yield from self._mixed_dtypes()
             yield from self._narrow_indices()
             yield from self._nothing_into_out()
 
@@ -121,6 +121,8 @@ class Variations:
                 yield make.case(sample, "upstream_layout", order=1, upstream=layout)
         for sample in make.some([s for s in trained if applies("constant", s.outputs[0][2])], self.effort // 3 * 2):
             yield make.case(sample, "upstream_layout", order=1, upstream="constant")
+        for sample in make.some(trained, self.effort // 3):
+            yield make.case(sample, "reused_input", order=1, reused=True)
         if self.entry.twice_differentiable and "16" not in make.dtype:
             for sample in make.some(trained, 2 * self.effort):
                 yield make.case(sample, order=2)
@@ -159,12 +161,23 @@ class Variations:
         several = [s for s in self.filled if sum(data.dtype == make.dtype for data in s.tensors) > 1]
         if self.entry.is_pointwise or make.dtype not in FLOATS:
             return
-        for sample, dtype in zip(make.some(several, 3) * 3, ("float64", "float16", "int64")):
+        if "16" in make.dtype and self.entry.kind != "solver":
+            yield from self._beside_float32(several)
+        for sample, dtype in zip(make.some(several, 3 * (self.effort > 1)) * 3, ("float64", "float16", "int64")):
             first, *later = [i for i, data in enumerate(sample.tensors) if data.dtype == make.dtype]
             expect: Expect = "tentative" if dtype == "int64" else "refused"
             for place in (first, make.pick(later)) if dtype == "float64" or self.entry.kind != "solver" else ():
                 mixed = sample.with_tensors({place: Data.of(contiguous(sample.tensors[place]).array(), dtype)})
                 yield make.case(mixed, "mixed_dtypes", expect=expect, precision=dtype if "16" in dtype else make.dtype)
+
+    def _beside_float32(self, samples: list[Sample]) -> Iterator[Case]:
+        """Mixed precision leaves a weight, a target or a mask in float32: each alone, and all together."""
+        make = self.make
+        for sample in sorted(samples, key=lambda s: (len(s.tensors), min(len(t.shape) for t in s.tensors[:2])))[-1:]:
+            later = [i for i, data in enumerate(sample.tensors) if i and data.dtype == make.dtype]
+            for places in dict.fromkeys([*((place,) for place in later[:3]), tuple(later)]):
+                wide = {place: contiguous(sample.tensors[place]).to("float32") for place in places}
+                yield make.case(sample.with_tensors(wide), "mixed_dtypes", expect="refused", precision=make.dtype)
 
     def _narrow_indices(self) -> Iterator[Case]:
         """Indices in int32, for which a library has kernels of their own."""

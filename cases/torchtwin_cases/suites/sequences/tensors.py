@@ -73,6 +73,12 @@ def compute(w: World) -> None:
     w.derive("y", value, shape, first.dtype, context=context, tracked=tracked, leaf=not tracked)
 
 
+def look(w: World) -> None:
+    """Values are read into Python, which makes a lazy library compute them, and must leave the graph as it is."""
+    t = w.tensor(wish=lambda t: t.live).it
+    w.b.do(w.pick((t.tolist(), host.repr(t), t.sum().item(), (t != 0).tolist(), (t.real > 0).tolist())))
+
+
 def write(w: World) -> None:
     """Write in place: in the graph, under `no_grad`, or through `data` or `detach`."""
     target = w.tensor()

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ... import Builder, Case, Context, Data, Rule, host, torch
+from ... import Builder, Case, Context, Data, Rule, Sym, host, torch
+from ...program import Var
 from ...tensors import is_inexact
 from ..ops import traits, values
-from ..ops.entries import Entry
+from ..ops.entries import Entry, Sample
 from ..ops.suite import entries
 from ..transforms.op_functions import OpFunctions, plain, small_samples
 
@@ -61,14 +62,31 @@ TOOLS: dict[str, Tool] = {"jit": _jit, "fx": _fx, "modes": _modes}
 def cases(name: str, tool: str, id: str, context: Context) -> Iterator[Case]:
     entry, rng = entries(context.oracle)[name], context.rng(id)
     make = OpFunctions(entry, entry.main_dtype, rng)
+    rule = Rule(entry.kind, ignore=("strides", "requires_grad"))
     samples = [s for s in small_samples(name, make.dtype, context) if s.tensors and make.is_repeatable(s)]
     samples = [sample for sample in samples if all(data.numel for data in sample.tensors)]
-    for index in rng.permutation(len(samples))[: context.by_depth(1, 2 if tool == "jit" else 1, 12)]:
+    for index in rng.permutation(len(samples))[: context.by_depth(1, 1, 12)]:
         b, tensors = Builder(), samples[index].tensors
         if (f := make.function(b, samples[index], list(range(len(tensors))), lambda output: True)) is not None:
             inputs = [b.let(f"p{place}", plain(data)) for place, data in enumerate(tensors)]
             TOOLS[tool](b, f, inputs, [b.let(f"q{place}", _scaled(data)) for place, data in enumerate(tensors)])
-            yield Case(b.program(), (tool,), Rule(entry.kind, ignore=("strides", "requires_grad")), "tentative")
+            yield Case(b.program(), (tool,), rule, "tentative")
+    for index in rng.permutation(len(samples))[: context.by_depth(1, 1, 12) * (tool == "jit")]:
+        if case := _for_pytorch(make, samples[index], rule):
+            yield case
+
+
+def _for_pytorch(make: OpFunctions, sample: Sample, rule: Rule) -> Case | None:
+    """The target saves its trace, and PyTorch runs that."""
+    b, reader = Builder(), Builder()
+    if (f := make.function(b, sample, list(range(len(sample.tensors))), lambda output: True)) is None:
+        return None
+    traced = torch.jit.trace(f, tuple(map(plain, sample.tensors)), check_trace=False)
+    b.do(torch.jit.save(traced, file := b.let("file", host.io.BytesIO())))
+    b.observe("archive", file.getvalue())
+    loaded = torch.jit.load(host.io.BytesIO(Sym(Var("archive"))))
+    reader.observe("in PyTorch", loaded(*map(_scaled, sample.tensors)))
+    return Case(b.program(), ("jit", "readback"), rule, "tentative", readback=reader.program())
 
 
 def _scaled(data: Data) -> Data:
