@@ -27,7 +27,8 @@ def judge(reruns: Reruns, expected: Outcome, actual: Outcome, unobservable: froz
     It is the first difference that nothing excuses; else `invalid`, if the reference was at fault anywhere.
     """
     case = reruns.case
-    if is_discarded(case, expected):
+    # A guess that PyTorch refuses has no right answer, but it must not end the target's process.
+    if is_discarded(case, expected) and actual.end != "crash":
         return DISCARDED
     if fault := reference_faults.reference_ended(expected, actual):
         return fault

@@ -16,11 +16,11 @@ from torchtwin_cases.suite import Case
 from ..workers import wire
 from ..workers.worker import Worker
 from .allowances.reference_faults import needs_self_check
-from .judge import is_discarded, judge
+from .judge import judge
 from .reruns import Reruns
 from .snapshots import as_tensor
 from .unobserved import unless_drawn, with_unobserved
-from .verdict import DISCARDED, PASS, Verdict
+from .verdict import PASS, Verdict
 
 _UNMEASURED = Verdict("unobserved", unobserved=("leak",))
 _NOT_RUN = wire.pack_outcome(Outcome(end="unsupported"))
@@ -96,19 +96,8 @@ class Sides:
         programs = [wire.pack(case.program) for case in cases]
         own = [wire.pack(case.reference) if case.reference else packed for case, packed in zip(cases, programs)]
         expected = self.reference.run_packed(own, [case.timeout for case in cases])
-        kept = [
-            index
-            for index, (case, packed) in enumerate(zip(cases, expected))
-            if wire.is_done(packed) or not is_discarded(case, wire.unpack_outcome(packed))
-        ]
-        answers = self.target.run_packed([programs[i] for i in kept], [cases[i].timeout for i in kept])
-        actual = dict(zip(kept, answers))
-        return [
-            self.judged(case, expected[index], actual[index])
-            if index in actual
-            else Trial(case, DISCARDED, (expected[index], _NOT_RUN))
-            for index, case in enumerate(cases)
-        ]
+        actual = self.target.run_packed(programs, [case.timeout for case in cases])
+        return list(map(self.judged, cases, expected, actual))
 
     def judged(self, case: Case, expected: bytes, actual: bytes) -> Trial:
         """The trial of a case for which the two sides gave these packed outcomes."""

@@ -40,6 +40,14 @@ class Draw:
         sizes = (0, *(1, 2, 2, 3, 3, 4) * 3)[not empty :]
         return tuple(self.one_of(*sizes) for _ in range(max(least_rank, self.one_of(0, 1, 1, 2, 2, 3, 4, 5))))
 
+    def wide(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Mostly the shape as it is. Sometimes one size is long, since a copy of long rows takes another path."""
+        if not shape or not self.chance(0.1):
+            return shape
+        sizes = [min(size, 2) for size in shape[-3:]]
+        sizes[self.one_of(0, -1, -1)] = self.one_of(130, 1027, 1536, 4101)
+        return tuple(sizes)
+
     def dense(self, shape: tuple[int, ...], dtype: str = "float32", *, grad: bool = False) -> Data:
         """Eighths, which every floating dtype holds. None is negative, unless the dtype is a signed integer."""
         eighths = self.rng.integers(0, 40, shape)

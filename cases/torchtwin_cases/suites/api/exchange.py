@@ -53,6 +53,14 @@ def computed_on(d: Draw) -> None:
     d.b.observe("result", d.one_of(*uses[:2], *uses))
 
 
+def from_large_array(d: Draw) -> None:
+    """Millions of elements in any order, as a decoded video has."""
+    sizes, dtype = d.some((3, 1801, 1803), 3), d.one_of("uint8", "float32")
+    array = numpy.resize(numpy.arange(251, dtype=dtype), sizes).transpose(d.rng.permutation(3).tolist())
+    x = d.b.let("x", d.one_of(torch.tensor, torch.as_tensor, torch.from_numpy)(array))
+    d.b.observe("some elements", d.one_of(x, x.contiguous(), x.half())[::300, ::300, ::300].contiguous())
+
+
 def printed(d: Draw) -> None:
     """The text of a tensor in any layout, and sometimes of one that is too long to show whole."""
     x = d.b.let("x", d.data(d.one_of(None, None, (40, 30))))
@@ -141,7 +149,7 @@ def from_python(d: Draw) -> None:
 
 
 def to_python(d: Draw) -> None:
-    x = d.b.let("x", d.data(d.one_of(None, (), (1,), (1, 1))))
+    x = d.b.let("x", d.data(d.one_of(None, None, (), (1,), (1, 1), (0,), (2, 0)), d.one_of(None, "float32")))
     ways = (x.tolist(), x.item(), host.list(x), host.format(x, ".2f"), host.operator.contains(x, 1), host.repr(x))
     casts = (cast(x) for cast in (host.bool, host.int, host.float, host.complex, host.len, host.operator.index))
     for number, way in enumerate(d.some((*ways, *casts), 6)):
@@ -190,6 +198,7 @@ def copied(d: Draw) -> None:
 WRITERS: dict[str, Writer] = {
     "from_numpy/shared": from_array,
     "from_numpy/computed": computed_on,
+    "from_numpy/large": from_large_array,
     "Tensor.__repr__/text": printed,
     "Tensor.numpy/shared": to_array,
     "Tensor/numpy_operands": with_arrays,

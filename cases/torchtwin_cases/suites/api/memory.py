@@ -92,7 +92,7 @@ def _castable(d: Draw, shape: tuple[int, ...], to: str) -> Data:
 
 
 def copy_into(d: Draw) -> None:
-    data = d.data()
+    data = d.data(d.wide(d.shape()), d.one_of(None, "float32"))
     x = d.b.let("x", data)
     shape = tuple(d.one_of(size, size, size, 1) for size in data.shape)[d.one_of(0, 0, 0, 1) :]
     source = d.b.let("source", _castable(d, shape, data.dtype))
@@ -103,7 +103,7 @@ def copy_into(d: Draw) -> None:
 
 def converted(d: Draw) -> None:
     name = d.one_of(*DTYPES)
-    x, dtype = d.b.let("x", _castable(d, d.shape(empty=False), name)), getattr(torch, name)
+    x, dtype = d.b.let("x", _castable(d, d.wide(d.shape(empty=False)), name)), getattr(torch, name)
     options = d.one_of(
         {}, {}, {"copy": True}, {"non_blocking": True}, {"memory_format": getattr(torch, d.one_of(*_FORMATS))}
     )
@@ -159,9 +159,9 @@ def indexed(d: Draw) -> None:
 
 
 def assigned(d: Draw) -> None:
-    data = d.data(d.shape(1, empty=False))
+    data = d.data(d.wide(d.shape(1, empty=False)))
     x, (key, shape) = d.b.let("x", data), _key(d, data.shape, distinct=True)
-    tensors = [d.data(part, data.dtype) for part in (shape, shape, shape[-1:], ()) if math.prod(part) < 500]
+    tensors = [d.data(part, data.dtype) for part in (shape, shape, shape[-1:], ()) if math.prod(part) < 20_000]
     value = d.b.let("value", d.one_of(3, True, 2.5, *tensors))
     with d.b.attempt("assignment"):
         d.b.assign(x[key], x[key] * value if d.chance(0.2) and data.dtype == "float32" else value)

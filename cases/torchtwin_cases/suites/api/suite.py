@@ -13,6 +13,7 @@ WRITERS |= derivatives.WRITERS | extensions.WRITERS | utilities.WRITERS
 # By depth, where a case takes longer than most or the space of cases is larger.
 _COUNTS = {
     "utils.data.DataLoader/workers": (1, 5, 40),
+    "from_numpy/large": (1, 5, 40),
     "amp.GradScaler/steps": (3, 15, 150),
     **dict.fromkeys((*derivatives.WRITERS, *extensions.WRITERS), (3, 25, 200)),
     **dict.fromkeys(("Tensor.copy_/layouts", "Tensor.to/dtypes"), (30, 300, 3000)),

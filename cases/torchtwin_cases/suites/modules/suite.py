@@ -12,6 +12,7 @@ from ...builder import Builder, Sym, torch
 from ...program import Program, rewrite
 from ...suite import Case, Context
 from ...tensors import Data, Recipe
+from ..api.draw import Draw
 from . import layers, sequences, system, tools
 from .sample import COMPUTED, Sample, seeded_start, several_calls
 
@@ -31,7 +32,10 @@ def ids(context: Context) -> list[str]:
     database = _database(context)
     found = [f"{name}/{variant}" for name in layer_names(context) for variant in _VARIANTS]
     found += [f"{name}/errors" for name, variants in database.items() if variants.get("errors")]
-    return [f"modules/{id}" for id in (*found, *_SCRIPTS, *(f"nn.Module/{theme}" for theme in sequences.THEMES))]
+    return [
+        f"modules/{id}"
+        for id in (*found, *_SCRIPTS, *tools.WRITERS, *(f"nn.Module/{theme}" for theme in sequences.THEMES))
+    ]
 
 
 def filled(program: Program, dtype: str, rng: np.random.Generator) -> Program:
@@ -63,6 +67,11 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
     if name == "nn.Module" and variant in sequences.THEMES:
         yield from sequences.cases(variant, id, context)
+        return
+    if write := tools.WRITERS.get(f"{name}/{variant}"):
+        for number in range(context.by_depth(4, 40, 300)):
+            write(d := Draw(context.rng(id, number)))
+            yield Case(d.b.program(), rule=COMPUTED)
         return
     rng = context.rng(id)
     if script := _SCRIPTS.get(f"{name}/{variant}"):

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...builder import Builder, host, torch
+from ..api.draw import Draw, Writer
 from .sample import DRAWN, EXACT, GRADIENT, indices, pattern, values
 from .system import Script, attempts
 
@@ -71,6 +72,34 @@ def _sequences(b: Builder) -> None:
         *(rnn.pack_padded_sequence(indices(3, 2, below=9), lengths) for lengths in ([3, 1], [1, 3], [2, 0], [2])),
         rnn.pad_packed_sequence(packed, total_length=3),
     )
+
+
+def drawn_sequences(d: Draw) -> None:
+    b, rnn, first = d.b, utils.rnn, d.chance()
+    lengths, features = [d.one_of(1, 2, 5) for _ in range(d.one_of(1, 1, 2, 4))], d.one_of((), (1,), (3,), (2, 2))
+    rows = b.let("rows", [d.weight(length, *features) for length in lengths])
+    b.observe("padded", padded := b.let("padded", rnn.pad_sequence(rows, first, d.one_of(0.0, -1.0))))
+    b.observe("unpadded", rnn.unpad_sequence(padded, torch.tensor(lengths), first))
+    with b.attempt("packing"):
+        given = d.one_of(lengths, torch.tensor(lengths))
+        packed = b.let("packed", rnn.pack_padded_sequence(padded, given, first, enforce_sorted=d.chance(0.3)))
+        b.observe("packed", packed[:2])
+        again = b.let("again", rnn.pad_packed_sequence(packed, d.chance(), 2.0, d.one_of(None, 6)))
+        b.observe("padded again", again)
+        b.do(again[0].backward(pattern(again[0], 1)))
+        b.observe("gradient", rows[-1].grad, GRADIENT)
+
+
+def drawn_clipping(d: Draw) -> None:
+    b, count, dtype = d.b, d.one_of(1, 1, 2, 4), d.one_of("float32", "float32", "float64")
+    shapes = [d.shape() for _ in range(count)]
+    parameters = b.let("parameters", [d.dense(shape, dtype, grad=True) for shape in shapes])
+    for place, shape in enumerate(shapes):
+        b.assign(parameters[place].grad, d.data(shape, dtype) if d.chance(0.8) else None)
+    given, foreach = d.one_of(parameters, host.iter(parameters), parameters[0]), d.one_of(None, False, True)
+    by_norm = utils.clip_grad_norm_(given, d.one_of(0.5, 2, 1000), d.one_of(1, 2.0, 2.0, 3), foreach=foreach)
+    d.attempt("result", d.one_of(by_norm, by_norm, utils.clip_grad_value_(given, 0.5, foreach=foreach)))
+    b.observe("gradients", [parameters[place].grad for place in range(count)], GRADIENT)
 
 
 def _rewritten(steps: list[Any], undo: Any, b: Builder) -> None:
@@ -146,6 +175,7 @@ _REWRITES: dict[str, tuple[list[Any], Any]] = {
     },
 }
 
+WRITERS: dict[str, Writer] = {"nn.utils.rnn/drawn": drawn_sequences, "nn.utils.clip_grad/drawn": drawn_clipping}
 SCRIPTS: dict[str, Script] = {
     **{f"nn.init.{name}/seeded": partial(_fill, name) for name in _FILLS},
     **{f"nn.utils.{name}": partial(_rewritten, *rewrite) for name, rewrite in _REWRITES.items()},

@@ -268,7 +268,8 @@ def _ints(arguments: Arguments, parameter: Parameter) -> list[Value]:
             tuple(range(old, old + len(_shape(call)) - 2))[::-1] or (old,) if type(old) is int else NotImplemented
         ),
     ]
-    # A factory's shape may have any rank.
+    # A factory's shape may have any rank, and no negative size.
+    found += [each(lambda old: (*old[:-1], -2))] * (parameter.name in ("size", "repeats", "shape"))
     ranks = (0, 1, 3, 4, 5, 6) if parameter.name in ("size", "repeats", "dims") else ()
     return found + _constants(*(tuple(rng.integers(1, 4, rank).tolist()) for rank in ranks))
 
@@ -284,7 +285,7 @@ def _scalar(arguments: Arguments, parameter: Parameter) -> list[Value]:
     dtype = arguments.make.dtype
     # C leaves undefined what a negative float becomes as an unsigned integer.
     numbers = (0, 1, 3, True, *(-2,) * (dtype != "uint8"), *(0.375, -1.5) * is_inexact(dtype))
-    orders = (math.inf, -math.inf) if parameter.name in ("p", "ord") else ()
+    orders = (math.inf, -math.inf) if parameter.name in ("p", "ord") else (100,)
     return _constants(*numbers, *orders, Data.of(2, dtype if dtype in INTEGERS or is_inexact(dtype) else "int64"))
 
 

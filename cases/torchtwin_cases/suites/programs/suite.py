@@ -1,20 +1,21 @@
-"""`programs/FAMILY/graph` and `programs/layers` for graphs, and `programs/THEME/DTYPE` for views and writes."""
+"""`programs/FAMILY/graph`, `layers` and `pairs` for graphs, and `programs/THEME/DTYPE` for views and writes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ... import Case, Context
-from . import aliasing, graphs, layers
+from . import aliasing, graphs, layers, pairs
 
 
 def ids(context: Context) -> list[str]:
     names = [f"{family}/graph" for family in (*graphs.FAMILIES, "all")] + [f"layers/{v}" for v in layers.VARIANTS]
+    names += [f"pairs/{dtype}" for dtype in pairs.VARIANTS]
     return [f"programs/{name}" for name in names] + aliasing.ids(context)
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, variant = id.split("/")
-    if name == "layers":
-        return layers.cases(variant, id, context)
+    if name in ("layers", "pairs"):
+        return (layers if name == "layers" else pairs).cases(variant, id, context)
     return graphs.cases(name, id, context) if variant == "graph" else aliasing.cases(id, context)
