@@ -79,7 +79,8 @@ def drawn_sequences(d: Draw) -> None:
     lengths, features = [d.one_of(1, 2, 5) for _ in range(d.one_of(1, 1, 2, 4))], d.one_of((), (1,), (3,), (2, 2))
     rows = b.let("rows", [d.weight(length, *features) for length in lengths])
     b.observe("padded", padded := b.let("padded", rnn.pad_sequence(rows, first, d.one_of(0.0, -1.0))))
-    b.observe("unpadded", rnn.unpad_sequence(padded, torch.tensor(lengths), first))
+    # PyTorch transposes what it is given, in place.
+    b.observe("unpadded", rnn.unpad_sequence(padded.clone(), torch.tensor(lengths), first))
     with b.attempt("packing"):
         given = d.one_of(lengths, torch.tensor(lengths))
         packed = b.let("packed", rnn.pack_padded_sequence(padded, given, first, enforce_sorted=d.chance(0.3)))
@@ -95,7 +96,7 @@ def drawn_clipping(d: Draw) -> None:
     shapes = [d.shape() for _ in range(count)]
     parameters = b.let("parameters", [d.dense(shape, dtype, grad=True) for shape in shapes])
     for place, shape in enumerate(shapes):
-        b.assign(parameters[place].grad, d.data(shape, dtype) if d.chance(0.8) else None)
+        b.assign(parameters[place].grad, d.data(shape, dtype) if not place or d.chance(0.7) else None)
     given, foreach = d.one_of(parameters, host.iter(parameters), parameters[0]), d.one_of(None, False, True)
     by_norm = utils.clip_grad_norm_(given, d.one_of(0.5, 2, 1000), d.one_of(1, 2.0, 2.0, 3), foreach=foreach)
     d.attempt("result", d.one_of(by_norm, by_norm, utils.clip_grad_value_(given, 0.5, foreach=foreach)))
