@@ -18,32 +18,10 @@ from torchtwin._names.gaps import gap
 from torchtwin._transforms.batched import Batched
 from torchtwin._transforms.described import is_inexact
 from torchtwin._transforms.stack import EVERY_OP, Level, state
+from torchtwin._transforms.tangent_layout import fitted, is_copy, mirrored, zeros_for
 
 # A view's parent, and how to take that view of another tensor.
 Origin = tuple[Tensor, Callable[[Tensor], Tensor]]
-
-
-def laid_out_like(tangent: Tensor, primal: Tensor) -> Tensor:
-    """A copy with the primal's shape, dtype and order of strides."""
-    if tangent.is_complex() and not primal.is_complex():
-        tangent = tangent.real
-    return _blank(tangent, primal).copy_(tangent)
-
-
-def _blank(source: Tensor, primal: Tensor) -> Tensor:
-    """It is batched as `source` is, so that this can be written into it."""
-    if primal.is_contiguous():
-        return source.new_empty(primal.shape, dtype=primal.dtype)
-    strides = torch.empty_like(torch.empty_strided(primal.shape, primal.stride(), device="meta")).stride()
-    return source.new_empty_strided(primal.shape, strides, dtype=primal.dtype)
-
-
-def fitted(tangent: Tensor, primal: Tensor) -> Tensor:
-    """The tangent itself if it is laid out like the primal, and otherwise such a copy."""
-    is_alike = (tangent.is_contiguous() and primal.is_contiguous()) or tangent.stride() == primal.stride()
-    if is_alike and tangent.dtype is primal.dtype and tangent.shape == primal.shape:
-        return tangent
-    return laid_out_like(tangent, primal)
 
 
 class ForwardLevel(Level):
@@ -71,8 +49,8 @@ class ForwardLevel(Level):
         self.seeds.discard(key)
         self._entries[key] = weakref.ref(tensor, functools.partial(self._entries.pop, key)), tangent, origin
 
-    def seed(self, primal: Tensor, tangent: Tensor) -> Tensor:
-        """`dual`, for a user's tensors."""
+    def seed(self, primal: Tensor, tangent: Tensor, mirrors: bool = False) -> Tensor:
+        """`dual`, for a user's tensors. See tangent_layout.py for a mirror."""
         if not (is_inexact(primal) and is_inexact(tangent)):
             raise ValueError(
                 f"a dual tensor needs floating-point or complex parts, got {primal.dtype} and {tangent.dtype}"
@@ -83,7 +61,7 @@ class ForwardLevel(Level):
             )
         if self.tangent(primal) is not None or self.tangent(tangent) is not None:
             raise RuntimeError("a dual tensor cannot be made of tensors that have tangents already; use unpack_dual")
-        return self.dual(primal, tangent)
+        return self.dual(primal, mirrored(tangent, primal) if mirrors else tangent)
 
     def dual(self, primal: Tensor, tangent: Tensor | None) -> Tensor:
         """A view of the primal that has this tangent. Either may be batched by a level inside this one."""
@@ -113,14 +91,20 @@ class ForwardLevel(Level):
 
     def writable_tangent(self, tensor: Tensor, source: Tensor) -> Tensor:
         """The tensor's tangent. If it has none, then all of the memory that it is a view of gets zeros."""
+        tangent = self._tangent_or_zeros(tensor, source)
+        if is_copy(tangent):
+            raise gap("forward mode through a write to this as_strided view", "Take it of a clone.")
+        return tangent
+
+    def _tangent_or_zeros(self, tensor: Tensor, source: Tensor) -> Tensor:
         tangent = self.tangent(tensor)
         if tangent is not None:
             return tangent
         entry = self._entries.get(id(tensor))
         origin = entry[2] if entry else None if tensor._base is None else _origin_by_geometry(tensor)
         if origin is not None:
-            return origin[1](self.writable_tangent(origin[0], source))
-        tangent = _blank(source, tensor).zero_()
+            return origin[1](self._tangent_or_zeros(origin[0], source))
+        tangent = zeros_for(tensor, source)
         self.attach(tensor, tangent)
         return tangent
 

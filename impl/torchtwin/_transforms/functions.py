@@ -9,8 +9,9 @@ import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._transforms.batched import Batched, BatchLevel
 from torchtwin._transforms.described import is_inexact
-from torchtwin._transforms.forward import ForwardLevel, fitted, laid_out_like
+from torchtwin._transforms.forward import ForwardLevel
 from torchtwin._transforms.stack import state
+from torchtwin._transforms.tangent_layout import fitted, laid_out_like
 from torchtwin.autograd.function import Function, FunctionCtx
 
 _Values = Sequence[Any]

@@ -15,9 +15,10 @@ from torchtwin._names.gaps import gap
 from torchtwin._ops.framework.promotion import compute_dtype
 from torchtwin._transforms.batched import unwrapped
 from torchtwin._transforms.described import Args, Op, decompositions, is_inexact, map_tensors, tensors_in
-from torchtwin._transforms.forward import ForwardLevel, fitted, laid_out_like
+from torchtwin._transforms.forward import ForwardLevel
 from torchtwin._transforms.reverse import Tape
 from torchtwin._transforms.stack import HollowError, refresh, state
+from torchtwin._transforms.tangent_layout import fitted, is_copy, laid_out_like, window
 
 Rule = Callable[[Op, Args, Args], tuple[Any, Any]]
 rules: dict[str, Rule] = {}
@@ -106,7 +107,10 @@ def _rule_for(op: Op) -> Any:
 
 def _view(level: ForwardLevel, op: Op, args: Args, tangent: Tensor | None, inplace: bool) -> Any:
     parent, rest = args[0], args[1:]
-    take = (lambda whole: op.call(whole, *rest)) if op.name != "as_strided" else _window(parent, *rest)
+    if op.name == "as_strided":
+        take = window(parent, parent._base is None or id(parent) in level.seeds, *rest)
+    else:
+        take = functools.partial(_same_view, op, rest)
     if inplace:
         op.call_inplace(*args)
         if tangent is not None:
@@ -115,38 +119,27 @@ def _view(level: ForwardLevel, op: Op, args: Args, tangent: Tensor | None, inpla
     result = op.call(*args)
     if "linear" not in op.kind or not is_inexact(parent):
         return result
+    taken: Any = None if tangent is None else take(tangent)
+    # A copy would miss later writes to the parent, so it is made anew for each use.
+    if tangent is not None and is_copy(taken if isinstance(taken, Tensor) else tangent):
+        taken = None
     if isinstance(result, Tensor):
-        level.attach(result, *((None, (parent, take)) if tangent is None else (take(tangent),)))
-    elif tangent is None:
+        level.attach(result, taken, (parent, take) if taken is None else None)
+    elif taken is None:
         for place, piece in enumerate(result):
             level.attach(piece, None, (parent, functools.partial(_piece, take, place)))
     else:
-        for piece, part in zip(result, take(tangent)):
+        for piece, part in zip(result, taken):
             level.attach(piece, part)
     return result
 
 
+def _same_view(op: Op, rest: Args, whole: Tensor) -> Any:
+    return op.call(whole, *rest)
+
+
 def _piece(take: Any, place: int, whole: Tensor) -> Any:
     return take(whole)[place]
-
-
-def _window(parent: Tensor, size: Any, stride: Any, offset: int | None) -> Callable[[Tensor], Tensor]:
-    """`as_strided` counts in memory, where a tangent need not lie as its tensor does."""
-    shape, strides, start = parent.shape, parent.stride(), parent.storage_offset()
-    offset = start if offset is None else offset
-
-    def take(whole: Tensor) -> Tensor:
-        if whole.stride() == strides and whole.storage_offset() == start:
-            return whole.as_strided(size, stride, offset)
-        ends = (
-            at + sum((n - 1) * step for n, step in zip(*steps))
-            for at, *steps in [(start, shape, strides), (offset, size, stride)]
-        )
-        room = whole.new_zeros(max(*ends, 0) + 1)
-        room.as_strided(shape, strides, start).copy_(whole)
-        return room.as_strided(size, stride, offset)
-
-    return take
 
 
 def _write(level: ForwardLevel, op: Op, args: Args, tangents: Args, source: Tensor) -> Any:

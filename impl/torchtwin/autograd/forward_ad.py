@@ -58,7 +58,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     scope = _current(level)
     if scope is None:
         raise RuntimeError("make_dual: it must be called inside a dual_level")
-    dual: Tensor = scope.passing_on(scope.seed, tensor, tangent)
+    dual: Tensor = scope.passing_on(scope.seed, tensor, tangent, True)
     return dual
 
 

@@ -139,3 +139,69 @@ def test_a_hook_of_a_node_may_not_change_a_dual_gradient():
         y.grad_fn.register_prehook(lambda grads: (grads[0] * 2,))
         with pytest.raises(NotImplementedError, match="hook changes"):
             y.sum().backward()
+
+
+def tangent_of(dual):
+    return forward_ad.unpack_dual(dual).tangent
+
+
+def tripled_window(x, stride, offset):
+    x.as_strided((2,), (stride,), offset).mul_(3)
+    return x
+
+
+@pytest.mark.parametrize(
+    ("primal", "tangent", "stride", "offset"),
+    [
+        (lambda: torch.ones(5)[1:], lambda: torch.ones(4), 1, 2),
+        (lambda: torch.ones(4), lambda: torch.ones(5)[1:], 1, 1),
+        (lambda: torch.ones(8)[::2], lambda: torch.ones(4), 2, 2),
+    ],
+)
+def test_a_write_through_as_strided_reaches_the_tangent(primal, tangent, stride, offset):
+    def written(x):
+        return tripled_window(x, stride, offset)
+
+    with forward_ad.dual_level():
+        assert tangent_of(written(forward_ad.make_dual(primal(), tangent()))).tolist() == [1, 3, 3, 1]
+    if stride == 1:
+        assert func.jvp(written, (primal(),), (tangent(),))[1].tolist() == [1, 3, 3, 1]
+        assert func.jacfwd(written)(primal()).diag().tolist() == [1, 3, 3, 1]
+    else:
+        with pytest.raises(NotImplementedError, match="write to this as_strided"):
+            func.jvp(written, (primal(),), (tangent(),))
+
+
+def test_an_as_strided_view_of_a_slice_sees_later_writes():
+    def watched(x):
+        view = x.as_strided((2,), (2,), 2)[:]
+        x.mul_(5)
+        return view
+
+    assert func.jvp(watched, (torch.ones(8)[::2],), (torch.arange(4.0),))[1].tolist() == [5, 10]
+    with pytest.raises(NotImplementedError, match="reaches outside"):
+        func.jvp(lambda x: x[:2].as_strided((2,), (1,), 3), (torch.ones(6)[1:],), (torch.ones(5),))
+
+
+def test_as_strided_reaches_the_memory_around_a_dual_tensor():
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(torch.ones(4)[1:3], torch.ones(2))
+        assert tangent_of(dual.as_strided((4,), (1,), 0)).tolist() == [0, 1, 1, 0]
+        spaced = torch.zeros(8)[::2].detach()
+        spaced.as_strided((2,), (2,), 2).copy_(dual)
+        assert tangent_of(spaced).tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("lazy", [torch.clone, torch.conj, torch._neg_view])
+@pytest.mark.parametrize("lazy_tangent", [torch.clone, torch.conj, torch._neg_view])
+def test_a_tangent_has_every_view_that_its_tensor_has(lazy, lazy_tangent):
+    def doubled_imag(z):
+        z.imag.mul_(2)
+        return torch.view_as_real(lazy(z))
+
+    z, given = torch.tensor([1 + 2j]), torch.tensor([3 + 4j])
+    expected = doubled_imag(lazy(lazy(lazy_tangent(given)).clone()))
+    with forward_ad.dual_level():
+        assert_close(tangent_of(doubled_imag(forward_ad.make_dual(lazy(z), lazy_tangent(given.clone())))), expected)
+    batch = func.vmap(lambda t: func.jvp(doubled_imag, (lazy(z),), (t,))[1])(lazy_tangent(given.repeat(2, 1)))
+    assert_close(batch[1], expected)
