@@ -6,6 +6,7 @@ import contextlib
 from typing import Any, NamedTuple
 
 from torchtwin._C import Tensor
+from torchtwin._names.gaps import not_found
 
 __all__ = ["UnpackedDualTensor", "dual_level", "enter_dual_level", "exit_dual_level", "make_dual", "unpack_dual"]
 
@@ -23,6 +24,13 @@ def _current(level: int | None) -> Any:
     if level not in (None, 0):
         raise RuntimeError(f"forward_ad: the only level is 0, got {level}; nest func.jvp for higher orders")
     return next((scope for scope in reversed(state.levels) if type(scope) is ForwardLevel), None)
+
+
+def __getattr__(name: str) -> int:
+    """Packages such as tensordict read `_current_level`, which is −1 outside forward mode."""
+    if name != "_current_level":
+        raise AttributeError(not_found(f"{__name__}.{name}"))
+    return -1 if _current(None) is None else 0
 
 
 def enter_dual_level() -> int:

@@ -205,3 +205,11 @@ def test_a_tangent_has_every_view_that_its_tensor_has(lazy, lazy_tangent):
         assert_close(tangent_of(doubled_imag(forward_ad.make_dual(lazy(z), lazy_tangent(given.clone())))), expected)
     batch = func.vmap(lambda t: func.jvp(doubled_imag, (lazy(z),), (t,))[1])(lazy_tangent(given.repeat(2, 1)))
     assert_close(batch[1], expected)
+
+
+def test_the_current_level_tells_whether_forward_mode_is_on():
+    seen = [forward_ad._current_level]
+    with forward_ad.dual_level():
+        seen.append(forward_ad._current_level)
+    func.jvp(lambda x: seen.append(forward_ad._current_level) or x, (X,), (X,))
+    assert [*seen, forward_ad._current_level] == [-1, 0, 0, -1]
