@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torchtwin as torch
-from torchtwin._C import Tensor
+from torchtwin._C import Tensor, _is_transforming
 from torchtwin._core.override_levels import DisableTorchFunction
 
 
@@ -157,8 +157,15 @@ def _facts(tensor: Tensor) -> list[str]:
     try:
         node = tensor.grad_fn
     except RuntimeError:
-        return [*facts, "grad_fn=<Invalid>"]
-    return facts + ([f"grad_fn=<{type(node).__name__}>"] if node else ["requires_grad=True"] * tensor.requires_grad)
+        facts.append("grad_fn=<Invalid>")
+    else:
+        facts += [f"grad_fn=<{type(node).__name__}>"] if node else ["requires_grad=True"] * tensor.requires_grad
+    if _is_transforming():
+        from torchtwin._transforms.forward import innermost_tangent
+
+        if (tangent := innermost_tangent(tensor)) is not None:
+            facts.append(f"tangent={tangent}")
+    return facts
 
 
 def with_facts(text: str, facts: Iterable[str], indent: int, starts_a_line: bool) -> str:

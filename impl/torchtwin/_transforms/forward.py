@@ -109,6 +109,15 @@ class ForwardLevel(Level):
         return tangent
 
 
+def innermost_tangent(tensor: Tensor) -> Tensor | None:
+    """Its tangent in the innermost scope of forward mode that is watching."""
+    for level in reversed(state.levels):
+        if type(level) is ForwardLevel and level.is_active:
+            tangent: Tensor | None = level.passing_on(level.tangent, tensor)
+            return tangent
+    return None
+
+
 def share_tangents(alias: Tensor, tensor: Tensor) -> None:
     """For an alias that no op has made."""
     for level in state.levels:

@@ -213,3 +213,11 @@ def test_the_current_level_tells_whether_forward_mode_is_on():
         seen.append(forward_ad._current_level)
     func.jvp(lambda x: seen.append(forward_ad._current_level) or x, (X,), (X,))
     assert [*seen, forward_ad._current_level] == [-1, 0, 0, -1]
+
+
+def test_a_dual_tensor_prints_its_tangent_while_it_has_one():
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(torch.ones(2), torch.zeros(2))
+        assert repr(dual) == "tensor([1., 1.], tangent=tensor([0., 0.]))"
+        assert repr(dual.detach()) == "tensor([1., 1.])"
+    assert repr(dual) == "tensor([1., 1.])"
