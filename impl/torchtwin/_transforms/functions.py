@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._transforms.batched import Batched, BatchLevel
+from torchtwin._transforms.batched import Batched, BatchLevel, unwrapped
 from torchtwin._transforms.described import is_inexact
 from torchtwin._transforms.forward import ForwardLevel
 from torchtwin._transforms.stack import state
@@ -200,6 +200,10 @@ def _apply_dual(level: ForwardLevel, cls: Any, args: _Values, kwargs: dict[str, 
     return output
 
 
+def _version(tensor: Tensor) -> int:
+    return unwrapped(tensor)[0]._version
+
+
 def _push(cls: Any, args: _Values, tangents: _Values, kwargs: dict[str, Any]) -> tuple[Any, list[Any], _Values]:
     """The Function's output, its tangents, and the inputs that it wrote."""
     ctx: FunctionCtx
@@ -213,22 +217,26 @@ def _push(cls: Any, args: _Values, tangents: _Values, kwargs: dict[str, Any]) ->
     else:
         ctx, output, marks = cls._record(args, kwargs)
     saved, dirty, constant = marks
+    written = [(x, t, _version(t)) for x, t in zip(args, tangents) if t is not None and any(x is d for d in dirty)]
     if ctx._materializes:
         tangents = [
-            torch.zeros_like(x) if tangent is None and isinstance(x, Tensor) else tangent
+            torch.zeros_like(x) if tangent is None and isinstance(x, Tensor) and is_inexact(x) else tangent
             for x, tangent in zip(args, tangents)
         ]
     found, outputs = _with_saved(ctx, saved, cls.jvp, ctx, *tangents), _several(output)
     if len(found) != len(outputs):
         raise RuntimeError(f"{cls.__name__}.jvp gave {len(found)} tangents for {len(outputs)} outputs")
-    pushed = []
-    for primal, tangent in zip(outputs, found):
-        has_tangent = isinstance(primal, Tensor) and is_inexact(primal) and not any(primal is x for x in constant)
-        if has_tangent and tangent is not None and tangent.shape != primal.shape:
+    for place, (primal, tangent) in enumerate(zip(outputs, found)):
+        if any(primal is x and (tangent is None or tangent is t) and _version(t) == v for x, t, v in written):
+            raise RuntimeError(f"{cls.__name__} writes an input in place, so its jvp must write that input's tangent")
+        if tangent is None:
+            continue
+        if not (isinstance(primal, Tensor) and is_inexact(primal)) or any(primal is x for x in constant):
+            raise RuntimeError(f"{cls.__name__}.jvp must give None for output {place}, which is not differentiable")
+        if tangent.shape != primal.shape:
             shapes = f"{tuple(tangent.shape)} for an output of shape {tuple(primal.shape)}"
             raise RuntimeError(f"{cls.__name__}.jvp gave a tangent of shape {shapes}")
-        pushed.append(tangent if has_tangent else None)
-    return output, pushed, dirty
+    return output, list(found), dirty
 
 
 class _Pushing:

@@ -221,3 +221,42 @@ def test_a_dual_tensor_prints_its_tangent_while_it_has_one():
         assert repr(dual) == "tensor([1., 1.], tangent=tensor([0., 0.]))"
         assert repr(dual.detach()) == "tensor([1., 1.])"
     assert repr(dual) == "tensor([1., 1.])"
+
+
+def test_a_jvp_gets_and_gives_none_for_what_is_not_differentiable():
+    class Picked(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, index, is_wrong):
+            ctx.index, ctx.is_wrong, signs = index, is_wrong, x.sign()
+            ctx.mark_non_differentiable(signs)
+            return x[index], signs
+
+        @staticmethod
+        def jvp(ctx, tangent, of_index, _):
+            assert of_index is None
+            return tangent[ctx.index], tangent if ctx.is_wrong else None
+
+    with forward_ad.dual_level():
+        dual, index = forward_ad.make_dual(X, X), torch.tensor([2])
+        picked, signs = Picked.apply(dual, index, False)
+        assert (tangent_of(picked).tolist(), tangent_of(signs)) == ([2], None)
+        with pytest.raises(RuntimeError, match="None for output 1"):
+            Picked.apply(dual, index, True)
+
+
+@pytest.mark.parametrize("forgetful", [lambda tangent: tangent, lambda tangent: None])
+def test_a_function_that_writes_an_input_must_write_its_tangent(forgetful):
+    class Halved(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, push):
+            ctx.push = push
+            ctx.mark_dirty(x)
+            return x.div_(2)
+
+        @staticmethod
+        def jvp(ctx, tangent, _):
+            return ctx.push(tangent)
+
+    assert_close(func.jvp(lambda x: Halved.apply(x + 0, lambda t: t.div_(2)), (X,), (X,))[1], X / 2)
+    with pytest.raises(RuntimeError, match="must write that input's tangent"):
+        func.jvp(lambda x: Halved.apply(x + 0, forgetful), (X,), (X,))
