@@ -2,6 +2,9 @@
 
 One pass gives the gradients, and another their tangents. Hooks run in the first alone, on a dual tensor whose tangent
 is what reached the same place in the second. If a hook changes its gradient, the second is run again with that change.
+
+A `Function`'s backward may start a pass of its own, as a reentrant checkpoint does. What that adds to a leaf's gradient
+during the second pass is the gradient's tangent, so it is collected apart.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ from torchtwin import Tensor
 from torchtwin._names.gaps import gap
 from torchtwin._transforms.batched import unwrapped
 from torchtwin._transforms.forward import ForwardLevel
+from torchtwin._transforms.stack import RANDOM_OPS, Level
 from torchtwin.autograd import _hooks
 from torchtwin.autograd._hooks import Grads, Place
 
@@ -24,11 +28,32 @@ _Run = Callable[[Any], Any]
 _Differentiate = Callable[[_Many, _Many, _Many], _Many]
 
 
-class _Muted:
+class Muted(Level):
     """Stands in for the hooks in a pass for tangents. It notes what arrives, and puts `given` in its place."""
+
+    is_mute = True
+    watches = RANDOM_OPS  # the least for which a pass inside this one goes to reverse.py
 
     def __init__(self, given: dict[Place, Any]) -> None:
         self.given, self.arrived = given, dict[Place, Any]()
+        # By a leaf's id: the leaf and its gradient, and what passes inside this one would have added to that.
+        self.kept: dict[int, tuple[Tensor, Any]] = {}
+        self.added: dict[int, Any] = {}
+
+    def run(self, differentiate: _Differentiate, *args: _Many) -> _Many:
+        try:
+            with self:
+                found: _Many = _hooks.escorted(self, differentiate, *args)
+            return found
+        finally:
+            for key, (leaf, grad) in self.kept.items():
+                self.added[key], leaf._grad = leaf._grad, grad
+
+    def set_aside(self, leaves: Iterable[Tensor]) -> None:
+        """Empties their gradients until the end of this pass."""
+        for leaf in leaves:
+            if id(leaf) not in self.kept:
+                self.kept[id(leaf)], leaf._grad = (leaf, leaf._grad), None
 
     def tensor_hooks(self, place: Place, run: _Run, grad: Tensor | None) -> Any:
         self.arrived[place] = grad
@@ -55,6 +80,8 @@ def _hooked_edges(nodes: Iterable[Any]) -> dict[Place, tuple[Any, int]]:
 class DualPasses:
     """Both passes over `nodes`. `roots` and `weights` are those of the one for the tangents of `inputs`' gradients."""
 
+    is_mute = False
+
     def __init__(
         self,
         level: ForwardLevel,
@@ -67,33 +94,39 @@ class DualPasses:
         self._roots, self._weights = map(list, terms)
         self._edges = _hooked_edges(nodes)
         self._given: dict[Place, Any] = {}
-        self._latest: tuple[_Many, dict[Place, Any]] | None = None
+        self._latest: tuple[_Many, Muted] | None = None
         self._is_nested = False
+        # By a leaf's id: the tangent that its gradient has, apart from what the pass for `inputs` gives it.
+        self.held: dict[int, Any] = {}
 
     def run(self, backward: Callable[[bool], _Many], retain: bool, is_nested: bool) -> tuple[_Many, _Many]:
         """The tangents, and what `backward` gives. `is_nested` tells of another forward level outside this one."""
         outer = _hooks.escort.current
-        if isinstance(outer, _Muted):
+        if isinstance(outer, Muted):
             return self._differentiate(self._roots, self._inputs, self._weights), backward(retain)
         self._is_nested = is_nested or outer is not None
         self._tangent_pass()
         found = _hooks.escorted(self, backward, retain or bool(self._edges))
-        return self._tangent_pass()[0], found
+        tangents, muted = self._tangent_pass()
+        for key, (leaf, _) in muted.kept.items():
+            if leaf._grad is not None and (added := muted.added[key]) is not None:
+                self.held[key] = added if self.held[key] is None else self.held[key] + added
+                self._level.attach(leaf._grad, self.held[key])
+        return tangents, found
 
-    def _tangent_pass(self) -> tuple[_Many, dict[Place, Any]]:
+    def _tangent_pass(self) -> tuple[_Many, Muted]:
         if self._latest is None:
-            muted = _Muted(self._given)
-            self._latest = (
-                _hooks.escorted(muted, self._differentiate, self._roots, self._inputs, self._weights),
-                muted.arrived,
-            )
+            muted = Muted(self._given)
+            self._latest = muted.run(self._differentiate, self._roots, self._inputs, self._weights), muted
+            for key, (_, grad) in muted.kept.items():
+                self.held.setdefault(key, None if grad is None else self._level.tangent(grad))
         return self._latest
 
     def _by_own_tangent(self, place: Place, grad: Tensor) -> Any:
         """What reaches a tensor because its tangent was computed from it. That is no part of its gradient's tangent."""
         if (tangent := self._level.hooked.get(self._edges[place])) is None:
             return None
-        return _hooks.escorted(_Muted({}), self._differentiate, [tangent], [self._edges[place]], [grad])[0]
+        return Muted({}).run(self._differentiate, [tangent], [self._edges[place]], [grad])[0]
 
     def tensor_hooks(self, place: Place, run: _Run, grad: Tensor | None) -> Any:
         level, edge = self._level, self._edges.get(place)
@@ -105,7 +138,7 @@ class DualPasses:
             or edge in level.entangled
         ):
             return self.node_hooks(lambda grads: (run(grads[0]),), (grad,))[0]
-        tangent, own = self._tangent_pass()[1].get(place), self._by_own_tangent(place, grad)
+        tangent, own = self._tangent_pass()[1].arrived.get(place), self._by_own_tangent(place, grad)
         if tangent is not None:
             tangent = tangent.clone() if own is None else tangent - own
         shown = level.dual(grad.clone(), tangent)

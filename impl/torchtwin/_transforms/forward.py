@@ -118,6 +118,14 @@ def innermost_tangent(tensor: Tensor) -> Tensor | None:
     return None
 
 
+def with_present_levels(function: Callable[[], Any]) -> Callable[[], Any]:
+    """The function, under the scopes of forward mode that are watching now. A backward pass would hide them."""
+    for level in state.levels:
+        if type(level) is ForwardLevel and level.is_active:
+            function = functools.partial(level.taking_part, function)
+    return function
+
+
 def share_tangents(alias: Tensor, tensor: Tensor) -> None:
     """For an alias that no op has made."""
     for level in state.levels:

@@ -23,6 +23,7 @@ from torchtwin._transforms.dual_hooks import DualPasses
 from torchtwin._transforms.forward import ForwardLevel
 from torchtwin._transforms.jacobians import unit_vectors
 from torchtwin._transforms.stack import HollowError, state
+from torchtwin.autograd import _hooks
 
 _Many = Sequence[Any]
 
@@ -164,6 +165,9 @@ def run_backward(outputs: _Many, seeds: _Many, inputs: _Many, retain: bool, crea
     ]
     if not accumulate:
         return gradients(outputs, inputs, seeds, retain, create)
+    if _hooks.is_muted():
+        _hooks.escort.current.set_aside(inputs or _leaves(_nodes(outputs)))
+        retain = True  # the pass for the gradients themselves comes this way too
     level = _forward_level()
     if level is None:
         found: _Many = _C._run_engine(outputs, seeds, inputs, retain, create, True)
@@ -177,18 +181,23 @@ def _accumulate_duals(
 ) -> _Many:
     roots, weights = _tangent_terms(level, outputs, seeds)
     nodes = _nodes(outputs) if roots else []
-    leaves = inputs or [node._leaf for node in nodes if node._leaf is not None]
+    leaves = inputs or _leaves(nodes)
     if not (roots and leaves):
         return run_backward(outputs, seeds, inputs, retain, create, True)
-    before = [None if leaf._grad is None else level.tangent(leaf._grad) for leaf in leaves]
     passes = DualPasses(level, _retaining(create), nodes, (roots, weights), leaves)
+    passes.held |= {id(leaf): None if leaf._grad is None else level.tangent(leaf._grad) for leaf in leaves}
     tangents, _ = passes.run(
         lambda keeps: run_backward(outputs, seeds, inputs, keeps, create, True), retain, _forward_level() is not None
     )
-    for leaf, earlier, tangent in zip(leaves, before, tangents):
+    for leaf, tangent in zip(leaves, tangents):
         if leaf._grad is not None and tangent is not None:
+            earlier = passes.held[id(leaf)]
             level.attach(leaf._grad, tangent if earlier is None else earlier + tangent)
     return ()
+
+
+def _leaves(nodes: _Many) -> list[Tensor]:
+    return [node._leaf for node in nodes if node._leaf is not None]
 
 
 def _nodes(outputs: _Many) -> list[Any]:

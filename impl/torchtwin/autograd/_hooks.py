@@ -37,6 +37,11 @@ def escorted(current: Any, function: Callable[..., Any], *args: Any) -> Any:
         escort.current = before
 
 
+def is_muted() -> bool:
+    """Whether this backward pass only finds the tangents of another's gradients, and must leave no trace."""
+    return escort.current is not None and escort.current.is_mute
+
+
 def _checked(old: Tensor | None, new: object) -> Tensor | None:
     if new is None:
         return None
@@ -63,7 +68,7 @@ def run_tensor_hooks(hooks: Hooks, grad: Tensor | None) -> Tensor | None:
 
 def run_post_accumulate_hooks(leaf: Tensor) -> None:
     """Shows the leaf to its hooks, once its gradient is in place."""
-    for hook in list(leaf._post_accumulate_grad_hooks.values()):
+    for hook in () if is_muted() else list(leaf._post_accumulate_grad_hooks.values()):
         if hook(leaf) is not None:
             raise RuntimeError("a post-accumulate hook must return None; it may change the gradient in place")
 

@@ -12,7 +12,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C
 from torchtwin._C import Node, Tensor
-from torchtwin.autograd import Function
+from torchtwin.autograd import Function, _hooks
 from torchtwin.autograd.graph import saved_tensors_hooks
 from torchtwin.overrides import TorchFunctionMode
 from torchtwin.utils._selective_checkpoint import (
@@ -136,7 +136,7 @@ class CheckpointFunction(Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        if not _C._backward_accumulates_everywhere():
+        if not (_C._backward_accumulates_everywhere() or _hooks.is_muted()):
             raise RuntimeError("checkpoint: use_reentrant=True works with neither grad() nor backward(inputs=...)")
         args = detach_variable(tuple(b if a is None else a for a, b in zip(ctx.saved_tensors, ctx.others)))
         with ctx.circumstances.restored():
@@ -249,6 +249,10 @@ def checkpoint(
     if not torch.is_grad_enabled():
         return function(*args, **kwargs)
     run = _Inputs(function, args, kwargs).run_again
+    if _C._is_transforming():
+        from torchtwin._transforms.forward import with_present_levels
+
+        run = with_present_levels(run)  # the ops that find tangents save tensors too
     stops = _setting("early_stop", early_stop)
     stretch = _Stretch(run, preserve_rng_state, contexts, determinism_check == "default", stops)
     with saved_tensors_hooks(stretch.pack, stretch.unpack), contexts[0]:

@@ -1,9 +1,12 @@
+import functools
+
 import pytest
 
 import torchtwin as torch
 from torchtwin import func
 from torchtwin.autograd import forward_ad, gradcheck, gradgradcheck
 from torchtwin.testing import assert_close
+from torchtwin.utils.checkpoint import checkpoint
 
 X = torch.tensor([0.5, -1.0, 2.0], dtype=torch.float64)
 
@@ -260,3 +263,38 @@ def test_a_function_that_writes_an_input_must_write_its_tangent(forgetful):
     assert_close(func.jvp(lambda x: Halved.apply(x + 0, lambda t: t.div_(2)), (X,), (X,))[1], X / 2)
     with pytest.raises(RuntimeError, match="must write that input's tangent"):
         func.jvp(lambda x: Halved.apply(x + 0, forgetful), (X,), (X,))
+
+
+@pytest.mark.parametrize(("reentrant", "takes_dual"), [(True, False), (False, False), (False, True)])
+def test_a_checkpoint_changes_neither_gradients_nor_their_tangents(reentrant, takes_dual):
+    def gradients(run):
+        x, inside, shared = (X.clone().requires_grad_() for _ in range(3))
+        calls = []
+        inside.register_post_accumulate_grad_hook(calls.append)
+        with forward_ad.dual_level():
+            for _ in range(2):
+                dual = forward_ad.make_dual(x, X)
+                y = run(lambda value: (value * inside).sin() * shared, dual if takes_dual else x)
+                (y * y * dual * shared).sum().backward()
+            return len(calls), [tuple(forward_ad.unpack_dual(leaf.grad)) for leaf in (x, inside, shared)]
+
+    assert_close(gradients(functools.partial(checkpoint, use_reentrant=reentrant)), gradients(lambda f, x: f(x)))
+
+
+def test_a_backward_inside_a_backward_accumulates_once():
+    x, weight = X.clone().requires_grad_(), X.clone().requires_grad_()
+    squares = weight * weight
+
+    class Leaking(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, value):
+            return value.clone()
+
+        @staticmethod
+        def backward(ctx, grad):
+            squares.backward(grad)
+            return grad
+
+    with forward_ad.dual_level():
+        torch.autograd.grad((Leaking.apply(x) * forward_ad.make_dual(X + 1, X)).sum(), x)
+        assert_close(tuple(forward_ad.unpack_dual(weight.grad)), (2 * X * (X + 1), 2 * X * X))
