@@ -59,3 +59,12 @@ def test_loading_to_meta_reads_no_data(is_zip):
     loaded = torch.load(file, map_location="meta")["w"]
     assert (loaded.is_meta, loaded.shape) == (True, (500, 500))
     assert file.count < 200_000
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "reflect", "replicate", "circular"])
+def test_resizing_and_padding_build_no_table_of_a_side(mode):
+    side = 10**12
+    x = torch.empty(8, 8, side, device="meta", requires_grad=True)
+    result = F.interpolate(x, side + 2, mode=mode) if mode in ("nearest", "linear") else F.pad(x, (-1, 3), mode)
+    result.sum().backward()
+    assert (result.is_meta, result.shape, x.grad.is_meta, x.grad.shape) == (True, (8, 8, side + 2), True, x.shape)

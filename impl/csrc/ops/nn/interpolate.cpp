@@ -129,6 +129,8 @@ Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<doub
       "interpolate", input.dtype(),
       antialias ? kWideFloats | set_of(DType::UInt8) : kFloats | (nearest || rank == 2 ? set_of(DType::UInt8) : 0));
   count_elements(shape);
+  if (input.is_meta())
+    return resample_meta("UpsampleBackward0", input, shape, suggested_format(input.sizes(), input.strides()));
 
   std::vector<Taps> maps;
   for (int64_t d = rank - 1; d >= 0; --d) {

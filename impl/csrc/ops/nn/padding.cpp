@@ -42,13 +42,21 @@ Tensor pad_constant(const Tensor& input, const Dims& pad, const Scalar& value) {
   return recording.finish(result, [undo](Backward& b) { b.give(0, pad_constant(b.grad(), undo, 0)); });
 }
 
-Taps border_taps(std::string_view mode, int64_t length, int64_t before, int64_t after) {
-  // Wrapping happens after cropping; the other modes see the whole input.
-  const int64_t first = std::max<int64_t>(-before, 0), kept = length - first - std::max<int64_t>(-after, 0);
+// Wrapping happens after cropping; the other modes see the whole input.
+int64_t cropped_length(int64_t length, int64_t before, int64_t after) {
+  return length - std::max<int64_t>(-before, 0) - std::max<int64_t>(-after, 0);
+}
+
+void check_border(std::string_view mode, int64_t length, int64_t before, int64_t after) {
+  const int64_t kept = cropped_length(length, before, after);
   const int64_t limit = mode == "reflect" ? length - 1 : mode == "circular" ? kept : INT64_MAX;
   require(std::max(before, after) <= limit, "pad: mode '", mode, "' can add at most ", limit, " to a side of ", length,
           " elements, but got ", Dims{before, after});
   require(length + before + after >= 0, "pad: ", Dims{before, after}, " crops more than ", length, " elements");
+}
+
+Taps border_taps(std::string_view mode, int64_t length, int64_t before, int64_t after) {
+  const int64_t first = std::max<int64_t>(-before, 0), kept = cropped_length(length, before, after);
   const bool reflects = mode == "reflect", wraps = mode == "circular";
   std::vector<int64_t> sources(length + before + after);
   for (int64_t i = -before; i < length + after; ++i) {
@@ -87,17 +95,22 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, std::opt
   if (rank == 1 && std::min(pad[0], pad[1]) >= 0 && length >= 2048 && reach < length / 4 && input.numel() / length < 64)
     return pad_long_rows(input, pad[0], pad[1], reach, mode);
   std::vector<Taps> maps;
-  bool leaves_nothing = false;
+  Dims sizes = input.sizes();
+  bool leaves_nothing = false, leaves_a_side = false;
   for (int64_t i = 0; i < rank; ++i) leaves_nothing |= input.size(-1 - i) + pad[2 * i] + pad[2 * i + 1] == 0;
   for (int64_t i = 0; i < rank; ++i) {
     const int64_t size = input.size(-1 - i), before = pad[2 * i], after = pad[2 * i + 1];
     // Where the result is empty, nothing need be left to wrap around.
     const bool is_moot = wraps && leaves_nothing && size > 0 && std::max(before, after) <= size;
-    maps.push_back(border_taps(is_moot ? "replicate" : mode, size, before, after));
+    const std::string_view border = is_moot ? "replicate" : mode;
+    check_border(border, size, before, after);
+    sizes[input.dim() - 1 - i] = size + before + after;
+    leaves_a_side |= size + before + after > 0;
+    if (!input.is_meta()) maps.push_back(border_taps(border, size, before, after));
   }
-  require(wraps || std::any_of(maps.begin(), maps.end(), [](const Taps& taps) { return taps.outputs() > 0; }),
-          "pad: ", pad, " leaves nothing of shape ", input.sizes());
+  require(wraps || leaves_a_side, "pad: ", pad, " leaves nothing of shape ", input.sizes());
   const MemoryFormat format = wraps ? MemoryFormat::Contiguous : suggested_format(input.sizes(), input.strides());
+  if (input.is_meta()) return resample_meta("PadBackward0", input, sizes, format);
   return contiguous(resample("PadBackward0", input, std::move(maps)), format);
 }
 

@@ -31,6 +31,13 @@ Tensor along(const Tensor& source, int64_t dim, const Taps& taps, bool picks) {
 
 }  // namespace
 
+Tensor resample_meta(const char* node, const Tensor& input, const Dims& sizes, MemoryFormat format) {
+  Recording recording(node, {input});
+  const Tensor result = empty_strided(sizes, format_strides(sizes, format), input.dtype(), true);
+  return recording.finish(
+      result, [node, format](Backward& b) { b.give(0, resample_meta(node, b.grad(), b.input(0).sizes, format)); });
+}
+
 Tensor resample(const char* node, const Tensor& input, std::vector<Taps> maps) {
   Recording recording(node, {input});
   const int64_t rank = input.dim();
