@@ -122,3 +122,13 @@ def test_gradients_of_many_repeats_do_not_stall_in_bfloat16():
 def test_a_write_into_an_expanded_tensor_warns(write):
     with pytest.warns(UserWarning, match="expanded"):
         assert write(torch.ones(1).expand(3), torch.tensor([0])).tolist() == [2, 2, 2]
+
+
+def test_index_put_refuses_its_destination_as_values_and_a_lack_of_indices():
+    x, order = torch.arange(3), tensor([2, 1, 0])
+    for values in (x, x[:]):
+        with pytest.raises(RuntimeError, match="also the destination"):
+            x[order] = values
+    assert x.index_put((order,), x).tolist() == [2, 1, 0]
+    with pytest.raises(RuntimeError, match="at least one index"):
+        x.index_put([], tensor(1))

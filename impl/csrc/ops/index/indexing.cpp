@@ -61,8 +61,8 @@ TensorList as_coordinates(const Tensor& input, const TensorList& indices) {
   }
   require<IndexError>(std::ssize(coordinates) <= input.dim(), coordinates.size(),
                       " indices are too many for a tensor of shape ", input.sizes());
-  require<IndexError>(std::any_of(coordinates.begin(), coordinates.end(), [](const Tensor& c) { return bool(c); }),
-                      "expected at least one index tensor");
+  require(std::any_of(coordinates.begin(), coordinates.end(), [](const Tensor& c) { return bool(c); }),
+          "expected at least one index tensor");
   coordinates.resize(input.dim());
   return coordinates;
 }
@@ -216,6 +216,9 @@ Tensor index_put_(const Tensor& input, const TensorList& indices, const Tensor& 
           " do not broadcast to the ", selection.sizes, " that are indexed");
   if (accumulate) require_dtype("index_put_", input.dtype(), kAll);
   require_no_partial_overlap("index_put_", input, values);
+  // As in PyTorch, another view with the same gaps is given the benefit of the doubt.
+  if (!is_masked_fill && (values.is(input) || is_dense(input.sizes(), input.strides())))
+    require_apart("index_put_", input, values);
   for (const Tensor& index : indices)
     if (index && !is_masked_fill) require_apart("index_put_", input, index);
   warn_if_expanded(is_masked_fill ? "masked_fill_" : "index_put_", input);

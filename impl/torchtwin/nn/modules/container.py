@@ -26,16 +26,16 @@ def _position(container: Any, index: int) -> int:
     return index % count
 
 
-def _need_iterable(container: Module, items: object) -> None:
-    if not isinstance(items, Iterable) or isinstance(items, Tensor):
+def _need_iterable(container: Module, items: object, may_be_tensor: bool = False) -> None:
+    if not isinstance(items, Iterable) or (isinstance(items, Tensor) and not may_be_tensor):
         raise TypeError(f"{type(container).__name__} needs an iterable, but got a {type(items).__name__}")
 
 
 def _pairs(container: Module, items: Any) -> Iterator[tuple[str, Any]]:
     """The entries of a mapping or of an iterable of pairs."""
-    _need_iterable(container, items)
+    _need_iterable(container, items, may_be_tensor=True)
     for pair in items.items() if isinstance(items, Mapping | ModuleDict | ParameterDict) else items:
-        _need_iterable(container, pair)
+        _need_iterable(container, pair, may_be_tensor=True)
         if len(pair) != 2:
             raise ValueError(f"{type(container).__name__} needs pairs of key and value, but got {len(pair)} items")
         yield pair[0], pair[1]

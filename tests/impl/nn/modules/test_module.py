@@ -144,3 +144,9 @@ def test_every_layer_is_where_pickles_look_for_it():
     for family, names in nn.modules._FAMILIES.items():
         for name in names.split():
             assert getattr(nn, name).__module__ == f"torchtwin.nn.modules.{family}"
+
+
+@pytest.mark.parametrize("container", [nn.ParameterDict, nn.ModuleDict])
+def test_a_tensor_is_no_list_of_pairs(container):
+    with pytest.raises(ValueError, match="pairs of key and value"):
+        container().update(torch.ones(3, 3))
