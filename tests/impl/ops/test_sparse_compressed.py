@@ -90,3 +90,48 @@ def test_a_batch_of_products_is_sampled():
     pattern, left, right = DENSE.to_sparse_csr(), torch.randn(4, 2, 5), torch.randn(4, 5, 3)
     found = torch.sparse.sampled_addmm(pattern, left, right, beta=2)
     torch.testing.assert_close(found.to_dense(), 2 * DENSE + (left @ right) * (DENSE != 0))
+
+
+@LAYOUTS
+@pytest.mark.parametrize("dim", [0, 3])
+def test_a_write_through_a_selected_batch_or_dense_dimension_reaches_the_tensor(layout, dim):
+    dense = torch.stack([DENSE, DENSE.flip(1)])[..., None] * torch.tensor([1, 2])
+    batch = dense.to_sparse(layout=layout, dense_dim=1)
+    batch.select(dim, -1).mul_(3).values().add_(1)
+    part = dense.select(dim, -1)
+    part.mul_(3).add_(part != 0)
+    assert batch.to_dense().equal(dense)
+    values = batch.values().clone().requires_grad_()
+    parts = torch._compressed_indices(batch)
+    torch.sparse_compressed_tensor(*parts, values, dense.shape, layout=layout).select(
+        dim, 0
+    ).to_dense().sum().backward()
+    assert values.grad.movedim(min(dim, 2), 0).flatten(1).tolist() == [[1] * 6, [0] * 6]
+
+
+@LAYOUTS
+def test_a_compressed_line_shares_its_values_and_has_a_gradient(layout):
+    matrix, dense, dim = DENSE.to_sparse(layout=layout), DENSE.clone(), int(layout is torch.sparse_csc)
+    matrix.select(dim, -1)._values().mul_(2)
+    dense.select(dim, -1).mul_(2)
+    assert matrix.to_dense().equal(dense)
+    matrix.requires_grad_().select(dim, 0).to_dense().sum().backward()
+    assert matrix.grad.to_dense().tolist() == [[1, 0, 1 - dim], [0, 0, 0]]
+    with pytest.raises(IndexError):
+        matrix.select(dim, 3)
+
+
+@pytest.mark.parametrize(
+    ("view", "total"),
+    [
+        (lambda x: x.select(2, 0), 0),
+        (lambda x: x.unsqueeze(0), -8),
+        (lambda x: x.permute(1, 0, 2), -8),
+        (lambda x: x.transpose(0, 1), 8),
+        (lambda x: x[0], 8),
+    ],
+)
+def test_a_coo_tensor_shares_its_values_where_pytorch_does(view, total):
+    x = torch.ones(2, 2, 2).to_sparse(2)
+    view(x).neg_()
+    assert x.to_dense().sum() == total

@@ -16,6 +16,7 @@ from torchtwin._ops.signatures import Number
 from torchtwin._ops.sparse import compressed, dense_ops
 from torchtwin._ops.sparse.compressed import as_coo, batch_rank, relaid, same_pattern, with_values
 from torchtwin._ops.sparse.coo import add_entries
+from torchtwin._ops.sparse.rearranging import put_back
 from torchtwin._ops.sparse.whole_gradients import linear_map
 
 RULES: dict[str, Callable[..., Any]] = {}
@@ -120,9 +121,33 @@ def _t(input: Tensor) -> Tensor:
 
 @_rule("select")
 def _select(input: Tensor, dim: int, index: int) -> Tensor:
-    part: Tensor = through_coo("select", input, dim, index)
-    is_of_batch = reduced_dims("select", dim, input.ndim)[0] < batch_rank(input)
-    return relaid(part, input.layout, compressed.index_dtype_of(input)) if is_of_batch else part
+    """Shares the input's values, unless the selection runs across the compressed lines or a batch of them."""
+    [dim], rank, shape = reduced_dims("select", dim, input.ndim), batch_rank(input), input.shape
+    if rank == 0 and dim == (0 if input.layout is sparse_csr else 1):
+        return linear_map(lambda: _line(input, dim, index), (input, lambda grad: put_back(grad, shape, dim, index)))
+    if dim in (rank, rank + 1):
+        line: Tensor = through_coo("select", input, dim, index)
+        return line
+    indices, values = torch._compressed_indices(input), input._values().select(dim - (dim > rank), index)
+    if dim < rank:
+        indices = [part.select(dim, index) for part in indices]
+    # The other matrices of a batch get no entries, which only the COO layout can say.
+    return linear_map(
+        lambda: torch._sparse_compressed(values, *indices, [*shape[:dim], *shape[dim + 1 :]], input.layout),
+        (input, lambda grad: put_back(as_coo(grad), shape, dim, index)),
+    )
+
+
+def _line(input: Tensor, dim: int, index: int) -> Tensor:
+    """A row of a CSR matrix, or a column of a CSC one."""
+    starts, places = torch._compressed_indices(input)
+    start, end = (int(bounds.select(0, index)) for bounds in (starts[:-1], starts[1:]))
+    if not 0 <= start <= end <= len(places):
+        raise RuntimeError(f"select: the compressed indices must rise from 0 to {len(places)}, got {start} and {end}")
+    shape = [*input.shape[:dim], *input.shape[dim + 1 :]]
+    return torch._sparse_coo(
+        input._values()[start:end], places[None, start:end].to(torch.int64, copy=True), shape, False
+    )
 
 
 @_rule("add")

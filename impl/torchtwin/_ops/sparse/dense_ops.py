@@ -37,7 +37,8 @@ def _rule(*names: str) -> Callable[[_F], _F]:
 
 
 def _keeps_entries(name: str, target: Tensor, result: Tensor) -> bool:
-    if result.requires_grad or not target._values().is_contiguous():
+    values = target._values()
+    if result.requires_grad or any(size > 1 and not stride for size, stride in zip(values.shape, values.stride())):
         return False
     if is_compressed(target):
         return compressed.same_pattern(result, target)
@@ -328,7 +329,7 @@ def _permute(input: Tensor, *given: Any, dims: Any = None) -> Tensor:
     indices, shape = input._indices()[order[:indexed]], [input.shape[d] for d in order]
     values = input._values().permute(0, *(d - indexed + 1 for d in order[indexed:]))
     return linear_map(
-        lambda: torch._sparse_coo(values.clone(), indices, shape, False),
+        lambda: torch._sparse_coo(values, indices, shape, False),
         (input, operator.methodcaller("permute", [order.index(d) for d in range(input.ndim)])),
     )
 
@@ -339,7 +340,7 @@ def _transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     order[dim0], order[dim1] = order[dim1], order[dim0]
     if order[input.sparse_dim() :] != list(range(input.sparse_dim(), input.ndim)):
         raise RuntimeError("transpose: only the indexed dimensions of a sparse tensor can be swapped")
-    return _permute(input, order)
+    return _permute(input.clone(), order)  # as in PyTorch, `permute` shares the values and this does not
 
 
 @_rule("t")

@@ -41,10 +41,10 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 @_rule("select")
 def _select(input: Tensor, dim: int, index: int) -> Tensor:
     [dim], shape = reduced_dims("select", dim, input.ndim), input.shape
-    return linear_map(lambda: _selected(input, dim, index), (input, lambda grad: _put_back(grad, shape, dim, index)))
+    return linear_map(lambda: _selected(input, dim, index), (input, lambda grad: put_back(grad, shape, dim, index)))
 
 
-def _put_back(part: Tensor, shape: Sequence[int], dim: int, index: int) -> Tensor:
+def put_back(part: Tensor, shape: Sequence[int], dim: int, index: int) -> Tensor:
     """Zeros of this shape, but for the part that `select` would pick."""
     if not part.is_sparse or dim > part.sparse_dim():
         return torch.zeros(shape, dtype=part.dtype).select_scatter(part.to_dense(), dim, index)
@@ -54,14 +54,14 @@ def _put_back(part: Tensor, shape: Sequence[int], dim: int, index: int) -> Tenso
 
 
 def _selected(input: Tensor, dim: int, index: int) -> Tensor:
+    """Along a dense dimension it shares the input's values."""
+    if dim >= input.sparse_dim():
+        values = input._values().select(dim - input.sparse_dim() + 1, index)
+        return torch._sparse_coo(values, input._indices().clone(), _resized(input.shape, dim), False)
     indices, values, _ = _entries(index_select(input, dim, torch.tensor([index])))
-    if dim >= len(indices):
-        values = values.squeeze(dim - len(indices) + 1)
-    elif len(indices) == 1:
+    if len(indices) == 1:
         return values.sum(0, dtype=values.dtype)
-    else:
-        indices = torch.cat([indices[:dim], indices[dim + 1 :]])
-    return torch._sparse_coo(values, indices, _resized(input.shape, dim), False)
+    return torch._sparse_coo(values, torch.cat([indices[:dim], indices[dim + 1 :]]), _resized(input.shape, dim), False)
 
 
 @_rule("unsqueeze")
@@ -72,7 +72,7 @@ def _unsqueeze(input: Tensor, dim: int) -> Tensor:
         indices, values = indices.clone(), values.unsqueeze(dim - len(indices) + 1)
     else:
         indices = torch.cat([indices[:dim], indices.new_zeros(1, len(values)), indices[dim:]])
-    return torch._sparse_coo(values.clone(), indices, [*input.shape[:dim], 1, *input.shape[dim:]], False)
+    return torch._sparse_coo(values, indices, [*input.shape[:dim], 1, *input.shape[dim:]], False)
 
 
 @_rule("cat")
@@ -113,7 +113,7 @@ def _narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 @_rule("__getitem__")
 def _subscript(input: Tensor, key: Any) -> Any:
-    """Integers, slices and new dimensions. The result is a copy."""
+    """Integers, slices and new dimensions. A slice is a copy."""
     items = list(key) if isinstance(key, tuple) else [key]
     if input.layout is torch.strided:
         return NotImplemented
