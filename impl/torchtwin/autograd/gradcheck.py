@@ -44,6 +44,22 @@ def _shaped_like(reals: Tensor, model: Tensor) -> Tensor:
     return values.reshape(model.shape).to(model.dtype)
 
 
+def _entries_to_move(tensor: Tensor, masked: bool) -> Tensor:
+    """For a sparse tensor: one like it, with ones at its stored entries, or unless `masked` everywhere."""
+    ones = torch.ones(tensor.shape, dtype=tensor.dtype)
+    if masked:
+        return ones.sparse_mask(tensor.detach().coalesce() if tensor.is_sparse else tensor.detach())
+    if tensor.is_sparse:
+        return ones.to_sparse(tensor.sparse_dim())
+    return ones.to_sparse(layout=tensor.layout, dense_dim=tensor.dense_dim())
+
+
+def _layout(tensor: Tensor) -> str:
+    if tensor.layout is strided:
+        return "dense"
+    return f"{tensor.layout} with {tensor.sparse_dim()} sparse dimensions"
+
+
 def _directions(tensor: Tensor, generator: Any) -> Tensor:
     """As rows: every unit vector, or with a generator one random vector of length 1."""
     count = len(_reals(tensor))
@@ -68,39 +84,55 @@ class _DropsGradient(Function):
 
 
 class _Check:
-    def __init__(self, func: Callable[..., Any], inputs: tuple[Any, ...]) -> None:
-        self.func, self.inputs = func, inputs
+    def __init__(self, func: Callable[..., Any], inputs: tuple[Any, ...], masked: bool) -> None:
+        self.func, self.inputs, self.masked = func, inputs, masked
         self.variables = [value for value in inputs if _is_variable(value)]
         if not self.variables:
             raise ValueError("gradcheck: no input requires grad")
         for tensor in self.variables:
-            if tensor.layout is not strided:
-                raise NotImplementedError("gradcheck: torchtwin checks dense inputs only")
-            if any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride())):
+            if tensor.layout is strided and any(n > 1 and not step for n, step in zip(tensor.shape, tensor.stride())):
                 raise RuntimeError("gradcheck: an expanded input cannot be moved one element at a time; clone it")
             if tensor.dtype.to_real() is not torch.float64:
                 warnings.warn(f"gradcheck: an input of {tensor.dtype} will probably fail; use float64", stacklevel=3)
-        self.outputs = self.evaluate()
+        self.outputs = self.evaluate(inputs)
 
-    def evaluate(self) -> list[Tensor]:
-        return [output for output in _several(self.func(*self.inputs)) if _is_inexact(output)]
+    def evaluate(self, inputs: Sequence[Any]) -> list[Tensor]:
+        return [output for output in _several(self.func(*inputs)) if _is_inexact(output)]
+
+    def moves(self, tensor: Tensor, generator: Any) -> Tensor:
+        """`_directions` for an input. A random one keeps to the elements that can move."""
+        directions = _directions(tensor, generator)
+        if generator is None or tensor.layout is strided:
+            return directions
+        can_move = _entries_to_move(tensor, self.masked).to_dense() != 0
+        return directions * can_move.reshape(-1).repeat_interleave(1 + tensor.is_complex())
+
+    def outputs_at(self, tensor: Tensor, values: Tensor) -> list[Tensor]:
+        """Copies of the outputs, if this input has these dense values."""
+        if tensor.layout is not strided:
+            moved = values.sparse_mask(_entries_to_move(tensor, self.masked)).requires_grad_()
+            return [y.detach().clone() for y in self.evaluate([moved if x is tensor else x for x in self.inputs])]
+        original = tensor.detach().clone()
+        try:
+            tensor.data.copy_(values)
+            return [y.detach().clone() for y in self.evaluate(self.inputs)]
+        finally:
+            tensor.data.copy_(original)
 
     def differences(self, tensor: Tensor, directions: Tensor, eps: float) -> list[Tensor]:
         """For each output, its rate of change along each direction, as rows."""
-        original = tensor.detach().clone()
+        centre = tensor.detach().to_dense().clone()
         rows: list[list[Tensor]] = [[] for _ in self.outputs]
-        try:
-            for direction in directions:
-                sides = []
-                for step in (eps, -eps):
-                    tensor.data.copy_(original + _shaped_like(direction * step, tensor))
-                    sides.append([output.detach().clone() for output in self.evaluate()])
-                if len({tuple((output.shape, output.dtype) for output in side) for side in sides}) > 1:
-                    raise AssertionError("gradcheck: the outputs change shape or dtype when an input moves by eps")
-                for found, above, below in zip(rows, *sides):
-                    found.append((_reals(above) - _reals(below)) / (2 * eps))
-        finally:
-            tensor.data.copy_(original)
+        for direction in directions:
+            sides = [self.outputs_at(tensor, centre + _shaped_like(direction * step, tensor)) for step in (eps, -eps)]
+            if len({tuple((output.shape, output.dtype) for output in side) for side in sides}) > 1:
+                raise AssertionError("gradcheck: the outputs change shape or dtype when an input moves by eps")
+            if tensor.layout is not strided and [y.shape for y in sides[0]] != [y.shape for y in self.outputs]:
+                raise RuntimeError(
+                    "gradcheck: the outputs' shapes depend on which entries are stored; pass masked=True"
+                )
+            for found, above, below in zip(rows, *sides):
+                found.append((_reals(above) - _reals(below)) / (2 * eps))
         return [_as_matrix(found, len(_reals(output))) for found, output in zip(rows, self.outputs)]
 
     def gradients(self, output: Tensor, directions: Tensor, checks_dtypes: bool) -> list[Tensor]:
@@ -150,6 +182,9 @@ class _Check:
             raise GradcheckError(f"backward fails on {what} gradient") from error
         if any(part is not None and (part.to_dense() != 0).any() for part in found):
             raise GradcheckError(f"backward turns {what} gradient into one that is not zero")
+        for part, variable in zip(found, self.variables):
+            if part is not None and _layout(part) not in ("dense", _layout(variable)):
+                raise GradcheckError(f"a gradient is {_layout(part)}, but its input is {_layout(variable)}")
 
 
 def gradcheck(
@@ -170,16 +205,17 @@ def gradcheck(
     fast_mode: bool = False,
     masked: bool | None = None,
 ) -> bool:
-    """Whether the gradients of `func` match central differences; `fast_mode` tries one random direction only."""
+    """Whether the gradients of `func` match central differences; `fast_mode` tries one random direction only.
+
+    The elements that a sparse input does not store count as zeros that can move, or with `masked` as absent.
+    """
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError("gradcheck: check_forward_ad and check_backward_ad cannot both be off")
     if (check_batched_grad and not check_backward_ad) or (check_batched_forward_grad and not check_forward_ad):
         raise AssertionError("gradcheck: a batched check needs the plain check of its mode")
-    if masked:
-        raise NotImplementedError("gradcheck: torchtwin has no masked sparse inputs to check")
-    check = _Check(func, _several(inputs))
+    check = _Check(func, _several(inputs), bool(masked))
     generator = torch.Generator() if fast_mode else None
-    moves = [_directions(variable, generator) for variable in check.variables]
+    moves = [check.moves(variable, generator) for variable in check.variables]
     numerical = [check.differences(variable, directions, eps) for variable, directions in zip(check.variables, moves)]
     has_history = any(output.requires_grad for output in check.outputs)
 

@@ -135,3 +135,22 @@ def test_a_coo_tensor_shares_its_values_where_pytorch_does(view, total):
     x = torch.ones(2, 2, 2).to_sparse(2)
     view(x).neg_()
     assert x.to_dense().sum() == total
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc], ids=str)
+@pytest.mark.parametrize("masked", [False, True])
+def test_gradcheck_moves_every_element_or_only_the_stored_ones(layout, masked):
+    x, right = DENSE.double().to_sparse(layout=layout).requires_grad_(), DENSE.double().T + 1
+
+    def passes(product, **options):
+        return torch.autograd.gradcheck(lambda x: product(x, right), x, masked=masked, raise_exception=False, **options)
+
+    assert [passes(torch.mm), passes(torch.sparse.mm)] == [not masked, masked]
+    assert passes(torch.sparse.mm, fast_mode=True) == masked
+    assert x.detach().to_dense().equal(DENSE.double()) and x._nnz() == 3
+
+
+def test_gradcheck_refuses_a_sparse_gradient_of_a_dense_input():
+    weight = DENSE.double().requires_grad_()
+    with pytest.raises(RuntimeError, match="its input is dense"):
+        torch.autograd.gradcheck(lambda w: torch.nn.functional.embedding(torch.tensor([1]), w, sparse=True), weight)
