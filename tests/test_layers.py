@@ -31,7 +31,7 @@ ORDERS = {
     "torchtwin": """
         __config__ __future__ _names torch_version version types return_types utils.hooks utils._downloads _core
         utils._pytree _tensor.extending overrides autograd storage _tensor _storage _utils random _ops _api
-        _transforms _quantized profiler autograd.profiler
+        _transforms _quantized profiler autograd.profiler autograd.profiler_util
         fft linalg masked signal sparse special memory multiprocessing quasirandom testing hub futures utils
         library ops _VF _tensor_str _functorch
         _stand_ins amp cpu cuda mps mtia xpu accelerator distributed onnx

@@ -52,3 +52,10 @@ def test_an_error_passes_through_and_ends_its_event():
 def test_a_disabled_profiler_records_nothing():
     with torch.autograd.profiler.profile(enabled=False) as nothing, record_function("unseen"):
         assert nothing is None
+
+
+def test_events_can_be_made_and_summed_by_hand():
+    from torchtwin.autograd.profiler_util import FunctionEvent, FunctionEventAvg
+
+    total = FunctionEventAvg().add(FunctionEvent(0, "load", 1, 2, 6)).add(FunctionEvent(1, "load", 1, 7, 9))
+    assert (total.key, total.count, total.self_cpu_time_total, total.cpu_time) == ("load", 2, 6, 3)

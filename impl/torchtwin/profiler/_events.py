@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -15,9 +15,6 @@ class Interval(NamedTuple):
 
     def elapsed_us(self) -> float:
         return self.end - self.start
-
-
-_NO_TIME = Interval(0, 0)
 
 
 class _OnCpu:
@@ -35,17 +32,25 @@ class _OnCpu:
 class FunctionEvent(_OnCpu):
     """One call."""
 
+    id: int
     name: str
     thread: int
-    cpu_parent: FunctionEvent | None = field(repr=False)
-    time_range: Interval = _NO_TIME
+    start_us: InitVar[float]
+    end_us: InitVar[float]
+    _: KW_ONLY
+    node_id: int = -1
+    time_range: Interval = field(init=False)
+    cpu_parent: FunctionEvent | None = field(default=None, init=False, repr=False)
     input_shapes: list[list[int]] = field(default_factory=list)
     stack: list[str] = field(default_factory=list)
     flops: int = 0
     cpu_memory_usage: int = 0
     is_user_annotation: bool = False
-    cpu_children: list[FunctionEvent] = field(default_factory=list, repr=False)
+    cpu_children: list[FunctionEvent] = field(default_factory=list, init=False, repr=False)
     count = 1
+
+    def __post_init__(self, start_us: float, end_us: float) -> None:
+        self.time_range = Interval(start_us, end_us)
 
     @property
     def key(self) -> str:
@@ -68,7 +73,7 @@ class FunctionEvent(_OnCpu):
 class FunctionEventAvg(_OnCpu):
     """The sum of several calls."""
 
-    key: str
+    key: Any = None
     input_shapes: Any = ""
     stack: list[str] = field(default_factory=list)
     count: int = 0
@@ -79,6 +84,9 @@ class FunctionEventAvg(_OnCpu):
     flops: int = 0
 
     def add(self, other: Any) -> FunctionEventAvg:
+        """Adds an event or another sum. The first gives its name to a sum that has none."""
+        if self.key is None:
+            self.key = other.key
         for name in (
             "count",
             "cpu_time_total",

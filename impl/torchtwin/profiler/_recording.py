@@ -72,7 +72,8 @@ class Recorder:
     def open(self, name: str) -> tuple[FunctionEvent, Callable[[], None]]:
         """A new event, and what ends it."""
         parent = self._open
-        event = self._open = FunctionEvent(name, threading.get_native_id(), parent)
+        event = self._open = FunctionEvent(len(self.events), name, threading.get_native_id(), 0, 0)
+        event.cpu_parent = parent
         self.events.append(event)
         if parent is not None:
             parent.cpu_children.append(event)
