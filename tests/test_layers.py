@@ -42,11 +42,12 @@ ORDERS = {
     "torchtwin._ops": f"framework+registry+signatures+introspection {FAMILIES}",
     "torchtwin._transforms": """
         stack described batched tangent_layout forward jacobians batching batching_tensors batching_layers
-        decompositions sampling reverse tangents functions operators aten subclasses flops dispatch custom_ops schemas
-        interpreter
+        decompositions sampling dual_hooks reverse tangents functions operators aten subclasses flops dispatch
+        custom_ops schemas interpreter
     """,
     "torchtwin._graph": """
-        graph structures recorder program heap parts bytecode lines uses layouts layers pairs passes pacing cache report
+        graph structures recorder guards program heap parts bytecode lines uses layouts layers pairs passes pacing
+        interim cache report
     """,
     "torchtwin_cases": """
         symptoms tensors layouts program observations builder printing suite outlines runtime probes
