@@ -171,8 +171,12 @@ def _absent_op(space: str, name: str) -> Any:
 def complete(module: ModuleType, name: str) -> None:
     """Gives the module the submodules and members that PyTorch's of this name has, and it lacks."""
     own = _own_lookups[name] = vars(module).get("__getattr__") or missing_attribute(name)
+    # Learning that we lack a name takes about a millisecond, and packages compare with `torch.jagged` in their loops.
+    lacking: dict[str, Any] = {}
 
     def find(member: str) -> Any:
+        if member in lacking:
+            return lacking[member]
         try:
             return own(member)
         except AttributeError:
@@ -191,7 +195,7 @@ def complete(module: ModuleType, name: str) -> None:
                 if kind == "borrowed":
                     return pkgutil.resolve_name(home)
                 found = _implemented(home)
-                return _placeholder(kind, home) if found is None else found
+                return lacking.setdefault(member, _placeholder(kind, home)) if found is None else found
             if not is_listed(path := f"{name}.{member}") and not is_required_module(path):
                 if (is_ours(name) and "._" not in path) or path not in names_required_by_caller():
                     raise

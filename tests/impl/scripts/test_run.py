@@ -152,3 +152,13 @@ def test_every_public_name_of_pytorch_imports_and_what_we_lack_raises_when_used(
     """
     status, _, errors = run(source)
     assert status == 0 and not errors, errors
+
+
+def test_a_name_that_we_lack_is_searched_for_once(run):
+    source = """
+        import torch
+        from torchtwin._scripts import placeholders
+        first, placeholders._implemented = torch.jagged, None
+        print(torch.jagged is first, "gap" in repr(first))
+    """
+    assert run(source) == (0, "True True\n", "")
