@@ -128,12 +128,12 @@ def _select(input: Tensor, dim: int, index: int) -> Tensor:
     if dim in (rank, rank + 1):
         line: Tensor = through_coo("select", input, dim, index)
         return line
-    indices, values = torch._compressed_indices(input), input._values().select(dim - (dim > rank), index)
+    (starts, places), values = torch._compressed_indices(input), input._values().select(dim - (dim > rank), index)
     if dim < rank:
-        indices = [part.select(dim, index) for part in indices]
+        starts, places = starts.select(dim, index), places.select(dim, index)
     # The other matrices of a batch get no entries, which only the COO layout can say.
     return linear_map(
-        lambda: torch._sparse_compressed(values, *indices, [*shape[:dim], *shape[dim + 1 :]], input.layout),
+        lambda: torch._sparse_compressed(values, starts, places, [*shape[:dim], *shape[dim + 1 :]], input.layout),
         (input, lambda grad: put_back(as_coo(grad), shape, dim, index)),
     )
 
