@@ -1,8 +1,8 @@
 """How a tangent lies in memory, so that each view of a tensor can be taken of its tangent too.
 
-Its order of strides, and whether it is lazily conjugated or negated, are always its tensor's. That serves every view but
-`as_strided`, which counts in memory. That one is served by a *mirror*, a tangent whose whole storage is laid out as its
-tensor's. A mirror of a small slice is as large as what was sliced, so `torch.func` makes none.
+Its order of strides, and whether it is lazily conjugated or negated, are always its tensor's. That serves every view
+but `as_strided`, which counts in memory. That one is served by a *mirror*, a tangent whose whole storage is laid out as
+its tensor's. A mirror of a small slice is as large as what was sliced, so `torch.func` makes none.
 """
 
 from __future__ import annotations
