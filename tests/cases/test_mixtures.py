@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from torchtwin_cases import Adapter, Data, run
-from torchtwin_cases.layouts import relaid
+from torchtwin_cases.layouts import overlaps, relaid
 from torchtwin_cases.program import walk
 from torchtwin_cases.suites.ops.assembly import Assembler
 from torchtwin_cases.suites.ops.entries import Entry
+from torchtwin_cases.suites.ops.geometry import windows
 from torchtwin_cases.suites.ops.networks import Networks
 
 
@@ -37,3 +38,10 @@ def test_drawn_convolutions_reach_many_channels_and_many_taps_at_a_bounded_cost(
 def test_a_constant_layout_repeats_one_element():
     data = relaid(Data.of([[1.0, 2.0], [3.0, 4.0]]), "constant")
     assert (data.strides, data.array().tolist()) == ((0, 0), [[1, 1], [1, 1]])
+
+
+def test_windows_overlap_and_other_layouts_do_not():
+    data = Data.of(np.arange(6).reshape(2, 3))
+    assert windows(data).array().tolist() == [[0, 1, 2], [1, 2, 3]]
+    laid = [data, *(relaid(data, layout) for layout in ("transposed", "stepped", "expanded")), windows(data)]
+    assert list(map(overlaps, laid)) == [False, False, False, True, True]

@@ -46,6 +46,15 @@ def lookup(self, path, package="torch"):
     assert run_script(project, project.folder / "report/findings/ops-abs-int16-value.py").returncode == 1
 
 
+def test_a_library_without_layouts_is_not_blamed_for_the_order_of_its_memory(project):
+    body = """
+unobservable = frozenset({"strides"})
+def make(self, data):
+    return super().make(Data.of(data.array(), data.dtype, requires_grad=data.requires_grad))
+"""
+    assert project.run(*adapter(project, body), "-k", "^ops/resize_/float32", "--axis", "transposed").returncode == 0
+
+
 def test_a_dtype_that_does_not_come_back_is_one_finding(project):
     body = 'def make(self, data):\n    return super().make(data.to("int32") if data.dtype == "int64" else data)'
     assert project.run(*adapter(project, body), "-k", "^ops/(neg|abs|sign)/int64").returncode == 1

@@ -44,6 +44,22 @@ def test_a_fault_that_needs_one_op_to_feed_another_shrinks_to_those(checker):
     assert len(steps(found)) <= 5 and Lib("exp") in walk(steps(found))
 
 
+def test_each_everyday_op_meets_the_result_of_each_other(checker):
+    patch = """
+spoil(torch.Tensor, 'tril', always, lambda y, *_: setattr(y, 'is_lower', True) or y)
+spoil(torch.Tensor, 'any', lambda x, *_: hasattr(x, 'is_lower'), lambda y, *_: ~y)
+"""
+    assert "pair" in finding(checker, "programs/pairs/bool", patch, "value").axes
+
+
+def test_a_leak_for_each_new_size_is_found_and_pytorch_has_none(checker):
+    patch = (
+        "kept = {}\nspoil(torch, 'softmax', always, lambda y, *_, **__: (kept.setdefault(y.shape, bytes(999)), y)[1])"
+    )
+    found = finding(checker, "lifetimes/torch/new_arguments", patch, "leak")
+    assert Lib("softmax") in walk(steps(found))
+
+
 def test_a_wrong_gradient_after_moves_on_a_module_is_reported_as_one(checker):
     patch = "spoil_gradient(torch.nn.Linear, 'forward', lambda m, x: not m.training, lambda grad, *_: grad * 2)"
     assert "gradients" in finding(checker, "modules/nn.Module/frozen", patch, "gradient").message

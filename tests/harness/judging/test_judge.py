@@ -5,7 +5,7 @@ import pytest
 import torch as pytorch
 
 from torchtwin_cases import Adapter, Builder, Case, Data, Outcome, Rule, TensorValue, run, torch
-from torchtwin_cases.observations import Unobserved
+from torchtwin_cases.observations import Raised, Unobserved
 from torchtwin_harness.judging.judge import judge
 from torchtwin_harness.judging.reruns import Reruns
 from torchtwin_harness.judging.tolerances import tolerance
@@ -50,6 +50,17 @@ def test_a_shared_refusal_passes_only_if_it_was_meant():
     assert judged(raised(IndexError()), tensor([1]), expect="refused") == "accepted"
     assert judged(tensor([1]), raised(ValueError())) == "exception"
     assert judged(tensor([1]), raised(NotImplementedError())) == "missing"
+
+
+def test_a_guess_that_pytorch_refuses_may_be_accepted_but_must_not_crash_the_target():
+    assert judged(raised(IndexError()), tensor([1]), expect="tentative") == "discarded"
+    assert judged(raised(IndexError()), Outcome(end="crash"), expect="tentative") == "crash"
+
+
+@pytest.mark.parametrize("label", ["the attempt", "a value within it"])
+def test_an_attempt_that_one_side_alone_gets_through_is_named_as_that(label):
+    refused, went_on = outcome(Raised.of(ValueError()), "the attempt"), outcome([1, 2], label)
+    assert (judged(refused, went_on), judged(went_on, refused)) == ("accepted", "exception")
 
 
 @pytest.mark.parametrize("kind", ["elementwise", "special"])

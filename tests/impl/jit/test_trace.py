@@ -288,3 +288,9 @@ def test_traced_and_frozen_archives_cross_to_the_other_library_and_are_replayed_
     names = [f"{model}.{kind}" for model in ("Images", "Rarer", "Text", "Writes") for kind in ("frozen", "traced")]
     assert writer == "torch" or run("torch", "read") == names
     assert run("torchtwin", "read") == [f"{name} (None)" for name in names]
+
+
+def test_a_class_that_is_defined_during_a_trace_is_no_op_of_it():
+    traced = jit.trace(lambda x: type("Late", (nn.Tanh,), {})()(x), torch.ones(2))
+    jit.save(traced, file := io.BytesIO())
+    assert jit.load(io.BytesIO(file.getvalue()))(torch.zeros(2)).tolist() == [0, 0]

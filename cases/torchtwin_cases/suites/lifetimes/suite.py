@@ -220,7 +220,7 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         counted = Let(new_arguments.TURN, lift(host.next(b.let("turns", host.itertools.count()))))
         b.function("step", (), lambda: b.add(counted, *sweeps.unfailing(new_arguments.programs(id, context))))
         # A cache of blocks grows at some new sizes, and a leak at all of them.
-        yield _measured(b, ("native",), warm_up=1, repeats=1, collects=True, windows=8)
+        yield _measured(b, ("native",), warm_up=1, repeats=1, collects=True, windows=20)
         return
     # A domain's step is dozens of ops.
     repeats = context.by_depth(20, 30, 300) if name in _DOMAINS else context.by_depth(40, 100, 1000)
@@ -240,6 +240,8 @@ def _measured(
     step = Sym(Var("step"))
     # What is not a cycle has to be freed by its count alone.
     b.do(host.gc.disable())
+    if "native" in measures:  # its first count leaves garbage, whose collection would hide as much of a leak
+        b.do(_MEASURES["native"][0])
     with b.loop("_", warm_up):
         b.do(step())
     # An array holds its numbers without an object for each.
