@@ -65,10 +65,12 @@ def host(descriptor: int, load: Callable[[], Adapter]) -> NoReturn:
         _send(control, {"error": f"{type(error).__name__}: {error}", "traceback": _foreign_traceback(error)})
         os._exit(1)
     _send(control, hello)
-    # PyTorch imports this at its first backward pass, which would cost every fresh process most of a second.
+    # PyTorch imports these at its first backward pass and its first tangent, which would cost every fresh process a
+    # second. The latter also compiles ops, and would raise if a planted fault had wrapped one.
     if getattr(sys.modules.get("torch"), "__name__", "") == "torch":
         with suppress(ImportError):
             importlib.import_module("torch.fx.experimental.symbolic_shapes")
+            importlib.import_module("torch._decomp.decompositions_for_jvp")
     gc.freeze()  # collections, and counts of live tensors, need not look at what the import made
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         line = socket.socket(fileno=descriptors[0])

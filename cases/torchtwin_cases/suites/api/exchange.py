@@ -141,9 +141,8 @@ def from_python(d: Draw) -> None:
         return d.one_of(list, list, tuple)(nest(sizes[1:]) for _ in range(sizes[0])) if sizes else d.one_of(*numbers)
 
     # A float that an integer cannot hold has no defined conversion.
-    dtype = d.one_of(
-        None, None, torch.float64, torch.bool, torch.complex64, torch.int64 if 1e39 not in numbers else None
-    )
+    inexact = torch.float64, torch.float16, torch.bfloat16, torch.complex64
+    dtype = d.one_of(None, None, None, *inexact, torch.bool, torch.int64 if 1e39 not in numbers else None)
     d.attempt("tensor", d.one_of(torch.tensor, torch.as_tensor, torch.asarray)(nest(shape), dtype=dtype))
     d.attempt("ragged", torch.tensor([nest((2,)), nest(d.one_of((), (1,), (3,), (2, 1)))]))
 

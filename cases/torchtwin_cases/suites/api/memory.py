@@ -121,10 +121,10 @@ def converted(d: Draw) -> None:
         d.fact("returns itself", same(x, y), "identity")
 
 
-def _key(d: Draw, shape: tuple[int, ...], distinct: bool) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+def _key(d: Draw, shape: tuple[int, ...], distinct: bool) -> tuple[Any, tuple[int, ...]]:
     """An index of every kind of part, and the shape of what it selects. With `distinct`, no place is met twice."""
-    parts: list[Any] = []
-    length, dim = d.one_of(0, 1, 2, 2, 2), 0
+    parts: list[Any] = [d.rng.random(shape) < 0.6] if d.chance(0.08) else []
+    length, dim = d.one_of(0, 1, 2, 2, 2), len(shape) * len(parts)
     while dim < len(shape) and (not parts or d.chance(0.8)):
         size = shape[dim]
         rows = d.rng.permutation(size)[:length] if distinct else d.rng.integers(size, size=length)
@@ -142,7 +142,8 @@ def _key(d: Draw, shape: tuple[int, ...], distinct: bool) -> tuple[tuple[Any, ..
         selected = model[tuple(rest)].shape
     except IndexError:
         return _key(d, shape, distinct)
-    return key, selected if not any(type(part) is int for part in key) else ()
+    is_bare = len(key) == 1 and d.chance()
+    return key[0] if is_bare else key, selected if not any(type(part) is int for part in key) else ()
 
 
 def indexed(d: Draw) -> None:
@@ -150,7 +151,8 @@ def indexed(d: Draw) -> None:
     x = d.b.let("x", data := d.data(shape, d.one_of("float32", None)))
     if trains := data.dtype == "float32":
         d.b.do(x.requires_grad_())
-    y = d.b.let("y", x[_key(d, shape, distinct=False)[0]])
+    y = d.b.let("y", x[(key := d.b.let("key", _key(d, shape, distinct=False)[0]))])
+    d.fact("the key afterwards", key, "mutation")
     d.b.observe("y", y, Rule("exact", ignore=("strides",)))
     d.shared(x=x, y=y)
     if trains:
@@ -159,7 +161,7 @@ def indexed(d: Draw) -> None:
 
 
 def assigned(d: Draw) -> None:
-    data = d.data(d.wide(d.shape(1, empty=False)))
+    data = d.data(d.wide(d.shape(1, empty=False)), d.one_of(None, "float32"))
     x, (key, shape) = d.b.let("x", data), _key(d, data.shape, distinct=True)
     tensors = [d.data(part, data.dtype) for part in (shape, shape, shape[-1:], ()) if math.prod(part) < 20_000]
     value = d.b.let("value", d.one_of(3, True, 2.5, *tensors))

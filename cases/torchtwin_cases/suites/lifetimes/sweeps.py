@@ -29,7 +29,7 @@ from ..ops.suite import entries, samples_of
 from ..optimizers.table import KINDS
 
 _SUPPRESS = lift(host.contextlib.suppress(host.Exception))
-_SMALL = 300  # elements
+_SMALL, _LARGE = 300, 2**20  # elements
 #: Gives the programs of those names that it is told to take.
 Sweep = Callable[[Callable[[str], bool], str, Context], Iterator[Program]]
 
@@ -86,6 +86,9 @@ def _exchanges(takes: Callable[[str], bool], id: str, context: Context) -> Itera
         for number in range((24 if "item__" in name else 4) * takes(name)):
             write(d := Draw(context.rng(id, name, number)))
             yield d.b.program()
+    # Large blocks come from another pool than small ones.
+    made = (torch.zeros(_LARGE), torch.ones(_LARGE).clone(), torch.full((_LARGE,), 2.0) + 1, torch.empty(_LARGE).half())
+    yield from (Program((Let("x", lift(each)),)) for each in made if takes("large"))
 
 
 #: By NAME in the ids, the sweep and into how many ids it is cut.

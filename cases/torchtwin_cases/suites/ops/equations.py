@@ -12,7 +12,7 @@ from .assembly import Assembler
 from .entries import Sample
 
 #: By an index's part in a product, whether it is in the first operand, in the second and in the result.
-_PARTS = {"b": (1, 1, 1), "i": (1, 0, 1), "k": (0, 1, 1), "j": (1, 1, 0), "s": (1, 0, 0)}
+_PARTS = {"b": (1, 1, 1), "h": (1, 1, 1), "i": (1, 0, 1), "k": (0, 1, 1), "j": (1, 1, 0), "s": (1, 0, 0)}
 
 
 def equations(make: Assembler, samples: list[Sample], effort: int) -> Iterator[Case]:
@@ -21,9 +21,11 @@ def equations(make: Assembler, samples: list[Sample], effort: int) -> Iterator[C
         return
     orders = list(product(*map(permutations, _terms("bijk")))) if effort > 1 else []
     for _ in range(8 * effort):
-        orders.append(tuple(tuple(make.some(term, 5)) for term in _terms(make.some("bijks", make.pick([2, 3, 5])))))
+        orders.append(tuple(tuple(make.some(term, 6)) for term in _terms(make.some("bhijks", make.pick([2, 3, 6])))))
+    orders += [tuple(map(tuple, _terms("bhijk")))] * (2 * effort)
     for *factors, result in orders:
-        sizes, like = dict(zip(_PARTS, make.some((2, 3, 4, 5, 2), 5))), samples[0].tensors[0]
+        sizes, like = dict(zip(_PARTS, make.some((2, 3, 4, 5, 2, 3), 6))), samples[0].tensors[0]
+        sizes |= dict.fromkeys(make.pick(("", "", "", "b", "bh", "i", "j", "ik")), 1)
         operands = [values.drawn(like, tuple(sizes[index] for index in term), (0, 3), make.rng) for term in factors]
         equation = f"{','.join(map(''.join, factors))}->{''.join(result)}"
         yield make.case(replace(samples[0], args=(operands, equation)), "drawn", order=1)

@@ -39,6 +39,7 @@ class Operands:
             yield from self._bare_on_a_slice()
             yield from self._single_elements()
             yield from self._no_indices()
+            yield from self._whole_tensor()
             yield from self._through_a_view()
             yield from self._long_batches()
             yield from self._long_kernel()
@@ -92,6 +93,16 @@ class Operands:
                 if place and data.shape
             }
             yield self.make.case(call.with_tensors(emptied).sample, "drawn", "empty", order=1)
+
+    def _whole_tensor(self) -> Iterator[Case]:
+        """An op of one tensor, with only its required arguments: on no elements in each rank, and on a large volume."""
+        lone = [call for call in self.calls if len(call.tensors) == 1 and not self.is_delicate]
+        for call in sorted(lone, key=lambda call: len(call.tensors[0].shape) != 3)[:1]:
+            call = replace(call, arguments={k: v for k, v in call.arguments.items() if call.parameters[k].required})
+            is_large = traits.is_common(self.path) and not (traits.is_superlinear(self.path) or "prod" in self.path)
+            for shape in ((0,), (0, 3), (2, 0), (2, 0, 3), *[(31, 33, 35)] * is_large) if call.tensors else ():
+                data = values.drawn(call.tensors[0], shape, values.span(call.tensors[0]), self.make.rng)
+                yield self.make.case(call.with_tensors({0: data}).sample, "drawn", "large" if all(shape) else "empty")
 
     def _through_a_view(self) -> Iterator[Case]:
         """A write in place to a view, which its base must show."""

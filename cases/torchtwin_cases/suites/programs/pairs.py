@@ -17,7 +17,7 @@ from ... import Builder, Case, Context, Data, Rule, torch
 F = torch.nn.functional
 Step = Callable[[Any], Any]
 
-VARIANTS = ("float32", "int64", "int32", "bool")
+VARIANTS = ("float32", "float16", "int64", "int32", "bool")
 _SHAPES = ((3, 4), (4, 4), (2, 3, 4), (2, 2, 3, 2), (2, 2, 2, 3, 2))
 _TOGETHER = 12  # second steps in one case
 _RULE = Rule("sum", scale=4.0, ignore=("strides",))
@@ -77,12 +77,13 @@ _WRITES: list[Step] = [
 
 def cases(dtype: str, id: str, context: Context) -> Iterator[Case]:
     rng = context.rng(id)
-    steps = _ANY_DTYPE + _NUMBERS * (dtype != "bool") + _FLOATS * (dtype == "float32")
+    steps = _ANY_DTYPE + _NUMBERS * (dtype != "bool") + _FLOATS * ("float" in dtype)
     for first in steps[:: context.by_depth(8, 1, 1)] * context.by_depth(1, 1, 5):
         seconds = [steps[index] for index in rng.permutation(len(steps))]
-        for start in range(0, len(seconds), _TOGETHER):
+        # In 16 bits, the last place of a first result may decide a comparison.
+        for start in range(0, len(seconds) * (dtype != "float16"), _TOGETHER):
             yield _pairs(_operand(rng, dtype), first, seconds[start : start + _TOGETHER])
-        yield _repeated(_operand(rng, dtype), first)
+        yield _repeated(_operand(rng, dtype), first, 1 if dtype == "float16" else 5)
     for view in _VIEWS[:: context.by_depth(4, 1, 1)]:
         for _ in range(context.by_depth(1, 3, 10)):
             yield _written(_operand(rng, dtype), view)
@@ -92,7 +93,7 @@ def _operand(rng: np.random.Generator, dtype: str) -> Data:
     """No two floats are close, none is near a whole number, and their sums are exact."""
     shape = _SHAPES[rng.integers(len(_SHAPES))]
     places = rng.permutation(64)[: np.prod(shape)].reshape(shape) - 32
-    return Data.of({"float32": (places + 0.25) / 16, "bool": places % 2}.get(dtype, places // 8), dtype)
+    return Data.of((places + 0.25) / 16 if "float" in dtype else places % 2 if dtype == "bool" else places // 8, dtype)
 
 
 def _pairs(data: Data, first: Step, seconds: list[Step]) -> Case:
@@ -104,12 +105,12 @@ def _pairs(data: Data, first: Step, seconds: list[Step]) -> Case:
     return Case(b.program(), ("pair",), _RULE)
 
 
-def _repeated(data: Data, step: Step) -> Case:
+def _repeated(data: Data, step: Step, times: int) -> Case:
     """Twice on one tensor, and then on its own result."""
     b = Builder()
     x = b.let("x", data)
     b.observe("twice", [step(x), step(x)])
-    with b.attempt("on its own result"), b.loop("_", 5):
+    with b.attempt("on its own result"), b.loop("_", times):
         b.observe("again", b.let("x", step(x)))
     return Case(b.program(), ("pair", "second_call"), _RULE, "tentative")
 

@@ -6,4 +6,4 @@ a failing size and no threshold, the fault starts at about that size. docs/judgi
 
 SETS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh")
 #: The set whose first-try rate the docs give.
-MEASURED = "fourth"
+MEASURED = "seventh"
