@@ -3,7 +3,7 @@
 import weakref
 
 
-class Watch(weakref.ref):  # type: ignore[type-arg]
+class Watch(weakref.ref):
     """Its holder asks only whether the object lives, so `swap_tensors` may give a tensor that has one new contents."""
 
     __slots__ = ()

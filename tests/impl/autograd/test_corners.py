@@ -235,3 +235,8 @@ def test_a_division_in_place_without_rounding_has_a_gradient():
     divisor = torch.tensor([2.0], requires_grad=True)
     torch.tensor([3.0]).div_(divisor, rounding_mode=None).backward()
     assert divisor.grad.item() == -0.75
+
+
+def test_index_add_does_not_stall_in_16_bits():
+    ones = torch.ones(1000, 2, dtype=torch.bfloat16)
+    assert ones[:1].index_add(0, torch.zeros(1000, dtype=torch.int64), ones).tolist() == [[1000, 1000]]

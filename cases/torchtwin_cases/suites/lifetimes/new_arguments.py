@@ -18,7 +18,7 @@ from ..ops.suite import entries, samples_of
 
 #: The variable that counts the steps.
 TURN = "turn"
-_TURN = Sym(Var(TURN))
+_TURN: Any = Sym(Var(TURN))
 # Blocks of this many elements change little in size from step to step, so a caching allocator seldom needs a new one.
 _REPEATS = 300 + _TURN
 # For float32, PyTorch itself keeps a plan for each of their shapes.
@@ -43,7 +43,8 @@ def _elements(sample: Sample) -> int:
 
 def _new_numbers(make: Assembler, sample: Sample) -> Iterator[Case]:
     changed = sample
-    for key, value in (*enumerate(sample.args), *sample.kwargs.items()):
+    given: list[tuple[Any, Any]] = [*enumerate(sample.args), *sample.kwargs.items()]
+    for key, value in given:
         changed = changed.with_argument(key, lift(value + _TURN / 2**20)) if type(value) is float else changed
     later = range(1, len(sample.tensors) * make.entry.is_pointwise)
     if later or changed is not sample:

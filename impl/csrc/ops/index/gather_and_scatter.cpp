@@ -49,19 +49,23 @@ void require_destination(const char* op, const Tensor& input, const Tensor& inde
   for (const Tensor& operand : {index, source}) require_apart(op, input, operand);
 }
 
+// Sums and products of 16-bit floats are kept in float32.
+void scatter_rounding_once(const Tensor& input, int64_t dim, const Tensor& places, const Tensor& values,
+                           Combine combine) {
+  if (!is_in(input.dtype(), kHalves) || (combine != Combine::Add && combine != Combine::Multiply))
+    return scatter_elements(input, dim, places, values, combine);
+  const Tensor wide = dense(input, DType::Float32);
+  scatter_elements(wide, dim, places, to(values, DType::Float32), combine);
+  copy_elements(input, wide);
+}
+
 void write_elements(const char* op, const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source,
                     Combine combine) {
   require_destination(op, input, index, source);
   const Tensor places = element_index(op, input, dim, index);
   require_in_range(RuntimeError, op, places, input.size(dim));
   if (index.numel() == 0) return;
-  const Tensor values = corner(op, source, index);
-  if (!is_in(input.dtype(), kHalves) || (combine != Combine::Add && combine != Combine::Multiply))
-    return scatter_elements(input, dim, places, values, combine);
-  // Unlike the index_* ops, these accumulate 16-bit floats in float32.
-  const Tensor wide = dense(input, DType::Float32);
-  scatter_elements(wide, dim, places, to(values, DType::Float32), combine);
-  copy_elements(input, wide);
+  scatter_rounding_once(input, dim, places, corner(op, source, index), combine);
 }
 
 Tensor scatter_value_(const Tensor& input, int64_t dim, const Tensor& index, const Scalar& value);
@@ -135,7 +139,7 @@ void write_slices(const char* op, const Tensor& input, int64_t dim, const Tensor
                  " need a source of shape ", expected, ", got ", source.sizes()});
   const Tensor places = slice_index(op, input, dim, index);
   require_in_range(range_error, op, places, input.size(dim));
-  scatter_elements(input, dim, places, expand(source, shape), combine);
+  scatter_rounding_once(input, dim, places, expand(source, shape), combine);
 }
 
 Tensor slices_of_grad(const Backward& b, int64_t dim) {
