@@ -46,6 +46,8 @@ def cause(id: str, trial: Trial) -> str:
         return _of_error(id, verdict.actual)
     if verdict.status not in ("diverge", "unsupported"):
         return ""
+    if verdict.differing is not None and verdict.symptom == "gradient" and _is_lost(trial):
+        return "the gradient is zero throughout"
     if verdict.differing is not None:
         return "subnormal numbers are flushed to zero" if _is_flushed(trial) else ""
     if type(verdict.expected) is Fields and type(verdict.actual) is list:
@@ -74,6 +76,12 @@ def _of_error(id: str, error: Raised) -> str:
         text = _DTYPE.sub("…", text)
     text = shortened(_PARTICULARS.sub("…", text.partition(" (at /")[0]), 120)
     return f"{kind}: {text}" if len(text) >= _SHORTEST else ""
+
+
+def _is_lost(trial: Trial) -> bool:
+    """Whether zeros stand for a gradient of several elements, none of them negligible."""
+    expected, actual = as_tensor(trial.verdict.expected), as_tensor(trial.verdict.actual)
+    return bool(expected and actual and not actual.array().any() and np.sum(np.abs(expected.array()) > 1e-3) > 1)
 
 
 def _is_flushed(trial: Trial) -> bool:

@@ -22,6 +22,7 @@ from torchtwin_cases.program import (
     Step,
     Try,
     Var,
+    With,
     rewrite,
     substitute,
     walk,
@@ -54,6 +55,10 @@ def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_impo
     """
     if remote:
         case = replace(case, program=rewrite(case.program, _through_adapter))
+    if verdict.status in ("crash", "timeout") and expected.end == "raised":  # a refusal is the right answer
+        case = replace(
+            case, program=Program((With(lift(host.contextlib.suppress(host.Exception)), case.program.steps),))
+        )
     question = _Question(verdict, expected)
     lines = []
     if case.readback:

@@ -55,6 +55,28 @@ def make(self, data):
     assert project.run(*adapter(project, body), "-k", "^ops/resize_/float32", "--axis", "transposed").returncode == 0
 
 
+def test_a_crash_on_a_call_that_pytorch_refuses_has_a_plain_script(project):
+    (project.folder / "fragile.py").write_text(
+        "import os, torchtwin\nfrom torchtwin import *\n"
+        "def chunk(*args, **kwargs):\n    try:\n        return torchtwin.chunk(*args, **kwargs)\n"
+        "    except Exception:\n        os.abort()\n"
+    )
+    assert project.run("check", "--target", "fragile", "--shrink-time", "0", "-k", "^ops/chunk/float32").returncode == 1
+    [finding] = findings(project)
+    assert finding["status"] == "crash" and "torchtwin_harness" not in finding["script"]
+
+
+def test_gradients_that_are_lost_in_several_ops_are_one_finding(project):
+    body = """
+def lookup(self, path, package="torch"):
+    real = super().lookup(path, package)
+    return (lambda x: real(x.detach()) + x * 0) if path in ("sin", "cos", "tanh") else real
+"""
+    project.run(*adapter(project, body), "-k", "^ops/(sin|cos|tanh)/float32", "--axis", "accuracy")
+    [finding] = findings(project)
+    assert (finding["cause"], len(finding["also"])) == ("the gradient is zero throughout", 2)
+
+
 def test_a_dtype_that_does_not_come_back_is_one_finding(project):
     body = 'def make(self, data):\n    return super().make(data.to("int32") if data.dtype == "int64" else data)'
     assert project.run(*adapter(project, body), "-k", "^ops/(neg|abs|sign)/int64").returncode == 1
