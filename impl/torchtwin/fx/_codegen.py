@@ -179,7 +179,7 @@ class Writer:
         if annotation in (int, float, bool, str):
             return str(annotation.__name__)
         # As a string it needs no global, so it never stands in the way of pickling.
-        return repr(annotation if isinstance(annotation, str) else str(getattr(annotation, "__name__", annotation)))
+        return repr(str(getattr(annotation, "__name__", annotation)))
 
     def _global(self, value: Any, hint: str) -> str:
         if id(value) not in self._global_names:

@@ -79,3 +79,8 @@ def test_other_threads_and_later_calls_do_not_see_the_tracer():
     with pytest.raises(fx.proxy.TraceError):
         fx.symbolic_trace(failing)
     assert nn.Module.__call__ is call and torch.equal(seen[0], layer(torch.ones(2)))
+
+
+def test_a_function_of_the_library_can_be_the_root():
+    traced = fx.symbolic_trace(torch.nn.functional.normalize)
+    assert traced(torch.tensor([[0.0, 2.0]])).tolist() == [[0, 1]]

@@ -38,7 +38,7 @@ def functional(name: str, d: Draw) -> None:
     (b.observe if d.is_guess else d.attempt)(name, getattr(autograd.functional, name)(g, inputs, **options), rule)
 
 
-def _scaled_square(d: Draw, slope: float, tangent: float = 2.0) -> Any:
+def _scaled_square(d: Draw, slope: float, tangent: float = 2.0, differentiable_once: bool = False) -> Any:
     """A Function whose rules are right if both factors are 2."""
     b = d.b
 
@@ -51,14 +51,16 @@ def _scaled_square(d: Draw, slope: float, tangent: float = 2.0) -> Any:
         "backward": b.function("backward", ("ctx", "g"), lambda ctx, g: g * ctx.saved_tensors[0].conj() * slope),
         "jvp": b.function("jvp", ("ctx", "t"), lambda ctx, t: t * ctx.saved_tensors[0] * tangent),
     }
-    rules["backward"] = autograd.function.once_differentiable(rules["backward"]) if d.chance(0.2) else rules["backward"]
+    rules["backward"] = (
+        autograd.function.once_differentiable(rules["backward"]) if differentiable_once else rules["backward"]
+    )
     members = {name: host.staticmethod(rule) for name, rule in rules.items()}
     return b.let("Square", host.type("Square", (autograd.Function,), members | {"generate_vmap_rule": True}))
 
 
 def checked(d: Draw) -> None:
     """A check must pass what is right, and fail what is wrong by far more than its tolerance."""
-    square = _scaled_square(d, d.one_of(2.0, 2.0, 2.0, 2.5, 0.0, -2.0), d.one_of(2.0, 2.0, 3.0))
+    square = _scaled_square(d, d.one_of(2.0, 2.0, 2.0, 2.5, 0.0, -2.0), d.one_of(2.0, 2.0, 3.0), d.chance(0.2))
     dtype = d.one_of("float64", "float64", "complex128")
     x, y = (Data.of(d.dense((2,), dtype).array() / 4 + 1, dtype, requires_grad=trains) for trains in (True, d.chance()))
     f = d.b.function(
@@ -98,6 +100,30 @@ def hooked_together(d: Draw) -> None:
         b.observe("gradients", d.one_of(*passes, autograd.grad(z, [edge(y)], retain_graph=True)), GRADIENT)
         b.do(handle.remove() if d.chance(0.2) else None)
     b.observe("seen", seen, GRADIENT)
+
+
+def backward_from_duals(d: Draw) -> None:
+    """Forward over reverse mode, with a hook and a Function on the way."""
+    b, forward_ad, seen = d.b, autograd.forward_ad, d.b.let("seen", [])
+    x, square = b.let("x", d.weight(3)), _scaled_square(d, 2.0)
+    hook = b.function("hook", ("g",), partial(_noted, d, seen))
+    with b.within(forward_ad.dual_level()):
+        y = b.let("y", forward_ad.make_dual(x, d.dense((3,))).sin())
+        b.do(d.one_of(y.register_hook(hook), y.retain_grad(), None))
+        z = b.let("z", d.one_of(square.apply(y), y * y, y.exp()).sum())
+        b.observe("z", forward_ad.unpack_dual(z), COMPUTED)
+        if d.chance():
+            b.observe("gradient", forward_ad.unpack_dual(autograd.grad(z, x)[0]), GRADIENT)
+        else:
+            b.do(z.backward())
+            # Whether `.grad` keeps its tangent depends on whether PyTorch happens to copy it.
+            b.observe("x.grad", forward_ad.unpack_dual(x.grad)[0], GRADIENT)
+    d.fact("calls of the hook", seen)
+
+
+def _noted(d: Draw, seen: Any, gradient: Any) -> Any:
+    d.b.do(seen.append(1))
+    return d.one_of(None, gradient * 2)
 
 
 def overwritten(d: Draw) -> None:
@@ -144,5 +170,6 @@ WRITERS: dict[str, Writer] = {
     "autograd.graph.register_multi_grad_hook/passes": hooked_together,
     "autograd.graph.allow_mutation_on_saved_tensors/writes": overwritten,
     "utils.checkpoint.create_selective_checkpoint_contexts/gradients": checkpointed_selectively,
+    "autograd.forward_ad.dual_level/backward": backward_from_duals,
     "nn.grad/convolutions": of_convolutions,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import Rule, probe, torch
+from ... import Rule, host, probe, torch
 from .draw import COMPUTED, GRADIENT, Draw, Writer
 
 library = torch.library
@@ -37,6 +37,37 @@ def custom_op(d: Draw) -> None:
     for step in (op.register_fake(rules["fake"]), op.register_autograd(rules["backward"]), op.register_vmap(mapped)):
         b.do(step if d.chance(0.7) else None)
     _uses(d, d.one_of(op, torch.ops.torchtwin_cases.scaled, torch.ops.torchtwin_cases.scaled.default))
+
+
+def defined_op(d: Draw) -> None:
+    b, rules, name = d.b, _rules(d), "torchtwin_cases::defined"
+    own = b.let("own", library.Library("torchtwin_cases", "FRAGMENT"))
+    schema, key = "(Tensor x, Tensor w, float scale=1.5) -> Tensor", d.one_of("CPU", "CompositeImplicitAutograd")
+    b.do(d.one_of(own.define(f"defined{schema}"), library.define(name, schema, lib=own)))
+    with b.attempt("the uses"):
+        b.do(own.impl("defined", rules["kernel"], key))
+        if key == "CPU":
+            b.do([library.register_fake(name, rules["fake"], lib=own)])
+            b.do([library.register_autograd(name, rules["backward"], lib=own)])
+        _uses(d, torch.ops.torchtwin_cases.defined)
+    b.do(own._destroy())
+
+
+def under_autocast(d: Draw) -> None:
+    """A Function that says in which precision it runs."""
+    b, amp, w = d.b, torch.amp, d.b.let("w", d.weight(4, 4))
+    forward = b.function("forward", ("ctx", "x"), lambda ctx, x: x @ w)
+    backward = b.function("backward", ("ctx", "g"), lambda ctx, g: (g.float() @ w.t()).float())
+    rules = {
+        "forward": amp.custom_fwd(forward, device_type="cpu", cast_inputs=d.one_of(None, torch.float32)),
+        "backward": amp.custom_bwd(backward, device_type="cpu"),
+    }
+    members = {name: host.staticmethod(rule) for name, rule in rules.items()}
+    product, x = b.let("Product", host.type("Product", (torch.autograd.Function,), members)), b.let("x", d.weight(3, 4))
+    with b.within(torch.autocast("cpu", enabled=d.chance(0.8))):
+        y = b.let("y", product.apply(x))
+    b.do(y.backward(probe("upstream", y, 0)))
+    b.observe("y and x.grad", [y, x.grad], Rule("solver", scale=1.0, precision="bfloat16"))
 
 
 def writing_op(d: Draw) -> None:
@@ -73,5 +104,7 @@ def by_name(d: Draw) -> None:
 WRITERS: dict[str, Writer] = {
     "library.custom_op/rules": custom_op,
     "library.custom_op/writes": writing_op,
+    "library.Library/rules": defined_op,
+    "amp.custom_fwd/precision": under_autocast,
     "ops.aten/calls": by_name,
 }

@@ -55,6 +55,20 @@ def batches(d: Draw, workers: bool) -> None:
     d.fact("next draw", torch.rand(2), "generator")
 
 
+def composed(d: Draw) -> None:
+    b, rows = d.b, d.b.let("rows", d.data((4, 2)))
+    stream = host.type(
+        "Stream", (data.IterableDataset,), {"__iter__": b.function("items", ("self",), lambda _: host.iter(rows))}
+    )
+    streams = (stream(), stream() + stream(), data.ChainDataset([stream(), stream()]))
+    others = d.one_of([1, 2, 3, 4], [1, 2, 3, 4], [1])
+    stacks = (data.StackDataset(rows, others), data.StackDataset(x=rows, y=others))
+    options = {"batch_size": d.one_of(None, 3), "shuffle": d.chance(0.1), "num_workers": d.one_of(0, 0, 0, 0, 1)}
+    # An error in a worker reaches the caller with its type.
+    options |= {"collate_fn": host.operator.itemgetter(9)} if d.chance(0.2) else {}
+    d.attempt("batches", host.list(data.DataLoader(d.one_of(*streams, *stacks), **options)))
+
+
 def split(d: Draw) -> None:
     d.b.do(torch.manual_seed(int(d.rng.integers(100))))
     lengths = d.one_of([3, 8], [0.5, 0.5], [0.3, 0.3, 0.4], [11, 0], [4, 4], [0.5, 0.6])
@@ -65,5 +79,6 @@ def split(d: Draw) -> None:
 WRITERS: dict[str, Writer] = {
     "utils.data.DataLoader/batches": partial(batches, workers=False),
     "utils.data.DataLoader/workers": partial(batches, workers=True),
+    "utils.data.IterableDataset/composed": composed,
     "utils.data.random_split/parts": split,
 }

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ... import Case, Context
-from . import autocast, derivatives, exchange, extensions, loaders, memory, modes, utilities
+from . import autocast, derivatives, exchange, extensions, loaders, memory, modes, other_ops, storage, utilities
 from .draw import EXACT, Draw
 
 WRITERS = modes.WRITERS | exchange.WRITERS | memory.WRITERS | loaders.WRITERS
-WRITERS |= derivatives.WRITERS | extensions.WRITERS | utilities.WRITERS
+WRITERS |= derivatives.WRITERS | extensions.WRITERS | utilities.WRITERS | other_ops.WRITERS | storage.WRITERS
 # By depth, where a case takes longer than most or the space of cases is larger.
 _COUNTS = {
     "utils.data.DataLoader/workers": (1, 5, 40),
+    "utils.data.IterableDataset/composed": (3, 30, 200),
     "from_numpy/large": (1, 5, 40),
     "amp.GradScaler/steps": (3, 15, 150),
-    **dict.fromkeys((*derivatives.WRITERS, *extensions.WRITERS), (3, 25, 200)),
+    **dict.fromkeys((*derivatives.WRITERS, *extensions.WRITERS, *other_ops.WRITERS), (3, 25, 200)),
+    "multiprocessing.start_processes/shared": (1, 6, 40),
     **dict.fromkeys(("Tensor.copy_/layouts", "Tensor.to/dtypes"), (30, 300, 3000)),
     **dict.fromkeys(
         ("Tensor.__getitem__/keys", "Tensor.__setitem__/keys", "Tensor.__setitem__/augmented"), (30, 300, 3000)

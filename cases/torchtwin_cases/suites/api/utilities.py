@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ... import Data, Rule, host, torch
 from ...tensors import DTYPES, FLOATS, INTEGERS
@@ -75,6 +76,39 @@ def printed_with_options(d: Draw) -> None:
     b.do(torch.set_printoptions(profile="default", sci_mode=None))
 
 
+def generators(d: Draw) -> None:
+    b, g = d.b, d.b.let("g", torch.Generator().manual_seed(d.one_of(1, -3, 2**63 + 5)))
+    b.do([torch.manual_seed(d.one_of(1, 2)), torch.randn(d.one_of(1, 20), generator=g)])
+    twin = b.let("twin", d.one_of(g.clone_state(), host.pickle.loads(host.pickle.dumps(g)), host.copy.deepcopy(g)))
+    with b.within(torch.random.fork_rng(enabled=d.chance(0.8))):
+        b.do(torch.rand(3))
+    draws = [torch.randn(2, generator=twin), torch.randn(2, generator=g), torch.rand(2)]
+    b.observe("draws", draws, Rule("elementwise", "random"))
+    b.observe("seeds", [twin.initial_seed(), torch.initial_seed(), g.device])
+    d.attempt("a bad state", g.set_state(d.one_of(torch.zeros(3, dtype=torch.uint8), g.get_state().float())))
+
+
+def trees(d: Draw) -> None:
+    """The nested containers that transforms and other packages take apart."""
+
+    def nest(depth: int) -> Any:
+        if not depth or d.chance(0.2):
+            return d.one_of(1, 2.5, d.dense((1,)))
+        items = [nest(depth - 1) for _ in range(d.one_of(0, 1, 2, 2))]
+        named = dict(zip("ba", items))
+        mappings = (named, host.collections.OrderedDict(named), host.collections.defaultdict(host.list, named))
+        return d.one_of(items, tuple(items), host.collections.deque(items), *mappings)
+
+    b, tools = d.b, torch.utils._pytree
+    tree, other = b.let("tree", nest(3)), nest(1)
+    flat = b.let("flat", tools.tree_flatten(tree))
+    b.observe("leaves", [flat[0], flat[1].num_leaves, host.repr(tools.tree_unflatten(flat[0], flat[1]))])
+    b.observe("mapped", host.repr(tools.tree_map_only(torch.Tensor, torch.neg, tree)))
+    with b.loop("entry", tools.tree_flatten_with_path(tree)[0]) as entry:
+        b.observe("path", [tools.keystr(entry[0]), tools.key_get(tree, entry[0])])
+    d.attempt("with another", tools.tree_leaves(tools.tree_map(host.operator.add, tree, d.one_of(tree, other))))
+
+
 def futures(d: Draw) -> None:
     b, seen = d.b, d.b.let("seen", [])
     first, second = b.let("first", torch.futures.Future()), b.let("second", torch.futures.Future())
@@ -103,6 +137,8 @@ WRITERS: dict[str, Writer] = {
     "testing.make_tensor/seeded": made_for_tests,
     "quasirandom.SobolEngine/draws": sobol,
     "set_printoptions/text": printed_with_options,
+    "Generator/states": generators,
+    "utils._pytree/nested": trees,
     "futures.Future/chained": futures,
     "utils.swap_tensors/pairs": swapped,
 }

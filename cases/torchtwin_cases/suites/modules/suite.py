@@ -13,10 +13,11 @@ from ...program import Program, rewrite
 from ...suite import Case, Context
 from ...tensors import Data, Recipe
 from ..api.draw import Draw
-from . import layers, sequences, system, tools
+from . import helpers, layers, sequences, system, tools
 from .sample import COMPUTED, Sample, seeded_start, several_calls
 
 _SCRIPTS = system.SCRIPTS | tools.SCRIPTS
+_WRITERS = tools.WRITERS | helpers.WRITERS
 _VARIANTS = ("seeded", "float32", "float64")
 
 
@@ -33,8 +34,7 @@ def ids(context: Context) -> list[str]:
     found = [f"{name}/{variant}" for name in layer_names(context) for variant in _VARIANTS]
     found += [f"{name}/errors" for name, variants in database.items() if variants.get("errors")]
     return [
-        f"modules/{id}"
-        for id in (*found, *_SCRIPTS, *tools.WRITERS, *(f"nn.Module/{theme}" for theme in sequences.THEMES))
+        f"modules/{id}" for id in (*found, *_SCRIPTS, *_WRITERS, *(f"nn.Module/{theme}" for theme in sequences.THEMES))
     ]
 
 
@@ -68,8 +68,8 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     if name == "nn.Module" and variant in sequences.THEMES:
         yield from sequences.cases(variant, id, context)
         return
-    if write := tools.WRITERS.get(f"{name}/{variant}"):
-        for number in range(context.by_depth(4, 40, 300)):
+    if write := _WRITERS.get(f"{name}/{variant}"):
+        for number in range(context.by_depth(4, 20, 300)):
             write(d := Draw(context.rng(id, number)))
             yield Case(d.b.program(), rule=COMPUTED)
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ... import Rule, host, torch
@@ -57,6 +58,8 @@ def traced_symbolically(d: Draw) -> None:
         b.observe("output", output := b.let("output", twin(x)))
         b.do(output.square().sum().backward())
         b.observe("x.grad", x.grad, GRADIENT)
+        b.observe("its text", host.len(host.str(traced.graph).splitlines()), _NAMES)
+        _nodes(d, "copied", host.copy.deepcopy(traced.graph))
         b.do(fx.passes.shape_prop.ShapeProp(traced).propagate(x))
         with b.loop("node", traced.graph.nodes) as node:
             b.observe("shape and dtype", node.meta["tensor_meta"][:2], _NAMES)
@@ -125,6 +128,13 @@ def rewritten(d: Draw) -> None:
     d.b.observe("output", module(d.weight(3, 4), d.weight(4)))
 
 
+def _assigned(d: Draw, t: Any) -> Any:
+    y = d.b.let("y", t.clone())
+    key, value = d.one_of((0, 1.5), ((slice(None), [1, 3]), y[:, :2] * 2), (y > 0, 0), (slice(1), t[None, -1:]))
+    d.b.assign(y[key], value)
+    return y
+
+
 def traced_for_other_sizes(d: Draw) -> None:
     """Sizes that the code reads are followed, and what else Python decided stays."""
     b, w = d.b, d.b.let("w", d.weight(4, 4))
@@ -134,6 +144,8 @@ def traced_for_other_sizes(d: Draw) -> None:
         lambda t: t[: t.size(0) - 1] + torch.arange(t.size(1)),
         lambda t: torch.cat([t, t.new_ones(t.size(0), 1)], 1),
         lambda t: t * host.len(t),
+        partial(_assigned, d),
+        lambda t: t + torch.tensor([1.0, 2, 3, 4]) * t.detach(),
         lambda t: t[0].expand(t.size(0), -1) / t.numel(),
         lambda t: torch.zeros(t.shape).add_(t).chunk(2, 1)[1],
     )
@@ -153,6 +165,7 @@ def frozen(d: Draw) -> None:
     b.observe("state dict keys", host.list(module.state_dict()), _NAMES)
     with b.attempt("freezing"):
         fixed = b.let("fixed", torch.jit.freeze(module.train(d.chance(0.2))))
+        b.observe("converted", host.copy.deepcopy(module).double()(x.double()).float())
         b.observe("its parameters", host.list(fixed.parameters()))
         b.observe("outputs", [module(x), fixed(x.detach())])
 
@@ -170,16 +183,20 @@ def profiled(d: Draw) -> None:
             b.do(model(x).square().sum().backward())
         b.do(session.step())
     b.observe("traces with the label", ready)
+    with b.within(whole := b.let("whole", profiler.profile(**options))), b.within(profiler.record_function("my step")):
+        b.do(model(x))
+    table = whole.key_averages(options["record_shapes"]).table(sort_by="cpu_time_total", row_limit=d.one_of(1, 5))
+    b.observe("its table has the label", host.operator.contains(table, "my step"))
     b.observe("x.grad", x.grad, GRADIENT)
 
 
 def counted(d: Draw) -> None:
     b, x, model = d.b, d.b.let("x", d.weight(3, 4)), _model(d)
     with b.within(counter := b.let("counter", torch.utils.flop_counter.FlopCounterMode(display=False))):
-        image = F.conv2d(model(x).view(1, 1, 3, 4), d.weight(2, 1, 2, 2), padding=d.one_of(0, 1))
+        image = b.let("image", F.conv2d(model(x).view(1, 1, 3, 4), d.weight(2, 1, 2, 2), padding=d.one_of(0, 1)))
         y = b.let("y", image @ image.mT)
         b.do(y.sum().backward() if d.chance() else None)
-    b.observe("flops", counter.get_total_flops())
+    b.observe("flops", [counter.get_total_flops(), host.sum(counter.get_flop_counts()["Sequential"].values())])
     b.observe("x.grad", x.grad, GRADIENT)
 
 

@@ -9,11 +9,13 @@ from ..api.draw import COMPUTED, Draw
 from ..modules.suite import layer_names
 from ..ops import traits
 from ..ops.suite import entries
-from . import graphs, layers, ops
+from . import graphs, layers, networks, ops
+
+_WRITERS = graphs.WRITERS | networks.WRITERS
 
 
 def ids(context: Context) -> Iterator[str]:
-    yield from (f"tracing/{name}" for name in graphs.WRITERS)
+    yield from (f"tracing/{name}" for name in _WRITERS)
     for name, entry in sorted(entries(context.oracle).items()):
         if ops.is_watched(entry) and (context.depth != "quick" or traits.is_common(entry.path)):
             yield from (f"tracing/{name}/{tool}" for tool in ops.TOOLS)
@@ -23,7 +25,7 @@ def ids(context: Context) -> Iterator[str]:
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, tool = id.split("/")
-    if write := graphs.WRITERS.get(f"{name}/{tool}"):
+    if write := _WRITERS.get(f"{name}/{tool}"):
         for number in range(context.by_depth(3, 25, 200)):
             write(d := Draw(context.rng(id, number)))
             yield Case(d.b.program(), rule=COMPUTED)

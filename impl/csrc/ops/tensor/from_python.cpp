@@ -97,6 +97,7 @@ struct Flattened {
   }
 
   void add(PyObject* object, int64_t depth) {
+    require<TypeError>(depth > 0 || !PyUnicode_Check(object), "tensor: expected numbers, got a string");
     if (!is_level(object)) {
       require<TypeError>(!has_depth || depth == sizes.size(), "tensor: expected a sequence at depth ", depth, ", got ",
                          type_name(object));

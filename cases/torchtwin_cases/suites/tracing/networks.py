@@ -1,0 +1,63 @@
+"""Drawn convolutional networks that are traced and frozen, which lets a library fold, fuse and pack their layers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ... import Data, Rule, torch
+from ...tensors import Recipe
+from ..api.draw import Draw, Writer
+from ..modules.sample import load_weights
+
+nn = torch.nn
+_RULE = Rule("solver", scale=1.0, ignore=("strides",))
+
+
+def _block(d: Draw, channels: int) -> tuple[list[Any], int]:
+    """A convolution, perhaps with a norm and an activation, and its channels."""
+    wider, stride = d.one_of(16, 24, 64, 96), d.one_of(1, 1, 2)
+    depthwise = nn.Conv2d(wider, wider, d.one_of(3, 3, 5), stride, 1, groups=wider)
+    kinds = (
+        [nn.Conv2d(channels, wider, 3, 1, 1)],
+        [nn.Conv2d(channels, wider, 1, bias=d.chance())],
+        [nn.Conv2d(channels, wider, d.one_of(3, 7), stride, 3, d.one_of(1, 2))],
+        [nn.Conv2d(channels, wider, 1), nn.ReLU6(), depthwise],
+    )
+    activation = d.one_of(nn.ReLU(), nn.ReLU(True), nn.SiLU(), nn.Hardswish(), nn.GELU(), nn.Sigmoid(), nn.Identity())
+    return [*d.one_of(*kinds), *[nn.BatchNorm2d(wider)] * d.chance(), activation], wider
+
+
+def _frozen(d: Draw, layers: list[Any], shape: tuple[int, ...]) -> None:
+    b = d.b
+    model = b.let("model", nn.Sequential(*layers).eval())
+    load_weights(b, model, d.rng, "float32")
+    with b.loop("parameter", model.parameters()) as parameter:  # so that sums of many terms stay near 1
+        b.do(parameter.data.div_((parameter.numel() / parameter.size(0)) ** 0.5))
+    x = b.let("x", Data("float32", shape, Recipe(int(d.rng.integers(1000)), math.prod(shape), -2, 2)))
+    with b.within(torch.no_grad()):
+        freeze = d.one_of(torch.jit.freeze, torch.jit.freeze, torch.jit.optimize_for_inference)
+        fixed = b.let("fixed", freeze(torch.jit.trace(model, x, check_trace=False)))
+        # A library may profile its first calls, and run the optimized graph only then.
+        b.do([fixed(x), fixed(x)])
+        b.observe("output", fixed(x.flip(0, -1)), _RULE)
+
+
+def images(d: Draw) -> None:
+    first = channels = d.one_of(3, 16, 64)
+    layers: list[Any] = []
+    for _ in range(d.one_of(1, 2, 3)):
+        block, channels = _block(d, channels)
+        layers += block + [nn.MaxPool2d(2, ceil_mode=True)] * d.chance(0.2)
+    _frozen(d, layers, (d.one_of(1, 2), first, *d.some((14, 14, 28, 33), 2)))
+
+
+def rows(d: Draw) -> None:
+    width, hidden = d.one_of(32, 64), d.one_of(48, 256)
+    activations = d.some((nn.GELU(), nn.Tanh(), nn.SiLU(), nn.Softsign(), nn.LeakyReLU(), nn.Softplus(), nn.ReLU()), 3)
+    encoder = nn.TransformerEncoderLayer(width, 4, hidden, batch_first=True, norm_first=d.chance())
+    perceptron = [nn.Linear(width, hidden), *activations, nn.Linear(hidden, width), nn.LayerNorm(width)]
+    _frozen(d, d.one_of([encoder], perceptron, perceptron), (2, d.one_of(5, 70, 200), width))
+
+
+WRITERS: dict[str, Writer] = {"jit.freeze/images": images, "jit.freeze/rows": rows}
