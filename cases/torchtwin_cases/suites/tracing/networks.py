@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from ... import Data, Rule, torch
@@ -60,4 +61,33 @@ def rows(d: Draw) -> None:
     _frozen(d, d.one_of([encoder], perceptron, perceptron), (2, d.one_of(5, 70, 200), width))
 
 
-WRITERS: dict[str, Writer] = {"jit.freeze/images": images, "jit.freeze/rows": rows}
+def chains(d: Draw) -> None:
+    """Pointwise ops on tensors too large for a cache, which a library may run in one pass, forward and backward."""
+    b, shape = d.b, d.one_of((520, 513), (3, 130, 700))
+    x = b.let(
+        "x", Data("float32", shape, Recipe(int(d.rng.integers(1000)), math.prod(shape), -2, 2), requires_grad=True)
+    )
+    row = b.let("row", d.dense(shape[-1:]))
+    links = (
+        *(lambda t, u: t * u + 1, lambda t, u: t.sigmoid() * t, lambda t, u: (t - u).tanh(), lambda t, u: t.relu() / 2),
+        *(
+            lambda t, u: t.clone().mul_(0.5).add_(u),
+            lambda t, u: torch.where(u > 2, t, t.cos()),
+            lambda t, u: t[1:] * t[:-1],
+        ),
+    )
+
+    def body(t: Any, u: Any) -> Any:
+        for number in range(d.one_of(2, 3, 5)):
+            t = b.let(f"t{number}", d.one_of(*links)(t, u))
+        return d.one_of(t, t, t.mean(), t.mean(-1), t.mean(0))
+
+    traced = b.let("traced", torch.jit.trace(b.function("f", ("t", "u"), body), (x, row), check_trace=False))
+    b.do(traced(x, row))
+    y = b.let("y", traced(x, row))
+    b.observe("some of the result", y.flatten()[::997], _RULE)
+    b.do(y.sum().backward())
+    b.observe("some of x.grad", x.grad.flatten()[::997], replace(_RULE, symptom="gradient", scale=None))
+
+
+WRITERS: dict[str, Writer] = {"jit.freeze/images": images, "jit.freeze/rows": rows, "jit.trace/chains": chains}

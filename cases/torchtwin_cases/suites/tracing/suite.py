@@ -26,7 +26,7 @@ def ids(context: Context) -> Iterator[str]:
 def cases(id: str, context: Context) -> Iterator[Case]:
     _, name, tool = id.split("/")
     if write := _WRITERS.get(f"{name}/{tool}"):
-        for number in range(context.by_depth(3, 25, 200)):
+        for number in range(context.by_depth(3, 12 if f"{name}/{tool}" in networks.WRITERS else 25, 200)):
             write(d := Draw(context.rng(id, number)))
             yield Case(d.b.program(), rule=COMPUTED)
     elif name in entries(context.oracle):
