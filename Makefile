@@ -11,7 +11,7 @@ ARGS ?=
 READER ?= all
 SECONDS ?= 60
 
-.PHONY: build report test packages sanitize fuzz lint format stubs clean
+.PHONY: build report test packages reach sanitize fuzz lint format stubs clean
 
 report: build
 	$(BIN)/torchtwin check $(ARGS)
@@ -23,12 +23,17 @@ test: build
 packages: build
 	$(BIN)/python tests/packages/packages.py build/packages $(ARGS)
 
+# The share of the library's lines that the harness executes, and then of its mutants that it notices. Needs GCC.
+reach: build
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python tests/reach/reach.py build/reach
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python tests/reach/reach.py build/reach --mutants 300
+
 build: .venv/built
 
 # Needs GCC on Linux. Python itself is not instrumented, so the run-time library is loaded ahead of it, and leaks are
 # left to the `lifetimes` suite. The next `make` puts the ordinary build back.
 sanitize: SANITIZED := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so 2>/dev/null) libstdc++.so.6" PYTHONMALLOC=malloc \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=2048:abort_on_error=1
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=2048:abort_on_error=1:suppressions=$(CURDIR)/tests/asan.supp
 sanitize: build
 	rm .venv/built
 	SKBUILD_CMAKE_DEFINE=TORCHTWIN_SANITIZE=ON SKBUILD_BUILD_DIR=build/sanitize $(INSTALL)
