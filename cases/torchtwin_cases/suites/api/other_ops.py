@@ -43,7 +43,8 @@ def _eigenvalues(d: Draw, leaf: Callable[..., Any]) -> Any:
 
 def _diagonals(d: Draw, leaf: Callable[..., Any]) -> Any:
     offsets = torch.tensor(d.some((0, 1, -1), 2))
-    return torch.sparse.spdiags(d.dense((2, 4)), offsets, d.one_of((4, 4), (3, 5), (5, 2))).to_dense()
+    shape = d.one_of((4, 4), (3, 5), (5, 2))  # PyTorch writes out of bounds if a diagonal is longer than a row
+    return torch.sparse.spdiags(d.dense((2, shape[1])), offsets, shape).to_dense()
 
 
 def _with_sparse(d: Draw, leaf: Callable[..., Any]) -> Any:
