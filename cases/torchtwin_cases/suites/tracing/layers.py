@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from ... import Builder, Case, Context, Data, torch
@@ -11,8 +12,8 @@ from .ops import saved_and_loaded
 
 
 def is_traced(name: str) -> bool:
-    """Fractional pooling draws even in eval mode."""
-    return "Fractional" not in name and "Lazy" not in name
+    """The others draw even in eval mode, make their weights late, or have samples with more than tensors."""
+    return not re.search(r"Fractional|Lazy|Sequential|CrossMap|Bag|LSTMCell|Unpool|Multihead|Transformer(?!Enc)", name)
 
 
 def cases(name: str, id: str, context: Context) -> Iterator[Case]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -18,10 +19,20 @@ from ..transforms.op_functions import OpFunctions, plain, small_samples
 Tool = Callable[[Builder, Any, list[Any], list[Any]], None]
 
 
-def is_watched(entry: Entry) -> bool:
-    """Whether the op gives tensors that follow from its inputs' values."""
+# They take no tensor, or give none that is unique.
+_UNWATCHED = re.compile(
+    r"arange|eye|full|ones|zeros|(lin|log)space|scalar_tensor|signal\..*|tri[lu]_indices"
+    "|broadcast_shapes|allclose|equal|item|to_sparse|argsort"
+)
+#: By tool, the ops that PyTorch refuses under it.
+_REFUSED = {"jit": "fill", "fx": r"__rdiv__|masked\..*|.*with_distance_loss"}
+
+
+def tools_for(entry: Entry) -> list[str]:
     unsettled = traits.draws(entry.path) or traits.is_uninitialized(entry.path) or traits.reads_storage(entry.path)
-    return not unsettled and entry.path not in ("broadcast_shapes", "allclose", "equal", "item", "to_sparse")
+    if unsettled or _UNWATCHED.fullmatch(entry.name):
+        return []
+    return [tool for tool in TOOLS if not re.fullmatch(_REFUSED.get(tool, ""), entry.name)]
 
 
 def saved_and_loaded(b: Builder, traced: Any) -> Any:

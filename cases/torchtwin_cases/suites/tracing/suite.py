@@ -17,8 +17,8 @@ _WRITERS = graphs.WRITERS | networks.WRITERS
 def ids(context: Context) -> Iterator[str]:
     yield from (f"tracing/{name}" for name in _WRITERS)
     for name, entry in sorted(entries(context.oracle).items()):
-        if ops.is_watched(entry) and (context.depth != "quick" or traits.is_common(entry.path)):
-            yield from (f"tracing/{name}/{tool}" for tool in ops.TOOLS)
+        if context.depth != "quick" or traits.is_common(entry.path):
+            yield from (f"tracing/{name}/{tool}" for tool in ops.tools_for(entry))
     if context.depth != "quick":
         yield from (f"tracing/{name}/jit" for name in layer_names(context) if layers.is_traced(name))
 
