@@ -4,6 +4,7 @@ What the harness does not reach in our library, it cannot check in anyone's. Nee
 """
 
 import argparse
+import importlib.util
 import json
 import random
 from collections import Counter
@@ -32,6 +33,18 @@ def print_coverage(covered):
         print(f"{executed[part] / total[part]:6.1%} {executed[part]:6} of {total[part]:6}  {part}")
 
 
+def _write(file, text):
+    """Python would take its cached bytecode for a source of the same size from the same second."""
+    file.write_text(text)
+    Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
+
+
+def _witnesses(by_line, line):
+    """For a line in a function that was inlined, or that runs at import, those of the nearest lines stand in."""
+    nearest = sorted(by_line, key=lambda other: abs(other - line))
+    return by_line[line] or list(dict.fromkeys(id for other in nearest for id in (by_line[other] or ())[:30]))[:120]
+
+
 class Hunt:
     def __init__(self, copy, source, settings):
         self.copy, self.source, self.timeout = copy, source, settings.timeout
@@ -42,7 +55,7 @@ class Hunt:
         """The first of the ids that notices the mutant, "" if none does, and None if it is no program."""
         file = self.copy.source / mutant.path
         original, is_native = file.read_text(), file.suffix == ".cpp"
-        file.write_text(mutant.applied(original))
+        _write(file, mutant.applied(original))
         try:
             if not (self.copy.build() if is_native else self._is_python(file)):
                 return None
@@ -51,7 +64,7 @@ class Hunt:
         except CannotRun:  # it cannot be imported
             return None
         finally:
-            file.write_text(original)
+            _write(file, original)
 
     def _is_python(self, file):
         try:
@@ -77,7 +90,7 @@ def hunt_mutants(copy, covered, source, settings, count):
     # Python's mutants go first, on a core that no other has touched.
     for mutant in sorted(every[:count], key=lambda mutant: mutant.path.endswith(".cpp")):
         ids = covered[mutant.path][mutant.statement]
-        id = "" if ids is None else hunt.noticed_by(mutant, ids)
+        id = "" if ids is None else hunt.noticed_by(mutant, _witnesses(covered[mutant.path], mutant.statement))
         verdict = "unreached" if ids is None else "no program" if id is None else "noticed" if id else "survived"
         tally[verdict] += 1
         print(f"{verdict:10} {mutant.path}:{mutant.line} {id or ''}", flush=True)
