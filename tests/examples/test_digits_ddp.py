@@ -14,6 +14,8 @@ del sys.argv[0]
 rank, meeting = int(not os.fork()), "file://" + os.path.abspath("meeting")
 start = functools.partial(torch.distributed.init_process_group, init_method=meeting, rank=rank, world_size=2)
 torch.distributed.init_process_group = start
+# Gloo sometimes hangs in closing a group whose other rank has gone.
+torch.distributed.destroy_process_group = lambda: (sys.stdout.flush(), os._exit(0))
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
