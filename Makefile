@@ -31,14 +31,15 @@ reach: build
 build: .venv/built
 
 # Needs GCC on Linux. Python itself is not instrumented, so the run-time library is loaded ahead of it, and leaks are
-# left to the `lifetimes` suite. The next `make` puts the ordinary build back.
+# left to the `lifetimes` suite. The next `make` puts the ordinary build back. Ranks are left out: they have no C++ of
+# ours, and with the sanitizer loaded MPICH crashes in about one start of ten.
 sanitize: SANITIZED := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so 2>/dev/null) libstdc++.so.6" PYTHONMALLOC=malloc \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=2048:abort_on_error=1:suppressions=$(CURDIR)/tests/asan.supp
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=2048:abort_on_error=1
 sanitize: build
 	rm .venv/built
 	SKBUILD_CMAKE_DEFINE=TORCHTWIN_SANITIZE=ON SKBUILD_BUILD_DIR=build/sanitize $(INSTALL)
-	$(SANITIZED) $(BIN)/python -m pytest -n auto --dist worksteal tests/impl
-	$(SANITIZED) $(BIN)/torchtwin check --depth quick -k '^(?!lifetimes/)' $(ARGS)
+	$(SANITIZED) $(BIN)/python -m pytest -n auto --dist worksteal tests/impl --ignore tests/impl/distributed
+	$(SANITIZED) $(BIN)/torchtwin check --depth quick -k '^(?!lifetimes/|distributed/)' $(ARGS)
 
 fuzz: build
 	$(PIP) atheris
