@@ -38,7 +38,7 @@ def _ignore_arguments_of(kind: type) -> None:
 def _ignore_attributes_of(kind: type) -> None:
     def loosened(guard: Any) -> Any:
         test, table, keys, values = guard
-        if test != _part("program").ITEMS:
+        if test != _part("guards").ITEMS:
             return guard
         return test, table, keys, tuple(table if type(value) is kind else value for value in values)
 
