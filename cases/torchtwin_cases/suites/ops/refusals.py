@@ -83,7 +83,8 @@ class Refusals:
     def _shapes(self) -> Iterator[Bad]:
         make, path = self.make, self.entry.path
         # These ops take any shapes, or leave the check to the caller and read past the end.
-        if traits.overwrites(path) or traits.reads_storage(path) or traits.trusts_its_arguments(path):
+        is_unchecked = traits.trusts_its_arguments(path) or path == "lu_unpack"
+        if traits.overwrites(path) or traits.reads_storage(path) or is_unchecked:
             return
         for sample in make.some([sample for sample in self.samples if len(sample.tensors) > 1], self.effort):
             place = make.pick([i for i, data in enumerate(sample.tensors) if data.numel > 1])
