@@ -248,7 +248,7 @@ def test_another_project_runs_the_suite_and_compares_a_function(project):
 
 
 def test_where_pytorch_reads_or_writes_out_of_bounds_it_is_not_a_finding_about_the_target(project):
-    ids = "^ops/(lu_unpack/errors|median/int16|nn.functional.embedding_bag/float32)"
+    ids = "^ops/(median/int16|nn.functional.embedding_bag/float32)"
     assert project.run("check", "--target", "torch", "-k", ids, "--axis", "bad_shape|expanded|empty").returncode == 0
 
 

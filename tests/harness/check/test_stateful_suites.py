@@ -48,9 +48,8 @@ def test_a_native_leak_is_seen_in_bytes_alone_and_a_tensor_leak_in_all_three_cou
 @pytest.mark.parametrize("suite", [grad, zero_grad, lifetimes, schedulers])
 def test_cases_follow_from_the_seed_and_survive_storage(suite):
     context = Context(3, "quick", None)
-    id = [id for id in suite.ids(context) if "ScriptModule" not in id and "sweep" not in id][
-        -1
-    ]  # those need the oracle
+    need_the_oracle = ("ScriptModule", "sweep", "new_arguments")
+    id = [id for id in suite.ids(context) if not any(part in id for part in need_the_oracle)][-1]
     cases = list(suite.cases(id, context))
     assert cases == list(suite.cases(id, context)) == codec.decode(codec.encode(cases))
 
