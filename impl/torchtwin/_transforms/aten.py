@@ -8,6 +8,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import _C, Tensor
+from torchtwin._ops.nn.loss_reduction import MEAN
 from torchtwin._transforms.described import Args, Op
 from torchtwin._transforms.operators import OpOverload, OpOverloadPacket
 
@@ -34,8 +35,16 @@ def _softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: Any) 
     return (output * (grad - (grad * output).sum(dim, True))).to(input_dtype)
 
 
+def _mean_by_default(name: str, position: int, *args: Any, **kwargs: Any) -> Any:
+    return getattr(torch, name)(*args, **kwargs if len(args) > position else {"reduction": MEAN} | kwargs)
+
+
+# The position of `reduction` in the losses whose public function has another default for it.
+_LOSSES = {"kl_div": 2, "hinge_embedding_loss": 3, "ctc_loss": 5, "triplet_margin_loss": 7}
+_LOSSES |= dict.fromkeys(("binary_cross_entropy_with_logits", "cosine_embedding_loss", "margin_ranking_loss"), 4)
 # Those that no public function spells with the same arguments.
 _OWN_SPELLINGS: dict[str, Callable[..., Any]] = {
+    **{name: functools.partial(_mean_by_default, name, position) for name, position in _LOSSES.items()},
     "_local_scalar_dense": Tensor.item,
     "_log_softmax": functools.partial(_softmax, torch.log_softmax),
     "_softmax": functools.partial(_softmax, torch.softmax),

@@ -48,6 +48,9 @@ def lone_key(t, F):
 CALLS = {
     "global average of nothing": lambda t, F: F.adaptive_avg_pool3d(t.empty(1, 1, 0, 2), 1),
     "global average of complex numbers": lambda t, F: F.adaptive_avg_pool1d(steps(t, 1, 4, dtype="complex64"), 1),
+    "batch norm of nothing without statistics": lambda t, F: F.batch_norm(t.empty(0, 1), None, None),
+    "a loss outside functional does not reduce": lambda t, F: t.kl_div(t.ones(2), t.ones(2)),
+    "its ATen op does": lambda t, F: t.ops.aten.hinge_embedding_loss(t.ones(2), t.ones(2)),
     "adaptive average of no channels": lambda t, F: F.adaptive_avg_pool3d(t.empty(1, 0, 2, 2, 2), 2),
     "adaptive maximum of no channels": lambda t, F: F.adaptive_max_pool1d(t.empty(0, 2), 1),
     "fractional steps round to float16": lambda t, F: F.fractional_max_pool2d(

@@ -95,7 +95,7 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
                      const Tensor& running_var, bool training, double momentum, double eps) {
   require(input.dim() >= 2, "batch_norm: the input needs a batch and channels, got shape ", input.sizes());
   const int64_t channels = input.size(1);
-  require(training || (running_mean && running_var),
+  require(training || input.numel() == 0 || (running_mean && running_var),
           "batch_norm: outside training, running_mean and running_var are needed");
   require<ValueError>(bool(running_mean) == bool(running_var),
                       "batch_norm: give both running_mean and running_var, or neither");

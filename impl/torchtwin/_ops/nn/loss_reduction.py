@@ -10,6 +10,8 @@ from torchtwin import Tensor
 TINY = 9.999999960041972e-13
 
 NONE, MEAN, SUM = 0, 1, 2
+#: As in PyTorch, `torch.kl_div` and its kin do not reduce by default, though their ATen ops take the mean.
+DEFAULT = NONE
 _NUMBERS = {"none": NONE, "mean": MEAN, "sum": SUM}
 
 

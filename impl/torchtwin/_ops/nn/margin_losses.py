@@ -7,7 +7,7 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.nn.loss_reduction import MEAN, TINY, reduced, reduction_number
+from torchtwin._ops.nn.loss_reduction import DEFAULT, TINY, reduced, reduction_number
 from torchtwin._ops.registry import op
 
 
@@ -18,7 +18,7 @@ def _need_same_rank(name: str, *tensors: Tensor) -> None:
 
 
 @op("margin_ranking_loss")
-def _ranking(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = MEAN) -> Tensor:
+def _ranking(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = DEFAULT) -> Tensor:
     """`nn.functional.margin_ranking_loss` with a numbered reduction."""
     _need_same_rank("margin_ranking_loss", input1, input2, target)
     return reduced((-target * (input1 - input2) + float(margin)).clamp_min(0), reduction)
@@ -39,7 +39,7 @@ def margin_ranking_loss(
 
 
 @op("hinge_embedding_loss")
-def _hinge(input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = MEAN) -> Tensor:
+def _hinge(input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = DEFAULT) -> Tensor:
     """`nn.functional.hinge_embedding_loss` with a numbered reduction."""
     apart = torch.where(target != 1, (torch.full_like(input, margin) - input).clamp_min(0), 0)
     return reduced(apart + torch.where(target != -1, input, 0), reduction)
@@ -59,7 +59,7 @@ def hinge_embedding_loss(
 
 
 @op("cosine_embedding_loss")
-def _cosine(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = MEAN) -> Tensor:
+def _cosine(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = DEFAULT) -> Tensor:
     """`nn.functional.cosine_embedding_loss` with a numbered reduction."""
     if target.dim() > 1 or not input1.dim() == input2.dim() == target.dim() + 1:
         shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (input1, input2, target))
@@ -112,7 +112,7 @@ def _triplet_by_norm(
     p: float = 2.0,
     eps: float = 1e-6,
     swap: bool = False,
-    reduction: int = MEAN,
+    reduction: int = DEFAULT,
 ) -> Tensor:
     """`nn.functional.triplet_margin_loss` with a numbered reduction."""
     triple = anchor, positive, negative

@@ -8,7 +8,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import Tensor
 from torchtwin._ops.framework.promotion import compute_dtype
-from torchtwin._ops.nn.loss_reduction import MEAN, NONE, SUM, TINY, chosen_reduction, reduced, reduction_number
+from torchtwin._ops.nn.loss_reduction import DEFAULT, MEAN, NONE, SUM, TINY, chosen_reduction, reduced, reduction_number
 from torchtwin._ops.registry import derivative, op
 
 
@@ -122,7 +122,11 @@ def _(
 
 @op("binary_cross_entropy_with_logits")
 def _with_logits(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: int = MEAN
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    pos_weight: Tensor | None = None,
+    reduction: int = DEFAULT,
 ) -> Tensor:
     """`nn.functional.binary_cross_entropy_with_logits` with a numbered reduction."""
     _need_floats("binary_cross_entropy_with_logits", input, target)
@@ -191,7 +195,7 @@ def multilabel_soft_margin_loss(
 
 
 @op("kl_div")
-def _kl_div(input: Tensor, target: Tensor, reduction: int = MEAN, *, log_target: bool = False) -> Tensor:
+def _kl_div(input: Tensor, target: Tensor, reduction: int = DEFAULT, *, log_target: bool = False) -> Tensor:
     """`nn.functional.kl_div` with a numbered reduction."""
     _need_floats("kl_div", input, target)
     return reduced(target.exp() * (target - input) if log_target else target.xlogy(target) - target * input, reduction)
@@ -231,7 +235,7 @@ def _ctc(
     input_lengths: Any,
     target_lengths: Any,
     blank: int = 0,
-    reduction: int = MEAN,
+    reduction: int = DEFAULT,
     zero_infinity: bool = False,
 ) -> Tensor:
     """`nn.functional.ctc_loss` with a numbered reduction."""
