@@ -31,6 +31,21 @@ def signatures() -> dict[str, list[list[tuple[Any, ...]]]]:
     return {op.name: _written_in_python(op.name) or _native(op.name) for op in op_db}
 
 
+def synonyms() -> dict[str, list[str]]:
+    """By public name, the op's other names that its entry does not list. A method's starts with `Tensor.`."""
+    found = {}
+    for op in op_db:
+        aliases = [alias.name for alias in op.aliases or ()]
+        lasts = dict.fromkeys(path.rpartition(".")[2] for path in (op.name, *aliases))
+        is_layer = op.name.startswith("nn.functional.")
+        spaces = ("", "Tensor.", *["nn.functional."] * is_layer) if is_layer or "." not in op.name or aliases else ()
+        listed = {op.name, *aliases, f"Tensor.{op.name}", f"Tensor.{op.name}_"}
+        ends = ("", "_", "_with_indices")
+        names = [f"{space}{last}{end}" for space in spaces for last in lasts for end in ends if last[0] != "_"]
+        found[op.name] = [name for name in names if name not in listed and callable(_resolve(name))]
+    return found
+
+
 def sparse_entries(layout: str) -> list[str]:
     """The entries that take a first operand in a sparse layout, but for one that PyTorch refuses all the same."""
     flag = "supports_sparse" if layout == "coo" else f"supports_sparse_{layout}"
@@ -41,9 +56,12 @@ def _kind(text: str) -> str:
     return next((kind for kind, pattern in _KINDS.items() if re.search(pattern, text)), "other")
 
 
+def _resolve(path: str) -> Any:
+    return reduce(lambda owner, name: getattr(owner, name, None), path.split("."), torch)
+
+
 def _written_in_python(path: str) -> list[list[tuple[Any, ...]]]:
-    function = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), torch)
-    if not inspect.isfunction(function):
+    if not inspect.isfunction(function := _resolve(path)):
         return []
     found = inspect.signature(function).parameters.values()
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in found):

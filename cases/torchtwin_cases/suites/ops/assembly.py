@@ -16,7 +16,7 @@ from ...suite import Expect
 from ...symptoms import Symptom
 from ...tensors import COMPLEXES, FLOATS
 from . import traits
-from .calls import call
+from .calls import call, writes
 from .entries import Entry, Sample
 from .properties import OfGradient, properties
 
@@ -24,7 +24,6 @@ _NAMES = ("x", "y", "z", "w")
 _SMALL = 2000  # elements; larger inputs are not read back
 _ALIAS, _IDENTITY, _VERSION = Rule("exact", "alias"), Rule("exact", "identity"), Rule("exact", "version")
 _METADATA = Rule("metadata")
-_WRITING = ("inplace", "augmented")
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Assembler:
             inputs[name] = b.let(name, data if trains == data.requires_grad else replace(data, requires_grad=trains))
             if trains:
                 leaves[name] = inputs[name]
-            if trains and name == "x" and (form in _WRITING or sample.kwargs.get("inplace")):
+            if trains and name == "x" and (writes(form) or sample.kwargs.get("inplace")):
                 inputs[name] = b.let("written", inputs[name].clone())
             if origins and (origin := origins.get(len(inputs) - 1)):
                 inputs[name] = b.let(f"{name}_made", origin(inputs[name]))
@@ -94,7 +93,7 @@ class Assembler:
         for label, value in unique.unique.items() if unique else ():
             b.observe(label, value, replace(judged, ignore=("strides",), scale=self._property_scale(sample)))
         parts = [result if index is None else result[index] for index, *_ in sample.outputs]
-        written = (inputs["x"], sample.tensors[0]) if form in _WRITING else (destinations[0], out[0]) if out else None
+        written = (inputs["x"], sample.tensors[0]) if writes(form) else (destinations[0], out[0]) if out else None
         if written and parts:
             _observe_write(b, *written, parts[0], judged if not (unique or leaves) else None)
         if inputs and sum(data.numel for data in sample.tensors) <= _SMALL:

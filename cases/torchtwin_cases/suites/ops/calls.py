@@ -31,17 +31,24 @@ _REARRANGED: dict[str, Callable[..., Any]] = {
     "__getitem__": lambda f, x, key: x[key],
     **{name: lambda f, x, name=name: getattr(x, name) for name in ("T", "H", "mT", "mH")},
 }
+#: Before a public name, it makes the form that calls the op by that name.
+SYNONYM = "alias:"
 _UNAUGMENTED = frozenset({"neg", "abs", "bitwise_not", "eq", "ne", "lt", "le", "gt", "ge"})
 
 
 def forms(entry: Entry) -> list[str]:
     """The forms besides `function`. An alias is a form that goes by its own name."""
-    found = [f"alias:{alias}" for alias in entry.aliases] + ["out"] * entry.has_out
+    found = [SYNONYM + alias for alias in entry.aliases] + ["out"] * entry.has_out
     if entry.path in traits.OPERATORS and "_rounding" not in entry.name.replace("no_rounding", ""):
         found += ["operator"] + ["augmented"] * (entry.has_inplace and entry.path not in _UNAUGMENTED)
     if entry.path in ("polygamma", "where") or not _rearranged(entry):
         found += ["method"] * (entry.has_method and entry.is_function) + ["inplace"] * entry.has_inplace
     return found
+
+
+def writes(form: str) -> bool:
+    """Whether a call in this form writes to its first tensor."""
+    return form in ("inplace", "augmented") or form.endswith("_")
 
 
 def call(entry: Entry, sample: Sample, form: str = "function") -> Any:
@@ -54,10 +61,12 @@ def call(entry: Entry, sample: Sample, form: str = "function") -> Any:
         return Sym(Operator(f"i{name.rstrip('_')}" if form == "augmented" else name, lift(tuple(args))))
     if form == "inplace" or traits.fills(entry.path):
         return args[0].__getattr__(f"{entry.path}_")(*args[1:], **kwargs)
-    function = Sym(Lib(form.removeprefix("alias:") if form.startswith("alias:") else entry.path))
+    if form.startswith(method := f"{SYNONYM}Tensor."):
+        return args[0].__getattr__(form.removeprefix(method))(*args[1:], **kwargs)
+    function = Sym(Lib(form.removeprefix(SYNONYM) if form.startswith(SYNONYM) else entry.path))
     if form != "method" and (rearranged := _rearranged(entry)):
         return rearranged(function, *args, **kwargs)
-    if form == "method" or (not entry.is_function and not form.startswith("alias:")):
+    if form == "method" or (not entry.is_function and not form.startswith(SYNONYM)):
         return args[0].__getattr__(entry.path)(*args[1:], **kwargs)
     return function(*args, **kwargs)
 

@@ -18,6 +18,7 @@ from .assembly import Assembler
 from .entries import Sample
 
 _VECTOR_AND_TAIL = 37  # elements, so that each value meets both a vector loop and the loop for its remainder
+_MOST_STEPS = 1000
 _PARTNERS = (1.5, -2.0, 0.0, 1.0, -0.25, 0.5)  # the ordinary floats that stand beside hard ones
 _SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, -1, -2, 3, 5, 7, -0.5, 2.0, 300, 1e-3, 1 + 2j)
 _HARD_SCALARS = (-0.0, 0.0, math.inf, -math.inf, math.nan, 1e-30, 2**31)
@@ -107,6 +108,8 @@ class Pointwise:
             if axis == "nan" and traits.is_polynomial(self.path):  # PyTorch returns a variable that it never set
                 yield make.case(self._crossed(template, hard, partners), axis, kind="metadata")
                 continue
+            if traits.steps_up_to_zero(self.path):  # whole numbers are poles, which it knows at once
+                hard = [value for value in hard if not value < -_MOST_STEPS or float(value).is_integer()] or hard
             beside = partners + [math.inf, -math.inf] * (axis == "nan")
             signed = traits.moves_data(self.path) or (axis == "signed_zero" and traits.keeps_zero_sign(self.path))
             sample = self._crossed(template, hard, beside)
@@ -162,7 +165,7 @@ class Pointwise:
             return
         for place, (low, high) in enumerate(self._spans[len(template.tensors)]):
             least, most = -math.inf if low < -5 else math.floor(low), math.inf if high > 5 else math.ceil(high)
-            least = max(least, -1000) if traits.steps_up_to_zero(self.path) else least
+            least = max(least, -_MOST_STEPS) if traits.steps_up_to_zero(self.path) else least
             far = [value for value in values.magnitudes(make.dtype, make.rng) if least < value < most]
             if far and template.tensors[place].dtype == make.dtype:
                 sample = self.shaped((len(far),), template=template)

@@ -23,6 +23,7 @@ from .pointwise import Pointwise
 from .reductions import reductions
 from .refusals import Refusals, aftermath
 from .sizes import Sizes
+from .synonyms import synonyms
 from .variations import Variations
 from .vast import vast
 
@@ -91,6 +92,8 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     yield from drawn.cases()
     yield from Operands(drawn).cases()
     yield from Origins(drawn).cases()
+    if is_main:
+        yield from synonyms(Arguments(assembler("synonyms"), samples, effort, context), context)
     if context.depth != "quick" or is_main:
         yield from reductions(drawn)
     yield from equations(assembler("equations"), samples, effort)
