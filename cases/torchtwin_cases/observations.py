@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,7 +24,9 @@ class Raised:
         return Raised(tuple(kind.__name__.lstrip("_") for kind in type(error).__mro__[:-2]), str(error)[:500])
 
     def __str__(self) -> str:
-        return f"{self.types[0]}: {self.message.strip().partition(chr(10))[0]}"
+        """With the message's first line, and those that a colon at a line's end announces."""
+        head = re.sub(r":[ \t]*\n\s*", ": ", self.message.strip()).partition("\n")[0]
+        return f"{self.types[0]}: {head}"
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from .records import Example, Finding
-from .synonyms import operation
+from .synonyms import family, operation
 
 #: A cause that so many names have is taken for one fault, and not for a likeness of several.
 NAMES_OF_A_CAUSE = 3
@@ -16,26 +17,51 @@ _PARTICULARS = re.compile(r" \((at|up to) .*|\[[^]]*\]|\d+e[-+]|[\d\W]")
 
 
 def grouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """One finding for each cause that several names have, and else for each symptom of one operation."""
+    """One finding for each cause that several names have, and else for each symptom of one operation or family."""
 
     def kind(finding: Finding) -> tuple[object, ...]:
-        return finding.status, finding.harm, finding.symptom, finding.excuse
+        # A wrong derivative has a wrong derivative.
+        symptom = "gradient" if finding.symptom == "second_gradient" else finding.symptom
+        return finding.status, finding.harm, symptom, finding.excuse
 
     names: dict[object, set[str]] = {}
     for finding in findings:
         names.setdefault((*kind(finding), finding.cause), set()).update(finding.names)
-    groups: dict[object, list[Finding]] = {}
+    groups: dict[tuple[Any, ...], list[Finding]] = {}
     for finding in findings:
         # The very same name or dtype is missing, however few ops need it.
-        least = 1 if finding.status == "unsupported" else NAMES_OF_A_CAUSE
+        least = 1 if finding.status == "unsupported" else 2 if finding.symptom == "exception" else NAMES_OF_A_CAUSE
         is_shared = finding.cause and len(names[(*kind(finding), finding.cause)]) >= least
         shared = finding.cause if is_shared else frozenset(map(operation, finding.names))
         groups.setdefault((*kind(finding), shared), []).append(finding)
-    return tuple(map(_joined, groups.values()))
+    families: dict[object, list[list[Finding]]] = {}
+    joined = []
+    for (*common, shared), group in groups.items():
+        key = (*common, shared if isinstance(shared, str) else frozenset(map(family, shared)))
+        siblings = families.setdefault(key, [])
+        if alike := next((other for other in siblings if _fail_alike(other, group)), None):
+            alike += group
+        else:
+            siblings.append(group)
+            joined.append(group)
+    return tuple(map(_joined, joined))
+
+
+def _fail_alike(first: list[Finding], second: list[Finding]) -> bool:
+    """Whether siblings fail as gravely as each other, and on an axis that they share."""
+    axes = [{axis for finding in group for axis in finding.axes} - {"gradient"} for group in (first, second)]
+    shown = [min(group, key=_fitness) for group in (first, second)]
+    return bool(axes[0] & axes[1]) and len({(f.slight, f.arguable) for f in shown}) == 1
+
+
+def _fitness(finding: Finding) -> tuple[bool, ...]:
+    """The finding that should stand for a group is the least."""
+    is_second = finding.symptom == "second_gradient"
+    return not finding.confirmed, not finding.script, bool(finding.arguable), finding.slight, is_second
 
 
 def _joined(group: list[Finding]) -> Finding:
-    shown = min(group, key=lambda finding: (not finding.confirmed, not finding.script))
+    shown = min(group, key=_fitness)
     members = [shown, *(finding for finding in group if finding is not shown)]
     ways = distinct(example for finding in members for example in finding.examples)
     return replace(

@@ -71,8 +71,13 @@ def _findings(findings: Sequence[Finding]) -> Iterable[str]:
         yield "\n".join(f"- {code(line)}" for line in wrong_answers(finding.flakiness))
         if finding.examples:
             yield "\n".join(f"- {code(f'{example.kind}: {example.message}')}" for example in finding.examples)
-        if finding.script and len(printable(finding.script)) <= _SCRIPT_LIMIT:
-            yield f"<details><summary>Script</summary>\n\n{fenced(finding.script, 'python')}\n\n</details>"
+        if finding.arguable:
+            yield f"Arguable: {code(finding.arguable)}"
+        # Whoever reads a comment has the library, and maybe not the harness that the other script imports.
+        is_native = finding.native_script and finding.native_suffix == ".py" and "torchtwin_harness" in finding.script
+        script = finding.native_script if is_native else finding.script
+        if script and len(printable(script)) <= _SCRIPT_LIMIT:
+            yield f"<details><summary>Script</summary>\n\n{fenced(script, 'python')}\n\n</details>"
     if len(findings) > _FINDINGS_SHOWN:
         yield f"`report.html` has the other {len(findings) - _FINDINGS_SHOWN:,}."
 

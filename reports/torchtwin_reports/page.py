@@ -103,6 +103,7 @@ def _data(run: Run, grades: Mapping[str, Grade]) -> dict[str, Any]:
             )
             for f in findings
         ],
+        "keys": scores.link_keys(findings),
         "map": _heat_map([result for result in run.results if result.suite == "ops"], grades),
         "accuracy": _accuracies(run),
     }

@@ -172,6 +172,8 @@ class Finding:
     cause: str = ""
     # For a back end of PyTorch's, the ATen overloads that its case goes through.
     overloads: tuple[str, ...] = ()
+    # Why a maintainer may rightly call the case shown no fault, such as a gradient where there is no derivative.
+    arguable: str = ""
 
     @property
     def ids(self) -> tuple[str, ...]:

@@ -41,6 +41,7 @@ def render_scoreboard_page(runs: Sequence[Run], pages: Sequence[str] = ()) -> st
         worst=[scores.ranked(run)[:10] for run in runs],
         pages=pages or [""] * len(runs),
         heading=heading,
+        link_keys=scores.link_keys,
         **scripted(("dom.js", "scoreboard.js"), data),
     )
 

@@ -71,12 +71,26 @@ def suite_scores(run: Run) -> dict[str, Score]:
 
 
 def ranked(run: Run) -> list[Finding]:
-    """Findings about the target: the unexpected first, then by harm, the slight last, then by names and cases."""
-    findings = (finding for finding in run.findings if finding.harm != "reference")
-    return sorted(
-        findings,
-        key=lambda f: (f.excuse is not None, HARMS.index(f.harm), f.slight, -len(f.names), -f.cases, f.id, f.symptom),
-    )
+    """Findings about the target, the unexpected first: plain faults, then slight or arguable ones, then lacks.
+
+    Each of the three goes by harm, and then by names and cases.
+    """
+
+    def rank(f: Finding) -> tuple[object, ...]:
+        tier = 2 if f.harm in ("missing", "unmapped") else int(f.slight or bool(f.arguable))
+        return f.excuse is not None, tier, HARMS.index(f.harm), -len(f.names), -f.cases, f.id, f.symptom
+
+    return sorted((finding for finding in run.findings if finding.harm != "reference"), key=rank)
+
+
+def link_keys(findings: Iterable[Finding]) -> list[str]:
+    """What opens each of the ranked findings in the page's URL. One id can have a symptom for several causes."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for key in (f"{finding.id} {finding.symptom}" for finding in findings):
+        seen[key] += 1
+        keys.append(key if seen[key] == 1 else f"{key} {seen[key]}")
+    return keys
 
 
 def about_reference(run: Run) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""The names under which PyTorch's op database lists one operation more than once."""
+"""The names under which PyTorch's op database lists one operation more than once, and the families of ops."""
 
 import re
 
@@ -27,6 +27,16 @@ _KERNELS = {
     "nn.functional.pad.constant": "constant_pad_nd",
     "nn.functional.pad.replicate_negative": "nn.functional.pad.replicate",
 }
+# What tells apart ops that a library writes once: the number of dimensions, the direction, or a `native_` twin.
+_MEMBERS = (
+    (re.compile(r"(?<=[a-z])[123]d\b"), ""),
+    (re.compile(r"(?<=/fft\.)i?[hr](?=fft)"), "r"),
+    (re.compile(r"(?<=/fft\.)i(?=fft)|(?<=fft)[2n]$"), ""),
+    (re.compile(r"(?<=/)(nn\.functional\.|_?native_)(?=(batch|group|layer)_norm)"), ""),
+    (re.compile(r"(?<=/)(a|f|arg|cum|masked\.a|masked\.arg)?min(?=$|imum$|\.)"), r"\1max"),
+    (re.compile(r"(?<=/)ne$"), "eq"),
+    (re.compile(r"(?<=/igamma)c$"), ""),
+)
 
 
 def operation(name: str) -> str:
@@ -36,3 +46,11 @@ def operation(name: str) -> str:
         return name
     op = _SAMPLES.sub("", op)
     return f"{suite}/{_KERNELS.get(op, op)}"
+
+
+def family(name: str) -> str:
+    """What an op has in common with its siblings, such as `conv1d` with `conv3d`, or `argmin` with `argmax`."""
+    name = operation(name)
+    for pattern, common in _MEMBERS if name.startswith(("ops/", "transforms/")) else ():
+        name = pattern.sub(common, name)
+    return name

@@ -55,8 +55,10 @@ def heading(finding: Finding) -> str:
     names = finding.names
     if len(names) == 1:
         return finding.id
-    if len(set(map(operation, names))) == 1:
-        return f"{finding.id} (and as {', '.join(name.partition('/')[2] for name in names[1:])})"
+    is_one = len(set(map(operation, names))) == 1
+    if is_one or not finding.cause:
+        others = ", ".join(name.partition("/")[2] for name in names[1:])
+        return f"{finding.id} (and {'as' if is_one else 'in'} {others})"
     return f"{finding.cause} ({len(names):,} names, such as {finding.id})"
 
 

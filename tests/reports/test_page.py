@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,7 @@ from torchtwin_reports import (
 playwright = pytest.importorskip(
     "playwright.sync_api", reason="the page's tests need Playwright: pip install playwright"
 )
+PAGES = ("/report.html", "/scoreboard.html", "/badge.svg")
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="the page's tests need Chromium on PATH")
 
@@ -33,17 +35,17 @@ def browser():
 
 @pytest.fixture
 def visit(browser, tmp_path):
-    """Opens a run's page. Any error, dialog or request for another file fails the test."""
+    """Opens a run's page, or a file. Any error, dialog or request for another file fails the test."""
     trouble, pages = [], []
 
     def open_page(run, fragment="", **options):
-        address = write_reports(run, tmp_path).as_uri()
+        address = (run if isinstance(run, Path) else write_reports(run, tmp_path)).as_uri()
         page = browser.new_page(offline=True, **options)
         pages.append(page)
         page.on("pageerror", trouble.append)
         page.on("dialog", trouble.append)
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
+        page.on("request", lambda request: request.url.partition("#")[0].endswith(PAGES) or trouble.append(request.url))
         page.goto(address + fragment)
         return page
 
@@ -173,7 +175,8 @@ def test_the_search_takes_words_as_people_write_them_and_the_chips_follow_it(vis
     names = ("exp", "nn.functional.linear")
     findings = [Finding(f"ops/{name}/float32", "diverge", "value", "value", "got 1, expected 2") for name in names]
     page = visit(replace(run, findings=(*run.findings, *findings)))
-    for words, found in {"exp": ["exp"], "F.linear": [names[1]], "wrong gradient": ["gelu"], "(": []}.items():
+    searches = {"exp": ["exp"], "F.linear": [names[1]], "wrong gradient": ["gelu"], "(": []}
+    for words, found in (searches | {"wrong value": ["asinh", "exp", names[1], "Adam"]}).items():
         page.fill("#search", words)
         assert listed(page) == found
     page.fill("#search", "exp")
@@ -205,12 +208,16 @@ def test_the_accuracy_of_an_id_is_no_better_than_its_findings(visit, run):
 def test_what_is_missing_is_a_list_by_what_it_blocks_and_a_shared_cause_is_a_heading(visit, run):
     wide = Finding("ops/a/int8", "unsupported", "missing", "missing", "no", also=("ops/b/int8",), cause="no int8")
     unmapped = Finding("ops/c/int8", "unsupported", "unmapped", "missing", "torch.c is not mapped")
-    page = visit(replace(run, findings=(*run.findings, wide, unmapped)))
+    raises = Finding("ops/d/int8", "diverge", "exception", "exception", "raised", cause="`out=` is refused")
+    findings = (*run.findings, wide, unmapped, raises)
+    page = visit(replace(run, findings=findings), permissions=["clipboard-read", "clipboard-write"])
     assert page.locator("#missing pre").all_text_contents() == [
         "- [ ] no int8 (2 ids)\n- [ ] torch.lu is missing (1 id)\n",
+        "- [ ] `out=` is refused (1 id)\n",
         "- [ ] torch.c is not mapped (1 id)\n",
     ]
-    assert page.locator("#missing .copy").count() == 2
+    page.locator("#missing .copy").last.click()
+    assert page.evaluate("navigator.clipboard.readText()") == "- [ ] torch.c is not mapped (1 id)\n"
     assert "no int8" in page.locator("#finding-list .id code").all_inner_texts()
 
 
@@ -224,12 +231,14 @@ def test_a_phone_shows_the_actual_value_of_a_double(visit, run):
     assert box["x"] + box["width"] <= 360
 
 
-def test_the_scoreboard_compares_an_op_and_links_to_its_finding_on_a_phone(browser, run, tmp_path):
+def test_the_scoreboard_compares_an_op_and_links_to_its_finding_on_a_phone(visit, run, tmp_path):
     write_reports(run, tmp_path / "a #1")
     write_reports(replace(run, target=Library("other"), results=run.results[:3], findings=()), tmp_path / "b")
     assert main(["report", str(tmp_path / "a #1"), str(tmp_path / "b"), "--out", str(tmp_path / "board")]) == 0
-    page = browser.new_page(viewport={"width": 360, "height": 740})
-    page.goto((tmp_path / "board/scoreboard.html").as_uri())
+    page = visit(tmp_path / "board/scoreboard.html", viewport={"width": 360, "height": 740})
+    assert page.locator("#ops tbody tr").count() == len({result.id.rpartition("/")[0] for result in run.results})
+    assert page.locator("#ops tbody tr:has(.tag:text-is('known')) th").all_inner_texts() == ["ops/t"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.inner_text(".board tbody tr").count("2 of 3") == 2
     assert "1 finding (1 known)" in page.inner_text(".board")
     assert page.evaluate(
@@ -240,7 +249,32 @@ def test_the_scoreboard_compares_an_op_and_links_to_its_finding_on_a_phone(brows
     page.click("#ops tbody a")
     page.wait_for_selector("#finding-list .finding")
     assert listed(page) == ["gelu"]
-    page.close()
+
+
+def test_findings_of_one_id_and_symptom_have_a_link_each(visit, run, tmp_path):
+    twins = tuple(Finding("ops/erf/float32", "diverge", "value", "value", text) for text in ("first", "second"))
+    write_reports(replace(run, findings=twins), tmp_path / "a")
+    assert main(["report", str(tmp_path / "a"), str(tmp_path / "a"), "--out", str(tmp_path / "board")]) == 0
+    page = visit(tmp_path / "board/scoreboard.html")
+    page.locator(".worst a").nth(1).click()
+    page.wait_for_selector(".finding[open]")
+    assert page.locator(".finding[open] .message").all_inner_texts() == ["second"]
+
+
+def test_a_finding_of_several_names_and_no_cause_is_headed_by_its_id_and_says_why_it_is_arguable(visit, run):
+    finding = Finding("ops/max/int8", "diverge", "value", "value", "off", also=("ops/min/int8",), arguable="a tie")
+    page = visit(replace(run, findings=(finding,)), "#open=ops/max/int8+value")
+    assert page.locator("#finding-list .id > *").all_inner_texts() == ["ops/max/int8", "arguable"]
+    assert "a tie" in page.inner_text(".finding[open] dl")
+
+
+def test_a_narrowed_run_says_so_under_the_verdict_and_on_the_badge(visit, run, tmp_path):
+    page = visit(replace(run, selection=("-k", "^ops/a")), viewport={"width": 1280, "height": 720})
+    note = page.locator("header .note")
+    assert note.inner_text() == "Only 10 ids, those of -k '^ops/a'."
+    assert 0 < note.bounding_box()["y"] - page.locator("h1").bounding_box()["y"] < 120
+    assert "20.0% of 10, selected" in visit(tmp_path / "badge.svg").locator("text").all_text_contents()
+    assert visit(run).locator("header .note").count() == 0
 
 
 def test_a_public_name_is_listed_once(visit, run):

@@ -26,6 +26,13 @@ def test_findings_rank_by_harm_with_known_ones_last(run):
     assert names == ["sort", "asinh", "Adam", "gelu", "lu", "t"]
 
 
+def test_slight_and_arguable_findings_come_after_plain_faults_and_before_lacks(run):
+    lu, _, gelu, asinh, adam = run.findings[:5]
+    findings = (lu, replace(asinh, arguable="a pole"), replace(adam, slight=True), replace(gelu, harm="exception"))
+    names = [finding.id.split("/")[1] for finding in scores.ranked(replace(run, findings=findings))]
+    assert names == ["gelu", "asinh", "Adam", "lu"]
+
+
 def test_the_verdict_tells_unexpected_from_known_from_clean(run):
     assert scores.conclusion(run) == scores.Conclusion("fail", "5 unexpected findings")
     known = replace(run, results=run.results[8:9], findings=run.findings[1:2])

@@ -29,12 +29,13 @@ from torchtwin_cases.tensors import Data
 
 _VALUE = re.compile(r"t\d+")  # as the `programs` suite names what it computes
 _BOTH_WAYS = """\
-for way, compile in [("eager:", lambda function: function), ("compiled:", {})]:
-    print(way)
-    try:
-        run(compile)
-    except Exception as error:
-        print(repr(error))
+print("eager:")
+try:
+    run(lambda function: function)
+except Exception as error:
+    print(repr(error))
+print("compiled:")
+run({})
 """
 
 

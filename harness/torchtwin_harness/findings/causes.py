@@ -44,12 +44,14 @@ def cause(id: str, trial: Trial) -> str:
         return verdict.message
     if verdict.status in ("diverge", "unsupported", "flaky") and verdict.symptom in ("exception", "missing"):
         return _of_error(id, verdict.actual)
+    if verdict.status == "crash" and case.axis == "second_gradient":  # all ops share the machinery for it
+        return "differentiating twice crashes"
     if verdict.status not in ("diverge", "unsupported"):
         return ""
     if verdict.differing is not None and verdict.symptom == "gradient" and _is_lost(trial):
         return "the gradient is zero throughout"
     if verdict.differing is not None:
-        return "subnormal numbers are flushed to zero" if _is_flushed(trial) else ""
+        return "subnormal numbers are flushed to zero" if is_flushed(trial) else ""
     if type(verdict.expected) is Fields and type(verdict.actual) is list:
         return "the parts of a result have no names"
     label, way = verdict.message.partition(": ")[0], ways(trial)[0].name
@@ -84,7 +86,7 @@ def _is_lost(trial: Trial) -> bool:
     return bool(expected and actual and not actual.array().any() and np.sum(np.abs(expected.array()) > 1e-3) > 1)
 
 
-def _is_flushed(trial: Trial) -> bool:
+def is_flushed(trial: Trial) -> bool:
     """Whether each element that differs should be subnormal and is zero, or has a subnormal operand."""
     verdict = trial.verdict
     expected, actual = as_tensor(verdict.expected), as_tensor(verdict.actual)

@@ -84,6 +84,13 @@ def simpler_steps(program: Program, verdict: Verdict) -> Iterator[Edit]:
                 yield _swap(node, replace(node, body=node.body[:index] + node.body[index + 1 :]))
 
 
+def plain_upstreams(program: Program, verdict: Verdict) -> Iterator[Edit]:
+    """Ones in place of an upstream gradient whose every element a script would have to spell."""
+    for node in walk(program):
+        if type(node) is Probe and node.name == "upstream":
+            yield _swap(node, Call(Lib("ones_like"), node.args[:1]))
+
+
 def fewer_arguments(program: Program, verdict: Verdict) -> Iterator[Edit]:
     for node in walk(program):
         if type(node) is Call:

@@ -57,7 +57,7 @@ def publish(run: Run, out: Path, limit: int, corpora: Sequence[str] = ()) -> Non
         if texts := _texts(finding):
             own = _placed(folder, _stem(finding), texts, files, earlier)
             files |= own
-            scripts[id(finding)] = next(iter(own))
+            scripts[id(finding)] = [path for path in own if path.suffix != ".json"]
     try:
         write_files(out, {f"{FOLDER}/{path.name}": text for path, text in files.items()} | report_files(run, out))
     except ReportError as error:
@@ -113,7 +113,7 @@ def _placed(
     return next(files for files in choices if all(starmap(is_free, files.items())))
 
 
-def _listing(run: Run, scripts: dict[int, Path], limit: int) -> list[str]:
+def _listing(run: Run, scripts: dict[int, list[Path]], limit: int) -> list[str]:
     """The unexpected findings, the worst first: where and how, what, and the script. Missing names share a line."""
     findings = [finding for finding in ranked(run) if finding.excuse is None]
     faults = [finding for finding in findings if finding.status != "unsupported"]
@@ -127,8 +127,8 @@ def _listing(run: Run, scripts: dict[int, Path], limit: int) -> list[str]:
         ]
         lines += [f"    {one_line(text, 300)}" for text in (finding.message, *others[:_OTHER_EXAMPLES])]
         lines += [f"    {one_line(text, 300)}" for text in wrong_answers(finding.flakiness)]
-        if id(finding) in scripts:
-            lines.append(f"    {scripts[id(finding)]}")
+        lines += [f"    arguable: {one_line(finding.arguable)}"] if finding.arguable else []
+        lines += [f"    {path}" for path in scripts.get(id(finding), ())]
     if len(faults) > limit:
         lines.append(f"and {len(faults) - limit:,} more; --show N lists them")
     unexcused = replace(run, findings=tuple(findings))

@@ -53,6 +53,10 @@ def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_impo
 
     With `remote`, the target lives in another process, whose collector and memory only its adapter can reach.
     """
+    if verdict.symptom in ("exception", "missing") and verdict.observation is None and verdict.step is not None:
+        case = case if case.readback else replace(case, program=Program(case.program.steps[: verdict.step + 1]))
+    if verdict.symptom in ("crash", "timeout") and verdict.status != "invalid":
+        case = replace(case, program=Program(tuple(step for step in case.program.steps if not _asks_memory(step))))
     if remote:
         case = replace(case, program=rewrite(case.program, _through_adapter))
     if verdict.status in ("crash", "timeout") and expected.end == "raised":  # a refusal is the right answer
@@ -80,6 +84,11 @@ def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_impo
         lines += [f"expected = {first}", script_import, loop + question.assertion(call.format("target"))]
     imports = ", ".join(sorted(question.imports | {"torch"}))
     return "\n".join([f"# {one_line(f'{id}: {verdict.message}', 300)}", f"import {imports}", *lines, ""])
+
+
+def _asks_memory(step: Step) -> bool:
+    """A target may have no way to answer in a script, which would then end before it got to the crash."""
+    return type(step) is Observe and type(step.value) is Probe and step.value.name in ("aliases", "identities")
 
 
 def _through_adapter(node: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from torchtwin_cases.program import Observe, Probe, Program, substitute, walk
 from torchtwin_cases.tensors import Data, Recipe, TensorValue
 
+from ..judging.snapshots import as_tensor
 from ..judging.trials import Sides, Trial
 from ..judging.verdict import Verdict
 from . import edits
@@ -19,8 +20,16 @@ from .excuses import is_unexpected
 from .focus import focused
 
 # Loops come first, since every later try then costs less.
-_PASSES = (edits.shorter_loops, edits.fewer_steps, edits.smaller_tensors, edits.simpler_steps, edits.fewer_arguments)
+_PASSES = (
+    edits.shorter_loops,
+    edits.fewer_steps,
+    edits.plain_upstreams,
+    edits.smaller_tensors,
+    edits.simpler_steps,
+    edits.fewer_arguments,
+)
 _MOST_TRIES = 600
+_UNTIMED_TRIES = 2
 _LISTED = 300  # elements of an upstream gradient that a script spells out
 
 
@@ -54,9 +63,11 @@ class _Search:
     def __init__(self, trial: Trial, sides: Sides, deadline: float, keep: Callable[[Trial], bool] = bool) -> None:
         self.best, self._sides, self._deadline, self._keep = trial, sides, deadline, keep
         self._tried = {repr(trial.case.program.steps)}
+        self._slowest: list[float] = []
 
     def has_time(self) -> bool:
-        return time.monotonic() < self._deadline and len(self._tried) < _MOST_TRIES
+        """The slowest tries do not count: one that has to start PyTorch would take all the time."""
+        return time.monotonic() < self._deadline + sum(self._slowest) and len(self._tried) < _MOST_TRIES
 
     def exhaust(self, propose: Callable[[Program, Verdict], Iterator[edits.Edit]]) -> bool:
         """Apply one pass until none of its edits keeps the fault. Tell whether any did."""
@@ -77,13 +88,27 @@ class _Search:
         if (key := repr(program.steps)) in self._tried:
             return False
         self._tried.add(key)
+        start = time.monotonic()
         [trial] = self._sides.run([replace(case, program=program, reference=case.reference and edit(case.reference))])
-        if _fault(trial) != _fault(self.best) or trial.is_slight > self.best.is_slight or not self._keep(trial):
+        is_alike = _is_alike(trial, self.best) and self._keep(trial)
+        self._slowest = sorted([*self._slowest, time.monotonic() - start])[-_UNTIMED_TRIES:]
+        if not is_alike:
             return False
         if no_sooner and (trial.verdict.observation or 0) < (self.best.verdict.observation or 0):
             return False
         self.best = trial
         return True
+
+
+def _is_alike(smaller: Trial, trial: Trial) -> bool:
+    """It is no slighter, and has no NaN where all was finite: round values may bring out a 0/0, another fault."""
+    is_as_grave = smaller.is_slight <= trial.is_slight and _is_finite(smaller) >= _is_finite(trial)
+    return _fault(smaller) == _fault(trial) and is_as_grave
+
+
+def _is_finite(trial: Trial) -> bool:
+    actual, differing = as_tensor(trial.verdict.actual), trial.verdict.differing
+    return actual is None or differing is None or bool(np.isfinite(actual.array()[differing]).all())
 
 
 def _fault(trial: Trial) -> tuple[object, ...]:

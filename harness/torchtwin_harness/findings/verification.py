@@ -20,7 +20,7 @@ _NOT_FINITE = re.compile(r"\b(nan|inf)j?\b")
 
 
 def verified(finding: Finding, sides: Sides) -> Finding:
-    """The finding with a script that does so. Where the plain one does not, that is one which replays the case."""
+    """The finding with a script that does so. Where the plain one does not, the native one or a replay stands in."""
     binding, spec = sides.target.info["script_import"], sides.target.spec
     before, found, after = finding.script.rpartition(f"\n{binding}\n")
     # A hang would take its time again, and chance or noise may go either way.
@@ -36,6 +36,9 @@ def verified(finding: Finding, sides: Sides) -> Finding:
         if _fails_alike(finding, alone, sides):
             # Another interpreter may have no PyTorch, or have the target under that name.
             return replace(finding, script=alone) if spec.python else finding
+    is_loud = finding.symptom in ("exception", "crash") and finding.native_suffix == ".py"
+    if is_loud and finding.native_script and _fails_alike(finding, finding.native_script, sides):
+        return replace(finding, script=finding.native_script, native_script="")
     return replace(finding, script=_replaying(finding, spec))
 
 

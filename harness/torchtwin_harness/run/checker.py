@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import pickle
 import random
 import time
 from collections import Counter
@@ -20,13 +19,13 @@ from torchtwin_cases.symptoms import Symptom
 from torchtwin_reports import Accuracy, Excuse, Finding, Flakiness, Result
 from torchtwin_reports.grouping import NAMES_OF_A_CAUSE
 from torchtwin_reports.records import Status
-from torchtwin_reports.text import one_line
 
-from ..errors import CannotRun
 from ..findings import causes, evidence, examples, expectations, overloads
+from ..findings.arguable import UNREPEATED, why_arguable
 from ..findings.entries import Sighting, sighted
-from ..findings.excuses import Excused, ExcusingSides
+from ..findings.excuses import Excused, ExcusingSides, is_unexpected
 from ..findings.expectations import Expectation
+from ..findings.native import native_script
 from ..findings.scripts import script
 from ..findings.shrinking import shrink
 from ..judging.tolerances import POINTWISE
@@ -40,6 +39,8 @@ from .names import checked_names
 from .round_trips import STRIDED_ID, RoundTrips
 
 _NAMED_AXES = 4
+_WEIGHED = 6  # cases of a finding among which one that is not arguable is sought
+_MOSTLY = 0.9  # the share of failing runs from which a flaky case can be shrunk
 
 
 class _Failure(NamedTuple):
@@ -191,24 +192,33 @@ class Checker:
             is_own = failure.known is None and not failure.cause.startswith(causes.BAD_INPUTS)
             if is_shown and is_own and failure.status in ("crash", "timeout", "diverge"):
                 group.sort(key=_preference)
+                plain = next((trial for trial in group[:_WEIGHED] if not why_arguable(trial, sides.ask)), None)
+                group.sort(key=lambda trial: trial is not plain)
                 tried = repeats.confirmed(sides, group)
                 changed |= dict(zip(group, tried))
                 if steady := next((new for old, new in zip(group, tried) if new is old), None):
                     confirmed[failure] = steady
-                    names.add(name)
+                    # Else another variant may have a case that is not arguable.
+                    if plain or failure.cause or steady.verdict.differing is None:
+                        names.add(name)
         trials = repeats.acquitted(sides, [changed.get(trial, trial) for trial in trials])
         return [sides.excused(trial) if trial.verdict.status == "flaky" else trial for trial in trials], confirmed
 
     def _finding(self, sides: Sides, id: str, group: list[Trial], failure: _Failure, steady: Trial | None) -> Finding:
         found = trial = steady or min(group, key=_preference)
         (status, symptom, known, cause), confirmed = failure, True if steady else None
-        if steady and self.settings.shrink_time and self.source.can_shrink:
-            trial = shrink(trial, sides, self.settings.shrink_time, lambda other: causes.cause(id, other) == cause)
+        trial = self._smaller(sides, id, trial) if steady else trial
         flakiness = repeats.measured(sides, trial) if status == "flaky" else None
         axes = Counter(axis for each in group for axis in each.case.axes)
         verdict = examples.pointed(trial)
         info = self.target.info
-        native = self._native_script(id, trial.case, verdict.message) if confirmed and status != "timeout" else ""
+        usual = self._usual_failure(sides, id, trial, flakiness) if flakiness and not known else None
+        scripted, about = (usual, replace(examples.pointed(usual), status="flaky")) if usual else (trial, verdict)
+        native = ""
+        if usual or (confirmed and status != "timeout"):
+            title, crashes = f"{id}: {about.message}", about.symptom == "crash"
+            native = native_script(self.target, scripted.case.program, title, crashes, runs=5 if usual else 1)
+        arguable = why_arguable(trial, sides.ask) if steady else UNREPEATED if flakiness and not flakiness.first else ""
         return Finding(
             id,
             status,
@@ -216,7 +226,7 @@ class Checker:
             symptom,
             _rate(flakiness) + verdict.message,
             cases=len(group),
-            script=script(id, trial.case, verdict, trial.expected, info["script_import"], info["remote"]),
+            script=script(id, scripted.case, about, scripted.expected, info["script_import"], info["remote"]),
             native_script=native,
             native_suffix=info["native_suffix"] if native else ".py",
             comparisons=evidence.comparisons(trial),
@@ -231,23 +241,32 @@ class Checker:
             flakiness=flakiness,
             cause=cause,
             overloads=self._overloads([trial]) if confirmed else (),
+            arguable=arguable,
         )
+
+    def _smaller(self, sides: Sides, id: str, trial: Trial) -> Trial:
+        """The trial shrunk, to one that has the same cause and is no more arguable."""
+        if not (self.settings.shrink_time and self.source.can_shrink):
+            return trial
+        cause, is_arguable = causes.cause(id, trial), bool(why_arguable(trial, sides.ask))
+
+        def keep(other: Trial) -> bool:
+            return causes.cause(id, other) == cause and (is_arguable or not why_arguable(other, sides.ask))
+
+        return shrink(trial, sides, self.settings.shrink_time, keep)
+
+    def _usual_failure(self, sides: Sides, id: str, trial: Trial, flakiness: Flakiness) -> Trial | None:
+        """How a flaky case fails if it does in nearly every run. That may not be how it was first seen to."""
+        if not flakiness.first or flakiness.first > 2 or flakiness.failures < _MOSTLY * flakiness.runs:
+            return None
+        again = sides.run([trial.case] * 2)[-1]
+        usual = self._smaller(sides, id, again) if is_unexpected(again) else None
+        self.target.refresh()
+        return usual
 
     def _overloads(self, trials: list[Trial]) -> tuple[str, ...]:
         programs = (trial.case.program for trial in trials if trial.verdict.status != "invalid")
         return overloads.reached(self.sides, programs) if self.target.info["is_back_end"] else ()
-
-    def _native_script(self, id: str, case: Case, message: str) -> str:
-        """The case as a script in the target's own API, or nothing if the adapter cannot write one."""
-        if not self.target.info["translates"]:
-            return ""
-        try:
-            address = "torchtwin_harness.workers.targets:native_script"
-            lines = pickle.loads(self.target.call(address, case.program, with_adapter=True))
-        except CannotRun:  # it crashed this time
-            return ""
-        comment = "#" if self.target.info["native_suffix"] == ".py" else "//"
-        return lines and f"{comment} {one_line(f'{id}: {message}', 300)}\n{lines}"
 
     def _accuracy(self, trials: list[Trial]) -> Accuracy | None:
         """From the case with the most values, among those that were made for measuring."""

@@ -94,8 +94,10 @@ def load_object(address: str) -> Any:
     return found
 
 
-def native_script(adapter: Any, program: Program) -> str:
+def native_script(adapter: Any, program: Program, journal: Path | None = None) -> str:
     """A program as a script that needs the library alone, from an adapter that can write one."""
+    if journal and hasattr(adapter, "transcript"):
+        adapter.transcript.journal = journal
     return str(adapter.native_script(program))
 
 

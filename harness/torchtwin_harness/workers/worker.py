@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import pickle
+import re
 import select
 import signal
 import socket
@@ -262,9 +263,15 @@ class Worker:
         if code == -signal.SIGPROF:
             lost = _Lost("timeout", "no answer in time")
         how = f"killed by {_SIGNAL_NAMES.get(-code, -code)}" if code < 0 else f"the process exited with status {code}"
-        said = self._output.decode(errors="replace").partition("Fatal Python error")[0].strip().splitlines()[-2:]
-        message = lost.message or "; ".join([how, *(text.strip()[:200] for text in said)])
+        said = self._output.decode(errors="replace").partition("Fatal Python error")[0]
+        message = lost.message or "; ".join([how, *last_words(said)])
         return Outcome(end=lost.end, error=Raised((lost.end,), message))
+
+
+def last_words(output: str) -> list[str]:
+    """A dying process's last two lines that say something, and that would be the same in another run."""
+    lines = [line.strip()[:200] for line in output.splitlines()]
+    return [line for line in lines if re.search(r"\w.*[^:]$", line) and not re.search(r"\bPID\b|unix time", line)][-2:]
 
 
 def python_command(python: str | None, address: str, *arguments: Any) -> list[str]:

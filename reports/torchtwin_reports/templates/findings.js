@@ -1,6 +1,7 @@
 // The lists of findings. A finding's body is built when it is first opened.
 
-const keyOf = (finding) => `${finding.id} ${finding.symptom}`;
+const keys = new Map(data.findings.map((finding, position) => [finding, data.keys[position]]));
+const keyOf = (finding) => keys.get(finding);
 const namesOf = (finding) => new Set([finding.id, ...finding.also].map((id) => id.slice(0, id.lastIndexOf("/"))));
 
 function selected(findings, harm = state.get("harm")) {
@@ -81,6 +82,7 @@ function findingBody(finding) {
   const facts = [
     ["Symptom", `${finding.status}: ${finding.symptom}`],
     ["Wrong answers", finding.flakiness && Object.entries(finding.flakiness.seen).map(([answer, count]) => html("div", {}, `${counted(count, "time")}: `, html("code", {}, answer)))],
+    ["Arguable", finding.arguable],
     ["Called at", finding.location],
     ["ATen overloads", finding.overloads.join(", ")],
     ["Found on", finding.axes.join(", ")],
@@ -106,15 +108,16 @@ function findingBody(finding) {
 
 function findingItem(finding) {
   const names = namesOf(finding).size;
+  const isShared = names > 1 && finding.cause !== "";
   const reach = [counted(finding.cases, "case"), finding.also.length && counted(finding.also.length + 1, "id"), names > 1 && counted(names, "name")];
-  const labels = [finding.status === "flaky" && "flaky", finding.slight && "slight", finding.confirmed === false && "unconfirmed", finding.excuse && "known"];
+  const labels = [finding.status === "flaky" && "flaky", finding.slight && "slight", finding.arguable && "arguable", finding.confirmed === false && "unconfirmed", finding.excuse && "known"];
   const summary = html(
     "summary",
     {},
     html("span", { class: `tag ${finding.harm}` }, data.harms[finding.harm]),
-    html("span", { class: "id" }, html("code", {}, names > 1 ? finding.cause : finding.id), labels.map((label) => label && html("span", { class: "tag outline" }, label))),
+    html("span", { class: "id" }, html("code", {}, isShared ? finding.cause : finding.id), labels.map((label) => label && html("span", { class: "tag outline" }, label))),
     html("span", { class: "muted figure reach" }, reach.filter(Boolean).join(" in ")),
-    html("span", { class: "message" }, names > 1 && `${finding.id}: `, finding.message),
+    html("span", { class: "message" }, isShared && `${finding.id}: `, finding.message),
   );
   const item = html("details", { class: "finding" }, summary);
   const build = () => item.children.length === 1 && item.append(findingBody(finding));

@@ -11,6 +11,7 @@ import pytest
 
 from torchtwin_cases import Builder, Data, host, torch
 from torchtwin_cases.layouts import relaid
+from torchtwin_harness.findings.native import native_script
 from torchtwin_harness.workers.targets import TargetSpec
 from torchtwin_harness.workers.worker import Worker
 
@@ -109,8 +110,28 @@ def test_the_native_script_needs_only_the_library(worker):
     b.observe("gradient", x.grad)
     address = "torchtwin_harness.workers.targets:native_script"
     script = pickle.loads(worker.call(address, b.program(), with_adapter=True))
-    assert "torch" not in script
+    assert "torch" not in script and "optim" not in script and "nan" not in script
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "array([5., 5.], dtype=float32)\n"
+
+
+def test_a_native_script_outlasts_a_crash_and_ends_at_it(tmp_path):
+    pytest.importorskip("mlx.core")
+    (tmp_path / "fragile.py").write_text(
+        "from torchtwin_harness.adapters import mlx\nclass Fragile(mlx.MLX):\n"
+        "    spellings = mlx.MLX.spellings | {'neg': lambda input: '__import__(\"os\").abort()'}\n"
+    )
+    b = Builder()
+    b.observe("result", torch.exp(torch.neg(torch.sin(Data.of([1.0])))))
+    with Worker(TargetSpec(str(tmp_path / "fragile.py"))) as fragile:
+        lines = native_script(fragile, b.program(), "It dies.", crashes=True).splitlines()
+    assert (lines[0], lines[-2:]) == ("# It dies.", ["v2 = mx.sin(v1)", 'v3 = __import__("os").abort()'])
+
+
+def test_a_native_script_of_a_flaky_case_runs_it_several_times(worker):
+    b = Builder()
+    b.observe("result", torch.neg(Data.of([1.0])))
+    script = native_script(worker, b.program(), "Now and then.", runs=3)
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).count("-1.") == 3
 
 
 def test_at_least_a_hundred_of_pytorchs_functions_are_covered(worker):

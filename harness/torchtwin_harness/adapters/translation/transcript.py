@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 _VARIABLE = re.compile(r"\bv\d+\b")
+_IMPORT = re.compile(r"((?:from \S+ )?import )([\w., ]+)$")
 _LONGEST_LITERAL = 300
 
 
@@ -23,6 +25,8 @@ class Transcript:
 
     def __init__(self, imports: str) -> None:
         self._imports = f"from math import inf, nan\nimport numpy as np\n{imports}"
+        #: A file that holds the script so far before each line runs, and so outlasts a crash.
+        self.journal: Path | None = None
         self._modules: dict[str, Any] = {}
         exec(self._imports, self._modules)
         self.clear()
@@ -44,13 +48,18 @@ class Transcript:
         return name
 
     def do(self, statement: str) -> None:
-        self._lines.append(statement)
+        self._note(statement)
         exec(statement, self.values)
 
     def show(self, source: str) -> Any:
         """The value of an expression that the script will print."""
-        self._lines.append(f"print(repr({source}))")
+        self._note(f"print(repr({source}))")
         return eval(source, self.values)
+
+    def _note(self, line: str) -> None:
+        self._lines.append(line)
+        if self.journal:
+            self.journal.write_text(self.script())
 
     def constant(self, array: np.ndarray) -> str:
         """Code for a NumPy array."""
@@ -85,7 +94,17 @@ class Transcript:
 
     def script(self) -> str:
         """All the lines, or nothing if an input was too large to write out."""
-        return "\n".join([self._imports, *self._lines, ""]) if self._printable else ""
+        lines = [*self._imports.split("\n"), *self._lines]
+        used = set(re.findall(r"\w+", " ".join(line for line in lines if not _IMPORT.match(line))))
+        return "".join(f"{kept}\n" for line in lines if (kept := _needed(line, used))) if self._printable else ""
+
+
+def _needed(line: str, used: set[str]) -> str:
+    """The line; of an import, only the names that are used."""
+    if not (match := _IMPORT.match(line)):
+        return line
+    names = [name for name in match[2].split(", ") if name.split()[-1].partition(".")[0] in used]
+    return match[1] + ", ".join(names) if names else ""
 
 
 def number(value: Any) -> str:

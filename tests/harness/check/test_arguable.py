@@ -1,0 +1,112 @@
+import math
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch as pytorch
+
+from torchtwin_cases import Adapter, Builder, Case, Data, TensorValue, run, torch
+from torchtwin_cases.builder import probe
+from torchtwin_cases.program import Lib, walk
+from torchtwin_harness.findings.arguable import why_arguable
+from torchtwin_harness.findings.shrinking import shrink
+from torchtwin_harness.judging.trials import Trial
+from torchtwin_harness.judging.verdict import PASS, Verdict
+from torchtwin_harness.workers.wire import pack_outcome
+
+
+def ask(program):
+    return run(program, Adapter(pytorch))
+
+
+def failure(b, symptom, got):
+    """A trial in which the target gave this number for the program's one observation."""
+    expected = ask(b.program()).observations[0].value
+    actual = TensorValue("float32", (1,), np.float32(got).tobytes())
+    verdict = Verdict("diverge", symptom, observation=0, expected=expected, actual=actual, differing=np.ones(1, bool))
+    return Trial(Case(b.program()), verdict, (b"", b""))
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "got", "word"),
+    [
+        (lambda x: torch.polygamma(1, x), -87.0, math.inf, "float64"),
+        (torch.nn.functional.tanhshrink, 5.731406e-4, 1.7e-10, "float64"),
+        (torch.nn.functional.tanhshrink, 5.731406e-4, 1.0, ""),
+        (torch.log, -1.0, -math.inf, "finite"),
+        (torch.exp, 88.5, math.inf, ""),
+        (torch.exp, 90.0, 3e38, ""),
+        (torch.exp, -200.0, 1.0, ""),
+        (torch.round, 0.5, 1.0, ""),
+        (torch.exp, -100.0, 0.0, "subnormal"),
+    ],
+)
+def test_a_value_is_arguable_only_where_pytorchs_is_no_better(op, x, got, word):
+    b = Builder()
+    b.observe("result", op(b.let("x", Data.of([x]))))
+    reason = why_arguable(failure(b, "value", got), ask)
+    assert word in reason and bool(reason) == bool(word)
+
+
+@pytest.mark.parametrize(
+    ("op", "got", "is_kink"),
+    [
+        (torch.abs, 1.0, True),
+        (torch.linalg.vector_norm, math.nan, True),
+        (lambda x: torch.maximum(x, Data.of([0.0])), 0.0, True),
+        (torch.nn.functional.celu, 0.0, False),
+        (torch.square, 1.0, False),
+        (torch.square, math.nan, False),
+    ],
+)
+def test_a_gradient_is_arguable_at_a_kink_and_not_where_the_function_is_smooth(op, got, is_kink):
+    b = Builder()
+    x = b.let("x", Data.of([0.0], requires_grad=True))
+    b.do(op(x).sum().backward())
+    b.observe("x.grad", x.grad)
+    assert why_arguable(failure(b, "gradient", got), ask) == "the function has no derivative at this point" * is_kink
+
+
+def test_a_slow_start_does_not_use_up_the_time_for_shrinking_and_the_upstream_becomes_ones():
+    b = Builder()
+    x = b.let("x", Data.of(np.arange(40), "float32", requires_grad=True))
+    b.do((result := b.let("result", x * 2)).backward(probe("upstream", result, 0)))
+    b.observe("x.grad", x.grad)
+    pauses = [0.6]
+
+    def failing(case):
+        time.sleep(pauses.pop() if pauses else 0)
+        outcome = ask(case.program)
+        fails = outcome.end == "done" and outcome.observations and outcome.observations[0].value is not None
+        return Trial(case, Verdict("diverge", "gradient") if fails else PASS, (pack_outcome(outcome),) * 2)
+
+    case = Case(b.program())
+    start = Trial(case, Verdict("diverge", "gradient"), (pack_outcome(ask(case.program)),) * 2)
+    sides = SimpleNamespace(run=lambda cases: list(map(failing, cases)), ask=ask)
+    nodes = list(walk(shrink(start, sides, 0.5).case.program))
+    assert Lib("ones_like") in nodes and [node.numel for node in nodes if type(node) is Data] == [1]
+
+
+@pytest.mark.parametrize(
+    ("symptom", "dtypes", "is_arguable"),
+    [("accepted", (), True), ("dtype", ("int64", "uint32"), True), ("dtype", ("int64", "float32"), False)],
+)
+def test_leniency_and_the_width_of_an_integer_are_arguable(symptom, dtypes, is_arguable):
+    sides = dict(zip(("expected", "actual"), (TensorValue(dtype, (), None) for dtype in dtypes)))
+    trial = Trial(Case(Builder().program()), Verdict("diverge", symptom, **sides), (b"", b""))
+    assert bool(why_arguable(trial, ask)) == is_arguable
+
+
+def test_shrinking_does_not_trade_a_wrong_number_for_a_nan():
+    def failing(case):
+        values = next(node for node in walk(case.program) if type(node) is Data).array()
+        actual = TensorValue("float32", (), np.float32(1 if values.std() else math.nan).tobytes())
+        verdict = Verdict("diverge", "value", step=1, actual=actual, differing=np.array(True))
+        return Trial(case, verdict, (pack_outcome(ask(case.program)),) * 2)
+
+    b = Builder()
+    b.observe("result", b.let("x", Data.of([1.5, 2.5, 7.0])) * 2)
+    sides = SimpleNamespace(run=lambda cases: list(map(failing, cases)), ask=ask)
+    [data] = [node for node in walk(shrink(failing(Case(b.program())), sides, 5).case.program) if type(node) is Data]
+    assert len(set(data.array())) == data.numel == 2
