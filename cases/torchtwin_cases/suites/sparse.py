@@ -10,9 +10,11 @@ import numpy as np
 
 from .. import Case, Context, Data, Rule, host, probe, torch
 from ..builder import lift
+from .api import tours
 from .api.draw import Draw
 from .ops.calls import call
 from .ops.suite import entries, samples_of
+from .sparse_tours import TOURS
 
 _linear = torch.nn.functional.linear
 _RULE = Rule("sum", ignore=("strides",))
@@ -108,10 +110,13 @@ def ids(context: Context) -> list[str]:
     for layout in ("coo", "csr", "csc"):
         listed = context.oracle("torchtwin_oracle.signatures:sparse_entries", layout)
         found += [f"sparse/{name}/{layout}" for name in listed if name in entries(context.oracle)]
-    return found + [f"sparse/{name}/compressed" for name in _COMPRESSED_USES]
+    return found + [f"sparse/{name}/compressed" for name in _COMPRESSED_USES] + tours.ids("sparse", TOURS, context)
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
+    if id.partition("/")[2] in TOURS:
+        yield from tours.cases(id, TOURS, context)
+        return
     _, name, variant = id.split("/")
     is_of_matrices = variant in ("matrices", "compressed")
     for number in range(context.by_depth(3, 8, 80) * (5 if is_of_matrices else 1)):

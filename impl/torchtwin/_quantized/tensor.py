@@ -221,10 +221,10 @@ def _choose(func: Any, self: QuantizedTensor, *args: Any, **kwargs: Any) -> Any:
     return type(chosen)((QuantizedTensor(chosen[0], quantizer), chosen[1]))
 
 
-@_rule("relu")
+@_rule("relu relu_")
 def _relu(func: Any, self: QuantizedTensor, inplace: bool = False) -> Any:
     quantizer = _whole("relu", self)
-    if not inplace:
+    if not inplace and func.__name__ == "relu":
         return QuantizedTensor(self._levels.clamp_min(quantizer.zero_point), quantizer)
     self._levels.clamp_min_(quantizer.zero_point)
     return self

@@ -121,13 +121,20 @@ class Definition:
             aten.packets.pop((packet.namespace, packet.__name__), None)
 
     def accepts(self, args: Args, kwargs: dict[str, Any]) -> bool:
-        """Whether the arguments fit, with tensors just where the schema has them."""
+        """Whether the arguments fit, with tensors just where the schema has them, and no string for a number."""
         try:
             given = self.signature.bind(*args, **kwargs).arguments
         except TypeError:
             return False
         kinds = ((self.signature.parameters[name].annotation, value) for name, value in given.items())
-        return all(value is None or (kind == "Tensor") == isinstance(value, Tensor) for kind, value in kinds)
+        return all(
+            value is None
+            or (
+                (kind == "Tensor") == isinstance(value, Tensor)
+                and (kind in ("str", "Device") or type(value) is not str)
+            )
+            for kind, value in kinds
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         bound = self.signature.bind(*args, **kwargs)

@@ -16,6 +16,7 @@ from torchtwin import Tensor
 
 _TYPE_NAMES: dict[Any, str] = {Tensor: "Tensor", int: "SymInt", float: "float", bool: "bool", str: "str"}
 _TYPE_NAMES |= {torch.dtype: "ScalarType", torch.device: "Device"}
+_RESULTS = {"Tensor", "Tensor[]", "SymInt", "float", "bool", "Scalar"}
 
 
 def _default(text: str) -> Any:
@@ -67,10 +68,19 @@ def infer_schema(
     hints = typing.get_type_hints(prototype_function, localns={**vars(typing), "Tensor": Tensor, "torch": torch})
     if unannotated := {*signature.parameters, "return"} - hints.keys():
         raise ValueError(f"infer_schema: {sorted(unannotated)} must be annotated")
+    written = set() if mutates_args == "unknown" else set(mutates_args)
+    if unknown := written - signature.parameters.keys():
+        raise ValueError(f"infer_schema: mutates_args has {sorted(unknown)}, which are not parameters")
     parts: list[str] = []
     for place, (name, parameter) in enumerate(signature.parameters.items()):
         kind, default = _type_name(hints[name]), parameter.default
-        if mutates_args == "unknown" or name in mutates_args:
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ValueError(
+                f"infer_schema: {name!r} is {parameter.kind.description}, but a schema names each argument"
+            )
+        if name in written and "Tensor" not in kind:
+            raise ValueError(f"infer_schema: only tensors can be written, but {name!r} is a {kind}")
+        if mutates_args == "unknown" or name in written:
             kind = kind.replace("Tensor", f"Tensor(a{place}!)")
         if parameter.kind is parameter.KEYWORD_ONLY and "*" not in parts:
             parts.append("*")
@@ -81,4 +91,6 @@ def infer_schema(
         results = f"({', '.join(map(_type_name, typing.get_args(returned)))})"
     else:
         results = _type_name(returned)
+    if not {*re.findall(r"[^(), ]+", results)} <= _RESULTS:
+        raise ValueError(f"infer_schema: each result must be one of {sorted(_RESULTS)}, but they are {results}")
     return f"{op_name or ''}({', '.join(parts)}) -> {results}"

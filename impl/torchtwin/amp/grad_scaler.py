@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import torchtwin
@@ -61,6 +62,8 @@ class GradScaler:
             return outputs
         if isinstance(outputs, Tensor):
             return outputs * torchtwin.tensor(self._scale, dtype=torchtwin.float32)
+        if not isinstance(outputs, Iterable) or isinstance(outputs, str):
+            raise ValueError(f"GradScaler.scale: expected a tensor or several, got a {type(outputs).__name__}")
         scaled = map(self.scale, outputs)
         return type(outputs)(scaled) if isinstance(outputs, list | tuple) else scaled
 

@@ -208,6 +208,8 @@ class Tracer(TracerBase):
         starred: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
         parameters.sort(key=lambda p: p.kind in starred)
         if isinstance(concrete_args, tuple):
+            if concrete_args and len(concrete_args) != len(parameters):
+                raise RuntimeError(f"concrete_args has {len(concrete_args)} values for {len(parameters)} parameters")
             concrete_args = dict(zip((p.name for p in parameters), concrete_args))
         concrete = concrete_args or {}
         values = [

@@ -318,7 +318,7 @@ class _Translator:
             return self._apply(_operators.find(path), parts, node.keywords)
         if path in _CONVERSIONS:
             return self._apply(_CONVERSIONS[path], node.args)
-        if path.startswith(("torch.", "ops.")) or path == "print":
+        if path.startswith(("torch.", "ops.")) or path in ("print", "sorted"):
             return self._apply(_operators.find(path), node.args, node.keywords)
         if path.startswith("__torch__.") and path.endswith(".__new__"):
             return self._apply(self._new, node.args)

@@ -170,7 +170,8 @@ def _admit(value: Any, parameter: ast.arg) -> Any:
     """A Python value as the type that the code declares for it."""
     converted = _convert(value, parameter.annotation)
     head, _ = split_type(parameter.annotation)
-    if head in ("Tensor", "int", "float", "bool", "str") and not has_type(converted, parameter.annotation):
+    is_wrong = head in ("Tensor", "int", "float", "bool", "str") and not has_type(converted, parameter.annotation)
+    if is_wrong or not isinstance(converted, {"List": list, "Dict": dict, "Tuple": tuple}.get(head, object)):
         raise RuntimeError(f"TorchScript: {parameter.arg!r} must be a {head}, but got a {type(value).__name__}")
     return converted
 

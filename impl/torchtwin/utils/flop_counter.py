@@ -10,6 +10,7 @@ from typing import Any
 import torchtwin as torch
 from torchtwin import _C, Tensor
 from torchtwin._transforms.flops import FORMULAS
+from torchtwin._transforms.operators import OpOverloadPacket
 from torchtwin.utils._python_dispatch import TorchDispatchMode
 from torchtwin.utils._pytree import tree_leaves, tree_map_only
 
@@ -30,12 +31,18 @@ def _on_shapes(formula: Callable[..., int]) -> Callable[..., int]:
     return count
 
 
+def _is_built_in(packet: OpOverloadPacket) -> bool:
+    return packet.namespace in ("aten", "torchtwin") and packet.__name__ in FORMULAS
+
+
 def register_flop_formula(targets: Any, get_raw: bool = False) -> Callable[[Any], Any]:
     """A decorator for a formula of the arguments' shapes and `out_shape`, or with `get_raw` of their values."""
 
     def register(formula: Any) -> Any:
         for target in targets if isinstance(targets, (list, tuple)) else [targets]:
-            if target in flop_registry:
+            if not isinstance(target, OpOverloadPacket):
+                raise ValueError(f"register_flop_formula: expected an op such as torch.ops.aten.sin, got {target!r}")
+            if target in flop_registry or _is_built_in(target):
                 raise RuntimeError(f"register_flop_formula: {target} has a formula already")
             flop_registry[target] = formula if get_raw else _on_shapes(formula)
         return formula
@@ -115,7 +122,7 @@ class FlopCounterMode(TorchDispatchMode):
         result, packet = func(*args, **kwargs), func.overloadpacket
         if packet in self.flop_registry:
             count = self.flop_registry[packet](*args, **kwargs, out_val=result)
-        elif packet.namespace in ("aten", "torchtwin") and packet.__name__ in FORMULAS:
+        elif _is_built_in(packet):
             count = FORMULAS[packet.__name__](*args)
         else:
             return result

@@ -1,15 +1,33 @@
-"""`api/NAME/VARIANT`: each id has a writer, which draws one case."""
+"""`api/NAME/VARIANT`: each id has a writer, which draws one case, or a tour."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ... import Case, Context
-from . import autocast, derivatives, exchange, extensions, loaders, memory, modes, other_ops, storage, utilities
+from . import (
+    autocast,
+    derivatives,
+    engine,
+    exchange,
+    extensions,
+    loaders,
+    memory,
+    modes,
+    other_ops,
+    overriding,
+    rare_calls,
+    settings,
+    storage,
+    toolbox,
+    tours,
+    utilities,
+)
 from .draw import EXACT, Draw
 
 WRITERS = modes.WRITERS | exchange.WRITERS | memory.WRITERS | loaders.WRITERS
 WRITERS |= derivatives.WRITERS | extensions.WRITERS | utilities.WRITERS | other_ops.WRITERS | storage.WRITERS
+_TOURS = {**settings.TOURS, **overriding.TOURS, **engine.TOURS, **rare_calls.TOURS, **toolbox.TOURS}
 # By depth, where a case takes longer than most or the space of cases is larger.
 _COUNTS = {
     "utils.data.DataLoader/workers": (1, 5, 40),
@@ -26,11 +44,15 @@ _COUNTS = {
 
 
 def ids(context: Context) -> list[str]:
-    return [f"api/{name}" for name in (*WRITERS, *(f"autocast/{space}" for space in autocast.NAMESPACES))]
+    names = (*WRITERS, *(f"autocast/{space}" for space in autocast.NAMESPACES))
+    return [f"api/{name}" for name in names] + tours.ids("api", _TOURS, context)
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
     name = id.removeprefix("api/")
+    if name in _TOURS:
+        yield from tours.cases(id, _TOURS, context)
+        return
     if name not in WRITERS:
         yield from autocast.cases(name.removeprefix("autocast/"), id, context)
         return

@@ -287,3 +287,66 @@ def failure(how: str) -> Callable[[Job], None]:
         job.b.do(dist.all_reduce(x))
 
     return write
+
+
+def differentiable(job: Job) -> None:
+    """The collectives of `distributed.nn`, whose gradients cross the ranks too."""
+    b, through, size, root = job.b, dist.nn.functional, job.size, int(job.rng.integers(job.size))
+    x = job.each("x", lambda _: job.whole((size, 2), "float64"))
+    rows, room = host.list(x * 1), [torch.empty(2, dtype=torch.float64) for _ in range(size)]
+    for name, result in {
+        "all_reduce": through.all_reduce(x),
+        "broadcast": through.broadcast(x * 1, root),
+        "reduce": through.reduce(x * 1, root) * (job.rank == root),
+        "all_gather": torch.stack(through.all_gather(x)),
+        "reduce_scatter": through.reduce_scatter(room[0], rows),
+        "all_to_all": torch.stack(through.all_to_all(room, rows)),
+        "all_to_all_single": through.all_to_all_single(torch.empty_like(x), x),
+    }.items():
+        with job.part(name):
+            b.assign(x.requires_grad_().grad, None)
+            job.note("result", (y := b.let("y", result)).detach(), Rule("exact", ignore=("strides",)))
+            b.do((y * y * (job.rank + 1)).sum().backward())
+            job.note("gradient", x.grad, Rule("exact", "gradient", ignore=("strides",)))
+    with job.part("all_reduce_coalesced"):
+        both = job.each("both", lambda _: [job.whole(shape, "float32") for shape in ((2, 2), (3,))])
+        b.do([dist.all_reduce_coalesced(both), dist.monitored_barrier()])
+        job.note("results", both)
+    with job.part("outside the group"):
+        group, x = b.let("group", dist.new_group([0])), b.let("x", torch.ones(2))
+        with job.on(*range(1, size)):
+            rooted = (dist.broadcast, dist.reduce, dist.recv)
+            calls = [call(x, 0, group=group) for call in rooted] + [dist.broadcast_object_list([1], 0, group)]
+            calls += [
+                dist.all_gather([x], x, group),
+                dist.all_to_all([x], [x], group),
+                dist.reduce_scatter(x, [x], group=group),
+            ]
+            calls += [
+                dist.gather(x, None, 0, group),
+                dist.scatter(x, None, 0, group),
+                dist.all_to_all_single(x, x, group=group),
+            ]
+            job.note("returns", [*calls, x], on=range(1, size))
+    with job.part("facts"):
+        own = b.let("own", dist.new_subgroups(1)[0])
+        job.note(
+            "facts",
+            [
+                dist.get_process_group_ranks(own),
+                dist.get_node_local_rank(5),
+                dist.is_gloo_available(),
+                host.str(dist.get_default_backend_for_device("cpu")),
+            ],
+        )
+    x = b.let("x", torch.ones(2))
+    for label, call in {
+        "subgroups that do not divide": dist.new_subgroups(size + 1),
+        "a message that blocks": dist.P2POp(dist.send, x, 0),
+        "a tensor for a message": dist.batch_isend_irecv([x]),
+        "a list for a tensor": dist.all_reduce([x]),
+        "a tensor for a list": dist.all_gather(x, x),
+        "a rank outside": dist.get_group_rank(dist.new_group([0]), size),
+    }.items():
+        with job.attempt(label):
+            b.do(call)

@@ -18,6 +18,7 @@ _BODIES = {
     "send/dtypes": collectives.send,
     "all_gather_object/forms": collectives.objects,
     "new_group/members": collectives.new_group,
+    "nn.functional/gradients": collectives.differentiable,
     "failure/raises": collectives.failure("raises"),
     "failure/dies": collectives.failure("dies"),
     "DistributedDataParallel/plain": data_parallel.plain,
@@ -29,7 +30,7 @@ _BODIES = {
 
 
 def ids(context: Context) -> list[str]:
-    return [f"distributed/{name}" for name in _BODIES]
+    return [f"distributed/{name}" for name in _BODIES if context.depth != "quick" or not name.startswith("nn.")]
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:

@@ -8,6 +8,8 @@ from typing import Any
 from ...builder import Builder, Sym, torch
 from ...program import Lib, Rule
 from ...suite import Case, Context
+from ..api import tours
+from .media_tours import AUDIO
 from .uses import Draw, Use, case, require
 
 PACKAGES = ("torchaudio",)
@@ -132,10 +134,15 @@ _REFUSED: dict[str, Use] = {
 
 def ids(context: Context) -> Iterable[str]:
     require(*PACKAGES)
-    return [f"audio/{name}/{dtype}" for name in USES for dtype in ("float32", "float64")]
+    return [f"audio/{name}/{dtype}" for name in USES for dtype in ("float32", "float64")] + tours.ids(
+        "audio", AUDIO, context
+    )
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
+    if id.partition("/")[2] in AUDIO:
+        yield from tours.cases(id, AUDIO, context)
+        return
     _, name, dtype = id.split("/")
     rng, rule = context.rng(id), Rule("solver")
     for turn in range(context.by_depth(3, 10, 80)):

@@ -9,6 +9,8 @@ from typing import Any
 from ...builder import Builder, torch
 from ...program import Rule
 from ...suite import Case, Context
+from ..api import tours
+from .law_tours import TOURS
 from .laws import DIVERGES_FROM, LAWS, TRANSFORMS, D, Law, unit
 from .uses import Draw, Use, case
 
@@ -51,7 +53,9 @@ _OF_TRANSFORMS: dict[str, Callable[[Any, Any], Any]] = {
 
 def ids(context: Context) -> Iterable[str]:
     names = [f"{name}/{dtype}" for name in (*LAWS, *TRANSFORMS) for dtype in _DTYPES]
-    return [f"distributions/{name}" for name in (*names, *(f"kl_divergence/{first}" for first in DIVERGES_FROM))]
+    return [
+        f"distributions/{name}" for name in (*names, *(f"kl_divergence/{first}" for first in DIVERGES_FROM))
+    ] + tours.ids("distributions", TOURS, context)
 
 
 def _asked(law: Law, question: Question, d: Draw) -> Any:
@@ -67,6 +71,9 @@ def _divergence(first: str, second: str, d: Draw) -> Any:
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
+    if id.partition("/")[2] in TOURS:
+        yield from tours.cases(id, TOURS, context)
+        return
     _, name, variant = id.split("/")
     rng = context.rng(id)
 

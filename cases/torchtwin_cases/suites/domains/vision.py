@@ -14,6 +14,8 @@ import numpy as np
 from ...builder import Builder, Sym, host, torch
 from ...program import Lib, Rule
 from ...suite import Case, Context
+from ..api import tours
+from .media_tours import VISION
 from .uses import Draw, Use, case, require
 
 PACKAGES = ("torchvision", "PIL")
@@ -223,10 +225,15 @@ def _as_floats(use: Use, d: Draw) -> Any:
 
 def ids(context: Context) -> Iterable[str]:
     require(*PACKAGES)
-    return [f"vision/{name}/{variant}" for name, (_, variants) in _TABLE.items() for variant in variants]
+    return [f"vision/{name}/{variant}" for name, (_, variants) in _TABLE.items() for variant in variants] + tours.ids(
+        "vision", VISION, context
+    )
 
 
 def cases(id: str, context: Context) -> Iterator[Case]:
+    if id.partition("/")[2] in VISION:
+        yield from tours.cases(id, VISION, context)
+        return
     _, name, variant = id.split("/")
     rng, use, rule = context.rng(id), USES[name], Rule("reduction")
     if variant == "uint8" and "resize" in name.lower():

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ...builder import Builder, Sym, torch
-from ...program import Program, rewrite
+from ...builder import Builder, Sym, lift, torch
+from ...program import Call, Program, rewrite
 from ...suite import Case, Context
 from ...tensors import Data, Recipe
+from .. import spoiling
+from ..api import tours
 from ..api.draw import Draw
 from . import helpers, layers, sequences, system, tools
 from .sample import COMPUTED, Sample, seeded_start, several_calls
+from .tours import TOURS
 
 _SCRIPTS = system.SCRIPTS | tools.SCRIPTS
 _WRITERS = tools.WRITERS | helpers.WRITERS
@@ -32,10 +35,11 @@ def layer_names(context: Context) -> list[str]:
 def ids(context: Context) -> list[str]:
     database = _database(context)
     found = [f"{name}/{variant}" for name in layer_names(context) for variant in _VARIANTS]
+    found += [f"{name}/refused" for name in layer_names(context) if context.depth != "quick"]
     found += [f"{name}/errors" for name, variants in database.items() if variants.get("errors")]
     return [
         f"modules/{id}" for id in (*found, *_SCRIPTS, *_WRITERS, *(f"nn.Module/{theme}" for theme in sequences.THEMES))
-    ]
+    ] + tours.ids("modules", TOURS, context)
 
 
 def filled(program: Program, dtype: str, rng: np.random.Generator) -> Program:
@@ -63,7 +67,27 @@ def samples(name: str, variant: str, context: Context, rng: np.random.Generator)
             yield layers.DRAWN[short](short, rng)
 
 
+def _refused(name: str, context: Context, rng: np.random.Generator) -> Iterator[Case]:
+    """Each argument that a sample gives its constructor is spoilt in each way, and so is its first input's rank."""
+    drawn = list(samples(name, "float32", context, rng))
+    calls: dict[Any, list[Any]] = {}
+    first: dict[int | str, Sample] = {}
+    for sample in (drawn[place] for place in rng.permutation(len(drawn))):
+        built = lift(sample.layer)
+        for key, other in spoiling.variants(built) if type(built) is Call else ():
+            if first.setdefault(key, sample) is sample:
+                calls.setdefault("bad_option", []).append(Sym(other)(*sample.args, **sample.kwargs))
+    sample = drawn[rng.integers(len(drawn))]
+    for other in spoiling.of_other_rank(sample.args[0] if sample.args else None):
+        calls.setdefault("bad_rank", []).append(sample.layer(other, *sample.args[1:], **sample.kwargs))
+    for axis, listed in calls.items():
+        yield from (spoiling.if_refused(call, axis) for call in listed)
+
+
 def cases(id: str, context: Context) -> Iterator[Case]:
+    if id.partition("/")[2] in TOURS:
+        yield from tours.cases(id, TOURS, context)
+        return
     _, name, variant = id.split("/")
     if name == "nn.Module" and variant in sequences.THEMES:
         yield from sequences.cases(variant, id, context)
@@ -79,6 +103,9 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         b.do(torch.manual_seed(int(rng.integers(2**31))))
         script(b)
         yield Case(filled(b.program(), "float32", rng), rule=COMPUTED, generated=False)
+        return
+    if variant == "refused":
+        yield from _refused(name, context, rng)
         return
     dtype = "float64" if variant == "float64" else "float32"
     for sample in samples(name, variant, context, rng):

@@ -13,9 +13,10 @@ from ... import Case, Data
 from ...layouts import applies, relaid
 from ...program import Let, Observe, Program, Rule, Try, Var
 from ...tensors import COMPLEXES, FLOATS, INTEGERS
+from .. import spoiling
 from . import traits, values
 from .assembly import Assembler
-from .calls import forms
+from .calls import call, forms
 from .entries import Sample
 
 Bad = tuple[Sample, str, dict[str, Any]]  # a sample, its axis, and options for the case
@@ -63,6 +64,23 @@ class Refusals:
                 *self._writes(),
             ):
                 yield self.make.case(bad, axis, expect="refused", **options)
+        # A quick run has the least effort.
+        if self.samples and self.effort > 1 and not traits.trusts_its_arguments(self.entry.path):
+            yield from self._arguments()
+
+    def _arguments(self) -> Iterator[Case]:
+        """Each argument that some sample gives, or that has a default, is spoilt in each way."""
+        holders: dict[int | str, list[tuple[Sample, Any]]] = {}
+        for sample in self.samples:
+            unset = {name: value for name, value in self.entry.defaults.items() if name not in sample.named(self.entry)}
+            for key, value in (*enumerate(sample.args), *(unset | sample.kwargs).items()):
+                if spoiling.spoilt(value) or (type(value) is Data and not self.entry.is_pointwise):
+                    holders.setdefault(key, []).append((sample, value))
+        for key, held in holders.items():
+            sample, value = self.make.pick(held)
+            for axis, others in (("bad_option", spoiling.spoilt(value)), ("bad_rank", spoiling.of_other_rank(value))):
+                for other in others:
+                    yield spoiling.if_refused(call(self.entry, sample.with_argument(key, other)), axis)
 
     def _dims(self) -> Iterator[Bad]:
         with_dims = [

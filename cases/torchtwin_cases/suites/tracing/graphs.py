@@ -14,7 +14,7 @@ nn, fx = torch.nn, torch.fx
 _NAMES = Rule("exact", "structure")
 
 
-def _model(d: Draw) -> Any:
+def drawn_model(d: Draw) -> Any:
     """Nested containers of layers that keep a matrix of four columns."""
     layers = (nn.Linear(4, 4), nn.Linear(4, 4, d.chance()), nn.Tanh(), nn.ReLU(), nn.LayerNorm(4), nn.BatchNorm1d(4))
     parts = [nn.Sequential(*d.some(layers, d.one_of(1, 2))) if d.chance(0.4) else d.one_of(*layers) for _ in range(3)]
@@ -23,13 +23,13 @@ def _model(d: Draw) -> Any:
     return model
 
 
-def _of_each(name: str, items: Any) -> Any:
+def of_each(name: str, items: Any) -> Any:
     return host.list(host.map(host.operator.attrgetter(name), items))
 
 
 def _nodes(d: Draw, label: str, graph: Any) -> None:
-    d.b.observe(label, [_of_each("op", graph.nodes), _of_each("name", graph.nodes)], _NAMES)
-    d.b.observe(f"{label}: users", host.list(host.map(host.len, _of_each("users", graph.nodes))), _NAMES)
+    d.b.observe(label, [of_each("op", graph.nodes), of_each("name", graph.nodes)], _NAMES)
+    d.b.observe(f"{label}: users", host.list(host.map(host.len, of_each("users", graph.nodes))), _NAMES)
 
 
 def _of_proxies(d: Draw, name: str, count: int, write: Any) -> Any:
@@ -48,7 +48,7 @@ def traced_symbolically(d: Draw) -> None:
     if d.chance(0.3):
         load_weights(b, model := b.let("model", d.one_of(*roots)), d.rng, "float32")
     else:
-        model = _model(d)
+        model = drawn_model(d)
     with b.attempt("tracing"):
         traced = b.let("traced", fx.symbolic_trace(model))
         _nodes(d, "nodes", traced.graph)
@@ -67,7 +67,7 @@ def traced_symbolically(d: Draw) -> None:
 
 def edited(d: Draw) -> None:
     b, x = d.b, d.b.let("x", d.weight(3, 4))
-    traced = b.let("traced", fx.symbolic_trace(_model(d)))
+    traced = b.let("traced", fx.symbolic_trace(drawn_model(d)))
     graph = b.let("graph", traced.graph)
     for number in range(3):
         node = b.let("node", host.list(graph.nodes)[d.one_of(1, 2, -2)])
@@ -86,7 +86,7 @@ def _insert(d: Draw, traced: Any, node: Any) -> None:
     with d.b.within(graph.inserting_after(node)):
         calls = (graph.call_function(torch.sin, (node,)), graph.call_method("mul", (node,), {"other": 0.5}))
         new = d.b.let("new", d.one_of(*calls, graph.node_copy(node)))
-    d.b.observe("users", _of_each("name", node.replace_all_uses_with(new)), _NAMES)
+    d.b.observe("users", of_each("name", node.replace_all_uses_with(new)), _NAMES)
     d.b.do(new.update_arg(0, node))
 
 
@@ -124,7 +124,7 @@ def rewritten(d: Draw) -> None:
     module = _of_proxies(d, "module", 2, body)
     matches = fx.replace_pattern(module, _of_proxies(d, "pattern", 2, old), _of_proxies(d, "replacement", 2, new))
     d.b.observe("matches", host.len(matches))
-    d.b.observe("kinds of node", _of_each("op", module.graph.nodes), _NAMES)
+    d.b.observe("kinds of node", of_each("op", module.graph.nodes), _NAMES)
     d.b.observe("output", module(d.weight(3, 4), d.weight(4)))
 
 
@@ -159,7 +159,7 @@ def traced_for_other_sizes(d: Draw) -> None:
 
 
 def frozen(d: Draw) -> None:
-    b, x, model = d.b, d.b.let("x", d.weight(3, 4)), _model(d)
+    b, x, model = d.b, d.b.let("x", d.weight(3, 4)), drawn_model(d)
     made = (torch.jit.trace(model, x), torch.jit.trace_module(model, {"forward": x}), torch.jit.script(model))
     module = b.let("module", saved_and_loaded(b, made[0]) if d.chance(0.25) else d.one_of(*made))
     b.observe("state dict keys", host.list(module.state_dict()), _NAMES)
@@ -172,9 +172,9 @@ def frozen(d: Draw) -> None:
 
 def profiled(d: Draw) -> None:
     """Which ops a library records is its own affair. Labels, their counts and the schedule are not."""
-    b, x, model, ready = d.b, d.b.let("x", d.weight(3, 4)), _model(d), d.b.let("ready", [])
+    b, x, model, ready = d.b, d.b.let("x", d.weight(3, 4)), drawn_model(d), d.b.let("ready", [])
     profiler = torch.profiler
-    labels = b.function("labels", ("s",), lambda s: ready.append(_of_each("key", s.key_averages()).count("step")))
+    labels = b.function("labels", ("s",), lambda s: ready.append(of_each("key", s.key_averages()).count("step")))
     plan = {"wait": d.one_of(0, 1), "warmup": 1, "active": d.one_of(1, 2), "repeat": d.one_of(0, 1)}
     options = {name: d.chance() for name in ("record_shapes", "with_flops")}
     session = b.let("session", profiler.profile(schedule=profiler.schedule(**plan), on_trace_ready=labels, **options))
@@ -191,7 +191,7 @@ def profiled(d: Draw) -> None:
 
 
 def counted(d: Draw) -> None:
-    b, x, model = d.b, d.b.let("x", d.weight(3, 4)), _model(d)
+    b, x, model = d.b, d.b.let("x", d.weight(3, 4)), drawn_model(d)
     with b.within(counter := b.let("counter", torch.utils.flop_counter.FlopCounterMode(display=False))):
         image = b.let("image", F.conv2d(model(x).view(1, 1, 3, 4), d.weight(2, 1, 2, 2), padding=d.one_of(0, 1)))
         y = b.let("y", image @ image.mT)

@@ -62,6 +62,8 @@ def asarray(
             if copy is False:
                 raise ValueError("asarray: copy=False, but an array without dimensions is always copied")
             copy = True
+    elif copy is False and hasattr(obj, "__array_interface__") and getattr(obj, "shape", None) == ():
+        raise RuntimeError("asarray: copy=False, but a NumPy scalar is always copied")
     elif shared is None and (hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule"):
         shared = torch.from_dlpack(obj)
     elif isinstance(obj, (bytes, bytearray, memoryview, UntypedStorage)) or hasattr(obj, "buffer_info"):

@@ -1,0 +1,60 @@
+"""Calls with one argument moved to the edge of what makes sense, or just past it. Only what PyTorch refuses counts.
+
+What it accepts there is often an accident, such as a padding that it never reads, and is no case.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from .. import Builder, Case, Data, Rule, host
+from ..program import Call
+
+_ANY_REFUSAL = host.contextlib.suppress(host.RuntimeError, host.ValueError, host.IndexError, host.AssertionError)
+
+
+def spoilt(value: Any) -> list[Any]:
+    """Values of the same type as a number, a string or a sequence of whole numbers."""
+    kind = type(value)
+    if kind in (tuple, list) and value and all(type(item) is int for item in value):
+        others = [kind(items) for items in ([*value, value[-1]], value[:-1], [*value[:-1], 0], [*value[:-1], -1])]
+    elif kind is int:
+        others = [0, -1, value + 1]
+    else:
+        others = [0.0, -0.01, 1.01] if kind is float else ["other"] if kind is str else []
+    return [other for other in others if other != value]
+
+
+def of_other_rank(value: Any) -> list[Data]:
+    """A tensor with one dimension more, and with one less."""
+    if type(value) is not Data or not 0 < value.numel <= 5000:
+        return []
+    array = value.array()
+    return [Data.of(other, value.dtype) for other in ([array[None], array[0]] if array.ndim else [array[None]])]
+
+
+def variants(call: Call) -> Iterator[tuple[int | str, Call]]:
+    """The call with each of its arguments spoilt in each way, and that argument's position or keyword."""
+    for place, value in enumerate(call.args):
+        for other in spoilt(value):
+            yield place, replace(call, args=(*call.args[:place], other, *call.args[place + 1 :]))
+    for name, value in call.kwargs.items():
+        for other in spoilt(value):
+            yield name, replace(call, kwargs=call.kwargs | {name: other})
+
+
+def if_refused(call: Any, axis: str) -> Case:
+    """A case that PyTorch's side ends with an error, and so discards, unless it refuses the call.
+
+    A tensor of another rank trips whichever line of PyTorch comes first, so any usual class of error will do for it.
+    """
+    b = Builder()
+    refusals = b.let("refusals", [1])
+    with b.within(_ANY_REFUSAL) if axis == "bad_rank" else b.attempt("the call"):
+        b.do(call)
+        b.do(refusals.clear())
+    b.observe("is refused", host.bool(refusals), Rule("exact", "accepted"))
+    b.do(refusals.pop())
+    return Case(b.program(), (axis,), expect="tentative")
