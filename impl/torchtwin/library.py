@@ -154,7 +154,7 @@ class Library:
         self._defined.append(Definition(self._qualified(name), signature, mutated))
         return name
 
-    def impl(self, op_name: Any, fn: _Function, dispatch_key: str = "", *, allow_override: bool = False) -> None:
+    def impl(self, op_name: Any, fn: _Function, dispatch_key: str = "", *, allow_override: bool = True) -> None:
         key = (dispatch_key or self.dispatch_key).lower()
         op = _find(self._qualified(op_name) if isinstance(op_name, str) else op_name)
         if _KERNEL_KEYS.get(key, key) in op._definition.kernels and not allow_override:

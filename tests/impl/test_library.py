@@ -127,3 +127,35 @@ def test_the_default_kernel_serves_a_device_without_one_of_its_own():
     torch.library.define("trial::anywhere", "(Tensor x) -> Tensor")
     torch.library.register_kernel("trial::anywhere", "default")(lambda x: x + 1)
     assert torch.ops.trial.anywhere(torch.ones(1)).item() == 2
+
+
+def test_a_later_kernel_replaces_an_earlier_one_unless_that_is_forbidden():
+    library = torch.library.Library("replaced", "FRAGMENT")
+    library.define("pair(Tensor x, Tensor y) -> Tensor")
+    library.define("pair.number(Tensor x, int y) -> Tensor")
+    library.impl("pair", torch.add, "CPU")
+    library.impl("pair", torch.mul, "CPU")
+    x = torch.tensor(3.0)
+    assert torch.ops.replaced.pair(x, x).item() == 9
+    with pytest.raises(RuntimeError, match="already"):
+        library.impl("pair", torch.add, "CPU", allow_override=False)
+    with pytest.raises(RuntimeError, match="no overload"):
+        torch.ops.replaced.pair(x, "a")
+    library._destroy()
+
+
+def test_a_schema_is_not_inferred_for_what_it_cannot_say():
+    def scaled(x: torch.Tensor, times: int) -> torch.Tensor: ...
+
+    def starred(*x: torch.Tensor) -> torch.Tensor: ...
+
+    def named(x: torch.Tensor) -> str: ...
+
+    for function, written, cause in (
+        (scaled, ["times"], "only tensors"),
+        (scaled, ["y"], "not parameters"),
+        (starred, [], "variadic"),
+        (named, [], "each result"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            torch.library.infer_schema(function, mutates_args=written)

@@ -131,3 +131,37 @@ def test_asarray_copies_an_array_without_dimensions():
     tensor = torch.asarray(array)
     array.fill(1)
     assert tensor.item() == 0.75
+
+
+def _attend(**changed):
+    x, square = torch.ones(3, 1, 2), torch.ones(2, 2)
+    given = {"bias_k": None, "bias_v": None, "out_proj_weight": square, "out_proj_bias": None} | changed
+    return F.multi_head_attention_forward(
+        x, x, x, 2, 1, torch.ones(6, 2), None, add_zero_attn=False, dropout_p=0, **given
+    )
+
+
+@pytest.mark.parametrize(
+    ("error", "call"),
+    [
+        (RuntimeError, lambda: torch.norm(torch.ones(2, 2, 2), "nuc")),
+        (RuntimeError, lambda: F.scaled_dot_product_attention(*torch.ones(3, 1, 1, 2, 2), dropout_p=-0.1)),
+        (RuntimeError, lambda: _attend(bias_k=torch.ones(()), bias_v=torch.ones(2))),
+        (RuntimeError, lambda: _attend(out_proj_weight=torch.ones(2), out_proj_bias=torch.ones(2))),
+        (ValueError, lambda: F.group_norm(torch.ones(1, 3), 2)),
+        (ValueError, lambda: F.max_unpool1d(torch.ones(1, 1, 2), torch.zeros(1, 1, 2, dtype=torch.int64), -1)),
+        (RuntimeError, lambda: torch.asarray(np.float64(1), copy=False)),
+        (ValueError, lambda: torch.amp.GradScaler("cpu").scale(1.0)),
+        (RuntimeError, lambda: torch.fx.symbolic_trace(lambda x, y: x + y, (torch.fx.PH,))),
+        (RuntimeError, lambda: torch.utils.flop_counter.register_flop_formula(torch.ops.aten.mm)(max)),
+        (ValueError, lambda: torch.utils.flop_counter.register_flop_formula(1)(max)),
+    ],
+)
+def test_an_argument_just_past_what_makes_sense_is_refused(error, call):
+    with pytest.raises(error):
+        call()
+
+
+def test_a_quantized_tensor_is_rectified_in_place():
+    levels = torch.quantize_per_tensor(torch.tensor([-1.0, 1.0]), 0.5, 10, torch.quint8)
+    assert levels.relu_() is levels and levels.int_repr().tolist() == [10, 12]

@@ -16,10 +16,12 @@ _ANY_REFUSAL = host.contextlib.suppress(host.RuntimeError, host.ValueError, host
 
 
 def spoilt(value: Any) -> list[Any]:
-    """Values of the same type as a number, a string or a sequence of whole numbers."""
+    """Values of the same type as a flag, a number, a string or a sequence of whole numbers."""
     kind = type(value)
     if kind in (tuple, list) and value and all(type(item) is int for item in value):
         others = [kind(items) for items in ([*value, value[-1]], value[:-1], [*value[:-1], 0], [*value[:-1], -1])]
+    elif kind is bool:
+        others = [not value]
     elif kind is int:
         others = [0, -1, value + 1]
     else:

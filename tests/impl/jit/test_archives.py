@@ -28,6 +28,8 @@ class Net(Module):
     if self.training:
       x = torch.mul(x, self.gain)
     return (getattr(self, "0")).forward(x, )
+  def listed(self: __torch__.Net, sizes: List[int]) -> int:
+    return torch.len(sizes)
   def probe(self: __torch__.Net, x: Tensor) -> Tensor:
 {probe}
 class Shift(Module):
@@ -97,6 +99,16 @@ def test_forward_follows_arguments_and_mode(net):
     assert net(torch.ones(2)).tolist() == [14, 26]
     assert net.eval()(torch.ones(2), times=2).tolist() == [14, 29]
     assert net.calls.tolist() == [2, 2]
+
+
+def test_sorted_is_called_by_its_bare_name():
+    assert probe("return sorted([3, 1, 2])") == [1, 2, 3]
+
+
+def test_a_container_argument_of_another_type_is_refused(net):
+    assert net.listed((4, 5)) == 2
+    with pytest.raises(RuntimeError, match="must be a List"):
+        net.listed(4)
 
 
 def test_it_is_a_module_with_the_archives_members(net):

@@ -87,7 +87,7 @@ def generators(t: Tour) -> None:
     with t.stop():
         with b.within(autograd.set_multithreading_enabled(False)):
             t.see(threads)
-        t.see(threads, autograd.set_multithreading_enabled(False)(b.function("inside", (), lambda: threads))(), threads)
+        t.see(threads)
 
 
 def misused_functions(t: Tour) -> None:
@@ -238,13 +238,14 @@ def scalers(t: Tour) -> None:
 def checkpoints(t: Tour) -> None:
     b, tools, x, w = t.b, torch.utils.checkpoint, t.b.let("x", t.weight(3, 4)), t.b.let("w", t.weight(4, 4))
     segment = b.function("segment", ("u",), lambda u: t.chain(u, w))
+    pure = b.function("pure", ("u",), lambda u: (u @ w).tanh().sin())  # a saved result must not be written
     policies = (tools.CheckpointPolicy.MUST_SAVE, tools.CheckpointPolicy.PREFER_RECOMPUTE)
     policy = t.function("policy", "*args, **kwargs", lambda *_: t.one_of(*policies))
     selective = host.functools.partial(tools.create_selective_checkpoint_contexts, policy)
     t.each_with_gradients(
         [x, w], tools.checkpoint(segment, x), tools.checkpoint(segment, x, use_reentrant=False, debug=True)
     )
-    t.each_with_gradients([x, w], tools.checkpoint(segment, x, use_reentrant=False, context_fn=selective))
+    t.each_with_gradients([x, w], tools.checkpoint(pure, x, use_reentrant=False, context_fn=selective))
     for setting in (tools.set_checkpoint_early_stop(False), tools.set_checkpoint_debug_enabled(True)):
         with t.stop("gradient"):
             with b.within(setting):

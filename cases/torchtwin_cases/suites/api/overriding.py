@@ -183,7 +183,11 @@ def overloads(t: Tour) -> None:
         ops.pair.number(x.detach(), 3),
         ops.pair.overloads(),
     )
-    refused = (ops.pair(x, "a"), own.define("pair(Tensor x, Tensor y) -> Tensor"), own.impl("pair", pair, key))
+    refused = (
+        ops.pair(x, "a"),
+        own.define("pair(Tensor x, Tensor y) -> Tensor"),
+        own.impl("pair", pair, key, allow_override=False),
+    )
     for number, call in enumerate((*uses, *refused)):
         with t.stop("use" if number < len(uses) else "refusal"), t.undoing(own._destroy):
             b.do(

@@ -58,9 +58,7 @@ def products(t: Tour) -> None:
 
 def factorizations(t: Tour) -> None:
     b = t.b
-    x = b.let(
-        "x", Data.of(t.rng.normal(size=(3, 3)) + np.diag([4, 5, 6]), "float64", requires_grad=True)
-    )
+    x = b.let("x", Data.of(t.rng.normal(size=(3, 3)) + np.diag([4, 5, 6]), "float64", requires_grad=True))
     tall = b.let("tall", Data.of(t.rng.normal(size=(200, 3)), "float64", requires_grad=True))
     singular = b.let("singular", Data.of([[1, 2, 0], [2, 4, 0], [0, 1, t.one_of(1, 3)]], "float64"))
     t.each_with_gradients([x], torch.nuclear_norm(x), torch.nuclear_norm(x, (0, 1)), torch.frobenius_norm(x, (0, 1)))

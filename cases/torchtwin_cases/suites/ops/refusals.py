@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from ... import Case, Data
+from ... import Case, Context, Data
 from ...layouts import applies, relaid
 from ...program import Let, Observe, Program, Rule, Try, Var
 from ...tensors import COMPLEXES, FLOATS, INTEGERS
@@ -22,6 +23,7 @@ from .entries import Sample
 Bad = tuple[Sample, str, dict[str, Any]]  # a sample, its axis, and options for the case
 
 _READ_BACK = 5000  # elements
+_USUAL = {"int": 1, "float": 0.5, "str": ""}
 
 # A gap in one dtype, such as float16, is a kernel that PyTorch lacks. A gap in a whole category is a rule.
 _CATEGORIES = {"bool": ("bool",), "int64": INTEGERS, "float32": FLOATS, "complex64": COMPLEXES}
@@ -51,6 +53,8 @@ class Refusals:
     def __init__(self, make: Assembler, samples: list[Sample], effort: int) -> None:
         self.make, self.effort, self.entry = make, effort, make.entry
         self.samples = [s for s in samples if s.tensors and 1 < s.tensors[0].numel <= 5000 and s.outputs]
+        # These ops take any shapes, or leave the check to the caller and read past the end.
+        self._is_unchecked = traits.trusts_its_arguments(self.entry.path) or self.entry.path == "lu_unpack"
 
     def cases(self) -> Iterator[Case]:
         if self.samples:
@@ -64,20 +68,24 @@ class Refusals:
                 *self._writes(),
             ):
                 yield self.make.case(bad, axis, expect="refused", **options)
-        # A quick run has the least effort.
-        if self.samples and self.effort > 1 and not traits.trusts_its_arguments(self.entry.path):
-            yield from self._arguments()
 
-    def _arguments(self) -> Iterator[Case]:
+    def spoilt(self, context: Context) -> Iterator[Case]:
         """Each argument that some sample gives, or that has a default, is spoilt in each way."""
+        if self._is_unchecked or context.depth == "quick":
+            return
         holders: dict[int | str, list[tuple[Sample, Any]]] = {}
+        overloads = context.oracle("torchtwin_oracle.signatures:signatures")[self.entry.path]
+        # An optional parameter is spoilt as if it had been given a value of its kind.
+        usual = {name: _USUAL.get(kind) for overload in overloads for name, kind, *_ in overload}
+        defaults = {name: usual.get(name) if value is None else value for name, value in self.entry.defaults.items()}
         for sample in self.samples:
-            unset = {name: value for name, value in self.entry.defaults.items() if name not in sample.named(self.entry)}
+            unset = {name: value for name, value in defaults.items() if name not in sample.named(self.entry)}
             for key, value in (*enumerate(sample.args), *(unset | sample.kwargs).items()):
                 if spoiling.spoilt(value) or (type(value) is Data and not self.entry.is_pointwise):
                     holders.setdefault(key, []).append((sample, value))
         for key, held in holders.items():
             sample, value = self.make.pick(held)
+            sample = sample.mapped(lambda data: replace(data, requires_grad=False))
             for axis, others in (("bad_option", spoiling.spoilt(value)), ("bad_rank", spoiling.of_other_rank(value))):
                 for other in others:
                     yield spoiling.if_refused(call(self.entry, sample.with_argument(key, other)), axis)
@@ -100,9 +108,7 @@ class Refusals:
 
     def _shapes(self) -> Iterator[Bad]:
         make, path = self.make, self.entry.path
-        # These ops take any shapes, or leave the check to the caller and read past the end.
-        is_unchecked = traits.trusts_its_arguments(path) or path == "lu_unpack"
-        if traits.overwrites(path) or traits.reads_storage(path) or is_unchecked:
+        if traits.overwrites(path) or traits.reads_storage(path) or self._is_unchecked:
             return
         for sample in make.some([sample for sample in self.samples if len(sample.tensors) > 1], self.effort):
             place = make.pick([i for i, data in enumerate(sample.tensors) if data.numel > 1])

@@ -71,7 +71,8 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     if variant == ERRORS:
         for fields in context.oracle(f"{_DATABASE}:errors", name) if entry.has_errors else ():
             yield make.case(Sample(*fields), "database", "error_input", expect="refused", kind="metadata")
-        yield from Refusals(assembler("refusals"), samples, effort).cases()
+        yield from (refusals := Refusals(assembler("refusals"), samples, effort)).cases()
+        yield from refusals.spoilt(context)
         return
     count = context.by_depth(8, 100, len(samples)) if is_main else context.by_depth(2, 6, len(samples))
     for sample in _diverse(make.some(samples, len(samples)), count):

@@ -6,12 +6,14 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from ... import Data, Rule, torch
+from ... import Data, Rule, probe, torch
 from ...tensors import Recipe
 from ..api.draw import Draw, Writer
+from ..api.tours import Tour, Tours
 from ..modules.sample import load_weights
 
 nn = torch.nn
+_DEPTHWISE = ((3, 1), (3, 2), (5, 1), (7, 1))  # kernel sizes and strides
 _RULE = Rule("solver", scale=1.0, ignore=("strides",))
 
 
@@ -29,13 +31,17 @@ def _block(d: Draw, channels: int) -> tuple[list[Any], int]:
     return [*d.one_of(*kinds), *[nn.BatchNorm2d(wider)] * d.chance(), activation], wider
 
 
-def _frozen(d: Draw, layers: list[Any], shape: tuple[int, ...]) -> None:
+def _model_and_input(d: Draw, layers: list[Any], shape: tuple[int, ...]) -> tuple[Any, Any]:
     b = d.b
     model = b.let("model", nn.Sequential(*layers).eval())
     load_weights(b, model, d.rng, "float32")
     with b.loop("parameter", model.parameters()) as parameter:  # so that sums of many terms stay near 1
         b.do(parameter.data.div_((parameter.numel() / parameter.size(0)) ** 0.5))
-    x = b.let("x", Data("float32", shape, Recipe(int(d.rng.integers(1000)), math.prod(shape), -2, 2)))
+    return model, b.let("x", Data("float32", shape, Recipe(int(d.rng.integers(1000)), math.prod(shape), -2, 2)))
+
+
+def _frozen(d: Draw, layers: list[Any], shape: tuple[int, ...]) -> None:
+    b, (model, x) = d.b, _model_and_input(d, layers, shape)
     with b.within(torch.no_grad()):
         freeze = d.one_of(torch.jit.freeze, torch.jit.freeze, torch.jit.optimize_for_inference)
         fixed = b.let("fixed", freeze(torch.jit.trace(model, x, check_trace=False)))
@@ -90,4 +96,26 @@ def chains(d: Draw) -> None:
     b.observe("some of x.grad", x.grad.flatten()[::997], replace(_RULE, symptom="gradient", scale=None))
 
 
+def wide(t: Tour) -> None:
+    """The layers of full-sized networks, whose sums a kernel takes in several passes. Each is frozen, and trained."""
+    side, channels = t.one_of(7, 14), t.one_of(264, 320)
+    image, features = (1, channels, side, side), t.one_of(1100, 2100)
+    kinds = [
+        (nn.Conv2d(channels, 48, 3, 1, 1), (2, *image[1:])),
+        *((nn.Conv2d(48, 48, size, stride, size // 2, groups=48), (1, 48, 14, 28)) for size, stride in _DEPTHWISE),
+        (nn.Linear(features, 80), (t.one_of(30, 70), features)),
+    ]
+    for layer, shape in kinds:
+        with t.stop("frozen"):
+            _frozen(t, [layer, t.one_of(nn.ReLU(), nn.GELU(), nn.SiLU())], shape)
+        with t.stop("gradient"):
+            model, x = _model_and_input(t, [layer], shape)
+            if len(shape) == 4:
+                x = t.b.let("x", x.contiguous(memory_format=t.one_of(torch.channels_last, torch.contiguous_format)))
+            t.see(y := t.b.let("y", model(x.requires_grad_())))
+            t.b.do(y.backward(probe("upstream", y, 0) / 8))
+            t.see_gradients(x, model[0].weight)
+
+
+TOURS: Tours = {"jit.freeze/wide": wide}
 WRITERS: dict[str, Writer] = {"jit.freeze/images": images, "jit.freeze/rows": rows, "jit.trace/chains": chains}

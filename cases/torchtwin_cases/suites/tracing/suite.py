@@ -13,7 +13,7 @@ from ..ops.suite import entries
 from . import fx_tours, graphs, jit_tours, layers, networks, ops
 
 _WRITERS = graphs.WRITERS | networks.WRITERS
-_TOURS = {**fx_tours.TOURS, **jit_tours.TOURS}
+_TOURS = {**fx_tours.TOURS, **jit_tours.TOURS, **networks.TOURS}
 
 
 def ids(context: Context) -> Iterator[str]:

@@ -145,6 +145,8 @@ def scaled_dot_product_attention(
     Memory is linear in the length, except with a mask that requires grad, which needs the whole matrix.
     """
     _check(query, key, value, attn_mask)
+    if dropout_p < 0:
+        raise RuntimeError(f"{_NAME}: dropout_p must not be negative, got {dropout_p}")
     if is_causal and attn_mask is not None and (query.dim() != 4 or dropout_p > 0):
         raise RuntimeError(f"{_NAME}: give attn_mask or is_causal=True, not both")
     dtype = query.dtype
@@ -175,5 +177,5 @@ def scaled_dot_product_attention(
         # The kernel spreads queries over its lanes, so a single one is better served by plain products.
         result = _softmax((query * scale) @ key.transpose(-1, -2), mask, is_causal) @ value
     else:
-        result = _in_blocks(query, key, value, mask, is_causal, scale, max(dropout_p, 0))
+        result = _in_blocks(query, key, value, mask, is_causal, scale, dropout_p)
     return result if working is dtype else result.to(dtype)

@@ -90,6 +90,8 @@ def multi_head_attention_forward(
     """The body of `nn.MultiheadAttention`, on inputs of (position, batch, feature) or (position, feature)."""
     rank, width = query.dim(), embed_dim_to_check
     ranks_fit = rank in (2, 3) and key.dim() == value.dim() == rank
+    if ranks_fit and rank == 2 and attn_mask is not None and attn_mask.dim() == 3:
+        _need_shape("attn_mask", attn_mask, (num_heads, query.size(0), key.size(0)))
     if not ranks_fit or query.size(-1) != width or width % num_heads or key.shape[:-1] != value.shape[:-1]:
         shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (query, key, value))
         raise AssertionError(
@@ -97,12 +99,14 @@ def multi_head_attention_forward(
         )
     if attn_mask is not None and attn_mask.dim() not in (2, 3):
         raise AssertionError(f"multi_head_attention_forward: attn_mask needs 2 or 3 dimensions, not {attn_mask.dim()}")
-    if rank == 2 and attn_mask is not None and attn_mask.dim() == 3:
-        _need_shape("attn_mask", attn_mask, (num_heads, query.size(0), key.size(0)))
     if is_causal and attn_mask is None:
         raise RuntimeError("multi_head_attention_forward: is_causal only describes attn_mask, which must be given too")
     if (bias_k is None) != (bias_v is None) or (bias_k is not None and (static_k is not None or static_v is not None)):
         raise AssertionError("multi_head_attention_forward: bias_k and bias_v go together, and not with static keys")
+    if any(bias is not None and bias.shape[-1:] != (width,) for bias in (bias_k, bias_v)):
+        raise RuntimeError(f"multi_head_attention_forward: bias_k and bias_v need {width} features")
+    if out_proj_weight.dim() != 2:
+        raise RuntimeError("multi_head_attention_forward: out_proj_weight must be a matrix")
 
     weights: Any = (q_proj_weight, k_proj_weight, v_proj_weight) if use_separate_proj_weight else (in_proj_weight,)
     if any(weight is None for weight in weights):

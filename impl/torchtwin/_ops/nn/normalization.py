@@ -14,7 +14,7 @@ def _(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
     """Normalises each group of channels of each sample, then scales and shifts each channel."""
-    if input.dim() >= 2 and input.numel() == num_groups > 0:
+    if input.dim() >= 2 and input.size(0) * input.size(1) // num_groups * math.prod(input.shape[2:]) == 1:
         raise ValueError(f"group_norm: needs more than 1 value per group, got shape {tuple(input.shape)}")
     return torch.group_norm(input, num_groups, weight, bias, eps)
 

@@ -108,6 +108,8 @@ def _declare_unpool(rank: int) -> None:
             if len(wanted) != rank or any(abs(a - b) >= step for a, b, step in zip(wanted, sizes, steps)):
                 raise ValueError(f"{name}: output_size {tuple(output_size)} must be within a stride of {tuple(sizes)}")
             sizes = wanted
+        if min(sizes) < 0:
+            raise ValueError(f"{name}: the output's size must not be negative, but would be {tuple(sizes)}")
         if rank == 3 and min(steps) < 1:
             raise RuntimeError(f"{name}: stride must be positive, got {steps}")
         return torch._unpool(name, input, indices, sizes)

@@ -47,7 +47,8 @@ def norm(
     if not isinstance(p, str):
         return _vector_norm(input, 2 if p is None else p, dim, keepdim, dtype=dtype, out=out)
     if p == "nuc":
-        return torch.linalg.matrix_norm(input, p, (0, 1) if dim is None else dim, keepdim, dtype=dtype, out=out)
+        dim = tuple(range(input.dim())) if dim is None else dim
+        return torch.linalg.matrix_norm(input, p, dim, keepdim, dtype=dtype, out=out)
     if p != "fro":
         raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', got {p!r}")
     if dim is not None and len(dim) > 2:

@@ -127,7 +127,7 @@ class CrossMapLRN2d(_AcrossChannels):
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() != 4:
             raise ValueError(f"CrossMapLRN2d: needs 4 dimensions, but the shape is {tuple(input.shape)}")
-        reach, squares = (self.size - 1) // 2, input * input
+        reach, squares, share = (self.size - 1) // 2, input * input, self.alpha / self.size
         energy = F.pad(squares, (0, 0, 0, 0, reach, reach)).unfold(1, 2 * reach + 1, 1).sum(-1)
         energy[:, reach + 1 :] += squares[:, :1]
-        return input / (self.k + self.alpha / self.size * energy) ** self.beta
+        return input / (self.k + share * energy) ** self.beta
