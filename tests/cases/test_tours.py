@@ -36,7 +36,7 @@ def test_one_argument_is_spoilt_at_a_time():
 
 
 class Answering(Adapter):
-    """A library whose every function accepts its arguments, or raises the one error."""
+    """A library whose function `f` accepts its arguments, or raises the one error."""
 
     def __init__(self, error):
         super().__init__(reference)
@@ -47,7 +47,7 @@ class Answering(Adapter):
             if self.error:
                 raise self.error
 
-        return answer
+        return answer if path == "f" else super().lookup(path, package)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,15 @@ def _annotated(t: Tour, signature: str, write: Any, **annotations: Any) -> Any:
 
 def schemas(t: Tour) -> None:
     typing, tensor = host.typing, torch.Tensor
-    kinds = (host.int, host.float, host.bool, host.str, torch.dtype, torch.device, typing.Optional[tensor])
+    kinds: tuple[Any, ...] = (
+        host.int,
+        host.float,
+        host.bool,
+        host.str,
+        torch.dtype,
+        torch.device,
+        typing.Optional[tensor],
+    )
     kinds += (typing.Sequence[host.int], typing.List[tensor], typing.Optional[typing.List[host.float]])
     results = (tensor, None, typing.Tuple[tensor, tensor], typing.List[tensor], host.int)
     for kind in kinds:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,9 @@ def over_lists(t: Tour) -> None:
     xs, ys = (b.let(name, [t.dense(shape) for shape in shapes]) for name in ("xs", "ys"))
     b.do(torch._foreach_add_(ys, 1))
     numbers = [0.5, 2, -1.5]
-    calls = {name: [()] for name in t.some(("abs", "exp", "sqrt", "neg", "sigmoid", "floor", "sign", "cos"), 3)}
+    calls: dict[str, list[Any]] = {
+        name: [()] for name in t.some(("abs", "exp", "sqrt", "neg", "sigmoid", "floor", "sign", "cos"), 3)
+    }
     calls |= {name: [(ys,), (2,), (numbers,)] for name in ("add", "sub", "mul", "div", "maximum", "clamp_max", "pow")}
     calls |= {
         name: [(ys, ys), (ys, ys, 3), (ys, ys, numbers), (ys, ys, torch.tensor(numbers))]
@@ -43,7 +46,7 @@ def products(t: Tour) -> None:
     t.refuses(
         F.grouped_mm(x[0], stack, offs=ends), F.grouped_mm(x, stack, offs=ends[:1]), F.grouped_mm(stack, stack[:1])
     )
-    t.refuses(F.grouped_mm(stack.double(), stack.double()), F.grouped_mm(stack, stack, bias=x[:2]))
+    t.refuses(F.grouped_mm(stack.double(), stack.double()), F.grouped_mm(stack, stack, bias=x[:2].detach()))
     t.each_with_gradients([x, y], torch.addmm(2, x, 3, x, y), torch.addmm(2, x, x, y), x.addmm(2, 3, x, y))
     t.each_with_gradients([x, y], torch.tensordot(x, y, torch.tensor([[0], [1]])), torch.einsum(x, [0, 1], y, [..., 1]))
     t.each_with_gradients([x], torch.conv_tbc(x.view(8, 2, 4), y.view(2, 4, 8), y[0], 1))
@@ -90,7 +93,7 @@ def layers(t: Tour) -> None:
     for loss in (F.mse_loss, F.l1_loss, F.huber_loss):
         t.each_with_gradients([x, y], *(loss(x, y, reduction=how, weight=weight) for how in ("none", "mean", "sum")))
         t.refuses(loss(x, y, weight=weight[0]))
-    old = [
+    old: list[dict[str, Any]] = [
         {"size_average": False},
         {"reduce": False},
         {"size_average": True, "reduce": True},

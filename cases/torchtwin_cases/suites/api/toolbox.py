@@ -71,7 +71,7 @@ def failed_futures(t: Tour) -> None:
 
 def data_sets(t: Tour) -> None:
     b, x = t.b, t.b.let("x", t.dense((5, 2)))
-    rows, stream = b.let("rows", data.TensorDataset(x)), t.subclass("Stream", data.IterableDataset)()
+    rows, stream = b.let("rows", data.TensorDataset(x)), data.ChainDataset([])
     t.each(
         host.list(rows + rows),
         data.Subset(rows, [3, 1]).__getitems__([1, 0]),

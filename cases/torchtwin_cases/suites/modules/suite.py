@@ -78,8 +78,8 @@ def _refused(name: str, context: Context, rng: np.random.Generator) -> Iterator[
             if first.setdefault(key, sample) is sample:
                 calls.setdefault("bad_option", []).append(Sym(other)(*sample.args, **sample.kwargs))
     sample = drawn[rng.integers(len(drawn))]
-    for other in spoiling.of_other_rank(sample.args[0] if sample.args else None):
-        calls.setdefault("bad_rank", []).append(sample.layer(other, *sample.args[1:], **sample.kwargs))
+    for input in spoiling.of_other_rank(sample.args[0] if sample.args else None):
+        calls.setdefault("bad_rank", []).append(sample.layer(input, *sample.args[1:], **sample.kwargs))
     for axis, listed in calls.items():
         yield from (spoiling.if_refused(call, axis) for call in listed)
 

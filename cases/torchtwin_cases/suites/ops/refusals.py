@@ -73,7 +73,7 @@ class Refusals:
         """Each argument that some sample gives, or that has a default, is spoilt in each way."""
         if self._is_unchecked or context.depth == "quick":
             return
-        holders: dict[int | str, list[tuple[Sample, Any]]] = {}
+        holders: dict[Any, list[tuple[Sample, Any]]] = {}
         overloads = context.oracle("torchtwin_oracle.signatures:signatures")[self.entry.path]
         # An optional parameter is spoilt as if it had been given a value of its kind.
         usual = {name: _USUAL.get(kind) for overload in overloads for name, kind, *_ in overload}

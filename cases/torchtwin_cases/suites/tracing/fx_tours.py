@@ -147,7 +147,10 @@ def graphs(t: Tour) -> None:
         fx.passes.shape_prop.ShapeProp(traced).propagate(x[:, :3]),
     )
     t.refuses(
-        other.erase_node(node), other.inserting_after(node), node.prepend(other.placeholder("y")), node.insert_arg(5, 1)
+        other.erase_node(host.list(graph.nodes)[-1]),
+        other.inserting_after(node),
+        node.prepend(other.placeholder("y")),
+        node.insert_arg(5, 1),
     )
     t.refuses(
         other.create_node("call", "f"),
