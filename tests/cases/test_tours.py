@@ -66,5 +66,5 @@ class Answering(Adapter):
 def test_a_spoilt_call_counts_only_if_the_reference_refuses_it(axis, expected, actual, status):
     case = spoiling.if_refused(torch.f(Data.of([1.0])), axis)
     reruns = Reruns(case, lambda program: run(program, Answering(expected)))
-    sides = (run(case.program, Answering(error)) for error in (expected, actual))
+    sides = run(case.reference, Answering(expected)), run(case.program, Answering(actual))
     assert judge(reruns, *sides).status == status

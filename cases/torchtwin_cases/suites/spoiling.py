@@ -10,7 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from .. import Builder, Case, Data, Rule, host
-from ..program import Call
+from ..builder import lift
+from ..program import Call, Let, Program
 
 _ANY_REFUSAL = host.contextlib.suppress(host.RuntimeError, host.ValueError, host.IndexError, host.AssertionError)
 
@@ -48,7 +49,7 @@ def variants(call: Call) -> Iterator[tuple[int | str, Call]]:
 
 
 def if_refused(call: Any, axis: str) -> Case:
-    """A case that PyTorch's side ends with an error, and so discards, unless it refuses the call.
+    """A case that is discarded unless PyTorch refuses the call: if it does not, its last step raises.
 
     A tensor of another rank trips whichever line of PyTorch comes first, so any usual class of error will do for it.
     """
@@ -57,6 +58,8 @@ def if_refused(call: Any, axis: str) -> Case:
     with b.within(_ANY_REFUSAL) if axis == "bad_rank" else b.attempt("the call"):
         b.do(call)
         b.do(refusals.clear())
-    b.observe("is refused", host.bool(refusals), Rule("exact", "accepted"))
-    b.do(refusals.pop())
-    return Case(b.program(), (axis,), expect="tentative")
+    if axis == "bad_rank":
+        b.observe("is refused", host.bool(refusals), Rule("exact", "accepted"))
+    steps = b.program().steps
+    program, reference = (Program((*steps, Let(None, lift(last)))) for last in (refusals.clear(), refusals.pop()))
+    return Case(program, (axis,), expect="tentative", reference=reference)
