@@ -135,10 +135,8 @@ def test_asarray_copies_an_array_without_dimensions():
 
 def _attend(**changed):
     x, square = torch.ones(3, 1, 2), torch.ones(2, 2)
-    given = {"bias_k": None, "bias_v": None, "out_proj_weight": square, "out_proj_bias": None} | changed
-    return F.multi_head_attention_forward(
-        x, x, x, 2, 1, torch.ones(6, 2), None, add_zero_attn=False, dropout_p=0, **given
-    )
+    given = {"bias_k": None, "bias_v": None, "out_proj_weight": square, "out_proj_bias": None, "dropout_p": 0} | changed
+    return F.multi_head_attention_forward(x, x, x, 2, 1, torch.ones(6, 2), None, add_zero_attn=False, **given)
 
 
 @pytest.mark.parametrize(
@@ -165,3 +163,7 @@ def test_an_argument_just_past_what_makes_sense_is_refused(error, call):
 def test_a_quantized_tensor_is_rectified_in_place():
     levels = torch.quantize_per_tensor(torch.tensor([-1.0, 1.0]), 0.5, 10, torch.quint8)
     assert levels.relu_() is levels and levels.int_repr().tolist() == [10, 12]
+
+
+def test_attention_that_returns_its_weights_takes_a_negative_dropout_for_none():
+    assert _attend(dropout_p=-0.5)[0].tolist() == [[[4, 4]]] * 3

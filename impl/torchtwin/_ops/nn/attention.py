@@ -145,8 +145,6 @@ def scaled_dot_product_attention(
     Memory is linear in the length, except with a mask that requires grad, which needs the whole matrix.
     """
     _check(query, key, value, attn_mask)
-    if dropout_p < 0:
-        raise RuntimeError(f"{_NAME}: dropout_p must not be negative, got {dropout_p}")
     if is_causal and attn_mask is not None and (query.dim() != 4 or dropout_p > 0):
         raise RuntimeError(f"{_NAME}: give attn_mask or is_causal=True, not both")
     dtype = query.dtype
@@ -158,7 +156,9 @@ def scaled_dot_product_attention(
         mask = _additive(mask, working) if mask.dtype is torch.bool else mask.to(working)
 
     learns_mask = mask is not None and _wants_grad(mask)
-    if dropout_p == 0 and not learns_mask and _fits_kernel(query, key, value, enable_gqa, is_causal):
+    if dropout_p <= 0 and not learns_mask and _fits_kernel(query, key, value, enable_gqa, is_causal):
+        if dropout_p < 0:  # PyTorch refuses it only here, and elsewhere takes it for zero
+            raise RuntimeError(f"{_NAME}: dropout_p must not be negative, got {dropout_p}")
         if mask is not None:
             mask = _with_whole_rows(mask, key.shape[2]).expand(*query.shape[:3], key.shape[2])
         return torch._blocked_attention(query, key, value, mask, is_causal, scale, 0.0)
@@ -177,5 +177,5 @@ def scaled_dot_product_attention(
         # The kernel spreads queries over its lanes, so a single one is better served by plain products.
         result = _softmax((query * scale) @ key.transpose(-1, -2), mask, is_causal) @ value
     else:
-        result = _in_blocks(query, key, value, mask, is_causal, scale, dropout_p)
+        result = _in_blocks(query, key, value, mask, is_causal, scale, max(dropout_p, 0))
     return result if working is dtype else result.to(dtype)

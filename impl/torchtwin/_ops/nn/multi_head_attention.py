@@ -157,7 +157,7 @@ def multi_head_attention_forward(
     dropout_p, attention = dropout_p if training else 0.0, None
     if need_weights:
         attention = _scores(q * math.sqrt(1 / depth), k, mask).softmax(-1)
-        attention = torch.nn.functional.dropout(attention, dropout_p) if dropout_p else attention
+        attention = torch.nn.functional.dropout(attention, dropout_p) if dropout_p > 0 else attention
         mixed = attention @ v
         attention = attention.mean(1) if average_attn_weights else attention
         attention = attention if rank == 3 else attention.squeeze(0)
