@@ -399,8 +399,8 @@ class MLX(Translator):
 
     def constant(self, data: Data) -> str:
         if data.strides is None or not data.numel:
-            return f"mx.array({self.transcript.constant(data.array())}, {self.dtypes[data.dtype]})"
-        storage = f"mx.array({self.transcript.constant(data.flat())}, {self.dtypes[data.dtype]})"
+            return f"mx.array({self.transcript.constant(data.array(), data)}, {self.dtypes[data.dtype]})"
+        storage = f"mx.array({self.transcript.constant(data.flat(), data)}, {self.dtypes[data.dtype]})"
         return f"mx.as_strided({storage}, {data.shape}, {data.strides}, {data.offset})"
 
     def to_numpy(self, variable: str, dtype: str) -> str:

@@ -320,7 +320,7 @@ class Tinygrad(Translator):
     def constant(self, data: Data) -> str:
         # tinygrad folds a 0-dim array into a constant, which is not what a user's data meets.
         array = data.array() if data.shape else data.array().reshape(1)
-        source = f"Tensor({self.transcript.constant(array)})" + ".reshape(())" * (not data.shape)
+        source = f"Tensor({self.transcript.constant(array, data)})" + ".reshape(())" * (not data.shape)
         return f"{source}.cast(dtypes.bfloat16).realize()" if data.dtype == "bfloat16" else source
 
     def to_numpy(self, variable: str, dtype: str) -> str:

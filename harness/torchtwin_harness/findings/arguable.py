@@ -9,16 +9,19 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.observations import Outcome
-from torchtwin_cases.program import Program, map_tensors
+from torchtwin_cases.program import Program, map_tensors, walk
 from torchtwin_cases.tensors import Data, is_inexact
 
+from ..judging import numerics
 from ..judging.reruns import widened
 from ..judging.snapshots import as_tensor, at
+from ..judging.tolerances import EPS
 from ..judging.trials import Trial
 from .causes import is_flushed
 
 UNREPEATED = "it never came back in a fresh process"
 
+_ORDINARY = 10.0
 _STEP = 2.0**-30  # of a float64 input, as a share of it; a zero moves by the square of this
 
 
@@ -39,6 +42,8 @@ def why_arguable(trial: Trial, ask: Callable[[Program], Outcome]) -> str:
     expected, actual = (side.array()[verdict.differing] for side in sides if side)
     if not (np.isfinite(expected) | np.isfinite(actual)).any():
         return "neither side has a finite answer"
+    if sides[0].dtype in ("float16", "bfloat16") and _is_rounding(trial, expected, actual, EPS[sides[0].dtype]):
+        return "rounding to 16 bits between the steps of the op would explain it"
     wide = None if case.readback else widened(case.reference or case.program)
     if wide is None or (precise := _differing(trial, ask(wide))) is None:
         return ""
@@ -62,6 +67,14 @@ def _differing(trial: Trial, rerun: Outcome) -> np.ndarray | None:
     if tensor is None or tensor.data is None or tensor.shape != verdict.differing.shape:
         return None
     return np.asarray(tensor.array()[verdict.differing])
+
+
+def _is_rounding(trial: Trial, expected: np.ndarray, actual: np.ndarray, eps: float) -> bool:
+    """Whether each error is within a few roundings of the result, or of an input of ordinary size."""
+    inputs = [node.array() for node in walk(trial.case.program) if type(node) is Data and is_inexact(node.dtype)]
+    size = min(max(map(numerics.largest, inputs), default=0.0), _ORDINARY)
+    with np.errstate(all="ignore"):
+        return bool(np.all(np.abs(actual - expected) < 4 * eps * np.maximum(np.abs(expected), size)))
 
 
 def _is_imprecise(expected: np.ndarray, actual: np.ndarray, precise: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import pytest
 
 from torchtwin_cases import Builder, Data, host, torch
 from torchtwin_cases.layouts import relaid
+from torchtwin_cases.tensors import Recipe
 from torchtwin_harness.findings.native import native_script
 from torchtwin_harness.workers.targets import TargetSpec
 from torchtwin_harness.workers.worker import Worker
@@ -125,6 +126,16 @@ def test_a_native_script_outlasts_a_crash_and_ends_at_it(tmp_path):
     with Worker(TargetSpec(str(tmp_path / "fragile.py"))) as fragile:
         lines = native_script(fragile, b.program(), "It dies.", crashes=True).splitlines()
     assert (lines[0], lines[-2:]) == ("# It dies.", ["v2 = mx.sin(v1)", 'v3 = __import__("os").abort()'])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_native_script_draws_a_large_input_from_its_seed(worker, dtype):
+    data = Data(dtype, (20, 20), Recipe(3, 400, -9.0, 9.0))
+    b = Builder()
+    b.observe("result", b.let("x", data)[7, 5])
+    script = native_script(worker, b.program(), "Large.")
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert len(script) < 500 and printed.strip() == repr(np.array(data.array()[7, 5]))
 
 
 def test_a_native_script_of_a_flaky_case_runs_it_several_times(worker):

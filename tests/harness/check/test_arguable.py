@@ -110,3 +110,10 @@ def test_shrinking_does_not_trade_a_wrong_number_for_a_nan():
     sides = SimpleNamespace(run=lambda cases: list(map(failing, cases)), ask=ask)
     [data] = [node for node in walk(shrink(failing(Case(b.program())), sides, 5).case.program) if type(node) is Data]
     assert len(set(data.array())) == data.numel == 2
+
+
+@pytest.mark.parametrize(("x", "got", "is_arguable"), [(-2.8, -0.00684, True), (-2.8, 0.1, False), (-6e4, 1.0, False)])
+def test_an_error_of_a_few_roundings_to_16_bits_is_arguable(x, got, is_arguable):
+    b = Builder()
+    b.observe("result", torch.nn.functional.gelu(b.let("x", Data.of([x], "float16"))))
+    assert ("16 bits" in why_arguable(failure(b, "value", got), ask)) == is_arguable

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from torchtwin_cases.tensors import Data, Recipe
+
 _VARIABLE = re.compile(r"\bv\d+\b")
 _IMPORT = re.compile(r"((?:from \S+ )?import )([\w., ]+)$")
 _LONGEST_LITERAL = 300
@@ -36,7 +38,7 @@ class Transcript:
         self._lines: list[str] = []
         self._tracked: dict[str, str] = {}
         self._count = 0
-        self._printable = True
+        self._large: dict[str, Data] = {}  # by variable, the tensors that are too large for a literal
 
     def bind(self, source: str, tracked: bool = False) -> Code:
         """Run an expression and name its value. A gradient flows only through what is tracked."""
@@ -61,14 +63,14 @@ class Transcript:
         if self.journal:
             self.journal.write_text(self.script())
 
-    def constant(self, array: np.ndarray) -> str:
-        """Code for a NumPy array."""
+    def constant(self, array: np.ndarray, origin: Data) -> str:
+        """Code for a NumPy array, which holds the elements or the storage of `origin`."""
         if not array.size:
             return f"np.zeros({array.shape}, {array.dtype.name!r})"
         if array.size <= _LONGEST_LITERAL:
             return f"np.array({_nested(array)}, {array.dtype.name!r})"
         self._count += 1
-        self._printable = False
+        self._large[f"array{self._count}"] = origin
         self.values[f"array{self._count}"] = array.copy()
         return f"array{self._count}"
 
@@ -93,10 +95,22 @@ class Transcript:
         return f"({', '.join(f'{variable} := {source}' for variable, source in steps)})[-1]"
 
     def script(self) -> str:
-        """All the lines, or nothing if an input was too large to write out."""
-        lines = [*self._imports.split("\n"), *self._lines]
+        """All the lines, or nothing if a large input does not follow from a seed."""
+        drawn = [_drawn(name, self.values[name], origin) for name, origin in self._large.items()]
+        lines = [*self._imports.split("\n"), *drawn, *self._lines]
         used = set(re.findall(r"\w+", " ".join(line for line in lines if not _IMPORT.match(line))))
-        return "".join(f"{kept}\n" for line in lines if (kept := _needed(line, used))) if self._printable else ""
+        return "".join(f"{kept}\n" for line in lines if (kept := _needed(line, used))) if all(drawn) else ""
+
+
+def _drawn(name: str, array: np.ndarray, origin: Data) -> str:
+    """The line that draws a large array anew, if one does. The library is left to round it to bfloat16."""
+    recipe = origin.storage
+    if not isinstance(recipe, Recipe) or not np.array_equal(array.reshape(-1), origin.flat()):
+        return ""
+    count = recipe.count * (2 if array.dtype.kind == "c" else 1)
+    draws = f"np.random.RandomState({recipe.seed}).uniform({recipe.low}, {recipe.high}, {count})"
+    values = {"f": draws, "c": f"{draws}.view(complex)"}.get(array.dtype.kind, f"np.floor({draws})")
+    return f"{name} = {values}.astype({array.dtype.name!r})" + (f".reshape{array.shape}" if array.ndim > 1 else "")
 
 
 def _needed(line: str, used: set[str]) -> str:
