@@ -19,7 +19,13 @@ _PARTICULARS = re.compile(r" \((at|up to) .*|\[[^]]*\]|\d+e[-+]|[\d\W]")
 def grouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """One finding for each cause that several names have, and else for each symptom of one operation or family."""
 
+    # Damaged memory shows now as a crash and now as a hang. A steady one stands for the flaky ones of its operation.
+    crashes = sorted((f for f in findings if f.harm == "crash"), key=lambda f: f.status != "flaky")
+    steadiest = {(operation(f.names[0]), f.excuse): f for f in crashes}
+
     def kind(finding: Finding) -> tuple[object, ...]:
+        if finding.harm == "crash" and finding.status == "flaky":
+            finding = steadiest[operation(finding.names[0]), finding.excuse]
         # A wrong derivative has a wrong derivative.
         symptom = "gradient" if finding.symptom == "second_gradient" else finding.symptom
         return finding.status, finding.harm, symptom, finding.excuse

@@ -44,8 +44,6 @@ def cause(id: str, trial: Trial) -> str:
         return verdict.message
     if verdict.status in ("diverge", "unsupported", "flaky") and verdict.symptom in ("exception", "missing"):
         return _of_error(id, verdict.actual)
-    if verdict.status == "crash" and case.axis == "second_gradient":  # all ops share the machinery for it
-        return "differentiating twice crashes"
     if verdict.status not in ("diverge", "unsupported"):
         return ""
     if verdict.differing is not None and verdict.symptom == "gradient" and _is_lost(trial):

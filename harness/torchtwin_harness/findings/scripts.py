@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -182,6 +183,9 @@ class _Question:
         if isinstance(expected, Raised) or isinstance(actual, Raised) or verdict.symptom == "warning":
             return source
         for key in verdict.path:
+            if re.fullmatch(r"\{('\w+': \w+(, )?)+\}", source) and (own := re.search(rf"'{key}': (\w+)", source)):
+                source = own[1]  # of a dict of variables
+                continue
             by_position = isinstance(key, str) and key.startswith("#")
             source = f"list({source}.values())[{key[1:]}]" if by_position else f"{source}[{key!r}]"
         if self.is_growth:

@@ -24,16 +24,18 @@ def verified(finding: Finding, sides: Sides) -> Finding:
     binding, spec = sides.target.info["script_import"], sides.target.spec
     before, found, after = finding.script.rpartition(f"\n{binding}\n")
     # A hang would take its time again, and chance or noise may go either way.
-    is_steady = finding.status in ("diverge", "crash", "unsupported") and finding.symptom != "leak"
-    if not (found and is_steady and finding.is_unexpected) or "read(torch, " in after:
+    is_steady = finding.status in ("diverge", "crash", "unsupported")
+    is_wanted = finding.is_unexpected and finding.symptom != "leak" and (is_steady or spec.python)
+    if not (found and is_wanted) or "read(torch, " in after:
         return finding
-    on_itself = Call(Host(f"{rehearsal.__name__}.on_reference"), (f"{before}\ntarget = torch\n{after}",))
-    outcome = sides.ask(Program((Observe("expected", on_itself),)))
-    if outcome.end == "unsupported":  # an export, which has no PyTorch to ask
+    source = f"{before}\ntarget = torch\n{after}" if is_steady else before
+    outcome = sides.ask(Program((Observe("expected", Call(Host(f"{rehearsal.__name__}.on_reference"), (source,))),)))
+    # An export has no PyTorch to ask.
+    if outcome.end == "unsupported" or not (is_steady or outcome.end == "done"):
         return finding
     if outcome.end == "done":
         alone = f"{_without_reference(before, outcome.observations[0].value)}{found}{after}"
-        if _fails_alike(finding, alone, sides):
+        if not is_steady or _fails_alike(finding, alone, sides):
             # Another interpreter may have no PyTorch, or have the target under that name.
             return replace(finding, script=alone) if spec.python else finding
     is_loud = finding.symptom in ("exception", "crash") and finding.native_suffix == ".py"

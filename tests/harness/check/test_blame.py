@@ -212,21 +212,6 @@ def call(self, function, args, kwargs):
     assert causes == ["subnormal numbers are flushed to zero"]
 
 
-def test_crashes_in_the_second_derivatives_of_several_ops_are_one_finding_in_steady_words(project):
-    body = """
-def call(self, function, args, kwargs):
-    if kwargs.get("create_graph"):
-        import os
-        os.write(2, b"Summary:\\n----\\nno node\\n[SIGSEGV received by PID %d]\\n" % os.getpid())
-        os._exit(9)
-    return function(*args, **kwargs)
-"""
-    project.run(*adapter(project, body), "-k", "^ops/(sin|cos|tanh)/float32", "--axis", "second_gradient")
-    [finding] = findings(project)
-    assert (finding["cause"], len(finding["also"])) == ("differentiating twice crashes", 2)
-    assert finding["message"] == "the process exited with status 9; no node"
-
-
 def test_an_errors_message_keeps_what_its_first_line_announces_and_its_script_ends_there(project):
     neg = "raise RuntimeError('the back end raised:\\n  no kernel\\nSet DEBUG=1')"
     project.run(
@@ -240,6 +225,19 @@ def test_an_errors_message_keeps_what_its_first_line_announces_and_its_script_en
 def test_a_flaky_crash_that_is_mostly_a_wrong_value_has_a_script_for_that(project):
     neg = "if x.numel() > 1 and not os.path.exists('died'):\n    open('died', 'w').close()\n    os.abort()\n"
     target = project.target("unwritten", neg + "return real(x) + (x.numel() > 1)")
-    project.run("check", "--target", target, "-k", "^ops/neg/int16", "--depth", "quick", "--axis", "database")
+    project.run(
+        "check",
+        "--target",
+        target,
+        "-k",
+        "^ops/neg/int16",
+        "--depth",
+        "quick",
+        "--axis",
+        "database",
+        "--target-python",
+        sys.executable,
+    )
     [script] = [each["script"] for each in findings(project) if each["symptom"] == "crash"]
+    assert "import numpy\n" in script and "# PyTorch's" in script
     assert "assert_equal" in script and "for _ in range" in script and len(script) < 400

@@ -7,7 +7,7 @@ import pytest
 
 from torchtwin_cases import Builder, host
 from torchtwin_harness.workers.targets import TargetSpec
-from torchtwin_harness.workers.worker import Worker
+from torchtwin_harness.workers.worker import Worker, last_words
 
 
 def observing(value):
@@ -97,3 +97,8 @@ def test_a_target_that_eats_memory_is_stopped(worker, monkeypatch, hoard):
     [outcome] = worker.run([observing(hoard)])
     assert outcome.end == "crash"
     assert "memory" in outcome.error.message
+
+
+def test_a_crashs_last_words_are_those_that_another_run_would_repeat():
+    output = "0 main\n1 kernel\n-----\nSummary:\nno node\n[Aborted at 17 (unix time)]\n[SIGSEGV received by PID 12]\n"
+    assert last_words(output) == ["1 kernel", "no node"]
