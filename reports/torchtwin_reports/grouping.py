@@ -60,10 +60,11 @@ def _fail_alike(first: list[Finding], second: list[Finding]) -> bool:
     return bool(axes[0] & axes[1]) and len({(f.slight, f.arguable) for f in shown}) == 1
 
 
-def _fitness(finding: Finding) -> tuple[bool, ...]:
+def _fitness(finding: Finding) -> tuple[int, ...]:
     """The finding that should stand for a group is the least."""
     is_second = finding.symptom == "second_gradient"
-    return not finding.confirmed, not finding.script, bool(finding.arguable), finding.slight, is_second
+    length = len(finding.script) if finding.status == "unsupported" else 0  # a lack is never confirmed
+    return not finding.confirmed, not finding.script, bool(finding.arguable), finding.slight, is_second, length
 
 
 def _joined(group: list[Finding]) -> Finding:

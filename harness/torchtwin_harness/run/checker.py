@@ -207,7 +207,7 @@ class Checker:
     def _finding(self, sides: Sides, id: str, group: list[Trial], failure: _Failure, steady: Trial | None) -> Finding:
         found = trial = steady or min(group, key=_preference)
         (status, symptom, known, cause), confirmed = failure, True if steady else None
-        trial = self._smaller(sides, id, trial) if steady else trial
+        trial = self._smaller(sides, id, trial) if steady or self._is_new_lack(failure) else trial
         flakiness = repeats.measured(sides, trial) if status == "flaky" else None
         axes = Counter(axis for each in group for axis in each.case.axes)
         verdict = examples.pointed(trial)
@@ -243,6 +243,15 @@ class Checker:
             overloads=self._overloads([trial]) if confirmed else (),
             arguable=arguable,
         )
+
+    def _is_new_lack(self, failure: _Failure) -> bool:
+        """A back end lacks kernels and not names, and it takes a whole call to reach one. Each is shrunk once."""
+        if failure.status != "unsupported" or failure.known or not self.target.info["is_back_end"]:
+            return False
+        seen = self._shrunk.setdefault((failure.status,), set())
+        is_new = failure.cause not in seen and not failure.cause.startswith(causes.BAD_INPUTS)
+        seen.add(failure.cause)
+        return is_new
 
     def _smaller(self, sides: Sides, id: str, trial: Trial) -> Trial:
         """The trial shrunk, to one that has the same cause and is no more arguable."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from torchtwin_cases.layouts import LAYOUTS, contiguous, relaid
 from torchtwin_cases.observations import Observation, Outcome
-from torchtwin_cases.program import Attr, Let, Lib, Observe, Probe, Program, Rule, Var, rewrite, walk
+from torchtwin_cases.program import Attr, Call, Let, Lib, Observe, Probe, Program, Rule, Var, rewrite, walk
 from torchtwin_cases.suite import Case
 from torchtwin_cases.tensors import DTYPES, Data, TensorValue, dense_strides
 from torchtwin_reports.records import FAILURES
@@ -33,6 +34,7 @@ class RoundTrips:
         """Without sides, nothing is tested."""
         self._broken: dict[str, Trial] = {}
         self._has_layouts = not sides or "strides" not in sides.target.info["unobservable"]
+        self._has_device = bool(sides and sides.target.info["is_back_end"])
         for sort, trial in _trials(sides) if sides else ():
             # The other sorts are tried in float32, and would only say the same again.
             if trial.verdict.status in FAILURES and (sort.split()[0] in DTYPES or _PLAIN not in self._broken):
@@ -46,7 +48,9 @@ class RoundTrips:
         """The cases; for a target that fails with strides, on row-major inputs on both sides.
 
         So too, for one that has no layouts, the cases whose op reads its input's memory in the order that it lies in.
+        A back end gets no `device="cpu"`, which would check PyTorch's kernel or mix two devices.
         """
+        cases = list(map(_on_default_device, cases)) if self._has_device else cases
         if self._has_layouts and not self.strided:
             return cases
         return [_row_major(case) if self.strided or _calls_on_storage(case) else case for case in cases]
@@ -104,6 +108,21 @@ def _sharing(sides: Sides) -> Trial:
     expected = Outcome((Observation("shared memory", [["x", "same"]], 1, rule),))
     [actual] = sides.target.run_packed([wire.pack(program)])
     return sides.judged(Case(program), wire.pack_outcome(expected), actual)
+
+
+def _on_default_device(case: Case) -> Case:
+    def names_cpu(node: object) -> bool:
+        return type(node) is Call and type(device := node.kwargs.get("device")) is str and device == "cpu"
+
+    def placeless(node: Any) -> Any:
+        if names_cpu(node):
+            return replace(node, kwargs={key: value for key, value in node.kwargs.items() if key != "device"})
+        return node
+
+    if not any(map(names_cpu, walk(case.program))):
+        return case
+    reference = case.reference and rewrite(case.reference, placeless)
+    return replace(case, program=rewrite(case.program, placeless), reference=reference)
 
 
 def _row_major(case: Case) -> Case:

@@ -1,11 +1,14 @@
 """A finding names what is at fault, once, with a script that shows it."""
 
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 
+from torchtwin_cases import Data, codec
+from torchtwin_cases.program import walk
 from torchtwin_harness.findings.expectations import Expectation
 
 QUICK = ["--depth", "quick", "--shrink-time", "0"]
@@ -241,3 +244,19 @@ def test_a_flaky_crash_that_is_mostly_a_wrong_value_has_a_script_for_that(projec
     [script] = [each["script"] for each in findings(project) if each["symptom"] == "crash"]
     assert "import numpy\n" in script and "# PyTorch's" in script
     assert "assert_equal" in script and "for _ in range" in script and len(script) < 400
+
+
+def test_a_back_end_is_not_asked_for_tensors_on_the_cpu_and_what_it_lacks_has_a_small_script(project):
+    (project.folder / "mine.py").write_text(
+        "import torch\nfrom torchtwin_cases import *\nclass Mine(Adapter):\n"
+        "    def __init__(self, device=None):\n        super().__init__(torch, 'meta')\n"
+        "    def call(self, function, args, kwargs):\n"
+        "        assert kwargs.get('device') != 'cpu'\n"
+        "        if function is torch.mm:\n            raise Unsupported('no kernel')\n"
+        "        return function(*args, **kwargs)\n"
+    )
+    project.run("check", "--target", "mine.py", "--depth", "quick", "-k", "^ops/(eye|mm)/float32", "--axis", "database")
+    [finding] = findings(project)
+    assert finding["cause"] == "no kernel"
+    case = codec.loads("case", json.dumps(finding["program"]))["case"]
+    assert max(node.numel for node in walk(case.program) if type(node) is Data) <= 1
