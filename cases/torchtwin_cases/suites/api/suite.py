@@ -11,6 +11,7 @@ from . import (
     engine,
     exchange,
     extensions,
+    factories,
     loaders,
     memory,
     modes,
@@ -27,6 +28,7 @@ from .draw import EXACT, Draw
 
 WRITERS = modes.WRITERS | exchange.WRITERS | memory.WRITERS | loaders.WRITERS
 WRITERS |= derivatives.WRITERS | extensions.WRITERS | utilities.WRITERS | other_ops.WRITERS | storage.WRITERS
+WRITERS |= factories.WRITERS
 _TOURS = {**settings.TOURS, **overriding.TOURS, **engine.TOURS, **rare_calls.TOURS, **toolbox.TOURS}
 # By depth, where a case takes longer than most or the space of cases is larger.
 _COUNTS = {
@@ -34,7 +36,7 @@ _COUNTS = {
     "utils.data.IterableDataset/composed": (3, 30, 200),
     "from_numpy/large": (1, 5, 40),
     "amp.GradScaler/steps": (3, 15, 150),
-    **dict.fromkeys((*derivatives.WRITERS, *extensions.WRITERS, *other_ops.WRITERS), (3, 25, 200)),
+    **dict.fromkeys((*derivatives.WRITERS, *extensions.WRITERS, *other_ops.WRITERS, *factories.WRITERS), (3, 25, 200)),
     "multiprocessing.start_processes/shared": (1, 6, 40),
     **dict.fromkeys(("Tensor.copy_/layouts", "Tensor.to/dtypes"), (30, 300, 3000)),
     **dict.fromkeys(

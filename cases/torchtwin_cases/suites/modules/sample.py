@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...builder import Builder, host, torch
-from ...program import Rule
+from ...builder import Builder, Sym, host, lift, torch
+from ...program import Rule, map_tensors
 from ...tensors import Data, Recipe
 
 EXACT = Rule("exact")
@@ -90,6 +90,27 @@ def seeded_start(b: Builder, sample: Sample, seed: int) -> None:
     b.observe("state dict keys", host.list(layer.state_dict()), EXACT)
     b.observe("state dict", layer.state_dict(), DRAWN)
     b.observe("next draw", torch.rand(2), DRAWN)
+
+
+def after_conversion(b: Builder, sample: Sample, seed: int) -> None:
+    """A layer that has run in float32 is converted to float64, and trained on."""
+    layer = b.let("layer", sample.layer)
+    with b.within(torch.no_grad()):
+        b.do(layer.eval()(*sample.args, **sample.kwargs))
+    load_weights(b, layer, np.random.default_rng(seed), "float32")
+    b.do(layer.double() if seed % 2 else layer.to(torch.float64))
+
+    def converted(data: Data) -> Any:
+        return lift(Sym(data).double()) if "float" in data.dtype else data
+
+    args, kwargs = map_tensors(lift((list(sample.args), sample.kwargs)), converted)
+    b.do(torch.manual_seed(seed))
+    b.observe(
+        "output", output := b.let("output", layer.train()(*args, **kwargs)), replace(COMPUTED, precision="float32")
+    )
+    backward_through(b, sample, output)
+    with b.loop("parameter", layer.parameters()) as parameter:
+        b.observe("parameter.grad", parameter.grad, replace(GRADIENT, precision="float32"))
 
 
 def several_calls(b: Builder, sample: Sample, seed: int, dtype: str) -> None:

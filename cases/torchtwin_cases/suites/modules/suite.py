@@ -16,7 +16,7 @@ from .. import spoiling
 from ..api import tours
 from ..api.draw import Draw
 from . import helpers, layers, sequences, system, tools
-from .sample import COMPUTED, Sample, seeded_start, several_calls
+from .sample import COMPUTED, Sample, after_conversion, seeded_start, several_calls
 from .tours import TOURS
 
 _SCRIPTS = system.SCRIPTS | tools.SCRIPTS
@@ -108,7 +108,7 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         yield from _refused(name, context, rng)
         return
     dtype = "float64" if variant == "float64" else "float32"
-    for sample in samples(name, variant, context, rng):
+    for number, sample in enumerate(samples(name, variant, context, rng)):
         b, seed = Builder(), int(rng.integers(2**31))
         if variant == "errors":
             b.observe("output", sample.layer(*sample.args, **sample.kwargs))
@@ -121,3 +121,6 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         else:
             several_calls(b, sample, seed, dtype)
         yield Case(filled(b.program(), dtype, rng), rule=COMPUTED, generated=sample.generated)
+        if variant == "float32" and number % 4 == 0:
+            after_conversion(b := Builder(), sample, seed)
+            yield Case(filled(b.program(), dtype, rng), ("converted",), COMPUTED, "tentative")

@@ -107,8 +107,9 @@ def thinned(call: Bound, most: int) -> Bound:
 
 
 def permuted(data: Data, rng: np.random.Generator) -> Data:
-    """The same elements without gaps, with the dimensions rotated in memory."""
-    order = np.roll(np.arange(len(data.shape)), rng.integers(1, max(len(data.shape), 2)))
+    """The same elements without gaps, with the dimensions in another order in memory."""
+    order = rng.permutation(len(data.shape))
+    order = np.roll(order, 1) if (np.diff(order) > 0).all() else order
     stored = data.array().transpose(order)
     strides = np.array(dense_strides(stored.shape), int)[np.argsort(order)]
     return replace(data, storage=stored.tobytes(), strides=tuple(strides.tolist()), offset=0)

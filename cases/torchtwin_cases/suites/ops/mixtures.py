@@ -23,8 +23,14 @@ from .entries import Sample
 from .parameters import Bound
 from .properties import properties
 from .sizes import Sizes
+from .small_shapes import on_small_shapes
 
 _LENGTHS = (8, 16, 17, 33, 64, 100, 129, 256, 300, 513, 1025, 2050, 4100, 9000)
+
+
+def _is_ambiguous(sample: Sample) -> bool:
+    """With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which."""
+    return any(data.strides and 1 in data.shape for data in sample.tensors)
 
 
 class Mixtures:
@@ -37,23 +43,33 @@ class Mixtures:
 
     def cases(self) -> Iterator[Case]:
         for number in range(self.count):
-            yield self._mixture()
+            yield self._mixture(self._call(), "mixture")
             if number % 8 == 7:
                 yield from self._after_another()
+
+    def small(self, count: int) -> Iterator[Case]:
+        """Mixtures on shapes that are drawn whole."""
+        for _ in range(count * bool(self.count)):
+            guesses = (on_small_shapes(self.make, self._call()) for _ in range(3))
+            if call := next(filter(None, guesses), None):
+                yield self._mixture(call, "small_shapes")
+
+    def _call(self) -> Bound:
+        call: Bound = self.make.pick(self.calls)
+        return call.bare if self._chance(0.2) and call.bare.tensors else call
 
     def _chance(self, probability: float) -> bool:
         return bool(self.make.rng.random() < probability)
 
-    def _mixture(self) -> Case:
-        make, axes = self.make, ["mixture"]
-        call = make.pick(self.calls)
-        call = call.bare if self._chance(0.2) else call
-        if self._chance(0.5):
-            call, axes = self.drawn.varied(call), [*axes, "argument"]
+    def _mixture(self, call: Bound, axis: str) -> Case:
+        make, axes, is_small = self.make, [axis], axis == "small_shapes"
+        if self._chance(0.25 if is_small else 0.5):
+            call, axes = self.drawn.varied(call, shapes_stay=is_small), [*axes, "argument"]
         sample, has_gradient = call.sample, self.drawn.has_gradient(call)
-        if self._chance(0.6) and (longer := Sizes(make, [sample], 1).stretched(make.pick(_LENGTHS))):
+        length = not is_small and self._chance(0.6) and make.pick(_LENGTHS)
+        if length and (longer := Sizes(make, [sample], 1).stretched(length)):
             sample, axes = longer, [*axes, "large"]
-        if self._chance(0.5) and (spoilt := Contents(make, [sample], 1).with_hard_values()):
+        if self._chance(0.25 if is_small else 0.5) and (spoilt := Contents(make, [sample], 1).with_hard_values()):
             sample, axes = spoilt[1], [*axes, spoilt[0]]
             has_gradient &= spoilt[0] in ("ties", "tiny") or (spoilt[0] == "negative" and not self.entry.is_pointwise)
         if self.entry.is_pointwise and len(sample.tensors) > 1 and self._chance(0.4):
@@ -66,7 +82,9 @@ class Mixtures:
         if has_gradient and "out" not in options and self._chance(0.7):
             sample, options = self._partly_frozen(sample), options | self._backward()
         # Where strides are equal, the order of a Fourier transform's result is left to an unstable sort.
-        if self.path.startswith("fft.") and any(map(overlaps, sample.tensors)):
+        if (self.path.startswith("fft.") and any(map(overlaps, sample.tensors))) or (
+            is_small and _is_ambiguous(sample)
+        ):
             options["ignore"] = ("strides",)
         return make.case(sample, *axes, **options)
 
@@ -83,7 +101,13 @@ class Mixtures:
     def _relaid(self, sample: Sample) -> Sample:
         # Repeated rows would make two writes collide.
         repeats = not (traits.overwrites(self.path) or "_norm" in self.path or sample.kwargs.get("max_norm"))
-        layouts = ["", "scattered", "permuted", *(layout for layout in LAYOUTS if repeats or layout != "expanded")]
+        layouts = [
+            "",
+            "scattered",
+            "permuted",
+            "permuted",
+            *(layout for layout in LAYOUTS if repeats or layout != "expanded"),
+        ]
         layouts += ["windows"] * (repeats and not (sample.kwargs.get("inplace") or traits.draws(self.path)))
         moved = {}
         for place, data in enumerate(sample.tensors):
@@ -101,7 +125,7 @@ class Mixtures:
         if form not in forms(self.entry) or not sample.args or sample.args[0] is not first:
             return {}
         if form == "out":
-            if not fits_out(call):
+            if not fits_out(call) or not first.numel:  # PyTorch's `min` and `max` forget to refuse nothing there
                 return {}
             # The strides of a destination that was resized follow from which kernel PyTorch picks.
             return {"out": [Data.of([], output[1]) for output in call.outputs], "ignore": ("strides",)}

@@ -24,6 +24,7 @@ Shape = tuple[int, ...]
 _MOST_ELEMENTS, _MOST_PRODUCTS = 90_000, 8_000_000
 #: The bounds of a layer's few largest calls, which have no gradient: for their inputs, their result and their products.
 _LARGEST = 1_100_000, 70_000, 70_000_000
+_VAST = 4_500_000, 4_500_000, 1_200_000_000
 _CHANNELS = (1, 1, 2, 3, 4, 8), (16, 32, 64, 130, 256, 512, 1024, 2048)
 _BATCH = (1, 1, 2, 3), (8, 33)
 _SIDE = (1, 1, 2, 3, 4, 7), (14, 16, 33, 56, 112, 1500)
@@ -42,6 +43,7 @@ class Networks:
     def __init__(self, make: Assembler, samples: list[Sample], count: int, large: bool = True) -> None:
         self.make, self.samples, self.count, self.path = make, samples, count, make.entry.path
         self.pick, self.large, self.share_of_large = make.pick, large, 0.0
+        self.widths: tuple[Shape, Shape] = _WIDTH
         self.rank = int(found[1]) if (found := re.search(r"(\d)d$", self.path)) else 0
         name = self.path.removeprefix("nn.functional.")
         draw = next((draw for pattern, draw in _LAYERS.items() if re.fullmatch(pattern, name)), None)
@@ -59,6 +61,15 @@ class Networks:
         for _ in range(count * (self.make.dtype in FLOATS)):
             if sample := self._first(_is_among_largest):
                 yield self._case(sample, order=0)
+
+    def vast(self) -> Iterator[Sample]:
+        """Calls as large as those of real networks, whose results are too large to be read whole."""
+        self.share_of_large = 0.85
+        yield from filter(None, [self._first(_is_vast) for _ in range(3)])
+        if self._draw in (_product, _linear):  # large in all three sizes
+            self.widths = (), (515, 768, 1030)
+            self.share_of_large = 1.0
+            yield from filter(None, [self._first(_is_vast)])
 
     def _case(self, sample: Sample, order: int) -> Case:
         # With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which.
@@ -81,14 +92,14 @@ class Networks:
     def _relaid(self, sample: Sample) -> Sample:
         """Half of the calls keep their operands row-major."""
         layouts = (
-            ("", "channels_last", "channels_last", "transposed", "rotated", "stepped", "offset")
+            ("", "channels_last", "channels_last", "transposed", "permuted", "stepped", "offset")
             if self.chance()
             else ("",)
         )
         moved = {}
         for place, data in enumerate(sample.tensors):
             if (layout := self.pick(layouts)) and data.shape:
-                moved[place] = geometry.permuted(data, self.make.rng) if layout == "rotated" else relaid(data, layout)
+                moved[place] = geometry.permuted(data, self.make.rng) if layout == "permuted" else relaid(data, layout)
         return sample.with_tensors(moved)
 
     def chance(self, probability: float = 0.5) -> bool:
@@ -133,6 +144,11 @@ def _is_among_largest(inputs: int, call: _Call) -> bool:
     return not _is_moderate(inputs, call) and all(size <= most for size, most in zip(sizes, _LARGEST))
 
 
+def _is_vast(inputs: int, call: _Call) -> bool:
+    sizes = inputs, call.result, call.result * call.terms
+    return any(size > most for size, most in zip(sizes, _LARGEST)) and all(n <= most for n, most in zip(sizes, _VAST))
+
+
 def _convolution(d: Networks) -> _Call:
     groups, inner, outer = d.size((1, 1, 1, 2), (1, 4, 32)), d.size(*_CHANNELS), d.size(*_CHANNELS)
     if d.chance(0.3):  # depthwise
@@ -173,16 +189,16 @@ def _adaptive_pool(d: Networks) -> _Call:
 
 
 def _linear(d: Networks) -> _Call:
-    inner, outer = d.size(*_WIDTH), d.size(*_WIDTH)
-    rows = (*(d.size(*_BATCH) for _ in range(d.pick((0, 0, 1, 1, 2, 3)))), d.size(*_WIDTH))
+    inner, outer = d.size(*d.widths), d.size(*d.widths)
+    rows = (*(d.size(*_BATCH) for _ in range(d.pick((0, 0, 1, 1, 2, 3)))), d.size(*d.widths))
     args = d.floats(*rows, inner), d.floats(outer, inner), d.maybe(d.floats(outer))
     return _Call(args, {}, math.prod(rows) * outer, inner)
 
 
 def _product(d: Networks) -> _Call:
-    rows, inner, columns = (d.size(*_WIDTH) for _ in range(3))
+    rows, inner, columns = (d.size(*d.widths) for _ in range(3))
     depth = d.pick((0, 1, 2, 2, 3)) if d.path == "matmul" else int("bmm" in d.path)
-    first = second = batch = tuple(d.size((1, 2, 3), (8, 12, 70)) for _ in range(depth))
+    first = second = batch = tuple(d.size((1, 2, 3), (8, 12, 70) if d.widths[0] else (2,)) for _ in range(depth))
     if d.path == "matmul":
         first, second = (d.pick((batch, batch, batch[1:], (), tuple(d.pick((1, n)) for n in batch))) for _ in range(2))
     last = () if d.path.endswith("mv") else (columns,)

@@ -34,12 +34,13 @@ class Operands:
             return
         yield from self._number_first()
         yield from self._too_large()
-        if self.effort > 1:
-            yield from self._permuted()
+        if self.effort > 1 or traits.is_common(self.path):
             yield from self._bare_on_a_slice()
             yield from self._single_elements()
             yield from self._no_indices()
             yield from self._whole_tensor()
+        if self.effort > 1:
+            yield from self._permuted()
             yield from self._through_a_view()
             yield from self._long_batches()
             yield from self._long_kernel()
@@ -100,7 +101,8 @@ class Operands:
         for call in sorted(lone, key=lambda call: len(call.tensors[0].shape) != 3)[:1]:
             call = replace(call, arguments={k: v for k, v in call.arguments.items() if call.parameters[k].required})
             is_large = traits.is_common(self.path) and not (traits.is_superlinear(self.path) or "prod" in self.path)
-            for shape in ((0,), (0, 3), (2, 0), (2, 0, 3), *[(31, 33, 35)] * is_large) if call.tensors else ():
+            shapes = (0,), (0, 3), (2, 0), (2, 0, 3), *[(31, 33, 35)] * (is_large and self.effort > 1)
+            for shape in shapes if call.tensors else ():
                 data = values.drawn(call.tensors[0], shape, values.span(call.tensors[0]), self.make.rng)
                 yield self.make.case(call.with_tensors({0: data}).sample, "drawn", "large" if all(shape) else "empty")
 

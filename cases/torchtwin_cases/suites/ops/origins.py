@@ -26,16 +26,18 @@ class Origins:
             return
         if self.make.dtype == "complex64":
             yield from self._conjugates()
-        if self.drawn.effort > 1 and not self.drawn.is_delicate:
+        if (self.drawn.effort > 1 or traits.is_common(self.path)) and not self.drawn.is_delicate:
             yield from self._constants()
+        if self.drawn.effort > 1 and not self.drawn.is_delicate:
             yield from self._negated()
 
     def _constants(self) -> Iterator[Case]:
         """The first operand is fresh from a factory, so a compiler may fold the call, and forget an option."""
-        calls = [self.make.pick(self.calls)]
-        if traits.is_common(self.path):
+        calls = [self.make.pick(self.calls).bare]
+        if traits.is_common(self.path) and self.drawn.effort > 1:
             calls += [self.drawn.varied(call, shapes_stay=True) for call in self.make.some(self.calls, 2)]
-        if "dtype" in calls[0].parameters and self.make.dtype == "float32":
+        calls = [call for call in calls if call.tensors]
+        if calls and "dtype" in calls[0].parameters and self.make.dtype == "float32":
             calls.append(calls[0].given(dtype=Lib("float64")))
         yield from (self._on_constant(call, *["argument"] * bool(number)) for number, call in enumerate(calls))
 

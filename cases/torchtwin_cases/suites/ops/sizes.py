@@ -111,6 +111,10 @@ class Sizes:
         sample = self.make.pick(among)
         return self._changed(sample, self._grown_alike(sample, (17, 19, 23)))
 
+    def lengthened(self, elements: int) -> Sample | None:
+        """A sample of at least so many elements in a first tensor with one long dimension, if the op takes that."""
+        return self._changed(*self._lengthened(self._alone, elements + 64, False)) if self._alone else None
+
     def stretched(self, length: int) -> Sample | None:
         """A sample with this length in one of its first tensor's dimensions, whose others may be thinned for it."""
         if not self.samples or (length > 300 and traits.overruns_when_long(self.path)):

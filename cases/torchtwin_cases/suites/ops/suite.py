@@ -100,12 +100,15 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     yield from equations(assembler("equations"), samples, effort)
     weight = (4 if is_main else 2 * (dtype in _COMMON_DTYPES)) if traits.is_common(entry.path) else int(is_main)
     mixed = Arguments(assembler("mixtures"), samples, effort, context)
-    yield from Mixtures(mixed, context.by_depth(weight, 10 * weight or 1, 40 * weight or 8)).cases()
+    yield from (mixtures := Mixtures(mixed, context.by_depth(weight, 10 * weight or 1, 40 * weight or 8))).cases()
+    # A pointwise kernel sees little of a shape.
+    small = (20 * weight or (10 if traits.is_common(entry.path) else 2)) // (4 if entry.is_pointwise else 1)
+    yield from mixtures.small(context.by_depth(small // 16, small, 5 * small))
     layers = context.by_depth(3, 32, 200) if is_main else context.by_depth(1, 8, 50)
     layers = layers if dtype in FLOATS else layers // 2
     yield from (networks := Networks(assembler("networks"), samples, layers)).cases()
     yield from networks.largest(layers // 8)
-    if is_main and context.depth != "quick":
+    if (is_main or dtype in _COMMON_DTYPES[::2]) and context.depth != "quick":
         yield from vast(Arguments(assembler("vast"), samples, 1, context), samples)
 
 

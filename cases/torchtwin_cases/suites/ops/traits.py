@@ -39,6 +39,11 @@ is_tried_vast = _names(
 )
 #: They take a tenth of a second for four million elements, or give results that depend on the order of equal ones.
 is_slow_when_vast = _names(r"(arg)?sort topk median unique fft\..*")
+#: They take a tenth of a second for a million elements, or their result or their rounding grows with the length.
+is_slow_at_a_million = _names(
+    r"""(special\.)?polygamma special\.(zeta|airy_ai|.*_polynomial_.*) igammac? mvlgamma (arg|m)?sort unique.* mode
+    (nan)?quantile fft\.(?!.*shift).* .*prod (masked\.)?cumsum logcumsumexp cumulative_trapezoid F.linear_cross_entropy"""
+)
 #: They take a few hundredths of a second for a matrix of order 1,000.
 factorizes_quickly = _names(r"linalg\.((inv|solve|cholesky|lu_factor)(_ex)?|slogdet|det|lu) cholesky logdet")
 

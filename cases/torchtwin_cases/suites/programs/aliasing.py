@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from ... import Builder, Case, Context, Data, Rule, host, probe, torch
+from ...builder import lift
 from ...layouts import relaid
+from ...program import Operator
 
 Shape = tuple[int, ...]
 
@@ -165,6 +167,15 @@ def _assign(w: _Writer, v: _Value) -> None:
     w.b.assign(v.tensor[key], w.one_of(2, torch.clone(w.partner(shape)), torch.clone(w.partner(shape))))
 
 
+def _accumulate(w: _Writer, v: _Value) -> None:
+    """`t[key] += source`, once or in a loop, with the same key or another."""
+    key = w.key(v.shape)
+    for _ in range(w.one_of(1, 2, 3) * v.writable):
+        source = lift(torch.clone(w.partner(np.empty(v.shape)[key].shape)))
+        w.b.assign(v.tensor[key], Operator(w.one_of("iadd", "iadd", "isub"), (lift(v.tensor[key]), source)))
+        key = w.one_of(key, key, w.key(v.shape))
+
+
 def _untracked(w: _Writer, v: _Value) -> None:
     """Writes and aliases that autograd does not see."""
     move = w.one_of("detach", "data", "no_grad", "rebind")
@@ -179,11 +190,12 @@ def _untracked(w: _Writer, v: _Value) -> None:
             w.b.do(v.tensor.add_(1))
 
 
-_MOVES = {move.__name__: move for move in (_view, _shared_view, _elementwise, _combining, _write, _assign, _untracked)}
+_WRITES = (_write, _assign, _accumulate, _untracked)
+_MOVES = {move.__name__: move for move in (_view, _shared_view, _elementwise, _combining, *_WRITES)}
 _THEMES = {
     "ops": "_elementwise _elementwise _combining _combining _view",
     "views": "_view _view _view _shared_view _elementwise _combining",
-    "writes": "_view _view _write _write _assign _elementwise",
+    "writes": "_view _view _write _write _assign _accumulate _elementwise",
     "untracked": "_view _view _shared_view _untracked _untracked _write",
     "mixed": " ".join(_MOVES),
 }

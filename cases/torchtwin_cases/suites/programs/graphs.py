@@ -203,11 +203,16 @@ class Graph(Draw):
             self.values.append(self.bind(v.tensor * first + v.tensor.flip(-1) * second, v.shape, v.dtype, rounds=True))
 
 
+def members(family: str, context: Context) -> list[Entry]:
+    """The family's ops that have a settled answer."""
+    usable = filter(_is_usable, entries(context.oracle).values())
+    return [e for e in usable if family in ("all", next(name for name, test in FAMILIES.items() if test(e)))]
+
+
 def cases(family: str, id: str, context: Context) -> Iterator[Case]:
     """Each op of the family is on trial in its turn. In the family `all`, any ops meet."""
     rng, listed = context.rng(id), entries(context.oracle)
-    usable = list(filter(_is_usable, listed.values()))
-    own = [e for e in usable if family in ("all", next(name for name, test in FAMILIES.items() if test(e)))]
+    own = members(family, context)
     common = [listed[name] for name in _COMMON.split()]
     turns = cycle([own[index] for index in rng.permutation(len(own))])
     graphs = []

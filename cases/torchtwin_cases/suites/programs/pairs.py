@@ -7,12 +7,13 @@ of these pairs, so they are listed in full. Where a step refuses what it gets, t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
-from ... import Builder, Case, Context, Data, Rule, torch
+from ... import Builder, Case, Context, Data, Rule, probe, torch
 
 F = torch.nn.functional
 Step = Callable[[Any], Any]
@@ -51,6 +52,9 @@ _ANY_DTYPE: list[Step] = [
     *map(_with_its_mirror, ("add", "mul", "maximum", "eq", "le", "gt")),
     *(lambda t: t.repeat_interleave(2, 0), lambda t: t.chunk(2, -1)[-1]),
     *(lambda t: torch.cat([t, t], -1), lambda t: torch.stack([t, t]), lambda t: t.index_select(0, _FIRST)),
+    *(lambda t: torch.ones(t.shape, dtype=t.dtype), lambda t: torch.full_like(t, 2), lambda t: t.new_zeros(t.shape)),
+    *(lambda t: torch.stack(t.split(1, -1), -1), lambda t: t.repeat(*[1] * 5, 2), lambda t: t.half().float()),
+    *(lambda t: t[:1].expand_as(t), lambda t: t.int(), lambda t: t.gather(0, torch.zeros_like(t).long())),
     *(lambda t: t[t != 0], lambda t: t.masked_fill(t == 0, 1), lambda t: torch.where(t > 0, t, t.flip(0))),
     *(lambda t: t.max(-1)[0], lambda t: t.min(0)[0], lambda t: t.sort(-1)[0], lambda t: F.pad(t, (1, 0))),
 ]
@@ -82,7 +86,9 @@ def cases(dtype: str, id: str, context: Context) -> Iterator[Case]:
         seconds = [steps[index] for index in rng.permutation(len(steps))]
         # In 16 bits, the last place of a first result may decide a comparison.
         for start in range(0, len(seconds) * (dtype != "float16"), _TOGETHER):
-            yield _pairs(_operand(rng, dtype), first, seconds[start : start + _TOGETHER])
+            yield _pairs(_operand(rng, dtype), first, seconds[start : start + _TOGETHER], rng.random() < 0.5)
+        for start in range(0, len(seconds) * (dtype == "float32"), _TOGETHER):
+            yield _gradients(_operand(rng, dtype), first, seconds[start : start + _TOGETHER])
         yield _repeated(_operand(rng, dtype), first, 1 if dtype == "float16" else 5)
     for view in _VIEWS[:: context.by_depth(4, 1, 1)]:
         for _ in range(context.by_depth(1, 3, 10)):
@@ -96,13 +102,27 @@ def _operand(rng: np.random.Generator, dtype: str) -> Data:
     return Data.of((places + 0.25) / 16 if "float" in dtype else places % 2 if dtype == "bool" else places // 8, dtype)
 
 
-def _pairs(data: Data, first: Step, seconds: list[Step]) -> Case:
+def _pairs(data: Data, first: Step, seconds: list[Step], is_shared: bool) -> Case:
+    """With `is_shared`, all second steps take one result of the first."""
     b = Builder()
     x = b.let("x", data)
+    shared = b.let("y", first(x)) if is_shared else None
     for number, second in enumerate(seconds):
         with b.attempt(f"pair {number}"):
-            b.observe(f"pair {number}", second(b.let("y", first(x))))
-    return Case(b.program(), ("pair",), _RULE)
+            b.observe(f"pair {number}", second(shared if is_shared else b.let("y", first(x))))
+    return Case(b.program(), ("pair",), _RULE, "tentative")
+
+
+def _gradients(data: Data, first: Step, seconds: list[Step]) -> Case:
+    """The leaf has a second use, so that every pair has a gradient, and none may overwrite it."""
+    b = Builder()
+    x = b.let("x", replace(data, requires_grad=True))
+    for number, second in enumerate(seconds):
+        with b.attempt(f"pair {number}"):
+            z = b.let("z", second(b.let("y", first(x))))
+            loss = (z * probe("upstream", z, number)).sum() + x.sum()
+            b.observe(f"pair {number}: x.grad", torch.autograd.grad(loss, x)[0], replace(_RULE, symptom="gradient"))
+    return Case(b.program(), ("pair", "gradient"), _RULE)
 
 
 def _repeated(data: Data, step: Step, times: int) -> Case:
