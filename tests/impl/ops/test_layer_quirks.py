@@ -51,6 +51,15 @@ CALLS = {
     "batch norm of nothing without statistics": lambda t, F: F.batch_norm(t.empty(0, 1), None, None),
     "a loss outside functional does not reduce": lambda t, F: t.kl_div(t.ones(2), t.ones(2)),
     "its ATen op does": lambda t, F: t.ops.aten.hinge_embedding_loss(t.ones(2), t.ones(2)),
+    "an index out of range that selects nothing": lambda t, F: t.empty(2, 0)[[0, 3]],
+    "addr keeps the layout of an input that it does not read": lambda t, F: t.tensor(
+        t.addr(t.ones(2, 2).long().t(), t.arange(2), t.arange(2), beta=0).stride()
+    ),
+    "a NaN in the grid of a volume": lambda t, F: F.grid_sample(
+        steps(t, 1, 1, 2, 2, 2), t.full((1, 1, 1, 1, 3), math.nan), padding_mode="border", align_corners=True
+    ),
+    "running statistics without dimensions": lambda t, F: F.batch_norm(t.ones(1, 1), t.ones(()), t.ones(1)),
+    "least squares against a lone matrix": lambda t, F: t.linalg.lstsq(t.eye(3)[None], t.ones(3, 2))[0],
     "adaptive average of no channels": lambda t, F: F.adaptive_avg_pool3d(t.empty(1, 0, 2, 2, 2), 2),
     "adaptive maximum of no channels": lambda t, F: F.adaptive_max_pool1d(t.empty(0, 2), 1),
     "fractional steps round to float16": lambda t, F: F.fractional_max_pool2d(

@@ -103,6 +103,7 @@ struct Selection {
 
   void add_offsets(const Tensor& index, int64_t dim, int64_t size, int64_t step) const {
     require<IndexError>(size > 0 || offsets.numel() == 0, "dimension ", dim, " is empty, so it cannot be indexed");
+    if (count_elements(sizes) == 0) return;  // As in PyTorch, an index that selects nothing is not checked.
     const StridedLoop walk(offsets.sizes(),
                            {loop_operand(offsets, offsets.sizes()), loop_operand(index, offsets.sizes())});
     walk.for_each_run([&](char* const* data, const int64_t* steps, int64_t n) {

@@ -53,7 +53,8 @@ T confined(const Sampling& how, T position, int64_t length, T& slope) {
   }
   if (position > 0 && position < length - 1) return position;
   slope = 0;
-  return position > 0 ? length - 1 : 0;
+  // As in PyTorch, a NaN goes to the far end of a volume, and to the near end of an image.
+  return position > 0 || (how.rank() == 3 && std::isnan(position)) ? length - 1 : 0;
 }
 
 // The elements along one axis that a coordinate touches, or -1 outside the image, and their factors.

@@ -139,6 +139,8 @@ def lstsq(
     rows, columns = input.shape[-2:]
     if input.dim() - b.dim() not in (0, 1) or sides.dim() < 2 or sides.size(-2) != rows:
         raise RuntimeError(f"linalg.lstsq: shapes {tuple(input.shape)} and {tuple(b.shape)} do not fit AX = B")
+    if b.dim() < input.dim() and not vectors:  # As in PyTorch, its rows count as a batch all the same.
+        input = with_batch(input, torch.broadcast_shapes(input.shape[:-2], b.shape[:-1]))
     reflectors = _full_rank_reflectors(input.detach()) if driver == "gels" and not input.is_meta else None
     real = input.dtype.to_real()
     eps = torch.finfo(real).eps

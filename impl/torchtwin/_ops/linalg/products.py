@@ -43,7 +43,7 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: 
     left = vec1.to(working)
     product = outer(left if alpha == 1 else left * alpha, vec2.to(working))
     if beta == 0:
-        base = base.masked_fill(torch.tensor(True), 0)
+        base = torch.where(torch.tensor(False), base, 0)
     base = base.to(working)
     return ((base if beta == 1 else base * beta) + product).to(dtype)
 
