@@ -28,7 +28,7 @@ def test_pytorch_accepts_nearly_all_drawn_layers(name):
 
 
 def test_drawn_convolutions_reach_many_channels_and_many_taps_at_a_bounded_cost():
-    tensors = [[node for node in walk(case.program) if type(node) is Data] for case in layer_cases("conv2d", 100)]
+    tensors = [[node for node in walk(case.program) if type(node) is Data] for case in layer_cases("conv2d", 300)]
     assert max(sum(data.numel for data in each) for each in tensors) <= 90_000
     weights = [each[1].shape for each in tensors]
     assert max(shape[1] for shape in weights) >= 1024

@@ -75,7 +75,7 @@ def writing_op(d: Draw) -> None:
     kernel = b.function("kernel", ("x", "out"), lambda x, out: b.do(out.copy_(x * 2)))
     schema = "(Tensor x, Tensor(a!) out) -> ()"
     op = b.let("op", library.custom_op("torchtwin_cases::doubled", kernel, mutates_args=("out",), schema=schema))
-    x, out = b.let("x", d.weight(3)), b.let("out", d.dense((3,)))
+    x, out = b.let("x", d.weight(3)), b.let("out", d.one_of(d.dense((3,)), torch.ones(3), torch.zeros(3)))
     y = b.let("y", x * d.one_of(out, out.clone()))
     b.do(op(d.dense((3,)), d.one_of(out, out[:])))
     b.observe("out", out)

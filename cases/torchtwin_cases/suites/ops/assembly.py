@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import Builder, Case, Data, Rule, probe, same, torch
 from ...builder import lift
-from ...program import Kind
+from ...program import Kind, Lib
 from ...suite import Expect
 from ...symptoms import Symptom
 from ...tensors import COMPLEXES, FLOATS
@@ -62,6 +62,8 @@ class Assembler:
         """
         entry, b = self.entry, Builder()
         order = order if any(output[3] for output in sample.outputs) else 0
+        if upstream == "constant" and Lib("float64") in (*sample.args, *sample.kwargs.values()):
+            upstream = None  # a softmax's gradient is then the rounding of float64, which no rerun can measure
         inputs: dict[str, Any] = {}
         leaves: dict[str, Any] = {}
 
@@ -99,7 +101,7 @@ class Assembler:
         if inputs and sum(data.numel for data in sample.tensors) <= _SMALL:
             # Some ops update an input, as batch_norm does its statistics. Each element is then judged by its own size.
             kind = "reduction" if judged.kind in ("sum", "solver") else judged.kind
-            kind = kind if kind != "metadata" else "reduction" if "bad_value" in axes else "exact"
+            kind = kind if kind != "metadata" else "reduction" if {"bad_value", "other_operand"} & {*axes} else "exact"
             b.observe("inputs", inputs, Rule(kind, "mutation", precision=judged.precision))
         if inputs and parts:
             named = {f"result{'' if len(parts) == 1 else [i]}": part for i, part in enumerate(parts[:3])}
@@ -127,7 +129,7 @@ class Assembler:
             layout_free=layout_free,
             writes_out="out" in axes,
             mixed_dtypes="mixed_dtypes" in axes,
-            misshapen="bad_shape" in axes,
+            misshapen="bad_shape" in axes or "bad_rank" in axes,
             extreme=not {"nan", "inf", "huge"}.isdisjoint(axes),
             unsound_gradient="unsound_gradient" in axes,
             measures_accuracy="accuracy" in axes,

@@ -48,6 +48,7 @@ class Contents:
                 yield from self._for_arithmetic()
             yield from self._indices_and_masks()
             yield from self._switched_off()
+        yield from self._in_other_operands()
 
     def crossed(self, axis: str, count: int) -> Iterator[Case]:
         """A few cases with the values that most often need a path of their own, for samples that have `axis`."""
@@ -79,6 +80,24 @@ class Contents:
         if dtype in FLOATS and self.make.entry.kind != "exact":
             changes.append(("tiny", lambda array: array / 128))
         return changes
+
+    def _in_other_operands(self) -> Iterator[Case]:
+        """A NaN, an infinity or zeros in each later operand alone, such as a weight, a target or a grid."""
+        make, path = self.make, self.path
+        several = [s for s in self.samples if any(data.dtype == make.dtype for data in s.tensors[1:])]
+        if make.dtype not in FLOATS or make.entry.kind == "solver" or traits.needs_order(path) or traits.counts(path):
+            return
+        is_mixing = traits.mixes(path) and "grid_sample" not in path  # each point of a grid has a result of its own
+        # Where they spread to, or turn into NaN, depends on the order in which factors are applied.
+        unsettled = {"nan", "inf"} if is_mixing or "attention" in path else {"inf"} if "_norm" in path else ()
+        for sample in make.some(several, self.effort * (1 + traits.is_common(path)) if self.effort > 1 else 1):
+            later = [i for i, data in enumerate(sample.tensors) if i and data.dtype == make.dtype and data.numel]
+            for place in make.some(later, 2):
+                for axis, special in make.some([("nan", math.nan), ("inf", math.inf), ("zeros", 0.0)], self.effort):
+                    data = sample.tensors[place]
+                    spoilt = values.like(data, self._sprinkled(special)(data.array().copy()))
+                    options: dict[str, Any] = {"kind": "metadata"} if axis in unsettled else {}
+                    yield make.case(sample.with_tensors({place: spoilt}), axis, "other_operand", **options)
 
     def _switched_off(self) -> Iterator[Case]:
         """An option that shuts an operand out must do so whatever that holds."""

@@ -106,6 +106,11 @@ def thinned(call: Bound, most: int) -> Bound:
     return call.with_tensors({i: values.like(call.tensors[i], array) for i, array in cut.items()})
 
 
+def is_ambiguous(data: Data) -> bool:
+    """With a size of 1 a strided tensor has several layouts at once, and PyTorch's kernels disagree on which."""
+    return data.strides is not None and 1 in data.shape
+
+
 def permuted(data: Data, rng: np.random.Generator) -> Data:
     """The same elements without gaps, with the dimensions in another order in memory."""
     order = rng.permutation(len(data.shape))

@@ -28,11 +28,6 @@ from .small_shapes import on_small_shapes
 _LENGTHS = (8, 16, 17, 33, 64, 100, 129, 256, 300, 513, 1025, 2050, 4100, 9000)
 
 
-def _is_ambiguous(sample: Sample) -> bool:
-    """With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which."""
-    return any(data.strides and 1 in data.shape for data in sample.tensors)
-
-
 class Mixtures:
     def __init__(self, drawn: Arguments, count: int) -> None:
         self.drawn, self.make, self.entry, self.path = drawn, drawn.make, drawn.entry, drawn.path
@@ -83,7 +78,7 @@ class Mixtures:
             sample, options = self._partly_frozen(sample), options | self._backward()
         # Where strides are equal, the order of a Fourier transform's result is left to an unstable sort.
         if (self.path.startswith("fft.") and any(map(overlaps, sample.tensors))) or (
-            is_small and _is_ambiguous(sample)
+            is_small and any(map(geometry.is_ambiguous, sample.tensors))
         ):
             options["ignore"] = ("strides",)
         return make.case(sample, *axes, **options)

@@ -10,12 +10,13 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ... import Case, Data
 from ...layouts import relaid
 from ...tensors import FLOATS
-from . import geometry, values
+from . import geometry, traits, values
 from .assembly import Assembler
 from .entries import Sample
 
@@ -54,6 +55,21 @@ class Networks:
             self.share_of_large = 0.4 if number % 2 and self.large and self.make.dtype in FLOATS else 0.0
             if sample := self._first(_is_moderate):
                 yield self._case(self._relaid(sample), order=int(self.chance(0.7)))
+                if number % 4 == 3 and self.make.dtype in FLOATS and not traits.mixes(self.path):
+                    yield from self._with_nan(sample)
+
+    def _with_nan(self, sample: Sample) -> Iterator[Case]:
+        """One NaN in one operand. A kernel for large sizes may swallow it, or spread it."""
+        place = self.pick([place for place, data in enumerate(sample.tensors) if data.dtype == self.make.dtype])
+        if "attention" in self.path:
+            # PyTorch's kernel spreads a NaN that a mask hides, and swallows one among fewer keys than a vector holds.
+            if sample.tensors[1].shape[-2] < 16 or "is_causal" in sample.kwargs:
+                return
+            place = 0
+        spoilt = sample.tensors[place].array().copy()
+        spoilt.flat[self.make.rng.integers(spoilt.size)] = math.nan
+        spoilt_sample = sample.with_tensors({place: values.like(sample.tensors[place], spoilt)})
+        yield self.make.case(spoilt_sample, "network", "nan", ignore=("strides",))
 
     def largest(self, count: int) -> Iterator[Case]:
         """Calls that are large in several sizes at once."""
@@ -61,19 +77,23 @@ class Networks:
         for _ in range(count * (self.make.dtype in FLOATS)):
             if sample := self._first(_is_among_largest):
                 yield self._case(sample, order=0)
+        yield from (
+            self._case(sample, order=1) for sample in self._square((130, 144, 192), partial(_is_within, _LARGEST))
+        )
 
     def vast(self) -> Iterator[Sample]:
         """Calls as large as those of real networks, whose results are too large to be read whole."""
         self.share_of_large = 0.85
         yield from filter(None, [self._first(_is_vast) for _ in range(3)])
-        if self._draw in (_product, _linear):  # large in all three sizes
-            self.widths = (), (515, 768, 1030)
-            self.share_of_large = 1.0
-            yield from filter(None, [self._first(_is_vast)])
+        yield from self._square((515, 768, 1030), _is_vast)
+
+    def _square(self, widths: Shape, fits: Callable[[int, _Call], bool]) -> Iterator[Sample]:
+        """A product that is large in all three sizes."""
+        self.widths, self.share_of_large = (widths, widths), 0.0
+        yield from filter(None, [self._first(fits)] if self._draw in (_product, _linear) else ())
 
     def _case(self, sample: Sample, order: int) -> Case:
-        # With a size of 1 a tensor has several layouts at once, and PyTorch's kernels disagree on which.
-        is_ambiguous = any(data.strides and 1 in data.shape[1:] for data in sample.tensors)
+        is_ambiguous = any(map(geometry.is_ambiguous, sample.tensors))
         is_ambiguous |= "conv" in self.path and self.rank == 3 and 1 in sample.tensors[1].shape[2:]
         axes = "network", *["large"] * bool(self.share_of_large)
         return self.make.case(sample, *axes, order=order, ignore=("strides",) * is_ambiguous)
@@ -139,14 +159,16 @@ def _is_moderate(inputs: int, call: _Call) -> bool:
     return inputs + call.result <= _MOST_ELEMENTS and call.result * call.terms <= _MOST_PRODUCTS
 
 
+def _is_within(bounds: Shape, inputs: int, call: _Call) -> bool:
+    return all(size <= most for size, most in zip((inputs, call.result, call.result * call.terms), bounds))
+
+
 def _is_among_largest(inputs: int, call: _Call) -> bool:
-    sizes = inputs, call.result, call.result * call.terms
-    return not _is_moderate(inputs, call) and all(size <= most for size, most in zip(sizes, _LARGEST))
+    return not _is_moderate(inputs, call) and _is_within(_LARGEST, inputs, call)
 
 
 def _is_vast(inputs: int, call: _Call) -> bool:
-    sizes = inputs, call.result, call.result * call.terms
-    return any(size > most for size, most in zip(sizes, _LARGEST)) and all(n <= most for n, most in zip(sizes, _VAST))
+    return not _is_within(_LARGEST, inputs, call) and _is_within(_VAST, inputs, call)
 
 
 def _convolution(d: Networks) -> _Call:
@@ -198,7 +220,7 @@ def _linear(d: Networks) -> _Call:
 def _product(d: Networks) -> _Call:
     rows, inner, columns = (d.size(*d.widths) for _ in range(3))
     depth = d.pick((0, 1, 2, 2, 3)) if d.path == "matmul" else int("bmm" in d.path)
-    first = second = batch = tuple(d.size((1, 2, 3), (8, 12, 70) if d.widths[0] else (2,)) for _ in range(depth))
+    first = second = batch = tuple(d.size((1, 2, 3), (8, 12, 70)) for _ in range(depth))
     if d.path == "matmul":
         first, second = (d.pick((batch, batch, batch[1:], (), tuple(d.pick((1, n)) for n in batch))) for _ in range(2))
     last = () if d.path.endswith("mv") else (columns,)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,15 @@ from ...tensors import is_inexact
 from . import geometry, traits, values
 from .arguments import Arguments, keeps_its_shape
 from .calls import forms
+from .parameters import is_ints
 
 # Their work grows faster than their input, but not faster than their batch.
 _BATCHED = re.compile("conv_transpose|interpolate|upsample|unfold|one_hot|scaled_dot")
 _WEIGHTED = re.compile(r"\.conv\dd|\.linear$")
 #: By dtype, a number that it cannot hold.
 _TOO_LARGE = {"uint8": 300, "int8": 200, "int16": 70_000, "int32": 2**32, "float16": 1e6}
+_EXACTING = {"int64": 2**40 + 1, "int32": 2**24 + 1, "float64": 0.1}
+_VALUES = ("value", "fill_value", "alpha", "beta", "min", "max", "min_val", "max_val", "threshold", "other", "weight")
 
 
 class Operands:
@@ -34,6 +38,7 @@ class Operands:
             return
         yield from self._number_first()
         yield from self._too_large()
+        yield from self._exacting()
         if self.effort > 1 or traits.is_common(self.path):
             yield from self._bare_on_a_slice()
             yield from self._single_elements()
@@ -41,6 +46,7 @@ class Operands:
             yield from self._whole_tensor()
         if self.effort > 1:
             yield from self._permuted()
+            yield from self._overflowing()
             yield from self._through_a_view()
             yield from self._long_batches()
             yield from self._long_kernel()
@@ -59,6 +65,24 @@ class Operands:
             if name in call.parameters and call.parameters[name].kind in ("scalar", "float"):
                 sample = call.given(**{name: number}).sample
                 yield self.make.case(sample, "drawn", "too_large", expect="refused", kind="metadata")
+
+    def _exacting(self) -> Iterator[Case]:
+        """A number that the tensor's dtype holds and a narrower one would change, for each option that is a value."""
+        call, number = self.calls[0], _EXACTING.get(self.make.dtype)
+        for name, parameter in call.parameters.items() if number and not traits.draws(self.path) else ():
+            if name in _VALUES and parameter.kind in ("scalar", "float"):
+                yield self.make.case(call.given(**{name: number}).sample, "drawn", "limits")
+
+    def _overflowing(self) -> Iterator[Case]:
+        """A size or a count that overflows when it is multiplied. Where PyTorch refuses it, none may crash."""
+        call = self.calls[0]
+        for name, parameter in call.parameters.items() if not traits.loops_by_an_option(self.path) else ():
+            old: Any = call.arguments.get(name)
+            # A library may set a limit on a stride, though PyTorch takes any.
+            is_size = not parameter.is_dim and name not in ("stride", "dilation", "mode")
+            if is_size and (parameter.kind == "int" or (parameter.kind == "ints" and old)):
+                sample = call.given(**{name: (2**62, *old[1:]) if is_ints(old) else 2**62}).sample
+                yield self.make.case(sample, "drawn", "too_large", kind="metadata", ignore=("strides",))
 
     def _permuted(self) -> Iterator[Case]:
         """Dense, but with its dimensions in another order, as `permute` and `einsum` leave a tensor."""

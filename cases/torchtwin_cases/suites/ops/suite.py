@@ -107,7 +107,7 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     layers = context.by_depth(3, 32, 200) if is_main else context.by_depth(1, 8, 50)
     layers = layers if dtype in FLOATS else layers // 2
     yield from (networks := Networks(assembler("networks"), samples, layers)).cases()
-    yield from networks.largest(layers // 8)
+    yield from networks.largest(layers // 8 * (1 if is_main else 2))
     if (is_main or dtype in _COMMON_DTYPES[::2]) and context.depth != "quick":
         yield from vast(Arguments(assembler("vast"), samples, 1, context), samples)
 

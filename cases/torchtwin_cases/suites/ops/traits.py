@@ -42,7 +42,8 @@ is_slow_when_vast = _names(r"(arg)?sort topk median unique fft\..*")
 #: They take a tenth of a second for a million elements, or their result or their rounding grows with the length.
 is_slow_at_a_million = _names(
     r"""(special\.)?polygamma special\.(zeta|airy_ai|.*_polynomial_.*) igammac? mvlgamma (arg|m)?sort unique.* mode
-    (nan)?quantile fft\.(?!.*shift).* .*prod (masked\.)?cumsum logcumsumexp cumulative_trapezoid F.linear_cross_entropy"""
+    (nan)?quantile fft\.(?!.*shift).* .*prod (masked\.)?cumsum logcumsumexp cumulative_trapezoid
+    F.linear_cross_entropy"""
 )
 #: They take a few hundredths of a second for a matrix of order 1,000.
 factorizes_quickly = _names(r"linalg\.((inv|solve|cholesky|lu_factor)(_ex)?|slogdet|det|lu) cholesky logdet")
@@ -127,6 +128,10 @@ trusts_its_arguments = _names("as_strided.* native_.* F.ctc_loss F.embedding_bag
 overruns_when_long = _names(r"fft\.i?[rh]fft[2n]")
 #: One of their operands must be sorted.
 needs_order = _names("searchsorted bucketize histogram.*")
+#: They give a tensor for each part of their input, or look at its values to size their result.
+walks_before_allocating = _names(r".*(split|chunk|unbind).* masked_(select|scatter) combinations repeat_interleave")
+#: PyTorch may take a step for each unit of a whole number among their options.
+loops_by_an_option = _names(r".*polygamma mvlgamma .*_lowrank combinations F.local_response_norm F.max_pool1d")
 #: They read the bits of a NaN, which the cast that makes a bfloat16 input does not keep.
 reads_nan_bits = _names("signbit copysign hash_tensor")
 #: PyTorch's gradient is wrong at most points, so its derivative is no standard.

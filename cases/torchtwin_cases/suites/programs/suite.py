@@ -1,4 +1,4 @@
-"""`programs/FAMILY/graph` and `history`, `layers` and `pairs` for graphs, and `programs/THEME/DTYPE` for views and writes."""
+"""`programs/FAMILY/{graph,history}`, `programs/{layers,pairs}/VARIANT`, and `programs/THEME/DTYPE` for writes."""
 
 from __future__ import annotations
 
