@@ -1,0 +1,40 @@
+"""Each generator finds a shipped fault that it alone meets."""
+
+from contextlib import closing
+
+import pytest
+
+from torchtwin_harness.commands.faults import hunt
+from torchtwin_harness.planted import Fault, catalogue
+from torchtwin_harness.run.checker import Checker
+from torchtwin_harness.settings import Settings
+from torchtwin_harness.workers.targets import TargetSpec
+
+FOUND_BY = {
+    "second_reduction_of_permuted_floats_is_wrong_along_their_contiguous_dimension": ("ops/(sum|mean)/", "small_shapes"),
+    "norm_of_half_a_million_floats_comes_out_at_about_half": ("ops/linalg.norm/float32", "vast"),
+    "product_of_floats_is_zero_from_512_rows_of_512": ("ops/mm/float32", "vast"),
+    "linear_past_128_features_is_zero_in_float16_and_nan_in_bfloat16": ("ops/nn.functional.linear/bf", "network"),
+    "grid_sample_of_a_volume_takes_a_nan_coordinate_for_minus_one": ("ops/grid_sampler_3d/float32", "other_operand"),
+    "hstack_and_vstack_crash_on_a_result_too_large_for_the_memory": ("ops/hstack/errors", "bad_size"),
+    "constant_padding_wraps_an_integer_around_at_32_bits": ("ops/constant_pad_nd/int64", "limits"),
+    "cumsum_of_a_fresh_constant_of_bool_or_integers_keeps_its_dtype": ("ops/cumsum/int32", "origin"),
+    "embedding_of_a_converted_module_keeps_its_former_dtype": ("modules/nn.Embedding/float32", "converted"),
+    "second_addition_into_one_part_of_a_tensor_passes_no_gradient_to_its_term": ("programs/writes/float32", None),
+    "second_cast_of_one_float16_tensor_to_floats_is_wrong_while_the_first_is_kept": ("programs/casts/history", None),
+    "eleven_factories_ignore_requires_grad": ("api/tensor/options", None),
+}
+
+
+@pytest.fixture(scope="module")
+def checker():
+    select = f"^({'|'.join(ids for ids, _ in FOUND_BY.values())})"
+    with closing(Checker(Settings(TargetSpec("torch"), select=select, shrink_time=0))) as checker:
+        yield checker
+
+
+@pytest.mark.parametrize("name", FOUND_BY)
+def test_a_generator_finds_its_fault(checker, name):
+    (ids, axis), fault = FOUND_BY[name], catalogue()[name]
+    finding = hunt(Fault(name, f"{ids}.*", fault.symptoms, fault.plant), checker)
+    assert finding.confirmed and (axis is None or axis in finding.axes)
