@@ -31,8 +31,7 @@ class Rule:
     scale: float | None = None  # the size of its terms, for a result in which they may cancel
     precision: str | None = None  # judge as if results had this dtype, where the op computes in it
     bound: float | None = None  # an absolute tolerance in place of the table's, or the limit of `growth`
-    #: Of `strides`, `requires_grad`, `undefined` (None then counts as zeros) and, for a whole case, `exception_type`.
-    ignore: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()  # of `strides`, `requires_grad` and `undefined` (None then counts as zeros)
     signed_zero: bool = False  # whether 0 differs from −0
 
 

@@ -78,9 +78,7 @@ class Comparer:
             if "NotImplementedError" in actual.types or "Unsupported" in actual.types:
                 return replace(found, status="unsupported", symptom="missing", message=str(actual))
             return replace(found, symptom="exception", message=f"raised {actual}")
-        if expected is None or (
-            actual is not None and "exception_type" in (*self.unobservable, *self.case.rule.ignore)
-        ):
+        if expected is None or (actual is not None and "exception_type" in self.unobservable):
             return None
         if actual is None:
             return replace(found, symptom="accepted", message=f"no error, expected {expected}")

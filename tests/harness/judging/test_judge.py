@@ -52,13 +52,6 @@ def test_a_shared_refusal_passes_only_if_it_was_meant():
     assert judged(tensor([1]), raised(NotImplementedError())) == "missing"
 
 
-def test_a_case_that_takes_any_class_of_error_still_needs_one():
-    options = {"expect": "refused", "rule": Rule(ignore=("exception_type",))}
-    assert judged(raised(IndexError()), raised(ValueError()), **options) == "pass"
-    assert judged(raised(IndexError()), tensor([1]), **options) == "accepted"
-    assert judged(tensor([1]), raised(IndexError()), **options) == "exception"
-
-
 def test_a_guess_that_pytorch_refuses_may_be_accepted_but_must_not_crash_the_target():
     assert judged(raised(IndexError()), tensor([1]), expect="tentative") == "discarded"
     assert judged(raised(IndexError()), Outcome(end="crash"), expect="tentative") == "crash"

@@ -60,6 +60,12 @@ CALLS = {
     ),
     "running statistics without dimensions": lambda t, F: F.batch_norm(t.ones(1, 1), t.ones(()), t.ones(1)),
     "least squares against a lone matrix": lambda t, F: t.linalg.lstsq(t.eye(3)[None], t.ones(3, 2))[0],
+    "pools of one dimension keep channels last": lambda t, F: t.tensor(
+        [
+            pool(t.ones(2, 8, 3, requires_grad=True).mT, 4).stride()
+            for pool in (F.max_pool1d, F.avg_pool1d, F.adaptive_max_pool1d, F.adaptive_avg_pool1d)
+        ]
+    ),
     "adaptive average of no channels": lambda t, F: F.adaptive_avg_pool3d(t.empty(1, 0, 2, 2, 2), 2),
     "adaptive maximum of no channels": lambda t, F: F.adaptive_max_pool1d(t.empty(0, 2), 1),
     "fractional steps round to float16": lambda t, F: F.fractional_max_pool2d(

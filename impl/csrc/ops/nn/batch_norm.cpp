@@ -104,7 +104,8 @@ TensorList normalize(const Tensor& input, const Tensor& weight, const Tensor& bi
       require(values.numel() == channels, "batch_norm: the input has ", channels,
               " channels, but a parameter or statistic has shape ", values.sizes());
   }
-  require(!running_mean || (running_mean.dim() && running_var.dim()), "batch_norm: the running statistics are 0-dim");
+  require(!running_mean || (running_mean.dim() == 1 && running_var.dim() == 1) || input.numel() == 0,
+          "batch_norm: the running statistics must be vectors");
   if (input.numel()) parameter_dtype("batch_norm", input, {weight, bias, running_mean, running_var});
   require(!needs_grad({running_mean, running_var}),
           "batch_norm: has no derivative with respect to the running statistics, which require grad");

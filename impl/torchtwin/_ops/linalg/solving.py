@@ -104,7 +104,7 @@ def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tens
     """The inverse under `tensordot` over `ind` dimensions."""
     first, second = input.shape[:ind], input.shape[ind:]
     order = math.prod(first)
-    if ind < 1 or order != math.prod(second):
+    if not 1 <= ind <= input.dim() or order != math.prod(second):
         raise RuntimeError(f"linalg.tensorinv: ind={ind} does not cut shape {tuple(input.shape)} into a square matrix")
     return written(inv(input.reshape(order, order)).reshape(*second, *first), out)
 

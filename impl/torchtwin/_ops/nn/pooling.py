@@ -37,6 +37,11 @@ def _output_size(name: str, input: Tensor, wanted: Any, rank: int) -> list[int]:
     return [input.shape[d - rank] if size is None else size for d, size in enumerate(wanted)]
 
 
+def _is_channels_last_row(input: Tensor, rank: int) -> bool:
+    """As in PyTorch, such a batch is pooled as images of one row, whose layout the result keeps."""
+    return rank == 1 and input.dim() == 3 and 0 < input.stride(1) < input.stride(2)
+
+
 def _declare_max(rank: int) -> None:
     name = f"max_pool{rank}d"
 
@@ -54,9 +59,14 @@ def _declare_max(rank: int) -> None:
         _require_planes(name, input, rank)
         if rank == 1 and not return_indices and not input.is_floating_point():
             raise NotImplementedError(f"{name}: is not defined for {input.dtype}")
-        results = torch._sliding_max(
-            name, input, rank, kernel_size, stride or (), padding, dilation, ceil_mode, return_indices
-        )
+        if _is_channels_last_row(input, rank) and (return_indices or (input.requires_grad and torch.is_grad_enabled())):
+            sizes = (1, *kernel_size), (1, *(stride or kernel_size)), (0, *padding), (1, *dilation)
+            rows = torch.nn.functional.max_pool2d(input.unsqueeze(2), *sizes, ceil_mode, True)
+            results = tuple(each.squeeze(2) for each in rows)
+        else:
+            results = torch._sliding_max(
+                name, input, rank, kernel_size, stride or (), padding, dilation, ceil_mode, return_indices
+            )
         return results if return_indices else results[0]
 
     @op(f"nn.functional.{name}_with_indices", aliases=(f"{name}_with_indices",) if rank == 1 else ())
@@ -133,6 +143,9 @@ def avg_pool1d(
     count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window."""
+    if _is_channels_last_row(input, 1):
+        sizes = (1, *kernel_size), (1, *(stride or kernel_size)), (0, *padding)
+        return torch.nn.functional.avg_pool2d(input.unsqueeze(2), *sizes, ceil_mode, count_include_pad).squeeze(2)
     return _average(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
@@ -182,6 +195,8 @@ def _declare_adaptive(rank: int) -> None:
             _require_planes(average, input, rank, may_lack_channels=is_global or input.dim() < 5)
         if is_global and (input.numel() == 0 or input.is_complex()):
             return input.mean(tuple(range(-rank, 0)), keepdim=True)
+        if _is_channels_last_row(input, rank) and not is_global:
+            return torch.nn.functional.adaptive_avg_pool2d(input.unsqueeze(2), [1, *sizes]).squeeze(2)
         return torch._adaptive_average(average, input, sizes)
 
     @op(f"nn.functional.{maximum}")
@@ -189,7 +204,11 @@ def _declare_adaptive(rank: int) -> None:
         """The maxima of windows that are sized to give `output_size` and, if asked for, their indices."""
         sizes = _output_size(maximum, input, output_size, rank)
         _require_planes(maximum, input, rank, may_lack_channels=input.dim() == rank + 1)
-        results = torch._adaptive_max(maximum, input, sizes, return_indices)
+        if _is_channels_last_row(input, rank):
+            rows = torch.nn.functional.adaptive_max_pool2d(input.unsqueeze(2), [1, *sizes], True)
+            results = tuple(each.squeeze(2) for each in rows)
+        else:
+            results = torch._adaptive_max(maximum, input, sizes, return_indices)
         return results if return_indices else results[0]
 
     @op(f"nn.functional.{maximum}_with_indices", aliases=(maximum,) if rank == 1 else ())
