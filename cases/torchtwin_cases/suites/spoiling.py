@@ -31,11 +31,12 @@ def spoilt(value: Any) -> list[Any]:
 
 
 def of_other_rank(value: Any) -> list[Data]:
-    """A tensor with one dimension more, and with one less."""
+    """A tensor with one dimension more, with one or two less, and with none."""
     if type(value) is not Data or not 0 < value.numel <= 5000:
         return []
     array = value.array()
-    return [Data.of(other, value.dtype) for other in ([array[None], array[0]] if array.ndim else [array[None]])]
+    lower = [array[(0,) * lost] for lost in range(1, array.ndim + 1) if lost in (1, 2, array.ndim)]
+    return [Data.of(other, value.dtype) for other in (array[None], *lower)]
 
 
 def variants(call: Call) -> Iterator[tuple[int | str, Call]]:

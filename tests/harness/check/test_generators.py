@@ -11,8 +11,11 @@ from torchtwin_harness.settings import Settings
 from torchtwin_harness.workers.targets import TargetSpec
 
 FOUND_BY = {
-    "second_reduction_of_permuted_floats_is_wrong_along_their_contiguous_dimension": ("ops/(sum|mean)/", "small_shapes"),
-    "norm_of_half_a_million_floats_comes_out_at_about_half": ("ops/linalg.norm/float32", "vast"),
+    "second_reduction_of_permuted_floats_is_wrong_along_their_contiguous_dimension": (
+        "ops/sum/float32",
+        "permuted",
+    ),
+    "norm_of_half_a_million_floats_comes_out_at_about_half": ("ops/norm/float32", "vast"),
     "product_of_floats_is_zero_from_512_rows_of_512": ("ops/mm/float32", "vast"),
     "linear_past_128_features_is_zero_in_float16_and_nan_in_bfloat16": ("ops/nn.functional.linear/bf", "network"),
     "grid_sample_of_a_volume_takes_a_nan_coordinate_for_minus_one": ("ops/grid_sampler_3d/float32", "other_operand"),

@@ -129,7 +129,7 @@ class Assembler:
             layout_free=layout_free,
             writes_out="out" in axes,
             mixed_dtypes="mixed_dtypes" in axes,
-            misshapen="bad_shape" in axes or "bad_rank" in axes,
+            misshapen="bad_shape" in axes,
             extreme=not {"nan", "inf", "huge"}.isdisjoint(axes),
             unsound_gradient="unsound_gradient" in axes,
             measures_accuracy="accuracy" in axes,

@@ -75,7 +75,9 @@ class Contents:
         if dtype in INTEGERS:
             changes.append(("limits", self._sprinkled(*values.hard_values(dtype)[0][1])))
         elif dtype in FLOATS and not traits.mixes(path):
-            changes += [("nan", self._sprinkled(math.nan)), ("inf", self._sprinkled(-math.inf))]
+            changes += [("nan", self._sprinkled(math.nan))]
+            # In a long product, the order of the factors decides whether an infinity meets one that has underflowed.
+            changes += [("inf", self._sprinkled(-math.inf))] * (not path.endswith("prod"))
             changes += [("negative", lambda array: -np.abs(array))] * (not traits.moves_data(path))
         if dtype in FLOATS and self.make.entry.kind != "exact":
             changes.append(("tiny", lambda array: array / 128))

@@ -114,7 +114,11 @@ def is_ambiguous(data: Data) -> bool:
 def permuted(data: Data, rng: np.random.Generator) -> Data:
     """The same elements without gaps, with the dimensions in another order in memory."""
     order = rng.permutation(len(data.shape))
-    order = np.roll(order, 1) if (np.diff(order) > 0).all() else order
+    return in_order(data, np.roll(order, 1) if (np.diff(order) > 0).all() else order)
+
+
+def in_order(data: Data, order: Any) -> Data:
+    """The same elements without gaps. `order` lists the dimensions from the outermost in memory."""
     stored = data.array().transpose(order)
     strides = np.array(dense_strides(stored.shape), int)[np.argsort(order)]
     return replace(data, storage=stored.tobytes(), strides=tuple(strides.tolist()), offset=0)

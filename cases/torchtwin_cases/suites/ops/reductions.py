@@ -1,14 +1,14 @@
-"""Large reductions. A library picks its kernel by which dimensions are reduced, and by where the elements lie."""
+"""Ops along dimensions. A library picks its kernel by which those are, and by where the elements lie."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, permutations
 
 from ... import Case
 from ...layouts import relaid
-from . import traits
+from . import geometry, traits
 from .arguments import Arguments
 from .parameters import Bound
 from .sizes import Sizes
@@ -37,6 +37,20 @@ def reductions(drawn: Arguments) -> Iterator[Case]:
         grown = relaid(grown, "transposed") if make.rng.random() < 0.25 else grown
         sample = call.with_tensors({0: grown}).given(**{_dim_name(call): dims if dims[1:] else dims[0]}).sample
         yield make.case(sample, "large", "each_dim")
+
+
+def in_each_order(drawn: Arguments) -> Iterator[Case]:
+    """A common op along each set of three dimensions, with those in each order in memory."""
+    make = drawn.make
+    calls = [call.bare for call in drawn.calls if len(call.tensors) == len(call.dims) == 1 and call.tensors[0].numel]
+    if not calls or not traits.is_common(drawn.path) or drawn.effort == 1:
+        return
+    for order in permutations(range(3)):
+        call, shape = make.pick(calls), tuple(make.some((4, 8, make.pick((3, 12))), 3))
+        data = geometry.in_order(Sizes(make, [], 1).grown(call.tensors[0], shape), order)
+        for dims in _SUBSETS[: 7 if call.parameters[_dim_name(call)].kind == "ints" else 3]:
+            sample = call.with_tensors({0: data}).given(**{_dim_name(call): dims if dims[1:] else dims[0]}).sample
+            yield make.case(sample, "permuted", "each_dim", order=int(drawn.has_gradient(call)))
 
 
 def _dim_name(call: Bound) -> str:

@@ -46,8 +46,7 @@ def aftermath(case: Case) -> Case | None:
     seen = Observe("inputs after the refusal", Var("inputs"), Rule("exact", "mutation", ignore=("strides",)))
     program = Program((*lets[:-1], Let("inputs", inputs), attempt, seen))
     axes = (*case.axes, "after_refusal")
-    rule = Rule(ignore=case.rule.ignore)
-    return Case(program, axes, rule, generated=case.generated, misshapen=case.misshapen, after_refusal=True)
+    return Case(program, axes, generated=case.generated, misshapen=case.misshapen, after_refusal=True)
 
 
 class Refusals:
@@ -67,7 +66,6 @@ class Refusals:
                 *self._values(),
                 *self._masks(),
                 *self._writes(),
-                *self._ranks(),
                 *self._beyond_memory(),
             ):
                 yield self.make.case(bad, axis, expect="refused", **options)
@@ -121,18 +119,6 @@ class Refusals:
             # Should the reference accept it, the repeated slice may have made a matrix singular.
             options = {"kind": "metadata"} if self.entry.kind == "solver" else {}
             yield sample.with_tensors({place: values.like(data, longer)}), "bad_shape", options
-
-    def _ranks(self) -> Iterator[Bad]:
-        """Each operand alone with fewer dimensions. The error's class is that of whichever line PyTorch trips on."""
-        path, sample = self.entry.path, self.make.pick(self.samples)
-        is_unchecked = traits.trusts_its_arguments(path) or traits.reads_storage(path) or path == "lu_unpack"
-        if self.entry.is_pointwise or is_unchecked or not (path.startswith("nn.") or sample.tensors[1:]):
-            return
-        options = {"kind": "metadata", "ignore": ("exception_type", "strides")}
-        for place, data in enumerate(sample.tensors[:3]):
-            for lost in {1, 2, len(data.shape)} & {*range(1, len(data.shape) + 1)} if data.numel else ():
-                lower = values.like(data, data.array()[(0,) * lost])
-                yield sample.with_tensors({place: lower}), "bad_rank", options
 
     def _beyond_memory(self) -> Iterator[Bad]:
         """A result that no machine can hold, from operands that are one expanded row."""

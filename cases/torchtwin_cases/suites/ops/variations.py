@@ -99,7 +99,8 @@ class Variations:
         def blanks(sample: Sample) -> list[Data]:
             return [Data.of(np.zeros(0), dtype) for _, dtype, _, _ in sample.outputs]
 
-        for layout in layouts:
+        # Into strided destinations, PyTorch's `lu_unpack` writes out of bounds.
+        for layout in layouts if self.entry.path != "lu_unpack" else ():
             for sample in make.some([s for s in usable if applies(layout, s.outputs[0][2])], 1):
                 used = [
                     values.drawn(*pair, (1, 9), make.rng)

@@ -28,7 +28,7 @@ _VARIANTS = 3  # calls with another argument, between two with the same
 
 def cases(family: str, id: str, context: Context) -> Iterator[Case]:
     for entry in members(family, context)[:: context.by_depth(6, 1, 1)]:
-        is_common = traits.is_common(entry.path)
+        is_common = traits.is_common(entry.path) or traits.casts(entry.path)
         dtypes = [entry.main_dtype] * (1 + 3 * is_common) + [
             d for d in _OTHER_DTYPES if is_common and d in entry.dtypes
         ]
