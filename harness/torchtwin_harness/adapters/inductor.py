@@ -11,7 +11,7 @@ import torch
 from torchtwin_cases import Adapter, Program, Unsupported
 from torchtwin_cases.observations import Outcome
 from torchtwin_cases.outlines import outline
-from torchtwin_cases.program import Attr, Call, Function, Let, Var, rewrite
+from torchtwin_cases.program import Attr, Call, Function, Let, Var, rewrite, walk
 
 from . import compiling
 from .regions import as_one_region, both_ways, run_as_one_region
@@ -46,7 +46,9 @@ class Inductor(Adapter):
             return ""
         setup = ["import torch, torch._inductor.config", "torch._inductor.config.fallback_random = True"]
         setup += [f"torch.set_default_device({self.device!r})"] * bool(self.device)
-        return both_ways(explicit, setup, "torch.compile")
+        # Where Dynamo may break the graph, it leaves to eager PyTorch what the adapter had compiled.
+        is_step = any(type(node) is Attr and node.name == "step" for node in walk(program))
+        return both_ways(explicit, setup, "torch.compile" if is_step else "torch.compile(fullgraph=True)")
 
     def run(self, program: Program, interpret: Callable[[Program], Outcome]) -> Outcome:
         # What a case of another outline compiled would decide which shapes are dynamic.

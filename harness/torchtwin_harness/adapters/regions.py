@@ -48,7 +48,7 @@ def as_one_region(program: Program, compile: Any) -> Program | None:
     graph = list(takewhile(lambda step: type(step) in (Let, Assign, With), program.steps))
     rest = program.steps[len(graph) :]
     is_graph = any(type(step) is Let and _VALUE.fullmatch(step.name or "") for step in graph)
-    if not is_graph or not rest or type(rest[0]) is not Observe:
+    if not is_graph or (rest and type(rest[0]) is not Observe):
         return None
     inputs: list[Let] = [step for step in graph if type(step) is Let and step.name and type(step.value) is Data]
 
@@ -88,7 +88,7 @@ def _as_python(library: Any, node: Any) -> Any:
 
 def _renumbered(outcome: Outcome, shift: int, program: Program) -> Outcome:
     """The outcome by the steps of the case's own program. A failure of the region counts as one of its last step."""
-    last = next(index for index, step in enumerate(program.steps) if type(step) is Observe) - 1
+    last = len(list(takewhile(lambda step: type(step) is not Observe, program.steps))) - 1
     observations = tuple(replace(seen, step=seen.step + shift) for seen in outcome.observations)
     step = None if outcome.step is None else max(outcome.step + shift, last)
     return replace(outcome, observations=observations, step=step)

@@ -28,6 +28,11 @@ def verified(finding: Finding, sides: Sides) -> Finding:
     is_wanted = finding.is_unexpected and finding.symptom != "leak" and (is_steady or spec.python)
     if not (found and is_wanted) or "read(torch, " in after:
         return finding
+    # A native script needs no assertion to show an error, and is spared a long binding.
+    native = finding.native_script if finding.native_suffix == ".py" else ""
+    prefers_native = finding.symptom == "exception" and 0 < len(native) < len(finding.script) / 2
+    if is_steady and prefers_native and _fails_alike(finding, native, sides):
+        return replace(finding, script=native, native_script="")
     source = f"{before}\ntarget = torch\n{after}" if is_steady else before
     outcome = sides.ask(Program((Observe("expected", Call(Host(f"{rehearsal.__name__}.on_reference"), (source,))),)))
     # An export has no PyTorch to ask.
@@ -38,9 +43,8 @@ def verified(finding: Finding, sides: Sides) -> Finding:
         if not is_steady or _fails_alike(finding, alone, sides):
             # Another interpreter may have no PyTorch, or have the target under that name.
             return replace(finding, script=alone) if spec.python else finding
-    is_loud = finding.symptom in ("exception", "crash") and finding.native_suffix == ".py"
-    if is_loud and finding.native_script and _fails_alike(finding, finding.native_script, sides):
-        return replace(finding, script=finding.native_script, native_script="")
+    if native and finding.symptom in ("exception", "crash") and _fails_alike(finding, native, sides):
+        return replace(finding, script=native, native_script="")
     return replace(finding, script=_replaying(finding, spec))
 
 

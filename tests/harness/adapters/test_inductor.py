@@ -63,6 +63,17 @@ graphs.clear()
 exec(adapter.native_script(b.program()), {})
 assert len(graphs) == 1 and "exp" in graphs[0] and "sum" in graphs[0], graphs
 
+def broken(graph, inputs, **options):
+    raise KeyError("no lowering")
+native = adapter.native_script(b.program())
+assert "fullgraph=True" in native
+try:
+    with torch.compiler.set_stance(force_backend=broken):
+        exec(native, {})
+    raise AssertionError("the script swallowed the compiler's error")
+except torch._dynamo.exc.BackendCompilerFailed:
+    pass
+
 graphs.clear()
 scope = {"torch": torch}
 exec(adapter.script_import, scope)

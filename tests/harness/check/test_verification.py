@@ -1,0 +1,35 @@
+import pickle
+from types import SimpleNamespace
+
+import pytest
+
+from torchtwin_cases.observations import Observation, Outcome
+from torchtwin_harness.findings.verification import verified
+from torchtwin_harness.workers.rehearsal import on_target
+from torchtwin_harness.workers.targets import TargetSpec
+from torchtwin_reports import Finding
+
+RAISES = "raise KeyError('no kernel')"
+
+
+@pytest.mark.parametrize(
+    ("plain", "native", "chosen"),
+    [
+        ("pass", RAISES, "native"),
+        ("pass", "raise OSError", "replay"),
+        (RAISES + " # long" * 20, RAISES, "native"),
+        (RAISES, RAISES + " # long" * 20, "plain"),
+    ],
+)
+def test_a_native_script_that_shows_the_error_stands_in_for_a_replay_or_a_far_longer_one(plain, native, chosen):
+    target = SimpleNamespace(
+        info={"script_import": "target = 1"},
+        spec=TargetSpec("port"),
+        call=lambda address, source: pickle.dumps(on_target(source)),
+        refresh=lambda: None,
+    )
+    sides = SimpleNamespace(target=target, ask=lambda program: Outcome((Observation("expected", "None", 0),)))
+    script = f"#\nimport torch\n0\ntarget = 1\n{plain}"
+    finding = Finding("a/b/c", "diverge", "exception", "exception", "KeyError", script=script, native_script=native)
+    got = verified(finding, sides).script
+    assert ("replay" if "'replay'" in got else {script: "plain", native: "native"}[got]) == chosen
