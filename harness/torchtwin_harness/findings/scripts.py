@@ -56,11 +56,12 @@ def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_impo
     """
     if verdict.symptom in ("exception", "missing") and verdict.observation is None and verdict.step is not None:
         case = case if case.readback else replace(case, program=Program(case.program.steps[: verdict.step + 1]))
-    if verdict.symptom in ("crash", "timeout") and verdict.status != "invalid":
+    dies = verdict.symptom in ("crash", "timeout") and verdict.status != "invalid"
+    if dies:
         case = replace(case, program=Program(tuple(step for step in case.program.steps if not _asks_memory(step))))
     if remote:
         case = replace(case, program=rewrite(case.program, _through_adapter))
-    if verdict.status in ("crash", "timeout") and expected.end == "raised":  # a refusal is the right answer
+    if dies and expected.end == "raised":  # a refusal is the right answer
         case = replace(
             case, program=Program((With(lift(host.contextlib.suppress(host.Exception)), case.program.steps),))
         )

@@ -44,6 +44,15 @@ def test_functions_methods_operators_and_writes_reach_the_library(worker):
     assert values(worker, b) == [[[-1], [7]], [3, 4], [-9, -7], [[1, 2], [3, 4]], [[2, -4], [6, 8]]]
 
 
+def test_a_function_that_writes_in_place_is_spelt_as_its_method_is(worker):
+    b = Builder()
+    x = b.let("x", Data.of([1.0, -2.0]))
+    b.do(torch.neg_(x))
+    b.do(torch.nn.functional.relu_(x))
+    b.observe("x", x)
+    assert values(worker, b) == [[0, 2]]
+
+
 def test_float64_arrives_whole(worker):
     b = Builder()
     b.observe("x", Data.of([0.1, 1e300], "float64"))

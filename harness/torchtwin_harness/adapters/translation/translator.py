@@ -118,6 +118,10 @@ class Translator(Facade):
             return lambda tensor, *args, **kwargs: getattr(tensor, name)(*args, **kwargs)
         if path in self.table:
             return partial(Optimizer if path.startswith("optim.") else Translator.apply, self, path)
+        if path.endswith("_") and path[:-1] in self.table:  # in place
+            if path.startswith("nn."):
+                return partial(self.apply, path[:-1], inplace=True)
+            return self.find(f"Tensor.{path}")
         if path in self._namespaces or path == "autograd":
             return Namespace(self, path)
         raise self._absent(f"torch.{path}")
