@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..layouts import relaid
-from ..tensors import Data
+from ..tensors import Data, rounded
 from .adapter import Adapter
 from .ranks import ranks
+
+FULL_SEEDS = {"float32": range(100, 132), "float64": range(200, 232)}
 
 
 def identities(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:
@@ -42,20 +44,26 @@ def attribute(adapter: Adapter, owner: Any, name: str) -> Any:
 
 
 def upstream(adapter: Adapter, like: Any, seed: int, layout: str | None = None) -> Any:
-    """A random gradient for a tensor, of small multiples of 1/16, which every floating dtype holds exactly."""
+    """A random gradient for a tensor, of small multiples of 1/16, which every floating dtype holds exactly.
+
+    The seeds in `FULL_SEEDS` give values with all the digits of a dtype, so that a pass which drops some shows.
+    """
     form = adapter.read(like, values=False)
     count = math.prod(form.shape)
-    pool = _sixteenths(seed)
+    pool = _pool(seed)
     values = np.resize(pool if "complex" in form.dtype else pool.real, count).reshape(form.shape)
     data = Data.of(values, form.dtype)
     return adapter.make(relaid(data, layout) if layout else data)
 
 
 @cache
-def _sixteenths(seed: int) -> np.ndarray:
+def _pool(seed: int) -> np.ndarray:
     stream = np.random.RandomState(seed)
     size = 2 * 1021  # a prime number of pairs, so that the pool's repeats line up with no dimension
-    return (stream.randint(4, 33, size) * stream.choice([-1, 1], size) / 16).view(np.complex128)
+    pool = stream.randint(4, 33, size) * stream.choice([-1, 1], size) / 16
+    for dtype, seeds in FULL_SEEDS.items():
+        pool = rounded(pool + stream.random(size) / 16, dtype).astype(float) if seed in seeds else pool
+    return np.asarray(pool).view(np.complex128)
 
 
 def numpy(adapter: Adapter, tensor: Any) -> np.ndarray:

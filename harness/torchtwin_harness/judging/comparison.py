@@ -153,7 +153,7 @@ class Comparer:
         expected, symptom, (relative, absolute) = spot.expected, spot.rule.symptom, spot.tolerance
         outside = numerics.outside(actual, expected, spot.tolerance)
         if self.case.after_refusal:
-            outside = outside & ~spellings.written_before_refusing(spot.path, expected, actual, self.case.program)
+            outside = outside & ~spellings.written_before_refusing(spot.path, actual, self.case.program)
         mask, margin = rounding.unexplained(spot, actual, np.asarray(outside))
         tolerance, remark = (relative, absolute + margin), ""
         if outside.any() and not mask.any():

@@ -44,6 +44,9 @@ _DRAWS = re.compile(r"manual_seed|Generator|^rand|^nn\.(init|(?!Parameter|Pairwi
 # A dropout mask is the same in every dtype.
 _MASKS = re.compile(r"^nn\.functional\..*(dropout|attention)")
 _PLAIN_LAYER = re.compile(r"nn\.(?!RReLU|Fractional)[A-Z]")  # it draws only weights and dropout masks
+# Their default `eps`, at this position, is the dtype's. A rerun in another dtype must keep the case's, or the change
+# would count as PyTorch's rounding error and excuse any other `eps`.
+_EPS_BY_DTYPE = {"rms_norm": 3, "nn.functional.rms_norm": 3, "nn.RMSNorm": 1}
 _LONG = 64  # elements, enough for PyTorch's widest vector loop
 
 #: By the narrowest dtype of the inputs, the most by which a nearby input differs, as a share of the value. It is far
@@ -77,14 +80,28 @@ def _draws_by_dtype(program: Program) -> bool:
     return bool(drawing) and not (drawing == {"manual_seed"} and any(map(_MASKS.search, names)))
 
 
+def _with_eps(call: Call, position: int, eps: float) -> Call:
+    if len(call.args) > position:
+        given = call.args[position]
+        return replace(call, args=(*call.args[:position], eps if given is None else given, *call.args[position + 1 :]))
+    return replace(call, kwargs=call.kwargs | {"eps": eps}) if call.kwargs.get("eps") is None else call
+
+
 def _recast(program: Program, dtypes: dict[str, str], default: str) -> Program | None:
     if _draws_by_dtype(program):
         return None
+
+    eps = EPS["float32" if default == "float64" else "float64"]
+
+    def is_changed() -> bool:
+        return any(type(node) is Data and node.dtype in dtypes for node in walk(program))
 
     def recast(node: Any) -> Any:
         if type(node) is Data and node.dtype in dtypes:
             dtype = dtypes[node.dtype]
             return replace(node, dtype=dtype, storage=rounded(node.flat(), dtype).tobytes())
+        if type(node) is Call and type(node.function) is Lib and node.function.path in _EPS_BY_DTYPE and is_changed():
+            return _with_eps(node, _EPS_BY_DTYPE[node.function.path], eps)
         return Lib(dtypes[node.path]) if type(node) is Lib and node.path in dtypes else node
 
     return Program((Let(None, Call(Lib("set_default_dtype"), (Lib(default),))), *rewrite(program, recast).steps))

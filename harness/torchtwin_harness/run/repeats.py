@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from torchtwin_cases.layouts import LAYOUTS
 from torchtwin_cases.program import Let, Program
 from torchtwin_reports import Flakiness
 from torchtwin_reports.records import FAILURES
@@ -23,6 +24,8 @@ EFFORT = {"quick": (300, 4.0), "standard": (300, 20.0), "deep": (3000, 300.0)}
 MOST_SECONDS = 2.0  # of those, for one id
 
 _SHARE = 0.25  # of the time that an id's cases took, which their repeats may take if that is more
+_MOST_SECONDS_OF_ONE = 0.7  # for the repeats of one case
+_LARGE_KINDS = 3
 _CONFIRMATIONS = 4  # runs in a row that a steady failure must fail
 _CANDIDATES = 3  # cases of a group that get a process of their own
 _MEASURED_RUNS, _MEASURED_SECONDS = 1000, 2.0
@@ -37,9 +40,11 @@ def searched(sides: Sides, trials: list[Trial], took: float, times: int, allowan
     found = {}
     for trial in _worth_repeating(trials):
         # `took` may be mostly the start of a process, so a run of few ids does not go by it.
-        if allowance >= MOST_SECONDS or took * len(trial.packed[0]) / total < seconds:
+        if (allowance >= MOST_SECONDS and seconds > 0) or took * len(trial.packed[0]) / total < seconds:
             start = time.monotonic()
-            outcomes = sides.target.repeat(wire.pack(trial.case.program), times, seconds, trial.case.timeout)
+            outcomes = sides.target.repeat(
+                wire.pack(trial.case.program), times, min(seconds, _MOST_SECONDS_OF_ONE), trial.case.timeout
+            )
             others = (sides.judged(trial.case, trial.packed[0], each) for each in outcomes if each != trial.packed[1])
             if failed := next(filter(is_unexpected, others), None):
                 found[trial] = _flaky(failed)
@@ -48,7 +53,9 @@ def searched(sides: Sides, trials: list[Trial], took: float, times: int, allowan
 
 
 def _worth_repeating(trials: list[Trial]) -> list[Trial]:
-    """A small case, a small one with a gradient, and the largest, which a library may split among threads."""
+    """A small case, a strided one with a gradient, and the largest, which a library may split among threads. Then
+    large ones with gradients, of as many kinds as there are, for which a run of few ids has the time.
+    """
     fit = [
         trial
         for trial in trials
@@ -58,8 +65,11 @@ def _worth_repeating(trials: list[Trial]) -> list[Trial]:
     ]
     fit.sort(key=lambda trial: len(trial.packed[0]))
     with_gradient = [trial for trial in fit if "gradient" in trial.case.axes]
+    strided = [trial for trial in with_gradient if "transposed" in trial.case.axes] or with_gradient
+    large = {trial.case.axes: trial for trial in with_gradient if "large" in trial.case.axes}
+    kinds = [trial for axes, trial in large.items() if not {"mixture", "drawn", "vast", *LAYOUTS} & {*axes}]
     # The very smallest have no elements.
-    chosen = [*(some[len(some) // 4] for some in (fit, with_gradient) if some), *fit[-1:]]
+    chosen = [*(some[len(some) // 4] for some in (fit, strided) if some), *fit[-1:], *kinds[:_LARGE_KINDS]]
     return [trial for trial in dict.fromkeys(chosen) if not _observes_process(trial)]
 
 

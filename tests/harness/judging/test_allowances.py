@@ -50,6 +50,7 @@ def test_complex_not_finite():
     infinite, spoilt = tensor([complex(math.inf, 0)], "complex64"), tensor([complex(math.inf, math.nan)], "complex64")
     assert judged(infinite, spoilt) == "pass"
     assert judged(infinite, tensor([1e38], "complex64")) == "value"
+    assert judged(infinite, tensor([-math.inf], "complex64")) == "value"
     assert judged(infinite, spoilt, rule=Rule("exact")) == "value"
 
 
@@ -61,7 +62,11 @@ def test_written_before_refusing():
         return outcome({"x": tensor(values)})
 
     case = {"program": b.program(), "rule": Rule("exact", "mutation"), "after_refusal": True}
-    assert [status(after([5, 2]), after(left), **case) for left in ([1, 2], [5, 0])] == ["pass", "diverge"]
+    assert [status(after([5, 2]), after(left), **case) for left in ([1, 2], [5, 0], [9, 2])] == [
+        "pass",
+        "diverge",
+        "diverge",
+    ]
 
 
 def test_small_beside_result():

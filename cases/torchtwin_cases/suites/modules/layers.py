@@ -37,6 +37,11 @@ def _fixed() -> Iterator[tuple[str, Sample]]:
         yield layer("Upsample", ((5, 4), None, mode), image)
     for size in (3, 4):
         yield layer("CrossMapLRN2d", (size, 0.5), values(2, 6, 2, 2, grad=False), outputs=())
+    # With a variance below it, the default `eps` shows.
+    faint = values(3, 4, 4, low=-1e-3, high=1e-3)
+    for name in ("RMSNorm", "LayerNorm", "BatchNorm1d", "InstanceNorm1d", "LocalResponseNorm"):
+        yield layer(name, (4,), faint)
+    yield layer("GroupNorm", (2, 4), faint)
     yield layer("SyncBatchNorm", (4,), image)
     yield layer("LazyLinear", (4,), rows)
     yield layer("Unflatten", (1, (2, -1)), image)

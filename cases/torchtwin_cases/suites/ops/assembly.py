@@ -12,6 +12,7 @@ import numpy as np
 from ... import Builder, Case, Data, Rule, probe, same, torch
 from ...builder import lift
 from ...program import Kind, Lib
+from ...runtime.probes import FULL_SEEDS
 from ...suite import Expect
 from ...symptoms import Symptom
 from ...tensors import COMPLEXES, FLOATS
@@ -23,6 +24,7 @@ from .properties import OfGradient, properties
 _NAMES = ("x", "y", "z", "w")
 _SMALL = 2000  # elements; larger inputs are not read back
 _ALIAS, _IDENTITY, _VERSION = Rule("exact", "alias"), Rule("exact", "identity"), Rule("exact", "version")
+_MASKING = ("database", "inf", "masked_row")  # axes whose probabilities are far from underflow
 _METADATA = Rule("metadata")
 
 
@@ -94,6 +96,8 @@ class Assembler:
         b.observe("result", result, _METADATA if unique else None)
         for label, value in unique.unique.items() if unique else ():
             b.observe(label, value, replace(judged, ignore=("strides",), scale=self._property_scale(sample)))
+        if traits.keeps_exact_zeros(entry.path) and self.dtype == "float32" and axes and axes[0] in _MASKING:
+            b.observe("which are zero", probe("numpy", result) == 0, Rule("exact"))
         parts = [result if index is None else result[index] for index, *_ in sample.outputs]
         written = (inputs["x"], sample.tensors[0]) if writes(form) else (destinations[0], out[0]) if out else None
         if written and parts:
@@ -155,7 +159,9 @@ class Assembler:
         return Rule(kind, symptom, precision=self.dtype, ignore=("undefined",) * (symptom == "second_gradient"))
 
     def _upstream(self, like: Any, layout: str | None = None) -> Any:
-        return probe("upstream", like, int(self.rng.integers(32)), layout)
+        number = int(self.rng.integers(96))
+        is_full = number < 32 and self.dtype in FULL_SEEDS and not traits.casts(self.entry.path)
+        return probe("upstream", like, FULL_SEEDS[self.dtype][number] if is_full else number % 32, layout)
 
     def _backward(
         self,

@@ -14,6 +14,8 @@ from . import traits, values
 from .assembly import Assembler
 from .entries import Entry, Sample
 
+_DWARFING = {"float32": 2.0**26, "bfloat16": 2.0**26, "float64": 2.0**55}
+
 Change = Callable[[np.ndarray], np.ndarray]
 
 
@@ -172,8 +174,17 @@ class Contents:
             yield from self._varied("tiny", lambda array: array * 2.0 ** -self.make.pick([10, 20]), order=1)
             yield from self._varied("huge", lambda array: array * 32, order=int("prod" not in path))
             yield from self._varied("huge", lambda array: array + 1024, order=int("prod" not in path))
+            if self.effort > 1 and any(len(sample.tensors) > 1 for sample in self.samples):
+                yield from self._varied("shifted", lambda array: array / 8 + 4096, everywhere=True)
             if self.make.entry.kind == "exact" or any(output[1] != dtype for output in self.samples[0].outputs):
                 yield from self._varied("subnormal", self._sprinkled(1e-40 if dtype == "float32" else 1e-310, 0.0))
+        if (
+            dtype in _DWARFING
+            and self.make.entry.kind in ("sum", "reduction")
+            and not (traits.mixes(path) or "triplet" in path)
+        ):
+            # Each element of the result is held to its own size, and not to the largest's.
+            yield from self._varied("mixed_scales", self._partly_huge, kind="reduction")
         if self.effort > 1:
             yield from self._varied("zeros", np.zeros_like, order=1)
             yield from self._varied("ties", np.ones_like, everywhere=True, order=1)
@@ -189,6 +200,22 @@ class Contents:
         if self.path not in ("matrix_exp", "ormqr", "linalg.householder_product") and "16" not in self.make.dtype:
             yield from self._varied("tiny", lambda array: array * 2.0**-8)
             yield from self._varied("huge", lambda array: array * 2.0**4)
+        if traits.takes_any_condition(self.path):
+            yield from self._varied("ill_conditioned", self._ill_conditioned)
+
+    def _partly_huge(self, array: np.ndarray) -> np.ndarray:
+        """The first or the last few elements dwarf the others."""
+        count = max(array.size // self.make.pick((3, 8)), 1)
+        array.reshape(-1)[self.make.pick((slice(count), slice(-count, None)))] *= _DWARFING[self.make.dtype]
+        return array
+
+    def _ill_conditioned(self, array: np.ndarray) -> np.ndarray:
+        """Singular values that fall by the square root of the dtype's precision. A Hermitian matrix stays so."""
+        if array.ndim < 2:
+            return array
+        left, sizes, right = np.linalg.svd(array.astype(np.result_type(array, float)), full_matrices=False)
+        falling = np.geomspace(1, math.sqrt(np.finfo(array.dtype).eps), sizes.shape[-1])
+        return np.asarray(left * falling @ right)
 
     def _tied(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(self.make.rng.choice(self.make.some(array.reshape(-1), 3), array.shape))

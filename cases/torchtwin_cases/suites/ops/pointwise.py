@@ -148,6 +148,8 @@ class Pointwise:
         ]
         if "complex" in dtype:  # off the branch cuts, where the sign of a zero picks the side
             inside = [value for value in inside if value]
+            if len(template.tensors) == 1:
+                yield make.case(self._with(template, [values.like(template.tensors[0], np.zeros(3))]), "zeros")
         if inside:
             yield make.case(self._crossed(template, inside, []), "ties", "zeros", order=1)
         if not unsigned:

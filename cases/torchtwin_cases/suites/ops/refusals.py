@@ -154,6 +154,8 @@ class Refusals:
             indices = sample.tensors[place].array().copy()
             indices.flat[-1] = sign * (max(sample.tensors[0].numel, math.prod(sample.outputs[0][2])) + 1)
             yield sample.with_tensors({place: Data.of(indices)}), "bad_index", {}
+            if "inplace" in forms(self.entry):  # it may have written before it comes to the last index
+                yield sample.with_tensors({place: Data.of(indices)}), "bad_index", {"form": "inplace"}
 
     def _values(self) -> Iterator[Bad]:
         """One element outside a range that all the samples keep to, as probabilities and variances do."""

@@ -132,6 +132,10 @@ needs_order = _names("searchsorted bucketize histogram.*")
 walks_before_allocating = _names(r".*(split|chunk|unbind).* masked_(select|scatter) combinations repeat_interleave")
 #: PyTorch may take a step for each unit of a whole number among their options.
 loops_by_an_option = _names(r".*polygamma mvlgamma .*_lowrank combinations F.local_response_norm F.max_pool1d")
+#: What they mask is exactly zero, and nothing cancels there.
+keeps_exact_zeros = _names(r"(masked\.|F.)?softm(ax|in)")
+#: They take one matrix and perhaps right-hand sides, and their result is unique however ill-conditioned that is.
+takes_any_condition = _names(r"linalg\.((inv|solve)(_ex)?|svdvals|eigvalsh|slogdet|cond)")
 #: They read the bits of a NaN, which the cast that makes a bfloat16 input does not keep.
 reads_nan_bits = _names("signbit copysign hash_tensor")
 #: PyTorch's gradient is wrong at most points, so its derivative is no standard.

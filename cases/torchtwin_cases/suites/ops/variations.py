@@ -33,6 +33,7 @@ class Variations:
         yield from self._forms()
         yield from self._derivatives()
         yield from self._shared()
+        yield from self._grown()
         yield from self._mixed_dtypes()
         if self.effort > 1:
             yield from Options(self.make, self.filled, self.effort).cases()
@@ -133,6 +134,13 @@ class Variations:
             for frozen in [i for i, data in enumerate(sample.tensors) if data.requires_grad][:4]:
                 partly = sample.with_tensors({frozen: replace(sample.tensors[frozen], requires_grad=False)})
                 yield make.case(partly, "frozen_input", order=1)
+
+    def _grown(self) -> Iterator[Case]:
+        """The database never resizes a tensor to more elements than it has."""
+        for sample in self.make.some(self.filled, self.effort * self.entry.path.startswith("resize_")):
+            shape = (sample.tensors[0].numel + self.make.pick((1, 300)), self.make.pick((1, 2)))
+            size = Data.of(np.zeros(shape), self.make.dtype) if "_as" in self.entry.path else shape
+            yield self.make.case(sample.with_argument(1, size), "length")
 
     def _shared(self) -> Iterator[Case]:
         """One tensor in two roles."""

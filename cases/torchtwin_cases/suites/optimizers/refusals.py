@@ -46,7 +46,9 @@ def _stepped(name: str, dtype: str = "float32", *, sparse: bool = False, **optio
     opt = b.let("opt", getattr(torch.optim, name)([p], **options))
     grad = torch.ones_like(p)
     b.assign(p.grad, torch.sparse_coo_tensor([[1]], grad[:1], (2, 3)) if sparse else grad)
-    b.do(opt.step())
+    with b.attempt("step"):
+        b.do(opt.step())
+    b.observe("the parameter afterwards", p, Rule("trajectory", "mutation"))
     return Case(b.program(), ("refused",), expect="refused")
 
 

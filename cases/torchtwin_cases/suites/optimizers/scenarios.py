@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ... import Rule, Sym, host, probe, torch
+from ... import Data, Rule, Sym, host, probe, torch
 from .table import KINDS, pick
 from .trajectory import STEPS, Trajectory
 
@@ -85,6 +85,36 @@ def extreme(t: Trajectory) -> None:
     t.param((3, 2), size=1e6)
     t.optimizer()
     t.assigned(STEPS)
+
+
+def mixed_scales(t: Trajectory) -> None:
+    """Gradients of very different sizes within one parameter, each of whose elements has a state of its own."""
+    t.options.pop("weight_decay", None)
+    t.watches_state = False
+    t.param((2, 3))
+    t.optimizer()
+    sizes = Data.of([1.0, 1e-2, 1e-5], t.dtype)
+    t.assigned(STEPS, lambda g, i: g if t.sparse else g * sizes)
+
+
+def long(t: Trajectory) -> None:
+    """Past the first hundred steps and the first thousand, after which a port may stop correcting or counting."""
+    t.options = {}  # the default decays are the slowest
+    p = t.param((2, 3))
+    opt = t.optimizer()
+
+    def body(hundred: Any) -> None:
+        with t.b.loop("j", 100) as j:
+            t.b.assign(p.it.grad, (p.sparse_gradient if t.sparse else p.gradient)(hundred * 100 + j))
+            t.b.do(opt.step())
+
+    t.steps(11, body)
+
+
+def tiny_steps(t: Trajectory) -> None:
+    """In 16 bits, steps that are too small to move a parameter. One that is truncated shrinks at each."""
+    t.options |= {"lr": 1e-6} | ({"step_sizes": (1e-7, 1e-6)} if t.kind == "Rprop" else {})
+    dense(t)
 
 
 def zero_grad(t: Trajectory) -> None:

@@ -30,6 +30,8 @@ _VARIANTS = {
     "maximize": _Variant(scenarios.dense, {"maximize": True}, needs="maximize"),
     "complex": _Variant(scenarios.dense, dtypes=("complex64", "complex128"), needs="complex"),
     "half": _Variant(scenarios.dense, dtypes=("bfloat16", "float16"), needs="dense"),
+    "half_tiny_steps": _Variant(scenarios.tiny_steps, dtypes=("bfloat16", "float16"), needs="dense"),
+    "long": _Variant(scenarios.long, dtypes=("float32",), weight=0.5),
     "sparse": _Variant(scenarios.sparse, needs="sparse"),
     # PyTorch's own forms of a step agree only to float32, in which they keep their scalars.
     "foreach": _Variant(scenarios.together, {"foreach": True}, ("float32",), needs="foreach"),
@@ -50,6 +52,7 @@ _VARIANTS = {
             scenarios.undefined,
             scenarios.zeros,
             scenarios.extreme,
+            scenarios.mixed_scales,
             scenarios.zero_grad,
             scenarios.closure,
             scenarios.strided,
@@ -85,6 +88,7 @@ def _variants(name: str) -> dict[str, _Variant]:
 
 def ids(context: Context) -> Iterable[str]:
     own = [f"optimizers/{name}/{key}" for name in KINDS for key in ("database", "refused", *_variants(name))]
+    own = [id for id in own if context.depth != "quick" or not id.endswith("/long")]
     return own + [f"optimizers/Optimizer/{key}" for key in _PROTOCOL]
 
 

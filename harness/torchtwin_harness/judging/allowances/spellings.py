@@ -50,22 +50,23 @@ def none_for_zeros(value: Any, other: Any) -> Any:
 def complex_not_finite(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """No standard that libraries follow settles which parts of a complex result are NaN and which are infinite.
 
-    Bound: both elements must be other than finite, and results that are judged exactly must match in each part.
+    Bound: both elements must be other than finite, and no part may be the opposite infinity. Results that are judged
+    exactly must match in each part.
     """
-    return np.asarray(~np.isfinite(expected) & ~np.isfinite(actual))
+    parts = (expected.real, actual.real), (expected.imag, actual.imag)
+    is_opposite = np.logical_or(*(np.isinf(ours) & (theirs == -ours) for ours, theirs in parts))
+    return np.asarray(~np.isfinite(expected) & ~np.isfinite(actual) & ~is_opposite)
 
 
 @allowance
-def written_before_refusing(
-    path: tuple[Any, ...], expected: np.ndarray, actual: np.ndarray, program: Program
-) -> np.ndarray:
+def written_before_refusing(path: tuple[Any, ...], actual: np.ndarray, program: Program) -> np.ndarray:
     """PyTorch may write part of its result before it finds that it must refuse, as at a bad index. A target may check
     first. `path` holds the name of the input.
 
-    Bound: the elements that PyTorch has changed.
+    Bound: the elements that the target has left as they were.
     """
     for step in program.steps:
         if type(step) is Let and (step.name,) == path and type(step.value) is Data and step.value.shape == actual.shape:
             before = step.value.array()
-            return np.asarray((expected != before) & ~(np.isnan(expected) & np.isnan(before)))
+            return np.asarray((actual == before) | (np.isnan(actual) & np.isnan(before)))
     return np.zeros(actual.shape, bool)
