@@ -31,8 +31,10 @@ _FORMATS: dict[str, dict[str, Any]] = {
     "export": {
         **{"seed": int, "depth": str, "torch": str, "python": str},
         **{"files": dict[str, str], "not_run": dict[str, str], "names": dict[str, list[str]]},
+        **{"selection": list[str], "shard": str, "corpus": str, "sizes": dict[str, int]},
     },
 }
+_OPTIONAL = ("selection", "shard", "corpus", "sizes")  # fields that version 1 lacks
 
 _RECORDS: dict[str, type] = {
     name: value
@@ -76,12 +78,14 @@ def loads(format: str, content: str | bytes) -> dict[str, Any]:
         raise FormatError(f"a {format} file of version {version} needs a later torchtwin; this one reads {VERSION}")
     hints = {"format": str, "version": int} | _FORMATS[format]
     try:
-        fields = _Decoder().fields(document, "the file", hints, hints)
+        fields = _Decoder().fields(document, "the file", hints, [name for name in hints if name not in _OPTIONAL])
     except _Misfit as misfit:
         raise FormatError(f"{_position(text, document, misfit)}: {misfit}") from None
     if fields["version"] < 2 and "case" in fields:
         fields["case"] = migrations.case_from_version_1(fields["case"])
-    return {name: fields[name].strip() if hint is str else fields[name] for name, hint in _FORMATS[format].items()}
+    return {
+        name: item.strip() if type(item) is str else item for name, item in fields.items() if name in _FORMATS[format]
+    }
 
 
 def text_of(content: bytes) -> str:

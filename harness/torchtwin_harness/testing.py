@@ -23,6 +23,8 @@ from torchtwin_cases.suites.ops.suite import entries
 from torchtwin_cases.symptoms import Symptom
 from torchtwin_reports import Finding, Library, Run, write_reports
 from torchtwin_reports.grouping import grouped
+from torchtwin_reports.records import FAILURES
+from torchtwin_reports.scores import is_declined
 
 from .findings.expectations import bundled
 from .functions.comparison import compare_functions
@@ -30,7 +32,7 @@ from .functions.tolerance import TolerantSides, user_tolerance
 from .models.comparison import compare_models
 from .reference.answers import Reference
 from .run import tally
-from .run.checker import Checker
+from .run.checker import Checked, Checker
 from .settings import Settings
 from .workers.targets import TargetSpec
 
@@ -53,7 +55,8 @@ def conformance_tests(
 ) -> Callable[..., None]:
     """A test with one item for each case id; bind it to a name that starts with `test`.
 
-    The arguments are those of `torchtwin check`. An id whose failures are all expected is an xfail.
+    The arguments are those of `torchtwin check`. An id whose failures are all expected is an xfail. If no
+    selected id can be judged, they all fail.
     """
     known = expectations or bundled(target)
     settings = Settings(
@@ -67,11 +70,26 @@ def conformance_tests(
     checker = Checker(settings)
     atexit.register(checker.close)
 
+    judged: dict[str, bool] = {}
+
+    def check(id: str) -> Checked:
+        checked = checker.check(id)
+        is_rated = checked.result.status in ("pass", *FAILURES)
+        judged[id] = is_rated and not is_declined(checked.result, checker.target.info["not_offered"])
+        return checked
+
+    def any_is_judged(items: Iterable[Any]) -> bool:
+        """It checks ahead if it must, since pytest may give the other ids to another process."""
+        ids = (item.callspec.params["case_id"] for item in items if getattr(item, "function", None) is test)
+        return any(judged.values()) or any(judged[check(id).result.id] for id in ids if id not in judged)
+
     @pytest.mark.parametrize("case_id", checker.ids)
-    def test(case_id: str) -> None:
-        checked = checker.check(case_id)
+    def test(case_id: str, request: pytest.FixtureRequest) -> None:
+        checked = check(case_id)
         if failures := _unexpected(checked.findings):
             pytest.fail(_explained(failures), pytrace=False)
+        if not any_is_judged(request.session.items):
+            pytest.fail("no selected id was judged: each is invalid, not observed or not offered", pytrace=False)
         if checked.result.excused:
             pytest.xfail(next(finding.excuse.reason for finding in checked.findings if finding.excuse))
         if checked.result.status == "invalid":
@@ -132,7 +150,8 @@ def compare(
         sides = Library(function.__qualname__, device=device or "cpu"), Library(f"torch.{path}")
         results = tuple(each.result for each in checked if tally.is_reported(each, settings))
         found = grouped([finding for each in checked for finding in each.findings])
-        write_reports(Run(*sides, results, found, seed, depth, axes=tally.axes(checked)), out)
+        selection = checker.source.selection
+        write_reports(Run(*sides, results, found, seed, depth, axes=tally.axes(checked), selection=selection), out)
     findings = _unexpected(finding for each in checked for finding in each.findings)
     if failures := [finding for finding in findings if finding.symptom not in ignore]:
         raise AssertionError(_explained([finding for finding in failures if finding.confirmed] or failures))

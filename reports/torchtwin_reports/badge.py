@@ -1,7 +1,7 @@
 """badge.svg: the score, for a README."""
 
 from .records import Run
-from .scores import not_observed, score
+from .scores import not_checked, not_observed, score
 from .templating import render
 
 _COLOURS = ((0.99, "#1a7f37"), (0.9, "#5c7c0a"), (0.6, "#9a6700"), (0.0, "#c62828"))
@@ -22,10 +22,15 @@ def render_badge(run: Run) -> str:
         value += ", own tolerances"
     if run.not_offered:
         value += ", some not offered"
+    if run.not_run:
+        value += ", some suites not run"
+    if not_checked(run):
+        value += ", some calls not checked"
     if hidden := not_observed(run):
         value += f", {hidden[0] if len(hidden) == 1 else f'{len(hidden)} aspects'} not observed"
     # The best colour is for a target that hides nothing, and keeps to the judge's tolerances.
-    colour = next(colour for least, colour in _COLOURS[bool(hidden or run.tolerances) :] if share >= least)
+    is_qualified = bool(hidden or not_checked(run) or run.tolerances)
+    colour = next(colour for least, colour in _COLOURS[is_qualified:] if share >= least)
     return render("badge.svg", label=label, value=value, colour=colour, left=_width(label), right=_width(value))
 
 

@@ -31,7 +31,7 @@ def _test_case(result: Result, findings: Sequence[Finding]) -> ElementTree.Eleme
     if result.status == "pass":
         return case
     detail = result.message or (findings[0].message if findings else "")
-    if result.status == "unobserved":
+    if result.status == "unobserved" and result.unobserved:
         detail = ", ".join(result.unobserved)
     message = one_line(f"{result.status}: {detail}" if detail else result.status, 500)
     if not result.is_unexpected:

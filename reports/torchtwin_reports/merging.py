@@ -1,5 +1,6 @@
 """Shards of one run, joined."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +15,9 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     """One run with the results of all. It is partial if a shard is absent."""
     first = runs[0]
     for run in runs[1:]:
-        if _subject(run) != _subject(first):
-            raise ReportError(f"cannot merge runs of different things: {_subject(first)}, and {_subject(run)}")
+        for one, other in zip(_terms(first), _terms(run)):
+            if one != other:
+                raise ReportError(f"cannot merge what are not parts of one run: one has {one}, and another {other}")
     results = sorted((result for run in runs for result in run.results), key=lambda result: result.id)
     if repeated := [a.id for a, b in zip(results, results[1:]) if a.id == b.id]:  # noqa: RUF007
         raise ReportError(f"cannot merge runs that overlap: {repeated[0]} is in more than one")
@@ -52,8 +54,19 @@ def _joined_names(parts: Sequence[Namespace]) -> Namespace:
     return replace(parts[0], unchecked=tuple(sorted(set.intersection(*known))) if known else None)
 
 
-def _subject(run: Run) -> str:
-    return f"{title(run.target)} against {title(run.reference)} with seed {run.seed} at depth {run.depth}"
+def _terms(run: Run) -> list[str]:
+    """What the shards of a run have in common, in words."""
+    return [
+        f"{title(run.target)} against {title(run.reference)}",
+        f"seed {run.seed} at depth {run.depth}",
+        f"the selection {shlex.join(run.selection)}" if run.selection else "no selection",
+        f"a shard of {run.shard.rpartition('/')[2]}" if run.shard else "no shard",
+        f"the corpus {run.corpus}" if run.corpus else "no corpus",
+        f"the script {run.script.path} with {run.script.calls} calls" if run.script else "no script",
+        f"the harness {run.harness}",
+        f"the target's tolerances {run.tolerances}",
+        f"the ids not offered {list(run.not_offered)}",
+    ]
 
 
 def _without_shard(command: Sequence[str]) -> tuple[str, ...]:

@@ -58,6 +58,11 @@ class Result:
     unobserved: tuple[str, ...] = ()
     # Passes that were outside the judge's tolerance, and within the one that the target declares.
     tolerated: int = 0
+    # For each symptom and way in which numbers differ, such as `value: finite for finite`, the median relative error in
+    # the worst case; 0 where it has no size.
+    errors: dict[str, float] = field(default_factory=dict)
+    # Expectations that did not hold, since more cases fail in their way than they allow.
+    exceeded: tuple[str, ...] = ()
 
     @property
     def suite(self) -> str:
@@ -330,6 +335,8 @@ class Run:
     tolerances: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The flags that left ids or cases out, such as `-k ^ops/add`.
     selection: tuple[str, ...] = ()
+    # A digest of the cases that `--corpus` added.
+    corpus: str = ""
     # For a back end of PyTorch's, the ATen overloads with a CPU kernel that no case went through.
     unreached: tuple[str, ...] = ()
     namespaces: tuple[Namespace, ...] = ()

@@ -4,6 +4,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from .records import FAILURES, HARMS, Finding, Harm, Result, Run, Status
@@ -124,29 +125,42 @@ def conclusion(run: Run) -> Conclusion:
         return Conclusion("fail", counted(unexpected, "unexpected finding"))
     if failing := sum(result.is_unexpected for result in run.results):
         return Conclusion("fail", counted(failing, "id fails", "ids fail"))
+    if nothing := nothing_judged(run):
+        return Conclusion("fail", nothing)
     if any(result.status in FAILURES for result in run.results):
         known = counted(len(findings), "known finding") if findings else "known failures"
         return Conclusion("known", f"Nothing unexpected, {known}")
-    if nothing := nothing_judged(run):
-        return Conclusion("fail", nothing)
     if run.partial:
         return Conclusion("known", "No divergence so far")
     if run.tolerances:
         return Conclusion("known", "No divergence beyond the target's own tolerances")
-    if not_observed(run):
+    if not_observed(run) or not_checked(run):
         return Conclusion("known", "No divergence in what was observed")
     return Conclusion("pass", "No divergence")
 
 
 def nothing_judged(run: Run) -> str:
     """Why the run says nothing about the target, if it does not."""
-    cases = score(run.results).cases
+    ran = [result for result in run.results if not is_declined(result, run.not_offered)]
+    if run.results and not ran:
+        return "No selected id is offered"
+    cases = score(ran).cases
     if cases.total() > cases["invalid"] + cases["unobserved"]:
         return ""
     if not cases["unobserved"]:
         return "No valid case ran"
     # Whoever asks for `meta` asks for all but the values.
     return "" if run.target.device == "meta" else "No case could be observed"
+
+
+def is_declined(result: Result, not_offered: Iterable[str]) -> bool:
+    """Whether none of an id's cases ran, because the target declares that it does not offer it."""
+    return result.status == "unsupported" and any(fnmatchcase(result.id, ids) for ids in not_offered)
+
+
+def not_checked(run: Run) -> dict[str, str]:
+    """The names of which a user's script made a call that could not become a case, each with the reason."""
+    return run.script.unchecked if run.script else {}
 
 
 def not_observed(run: Run) -> list[str]:
@@ -168,9 +182,10 @@ def caveats(run: Run) -> list[str]:
         notes.append(f"Shard {run.shard} only.")
     notes += [f"The suite {suite} did not run: {reason}" for suite, reason in run.not_run.items()]
     if hidden := not_observed(run):
-        ids = sum(result.status == "unobserved" for result in run.results)
+        ids = sum(result.status == "unobserved" and bool(result.unobserved) for result in run.results)
         cost = f" For that reason {counted(ids, 'id does', 'ids do')} not pass." if ids else ""
         notes.append(f"Not observed, as the target does not tell: {', '.join(hidden)}.{cost}")
+    notes += [f"Not checked: {name} ({reason})." for name, reason in not_checked(run).items()]
     notes += [f"The target declares that it does not offer {ids}: {reason}" for ids, reason in run.not_offered.items()]
     notes += [
         f"The target declares its own tolerance for {ids}: relative {relative:g}, absolute {absolute:g}."
@@ -179,6 +194,7 @@ def caveats(run: Run) -> list[str]:
     if tolerated := sum(result.tolerated for result in run.results):
         notes.append(f"{counted(tolerated, 'case passes', 'cases pass')} only by the target's own tolerances.")
     notes += [f"Failed once, and was not counted: {each.id}: {each.fleeting}" for each in run.results if each.fleeting]
+    notes += [f"An expectation does not hold for {each.id}: {why}." for each in run.results for why in each.exceeded]
     if run.loose:
         notes.append(
             f"{counted(len(run.loose), 'expectation excuses', 'expectations excuse')} a difference of any size; "
@@ -235,5 +251,4 @@ def script_conclusion(run: Run) -> list[str]:
         lines.append(f"Missing: {', '.join(script.missing)}.")
     if first := findings_by_id(run).get(script.first_failure):
         lines.append(f"First call that diverges: {script.first_failure} at {script.first_location}: {first[0].message}")
-    lines += [f"Not checked: {name} ({reason})." for name, reason in script.unchecked.items()]
     return lines

@@ -1,18 +1,22 @@
 """Records as versioned JSON, their schema, and writing that never leaves half a file."""
 
+import argparse
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from torchtwin_cases import codec
 
-from .marks import is_foreign
+from .marks import is_foreign, may_be_edited, sealed
 from .records import Benchmark, Run
 
 REPORT_FILE = "report.json"
@@ -94,12 +98,21 @@ def encoded(text: str) -> bytes:
 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:
-    """`replace_files`, for the texts of a report."""
+    """`replace_files`, for the texts of a report. An earlier one that may hold a user's changes gets another name."""
     require_ours(folder, files)
+    contents = {folder / name: sealed(name, encoded(text)) for name, text in files.items()}
     try:
-        replace_files({folder / name: encoded(text) for name, text in files.items()})
+        copies = {path: _spare_name(path) for path in contents if may_be_edited(path)}
+        replace_files({copy: path.read_bytes() for path, copy in copies.items()} | contents)
     except OSError as error:
         raise ReportError(f"cannot write to {folder}: {error.strerror}") from None
+    for path, copy in copies.items():
+        print(f"{path} may have had changes of yours, so the old one is kept as {copy.name}", file=sys.stderr)
+
+
+def _spare_name(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _load(kind: type[_Record], path: Path, default_name: str) -> _Record:
@@ -120,9 +133,22 @@ def _load(kind: type[_Record], path: Path, default_name: str) -> _Record:
     if version not in range(1, latest + 1):
         raise ReportError(f"{path} has format version {version!r} and this release reads {latest}: upgrade torchtwin")
     try:
-        return from_json(kind, document)
+        record = from_json(kind, document)
     except ReportError as error:
         raise ReportError(f"{path} is damaged: {error}") from None
+    if isinstance(record, Run) and "selection" not in document:
+        return cast(_Record, replace(record, selection=_selection_in(record.command)))
+    return record
+
+
+def _selection_in(command: Sequence[str]) -> tuple[str, ...]:
+    """A report of version 1 tells what was selected only by its command."""
+    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
+    for flag in ("-k", "--axis", "--without-axis", "--from"):
+        parser.add_argument(flag, dest=flag, nargs="?")
+    given = vars(parser.parse_known_args(command)[0])
+    words = [word for flag, value in given.items() if value for word in (flag, value)]
+    return (*words, "--generated-only") if "--generated-only" in command else tuple(words)
 
 
 def _refuse_number(text: str) -> float:

@@ -46,11 +46,12 @@ def print_changes(changes: Changes, console: Console) -> None:
     _list(console, "Broke", "red", changes.broke)
     _list(console, "Mended", "green", changes.mended)
     _list(console, "Improved", "green", changes.improved)
+    _list(console, "Unproven, as the cases or the tolerances are not the same", "yellow", changes.unproven)
     _list(console, "New", "yellow", [change for change in changes.new if change.after != "pass"])
     counts = (
         f"{len(changes.broke):,} broke, {len(changes.mended):,} mended, {len(changes.improved):,} improved, "
         f"{len(changes.new):,} new ({sum(change.after == 'pass' for change in changes.new):,} passing), "
-        f"{len(changes.gone):,} no longer judged"
+        f"{len(changes.gone):,} no longer judged, {len(changes.unproven):,} unproven"
     )
     _say(console, (counts, _TONES["fail" if changes.broke else "pass"]))
 

@@ -28,7 +28,6 @@ from ..run.checker import Checked, Checker
 from ..run.names import with_checked
 from ..run.progress import progress_bar
 from ..run.scheduling import run_ids
-from ..settings import Settings
 from ..sources import user_script
 from . import options
 
@@ -146,7 +145,7 @@ def _check(checker: Checker, arguments: argparse.Namespace) -> tuple[Run, list[C
         partial=partial,
         sampled=any(each.skipped for each in done) or (len(done) < len(ids) and not partial),
         planned=len(ids) if len(done) < len(ids) else None,
-        shard="/".join(map(str, settings.shard or ())),
+        shard=source.shard,
         axes=tally.axes(done),
         generated=sum(each.generated for each in done),
         discarded=sum(each.discarded for each in done),
@@ -156,7 +155,8 @@ def _check(checker: Checker, arguments: argparse.Namespace) -> tuple[Run, list[C
         unobservable=info["hidden"],
         not_offered=info["not_offered"],
         tolerances=info["tolerances"],
-        selection=_selection(settings),
+        selection=source.selection,
+        corpus=source.corpus_digest,
         unreached=tally.unreached(checker, done) if not partial else (),
         namespaces=with_checked(namespaces, {name for each in done for name in each.names}),
     )
@@ -170,12 +170,6 @@ def _with_verified_scripts(findings: tuple[Finding, ...], checker: Checker) -> t
         for index, finding in enumerate(findings):
             done[index] = verified(finding, checker.sides)
     return tuple(done)
-
-
-def _selection(settings: Settings) -> tuple[str, ...]:
-    flags = {"-k": settings.select, "--axis": settings.axes, "--without-axis": settings.without_axes}
-    words = [word for flag, value in flags.items() if value for word in (flag, value)]
-    return (*words, *["--generated-only"] * settings.generated_only)
 
 
 def _breadth_first(ids: list[str]) -> list[str]:

@@ -24,6 +24,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise CannotRun(str(error)) from None
     changes = compare_runs(old, new)
     print_changes(changes, Console())
-    if judged(old).keys().isdisjoint(judged(new)):
+    if not changes.broke and judged(old).isdisjoint(judged(new)):
         raise CannotRun("no id was judged in both runs, so nothing was compared")
     return 1 if changes.broke else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -44,6 +45,8 @@ class ExcusingSides(Sides):
         """`tolerance` is the target's own, and `blamed` may put another failure in a trial's place."""
         super().__init__(sides.reference, sides.target)
         self.used: set[Expectation] = set()  # those that have covered a difference
+        self.exceeded: list[str] = []  # why each expectation that was set aside does not hold
+        self._covered: dict[Expectation, set[int]] = {}  # the cases, by identity
         self._plain, self._expectations, self._tolerance, self._blamed = sides, expectations, tolerance, blamed
 
     def judged(self, case: Case, expected: bytes, actual: bytes) -> Trial:
@@ -57,12 +60,25 @@ class ExcusingSides(Sides):
             entries = [self.entry(way, trial.case) for way in ways(difference)]
             known = list(filter(None, entries))
             self.used.update(known)
+            for entry in known:
+                self._covered.setdefault(entry, set()).add(id(trial.case))
             if len(known) < len(entries):
                 return difference
             first = first or Excused(trial.case, difference.verdict, trial.packed, known[0])
             if any(entry.is_loose for entry in known):  # it stands for the whole case
                 break
         return first or Trial(trial.case, Verdict("pass", by_declaration=True), trial.packed)
+
+    def bounded(self, trials: list[Trial], total: int) -> list[Trial]:
+        """The trials of an id of `total` cases, once the entries that covered more than their share are set aside."""
+        for entry in self._expectations:
+            count, most = len(self._covered.get(entry, ())), math.ceil(entry.cases * total)
+            if entry.cases < 1 and count > most:
+                self.exceeded.append(f"{count} cases fail as entry {entry.entry + 1} says, and it allows {most}")
+                self._expectations = [other for other in self._expectations if other is not entry]
+                again = [self.excused(Trial(t.case, t.verdict, t.packed)) if type(t) is Excused else t for t in trials]
+                return self.bounded(again, total)
+        return trials
 
     def entry(self, way: Way, case: Case) -> Expectation | None:
         return next((known for known in self._expectations if known.excuses(way, case.axes)), None)
@@ -85,7 +101,7 @@ class ExcusingSides(Sides):
         Of a label that is observed step after step, they are the first step that differs and the last.
         """
         yield trial
-        if trial.verdict.status != "diverge":
+        if trial.verdict.status not in ("diverge", "flaky"):
             return
         case, verdict = replace(trial.case, readback=None), trial.verdict
         expected, seen = trial.expected.observations, list(trial.actual.observations)
@@ -100,4 +116,5 @@ class ExcusingSides(Sides):
             verdict = self._plain.judged(case, trial.packed[0], mended).verdict
             if verdict.status not in FAILURES:
                 return
-            yield Trial(trial.case, verdict, trial.packed)
+            status = "flaky" if trial.verdict.status == "flaky" else verdict.status
+            yield Trial(trial.case, replace(verdict, status=status), trial.packed)

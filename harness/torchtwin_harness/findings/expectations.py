@@ -22,7 +22,7 @@ from torchtwin_reports.storage import replace_files
 
 from ..errors import CannotRun
 from .examples import INPUTS
-from .ways import FLAKY, SIZED, Way
+from .ways import SIZED, Way
 
 VERSION = 2
 
@@ -44,6 +44,7 @@ _Way = Annotated[str, msgspec.Meta(pattern=r"^\w+( for \w+)?$")]
 _Input = Annotated[str, msgspec.Meta(pattern=f"^({'|'.join(INPUTS)})$")]
 _Versions = Annotated[str, msgspec.Meta(pattern=r"^((==|!=|<=?|>=?) *\d+(\.\d+)* *(, *|$))+$")]
 _Bound = Annotated[list[Annotated[float, msgspec.Meta(ge=0)]], msgspec.Meta(max_length=1)]
+_Share = Annotated[list[Annotated[float, msgspec.Meta(ge=0, le=1)]], msgspec.Meta(max_length=1)]
 
 #: For each key of an entry, the type of its value as a list, and that type in the words of an error.
 _KEYS: dict[str, tuple[Any, str]] = {
@@ -54,6 +55,9 @@ _KEYS: dict[str, tuple[Any, str]] = {
     "input": (list[_Input], f"some of {', '.join(INPUTS)}"),
     "absolute": (_Bound, "a number, 0 or more"),
     "relative": (_Bound, "a number, 0 or more"),
+    "values": (_Share, "a share from 0 to 1"),
+    "cases": (_Share, "a share from 0 to 1"),
+    "flaky": (Annotated[list[bool], msgspec.Meta(max_length=1)], "true or false"),
     "torch": (Annotated[list[_Versions], msgspec.Meta(max_length=1)], 'versions, such as ">=2.9, <2.11"'),
     "kind": (Annotated[list[Literal["bug", "intended"]], _ONE], '"bug" or "intended"'),
     "reason": (Annotated[list[_Text], _ONE], "a text that says why"),
@@ -75,6 +79,9 @@ class Expectation:
     versions: str = ""  # of PyTorch
     absolute: float = math.inf
     relative: float = math.inf
+    values: float = 1.0  # the largest share of a tensor's distinct values
+    cases: float = 1.0  # the largest share of an id's cases, which `ExcusingSides` sees to
+    flaky: bool = False
 
     @property
     def is_loose(self) -> bool:
@@ -105,7 +112,9 @@ class Expectation:
         return (
             way.symptom in self.symptoms
             and (not self.axes or any(axis in axes for axis in self.axes))
-            and (way.name != FLAKY if self.is_loose else way.name in self.ways)
+            and (not way.flaky if self.is_loose else way.name in self.ways)
+            and (way.flaky or not self.flaky)
+            and way.share <= self.values
             and (not self.inputs or not way.input or way.input in self.inputs)
             and way.absolute <= self.absolute
             and way.relative <= self.relative
@@ -161,6 +170,9 @@ def _entry(document: Any, index: int, table: Any) -> list[Expectation]:
         line = _line(document, table.item("way"))
         raise ValueError(f'line {line}: entry {index + 1} needs `absolute` or `relative`, to bound "{SIZED}"')
     ways = fields["way"] or (SIZED,) * bool(bounds)
+    if any(fields["flaky"]) and not ways:
+        raise ValueError(f"line {_line(document, table.item('flaky'))}: entry {index + 1} needs a `way` with `flaky`")
+    bounds |= {key: fields[key][0] for key in ("values", "cases", "flaky") if fields[key]}
     shared: Any = fields["symptom"], fields["axis"], *fields["kind"], *fields["reason"], ways, fields["input"]
     return [Expectation(index, pattern, *shared, *fields["torch"], **bounds) for pattern in fields["id"]]
 

@@ -21,6 +21,7 @@ from torchtwin_reports.terminal import print_summary
 from torchtwin_reports.text import counted, heading, one_line, wrong_answers
 
 from ..errors import CannotRun
+from ..sources.corpus import case_files
 
 FOLDER = "findings"
 _OTHER_EXAMPLES = 3
@@ -50,7 +51,8 @@ def publish(run: Run, out: Path, limit: int, corpora: Sequence[str] = ()) -> Non
     require_room(out, REPORT_FILES)
     folder = out / FOLDER
     is_corpus = any(folder.resolve().is_relative_to(Path(corpus).resolve()) for corpus in corpora)
-    earlier = set() if is_corpus else _earlier_files(out)
+    linked = {path.resolve() for corpus in corpora for path in case_files(Path(corpus))}
+    earlier = set() if is_corpus else {path for path in _earlier_files(out) if path.resolve() not in linked}
     files: dict[Path, str] = {}
     scripts = {}
     for finding in ranked(run) + about_reference(run):
@@ -90,7 +92,8 @@ def _earlier_files(out: Path) -> set[Path]:
         }
     except ReportError:
         return set()
-    named = {path: _NAME.fullmatch(path.name) for path in (out / FOLDER).glob("*") if path.is_file()}
+    plain = [path for path in (out / FOLDER).glob("*") if path.is_file() and not path.is_symlink()]
+    named = {path: _NAME.fullmatch(path.name) for path in plain}
     stems = {stem for stem, _, _ in texts}
     return {
         path

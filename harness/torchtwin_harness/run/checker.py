@@ -28,6 +28,7 @@ from ..findings.expectations import Expectation
 from ..findings.native import native_script
 from ..findings.scripts import script
 from ..findings.shrinking import shrink
+from ..findings.ways import errors
 from ..judging.tolerances import POINTWISE
 from ..judging.trials import Sides, Trial
 from ..judging.verdict import HARM
@@ -136,6 +137,7 @@ class Checker:
         )
         if any(finding.status == "invalid" for finding in findings):
             self.target.refresh()  # what is unsound in PyTorch may have damaged a library that is built on it
+        total = self.source.unfiltered
         failures = [finding for finding in findings if finding.status != "invalid"]
         counts = dict(Counter(trial.verdict.status for trial in trials if trial.verdict.status != "discarded"))
         result = Result(
@@ -148,6 +150,8 @@ class Checker:
             accuracy=self._accuracy(trials),
             tolerated=sum(trial.verdict.by_declaration for trial in trials),
             unobserved=tuple(sorted({name for trial in trials for name in trial.verdict.unobserved})),
+            errors=errors(trials),
+            exceeded=tuple(sides.exceeded),
         )
         return Checked(
             result,
@@ -156,7 +160,7 @@ class Checker:
             generated=sum(trial.case.generated for trial in trials),
             excused_by=tuple(map(self.expectations.index, sides.used)),
             overloads=self._overloads(trials),
-            sightings=sighted(sides, id, trials, self.expectations) if self.settings.update else (),
+            sightings=sighted(sides, id, trials, self.expectations, total) if self.settings.update else (),
             names=checked_names(trials),
         )
 
@@ -183,6 +187,7 @@ class Checker:
 
     def _settled(self, sides: ExcusingSides, id: str, trials: list[Trial]) -> tuple[list[Trial], dict[_Failure, Trial]]:
         """The trials, with failures that do not repeat as `flaky`; and for the others, the one that was confirmed."""
+        trials = sides.bounded(trials, self.source.unfiltered)
         changed: dict[Trial, Trial] = {}
         confirmed, name = {}, id.rpartition("/")[0]
         for failure, group in _groups(id, trials).items():
@@ -202,7 +207,8 @@ class Checker:
                     if plain or failure.cause or steady.verdict.differing is None:
                         names.add(name)
         trials = repeats.acquitted(sides, [changed.get(trial, trial) for trial in trials])
-        return [sides.excused(trial) if trial.verdict.status == "flaky" else trial for trial in trials], confirmed
+        trials = [sides.excused(trial) if trial.verdict.status == "flaky" else trial for trial in trials]
+        return sides.bounded(trials, self.source.unfiltered), confirmed
 
     def _finding(self, sides: Sides, id: str, group: list[Trial], failure: _Failure, steady: Trial | None) -> Finding:
         found = trial = steady or min(group, key=_preference)

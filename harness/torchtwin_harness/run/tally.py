@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from torchtwin_reports import Namespace
+from torchtwin_reports.scores import is_declined
 
 from ..findings.expectations import Expectation
 from ..findings.overloads import never_reached
-from ..findings.ways import FLAKY
 from ..settings import Settings
 from .checker import Checked, Checker
 
@@ -35,21 +35,31 @@ def outdated(checker: Checker, checked: Sequence[Checked]) -> tuple[list[Expecta
         return [], []
     if settings.script_cases or settings.export:  # a script's calls, or an export, may be any part of the suites
         return [], []
-    complete = {each.result.id for each in checked if not each.skipped and not each.result.counts.get("unobserved")}
-    by_suite: dict[str, list[str]] = {}
-    for id in checker.source.listed:
-        by_suite.setdefault(id.partition("/")[0], []).append(id)
-    whole_run = complete.issuperset(checker.source.listed) and not settings.select and not checker.source.not_run
+    declared = checker.target.info["not_offered"]
+    ran = {
+        each.result.id: each
+        for each in checked
+        if not (each.skipped or each.result.unobserved or is_declined(each.result, declared))
+        and (each.result.status not in ("invalid", "unobserved") or not each.result.counts)
+    }
 
-    def ran_in_full(known: Expectation) -> bool:
-        if not whole_run and not any(map(known.covers, complete)):
-            return False
-        return complete.issuperset(id for id in by_suite.get(known.pattern.partition("/")[0], []) if known.covers(id))
+    def in_full(known: Expectation) -> list[Checked]:
+        """What became of its ids, if they all ran. Under a filter, not every suite's are listed."""
+        if not any(map(known.covers, ran)) or (settings.select and not known.pattern.partition("/")[0].isidentifier()):
+            return []
+        ids = list(filter(known.covers, checker.source.listed))
+        return [ran[id] for id in ids] if ran.keys() >= set(ids) else []
+
+    def is_stale(known: Expectation) -> bool:
+        own = in_full(known)
+        # A case that was invalid, or ended early, may yet have the difference. A flaky fault may keep quiet.
+        is_seen = all(each.result.counts.keys() <= {"pass", "diverge", "flaky"} for each in own)
+        is_tried = any(each.axes.keys() & known.axes if known.axes else each.result.counts for each in own)
+        return is_seen and is_tried and not known.flaky
 
     in_use = set(used(checker, checked))
-    # A flaky fault may keep quiet for a whole run.
-    unused = [known for known in checker.expectations if known not in in_use and FLAKY not in known.ways]
-    return list(filter(ran_in_full, unused)), [known for known in in_use if known.is_loose and ran_in_full(known)]
+    stale = [known for known in checker.expectations if known not in in_use and is_stale(known)]
+    return stale, [known for known in in_use if known.is_loose and in_full(known)]
 
 
 def used(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:

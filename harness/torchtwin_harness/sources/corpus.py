@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,13 +27,36 @@ def read_case(path: Path) -> tuple[str, Case]:
         raise CannotRun(f"cannot read the case in {path}: {error}") from None
 
 
+def case_files(folder: Path) -> list[Path]:
+    """Those at any depth, and behind links to folders too."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        found += [Path(parent, name) for name in names if name.endswith(".json")]
+    return sorted(found)
+
+
+def digest(folders: Iterable[str]) -> str:
+    """What tells the cases of these folders from others, wherever they are kept; empty if there are none."""
+    stored = (read_case(path) for folder in folders for path in case_files(Path(folder)))
+    texts = sorted(codec.dumps("case", id=id, case=case) for id, case in stored)
+    return hashlib.sha256("".join(texts).encode()).hexdigest()[:12] if texts else ""
+
+
 def load(folders: Iterable[str]) -> dict[str, list[Case]]:
     """The cases of the bundled corpus and of `folders`, by id. Each runs along with the other cases of its id."""
     found: dict[str, list[Case]] = {}
     for folder in (BUNDLED, *map(Path, folders)):
         if folder != BUNDLED and not folder.is_dir():
             raise CannotRun(f"there is no corpus folder {folder}")
-        for path in sorted(folder.rglob("*.json")):
+        paths = case_files(folder)
+        if folder != BUNDLED and not paths:
+            raise CannotRun(f"the corpus {folder} holds no case; copy the .json file of a finding there")
+        for path in paths:
             id, case = read_case(path)
             found.setdefault(id, []).append(case)
     return found

@@ -45,7 +45,7 @@ _UNRECORDED = wire.pack_outcome(Outcome(end="unsupported", error=Raised(("Unsupp
 
 def record(source: SuiteSource, folder: Path, advance: Callable[[], None]) -> int:
     """Write the selected ids, and the index last. Return the number of cases."""
-    files, total = {}, 0
+    files, sizes, total = {}, {}, 0
 
     def ask(program: Program, timeout: float | None) -> Outcome:
         patient = _PATIENCE * (timeout or source.settings.timeout)
@@ -64,12 +64,16 @@ def record(source: SuiteSource, folder: Path, advance: Callable[[], None]) -> in
                     lines.append(codec.dumps("recording", case=case, expected=expected, reruns=reruns))
         if lines:
             files[id] = f"{id.partition('/')[0]}/{cache.digest(id)}.jsonl.gz"
+            sizes[id] = source.unfiltered
+            (folder / INDEX).unlink(missing_ok=True)  # an earlier export's would vouch for other cases than these
             replace_files({folder / files[id]: gzip.compress("\n".join(lines).encode(), 3, mtime=0)})
         total += len(lines)
         advance()
     settings = source.settings
     facts = {"seed": settings.seed, "depth": settings.depth, "torch": source.versions[0], "python": source.versions[1]}
-    index = codec.dumps("export", **facts, files=files, not_run=source.not_run, names=source.oracle(NAMES))
+    chosen = {"selection": list(source.selection), "shard": source.shard, "corpus": source.corpus_digest}
+    names = source.oracle(NAMES)
+    index = codec.dumps("export", **facts, **chosen, files=files, sizes=sizes, not_run=source.not_run, names=names)
     replace_files({folder / INDEX: index.encode()})
     return total
 
@@ -138,6 +142,7 @@ class ExportSource(SuiteSource):
             raise CannotRun(f"cannot run from {self._folder} ({error}); write it with `torchtwin export`") from None
         super().__init__(replace(settings, seed=self._index["seed"], depth=self._index["depth"]))
         self.not_run = self._index["not_run"]
+        self.corpus_digest = self._index.get("corpus", "")
         self.listed = list(self._index["files"])
         self._answers: dict[bytes, bytes] = {}
         self._recorded: dict[bytes, _Recorded] = {}
@@ -150,6 +155,17 @@ class ExportSource(SuiteSource):
     @property
     def versions(self) -> tuple[str, str]:
         return self._index["torch"], self._index["python"]
+
+    @property
+    def selection(self) -> tuple[str, ...]:
+        """The export's own, and then this run's. One of version 1 does not tell, and may be any part of the suites."""
+        exported = self._index.get("selection", ["--from", self._folder.name])
+        shard = self._index.get("shard") if self.settings.shard else None
+        return (*exported, *(("--shard", shard) if shard else ()), *super().selection)
+
+    @property
+    def shard(self) -> str:
+        return super().shard or self._index.get("shard", "")
 
     def oracle(self, address: str) -> Any:
         return {NAMES: self._index["names"]}[address]
@@ -167,7 +183,9 @@ class ExportSource(SuiteSource):
         }
         self._recorded = {wire.pack(line["case"].program): line["reruns"] for line in lines}
         self._cases = [(line["case"], line["reruns"]) for line in lines]
-        yield self._filtered([line["case"] for line in lines])
+        cases = self._filtered([line["case"] for line in lines])
+        self.unfiltered = self._index.get("sizes", {}).get(id, len(lines))
+        yield cases
 
     def margins(self, case: Case) -> Outcome | None:
         return next(iter(self._recorded.get(wire.pack(case.program), {}).get("margins", ())), None)

@@ -33,6 +33,8 @@ class SuiteSource:
         self._reference = Reference(settings.reference_python, settings.timeout, key, settings.use_cache)
         self._context = Context(settings.seed, settings.depth, self._reference.oracle)
         self._corpus = corpus.load(settings.corpus)
+        self.corpus_digest = corpus.digest(settings.corpus)
+        self.unfiltered = 0  # how many cases the id that is open has before any filter
         self._optional: set[str] = set()  # the ids that this depth runs only if they are named
 
     def close(self) -> None:
@@ -46,6 +48,18 @@ class SuiteSource:
     def versions(self) -> tuple[str, str]:
         """Of PyTorch and of the Python that runs it."""
         return self._reference.version, self._reference.python
+
+    @property
+    def selection(self) -> tuple[str, ...]:
+        """The flags that leave ids or cases out."""
+        settings = self.settings
+        flags = {"-k": settings.select, "--axis": settings.axes, "--without-axis": settings.without_axes}
+        words = [word for flag, value in flags.items() if value for word in (flag, value)]
+        return (*words, "--generated-only") if settings.generated_only else tuple(words)
+
+    @property
+    def shard(self) -> str:
+        return "/".join(map(str, self.settings.shard or ()))
 
     def oracle(self, address: str) -> Any:
         return self._reference.oracle(address)
@@ -89,6 +103,7 @@ class SuiteSource:
             yield self._filtered([*self._suite_cases(id), *stored])
 
     def _filtered(self, cases: list[Case]) -> list[Case]:
+        self.unfiltered = len(cases)
         for pattern, wanted in ((self.settings.axes, True), (self.settings.without_axes, False)):
             if pattern:
                 matches = _compiled(pattern, "an axis filter").fullmatch

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from typing import Any
 
 from torchtwin_cases.suite import Case
 from torchtwin_oracle.script import INDEX
-from torchtwin_reports import Run, ScriptCheck
+from torchtwin_reports import Result, Run, ScriptCheck
 
 from ..errors import CannotRun
 from ..settings import Settings
@@ -99,7 +100,16 @@ class ScriptSource(SuiteSource):
         narrowed = len(self.selected()) < len(self.listed)
         stopped = self._index["interrupted"]
         planned = len(self.listed) if narrowed else run.planned
-        return replace(run, script=check, findings=findings, partial=run.partial or stopped, planned=planned)
+        results = tuple(sorted((*run.results, *self._unchecked()), key=lambda result: result.id))
+        partial = run.partial or stopped
+        return replace(run, results=results, script=check, findings=findings, partial=partial, planned=planned)
+
+    def _unchecked(self) -> Iterator[Result]:
+        """An id that does not pass for each name with a call that became no case. The first shard has them all."""
+        for name, reason in self._index["unchecked"].items():
+            id = f"script/{name}/unchecked"
+            if re.search(self.settings.select or "", id) and (self.settings.shard or (1,))[0] == 1:
+                yield Result(id, {"unobserved": 1}, message=reason)
 
     @property
     def _folder(self) -> Path:

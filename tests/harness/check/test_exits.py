@@ -27,8 +27,8 @@ def own_case(project, b):
 def test_a_run_without_a_valid_case_does_not_pass(project):
     b = Builder()
     b.observe("refused", torch.ones(2) + torch.ones(3))
-    check = own_case(project, b)
-    for words in (check, [*check, "--expectations", "k.toml", "--update-expectations"], ["merge", "report"]):
+    check, merge = own_case(project, b), ["merge", "report", "--out", "merged"]
+    for words in (check, [*check, "--expectations", "k.toml", "--update-expectations"], merge):
         done = project.run(*words)
         assert (done.returncode, "no valid case ran" in done.stderr) == (2, True)
     assert project.run("diff", "report", "report").returncode == 2

@@ -16,7 +16,7 @@ def test_an_entry_excuses_its_ids_symptom_and_axis_alone(tmp_path):
     assert known.excuses(Way("value", "differs"), ["nan"])
     assert not known.excuses(Way("value", "differs"), ["inf"])
     assert not known.excuses(Way("crash", "differs"), ["nan"])
-    assert not known.excuses(Way("value", "flaky"), ["nan"])
+    assert not known.excuses(Way("value", "differs", flaky=True), ["nan"])
 
 
 @pytest.mark.parametrize(
