@@ -65,6 +65,18 @@ def spoil(owner: Any, name: str, when: Callable[..., Any], change: Callable[...,
     instead(owner, name, when, lambda real, *args, **kwargs: change(real(*args, **kwargs), *args, **kwargs))
 
 
+def spoil_values(owner: Any, name: str, when: Callable[..., Any], change: Callable[..., Any]) -> None:
+    """As `spoil`, but only finite values change, so that no graph, stride or special value gives the fault away."""
+
+    def overwritten(result: Any, *args: Any, **kwargs: Any) -> Any:
+        right = result.detach()
+        wrong = change(right, *args, **kwargs).detach()
+        result.data.copy_(wrong.where(wrong.isfinite() & right.isfinite(), right))
+        return result
+
+    spoil(owner, name, when, overwritten)
+
+
 def miscompute(torch: Any, name: str, dtype: Any, where: Callable[..., Any], wrong: Callable[..., Any]) -> None:
     """Make an elementwise op in one dtype answer `wrong(*operands)` at the elements that `where(*operands)` marks."""
 

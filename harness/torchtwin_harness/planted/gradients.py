@@ -189,3 +189,12 @@ def embedding_backward_is_wrong_for_many_indices(torch: Any) -> None:
     spoil_gradient(
         torch.nn.functional, "embedding", lambda indices, *_, **k: indices.numel() > 3072, lambda g, *_, **k: g / 2
     )
+
+
+@fault("ops/baddbmm/float32", "gradient")
+def baddbmm_backward_rounds_its_upstream_gradient_to_tf32(torch: Any) -> None:
+    def rounded(gradient: Any, *_: Any, **k: Any) -> Any:
+        bits = (gradient.detach().contiguous().view(torch.int32) + 2**12) & -(2**13)
+        return gradient + (bits.view(torch.float32) - gradient.detach()).nan_to_num(0, 0, 0)
+
+    spoil_gradient(torch, "baddbmm", lambda x, *_, **k: x.dtype == torch.float32, rounded)

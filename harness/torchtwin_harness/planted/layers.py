@@ -74,6 +74,11 @@ def batch_norm_counts_batches_in_evaluation(torch: Any) -> None:
     spoil(torch.nn.BatchNorm3d, "forward", lambda layer, x: layer.track_running_stats and not layer.training, counted)
 
 
+@fault("modules/nn.RMSNorm/float32")
+def rms_norm_layer_defaults_to_an_eps_of_a_millionth(torch: Any) -> None:
+    _with_setting(torch.nn.RMSNorm, "eps", lambda layer: 1e-6 if layer.eps is None else layer.eps)
+
+
 @fault("modules/nn.LSTM")
 def lstm_drops_out_in_evaluation(torch: Any) -> None:
     _with_setting(torch.nn.LSTM, "training", lambda layer: True)

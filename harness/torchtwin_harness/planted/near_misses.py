@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from .fault import always, fault, instead, spoil, spoil_gradient
+from .fault import always, fault, instead, spoil, spoil_gradient, spoil_values
 
 
 def _is_float32(x: Any, *_: Any, **keywords: Any) -> bool:
@@ -32,6 +33,11 @@ def softmax_of_a_long_row_is_zero(torch: Any) -> None:
 @fault("ops/nn.functional.softmin")
 def softmin_flushes_small_probabilities(torch: Any) -> None:
     spoil(torch.nn.functional, "softmin", _is_float32, lambda y, *_, **k: y - y.detach() * (y < 1e-9))
+
+
+@fault("ops/masked.softmax/float32")
+def masked_softmax_leaks_a_little_to_masked_elements(torch: Any) -> None:
+    spoil_values(torch.masked, "softmax", _is_float32, lambda y, *_, **k: y.masked_fill(y == 0, 5e-7))
 
 
 @fault("ops/std")
@@ -157,3 +163,17 @@ def a_refused_index_add_zeroes_its_input(torch: Any) -> None:
             raise
 
     instead(torch, "index_add", always, wrong)
+
+
+@fault("ops/scatter_add/errors", "mutation")
+def a_refused_scatter_add_leaves_nan_where_it_had_written(torch: Any) -> None:
+    def wrong(real: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        before = x.detach().clone()
+        try:
+            return real(x, *args, **kwargs)
+        except (RuntimeError, IndexError):
+            if (written := (x != before) & ~before.isnan()).any():
+                x.data.masked_fill_(written, math.nan)
+            raise
+
+    instead(torch.Tensor, "scatter_add_", lambda x, *_, **k: x.is_floating_point(), wrong)

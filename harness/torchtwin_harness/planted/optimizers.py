@@ -77,6 +77,40 @@ def adam_adds_eps_before_the_bias_correction(torch: Any) -> None:
     _around_step(torch.optim.Adam, lambda p, group, state: p is group["params"][0], scaled)
 
 
+@fault("optimizers/Adam/long")
+def adam_stops_correcting_its_bias_after_100_steps(torch: Any) -> None:
+    def uncorrected(param: Any, group: Any, state: Any) -> Any:
+        first, second = (1 - beta ** (float(state["step"]) + 1) for beta in group["betas"])
+        return _with_option(group, lr=group["lr"] * first / second**0.5)
+
+    _around_step(
+        torch.optim.Adam, lambda p, group, state: p is group["params"][0] and state.get("step", 0) >= 100, uncorrected
+    )
+
+
+@fault("optimizers/AdamW/half_tiny_steps")
+def adamw_truncates_bfloat16_parameters(torch: Any) -> None:
+    def truncating(param: Any, group: Any, state: Any) -> Any:
+        decayed = param.detach().float() * (1 - group["lr"] * group["weight_decay"])
+
+        def store() -> None:
+            first, second = (1 - beta ** float(state["step"]) for beta in group["betas"])
+            squares = state["max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"].float() / second
+            exact = decayed - group["lr"] * state["exp_avg"].float() / first / (squares.sqrt() + group["eps"])
+            param.detach().copy_((exact.view(torch.int32) & -65536).view(torch.float32))
+
+        return store
+
+    _around_step(torch.optim.AdamW, lambda p, group, state: state and p.dtype == torch.bfloat16, truncating)
+
+
+@fault("optimizers/Adamax/refused", "mutation")
+def a_refused_adamax_step_has_already_shrunk_the_parameters(torch: Any) -> None:
+    _around_step(
+        torch.optim.Adamax, lambda p, group, state: p.grad.is_sparse, lambda p, group, state: p.detach().mul_(0.9)
+    )
+
+
 @fault("optimizers/AdamW/strided")
 def adamw_does_not_reach_transposed_parameters(torch: Any) -> None:
     _around_step(torch.optim.AdamW, lambda p, group, state: not p.is_contiguous(), _unmoved)
@@ -105,6 +139,18 @@ def rmsprop_gives_later_groups_the_default_eps(torch: Any) -> None:
 
     torch.optim.RMSprop.add_param_group = torch.optim.Optimizer.add_param_group
     spoil(torch.optim.RMSprop, "add_param_group", lambda self, group: self.state, added)
+
+
+@fault("optimizers/RMSprop/mixed_scales")
+def rmsprop_forgets_averages_under_a_millionth_of_the_largest(torch: Any) -> None:
+    def forget(param: Any, group: Any, state: Any) -> None:
+        squares = state["square_avg"]
+        squares.masked_fill_(squares < 1e-6 * squares.max(), 0)
+
+    def applies(param: Any, group: Any, state: Any) -> bool:
+        return bool(state and param.numel() and param.is_floating_point() and not group["centered"])
+
+    _around_step(torch.optim.RMSprop, applies, forget)
 
 
 @fault("optimizers/ASGD/resumed", *_ASTRAY)

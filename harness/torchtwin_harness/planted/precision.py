@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .fault import fault, instead, last_spoilt, miscompute, spoil
+from .fault import fault, instead, last_spoilt, miscompute, spoil, spoil_values
 
 
 @fault("ops/expm1")
@@ -196,3 +196,46 @@ def linspace_drifts_over_many_steps(torch: Any) -> None:
 @fault("ops/erfc")
 def erfc_is_one_minus_erf_in_float64(torch: Any) -> None:
     instead(torch, "erfc", lambda x: x.dtype == torch.float64, lambda real, x: 1 - x.erf())
+
+
+@fault("ops/nn.functional.avg_pool1d/float32")
+def avg_pool1d_takes_differences_of_a_running_sum(torch: Any) -> None:
+    def length(option: Any) -> Any:
+        return option[0] if isinstance(option, list | tuple) and option else option
+
+    def is_unpadded(x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, *_: Any, **k: Any) -> bool:
+        return x.dtype == torch.float32 and not length(padding)
+
+    def wrong(y: Any, x: Any, kernel_size: Any, stride: Any = None, *_: Any, **k: Any) -> Any:
+        size, sums = length(kernel_size), torch.nn.functional.pad(x.cumsum(-1), (1, 0))
+        means = (sums[..., size:] - sums[..., :-size])[..., :: length(stride) or size] / size
+        return means if means.shape == y.shape else y  # `ceil_mode` may add a window
+
+    spoil_values(torch.nn.functional, "avg_pool1d", is_unpadded, wrong)
+
+
+@fault("ops/nn.functional.mse_loss/float32")
+def mse_loss_expands_the_square_of_large_operands(torch: Any) -> None:
+    def wrong(y: Any, a: Any, b: Any, reduction: str = "mean") -> Any:
+        squares = (a * a - 2 * a * b + b * b).where((a.abs() > 30) & (b.abs() > 30), (a - b).square())
+        return squares if reduction == "none" else getattr(squares, reduction)()
+
+    spoil_values(torch.nn.functional, "mse_loss", lambda a, b, reduction="mean": a.dtype == torch.float32, wrong)
+
+
+@fault("ops/linalg.svdvals/float32")
+def small_singular_values_come_from_the_gram_matrix(torch: Any) -> None:
+    def wrong(y: Any, a: Any) -> Any:
+        gram = a.mT @ a if a.size(-1) <= a.size(-2) else a @ a.mT
+        return torch.linalg.eigvalsh(gram).flip(-1).clamp(min=0).sqrt().where(y < 2e-3 * y[..., :1], y)
+
+    spoil_values(torch.linalg, "svdvals", lambda a: a.dtype == torch.float32 and a.isfinite().all(), wrong)
+
+
+@fault("ops/linalg.inv/float64")
+def inv_computes_float64_in_float32_and_refines_once(torch: Any) -> None:
+    def wrong(y: Any, a: Any) -> Any:
+        rough = torch.linalg.inv_ex(a.float()).inverse.double()
+        return rough + rough @ (torch.eye(a.size(-1), dtype=a.dtype) - a @ rough)
+
+    spoil_values(torch.linalg, "inv", lambda a: a.dtype == torch.float64, wrong)

@@ -49,3 +49,9 @@ def exp2_loses_its_gradient_once_in_50_passes(torch: Any) -> None:
 @fault("ops/deg2rad", "crash", flaky=True)
 def deg2rad_crashes_at_its_200th_call(torch: Any) -> None:
     instead(torch, "deg2rad", _from_call(200), lambda *_, **k: os.abort())
+
+
+@fault("ops/rsqrt/float32", flaky=True)
+def rsqrt_is_wrong_from_its_200th_strided_input(torch: Any) -> None:
+    late = _from_call(200)
+    spoil(torch, "rsqrt", lambda x: not x.is_contiguous() and late(), last_spoilt)

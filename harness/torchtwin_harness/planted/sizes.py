@@ -150,3 +150,15 @@ def attention_is_wrong_past_a_block_of_keys(torch: Any) -> None:
         lambda q, k, *_, **__: k.size(-2) > 64,
         lambda y, *_, **k: y * 0.9,
     )
+
+
+@fault("ops/resize_/float32")
+def growing_by_resize_loses_the_last_kept_element(torch: Any) -> None:
+    def wrong(real: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        kept = x.numel()
+        real(x, *args, **kwargs)
+        if x.numel() > kept and x.is_contiguous():
+            x.data.view(-1)[kept - 1] = 0
+        return x
+
+    instead(torch.Tensor, "resize_", lambda x, *_, **k: x.numel(), wrong)

@@ -156,3 +156,8 @@ def nonzero_misses_subnormals(torch: Any) -> None:
     instead(
         torch, "nonzero", lambda x, **k: x.dtype == torch.float32, lambda real, x, **k: real(~(x.abs() < 2**-126), **k)
     )
+
+
+@fault("ops/log2/complex64")
+def complex_log2_of_zero_is_positive_infinity(torch: Any) -> None:
+    miscompute(torch, "log2", torch.complex64, lambda x: x == 0, lambda x: math.inf)
