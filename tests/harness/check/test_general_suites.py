@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from torchtwin_cases import Builder, Data, codec
+from torchtwin_cases import Builder, Case, Data, Rule, codec, torch
 from torchtwin_cases.program import Lib, With, walk
 from torchtwin_harness.judging.reruns import widened
 from torchtwin_harness.run.checker import Checker
@@ -85,6 +85,39 @@ def test_a_layer_whose_weights_come_as_data_is_rerun_in_float64(checker):
     for id in ("modules/nn.Linear/seeded", "modules/nn.RReLU/float32"):
         with checker.source.open(id) as cases:
             assert widened(cases[0].program) is None
+
+
+def faint_rms_norm(call, dtype):
+    """The mean square is far below float32's eps, so the result shows which `eps` was added to it."""
+    b = Builder()
+    b.observe("result", call(b.let("x", Data.of([2.0**-14] * 4, dtype))))
+    return b.program()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        pytest.param(lambda x: torch.rms_norm(x, (4,)), id="left_out"),
+        pytest.param(lambda x: torch.nn.functional.rms_norm(x, (4,), None, None), id="none_by_position"),
+        pytest.param(lambda x: torch.nn.functional.rms_norm(x, (4,), eps=None), id="none_by_name"),
+        pytest.param(lambda x: torch.nn.functional.rms_norm(x, (4,), None, 1e-5), id="given_by_position"),
+        pytest.param(lambda x: torch.nn.functional.rms_norm(x, (4,), eps=1e-5), id="given_by_name"),
+    ],
+)
+def test_the_float64_rerun_of_rms_norm_keeps_the_eps_of_the_case(checker, call, dtype):
+    program = faint_rms_norm(call, dtype)
+    own, wide = (checker.sides.ask(each).observations[0].value for each in (program, widened(program)))
+    assert wide.dtype == "float64"
+    assert wide.array() == pytest.approx(own.array().astype(float), rel=0.01)
+
+
+@pytest.mark.parametrize(("eps", "status"), [(2.0**-23, "pass"), (1e-6, "diverge"), (2.0**-52, "diverge")])
+def test_a_wrong_default_eps_of_rms_norm_is_not_excused_as_rounding(checker, eps, status):
+    patch = f"instead(torch, 'rms_norm', always, lambda real, x, shape: real(x, shape, eps={eps}))"
+    checker.target.prepare("builtins:exec", PRELUDE + patch, {}, script_import="")
+    case = Case(faint_rms_norm(lambda x: torch.rms_norm(x, (4,)), "float32"), rule=Rule("reduction"))
+    assert [trial.verdict.status for trial in checker.sides.run([case])] == [status]
 
 
 def test_a_step_without_a_settled_answer_is_dropped_from_a_graph_with_those_that_use_it(checker):
