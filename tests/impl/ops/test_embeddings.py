@@ -30,6 +30,12 @@ def test_max_norm_changes_only_the_rows_used():
     assert weight.flatten().tolist() == pytest.approx([1, 2, 1.5])
 
 
+def test_max_norm_rounds_its_factor_to_the_dtype():
+    weight = torch.tensor([[6.0, 8.0]], dtype=torch.float16)
+    F.embedding(torch.tensor([0]), weight, max_norm=1.0)
+    assert weight.tolist() == [[0.599609375, 0.7998046875]]
+
+
 @pytest.mark.parametrize("index", [-1, 3])
 def test_an_index_outside_the_table_is_named(index):
     with pytest.raises(IndexError, match=f"index {index} "):

@@ -7,7 +7,6 @@ from typing import Any
 
 import torchtwin as torch
 from torchtwin import Tensor
-from torchtwin._ops.framework.promotion import compute_dtype
 from torchtwin._ops.registry import derivative, op
 
 _BAG_MODES = ("sum", "mean", "max")
@@ -29,8 +28,8 @@ def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type
     used = indices.flatten().long().unique()
     rows = input[used]
     lengths = torch.linalg.vector_norm(rows, norm_type, 1, keepdim=True).double()
-    factors = (max_norm / (lengths + 1e-7)).to(compute_dtype(rows.dtype).to_real())
-    input[used] = torch.where(lengths > max_norm, (rows * factors).to(rows.dtype), rows)
+    factors = (max_norm / (lengths + 1e-7)).to(rows.dtype.to_real())  # as in PyTorch, also in 16 bits
+    input[used] = torch.where(lengths > max_norm, rows * factors, rows)
     return input
 
 
