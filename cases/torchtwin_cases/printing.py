@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .program import (
+    FULL_SEEDS,
     Assign,
     Attr,
     Call,
@@ -60,8 +61,8 @@ _MALLINFO = (
     'mallinfo.restype = type("Info", (ctypes.Structure,), {"_fields_": [("counts", ctypes.c_size_t * 10)]})',
 )
 _UPSTREAM = (
-    "torch.tensor(numpy.resize(((r := numpy.random.RandomState({1})).randint(4, 33, 2042) * r.choice([-1, 1], 2042) "
-    "/ 16).view(complex), {0}.shape).astype(complex if {0}.is_complex() else float)).to({0}.dtype)"
+    "torch.tensor(numpy.resize((((r := numpy.random.RandomState({1})).randint(4, 33, 2042) * r.choice([-1, 1], 2042)"
+    "{digits}) / 16).view(complex), {0}.shape).astype(complex if {0}.is_complex() else float)).to({0}.dtype)"
 )
 
 
@@ -199,7 +200,8 @@ class Printer:
         arguments = [self.operand(argument) for argument in expr.args]
         if expr.name == "upstream" and expr.args[2:] in ((), (None,)):
             self.imports.add("numpy")
-            return _UPSTREAM.format(*arguments)
+            is_full = any(expr.args[1] in seeds for seeds in FULL_SEEDS.values())
+            return _UPSTREAM.format(*arguments, digits=" + r.random(2042)" if is_full else "")
         if expr.name not in _PROBES:
             self.imports.add("torchtwin_cases.probes")
             return f"torchtwin_cases.probes.{expr.name}({', '.join(['torchtwin_cases.Adapter(torch)', *arguments])})"

@@ -84,6 +84,10 @@ class Probe:
     args: tuple[Expr, ...] = ()
 
 
+#: The seeds for which the probe `upstream` gives values with all the digits of a dtype.
+FULL_SEEDS = {"float32": range(100, 132), "float64": range(200, 232)}
+
+
 class Step:
     """One statement of a program."""
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..layouts import relaid
+from ..program import FULL_SEEDS
 from ..tensors import Data, rounded
 from .adapter import Adapter
 from .ranks import ranks
-
-FULL_SEEDS = {"float32": range(100, 132), "float64": range(200, 232)}
 
 
 def identities(adapter: Adapter, values: dict[str, Any]) -> list[list[str]]:

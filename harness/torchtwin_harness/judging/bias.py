@@ -19,6 +19,8 @@ def biased(spot: Spot, actual: np.ndarray) -> np.ndarray:
     # Equal inputs round alike, so only distinct results are evidence.
     if mask.sum() < np.count_nonzero(expected) / 5 or np.unique(expected[mask]).size < _FEWEST:
         return nothing
+    if numerics.outside(actual, expected, spot.tolerance)[mask].all():  # terms cancelled, and left one shared error
+        return nothing
     above, outside = actual[mask] > expected[mask], np.abs(actual[mask]) > np.abs(expected[mask])
     if not any(side.all() or not side.any() for side in (above, outside)) or spot.precise is None:
         return nothing

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch as pytorch
 
-from torchtwin_cases import Adapter, Builder, Case, Data, Outcome, Rule, TensorValue, run, torch
+from torchtwin_cases import Adapter, Builder, Case, Data, Outcome, Rule, TensorValue, probe, run, torch
 from torchtwin_cases.observations import Raised, Unobserved
 from torchtwin_harness.judging.judge import judge
 from torchtwin_harness.judging.reruns import Reruns
@@ -126,3 +126,16 @@ def test_a_result_in_16_bits_must_not_be_rounded_one_way_throughout():
     at_random = bits + np.random.default_rng(0).integers(0, 2**16, bits.size).astype("uint32")
     results = [TensorValue("bfloat16", (300,), (each >> 16 << 16).tobytes()) for each in (at_random, bits)]
     assert [judged_live(b.program(), result) for result in results] == ["pass", "diverge"]
+
+
+def test_one_shared_error_of_terms_that_cancel_is_not_rounding_one_way():
+    def gradient(seed):
+        b = Builder()
+        x = b.let("x", Data.of(np.random.default_rng(seed).normal(size=129), "bfloat16", requires_grad=True))
+        b.do(x.softmax(0, dtype=torch.float64).backward(probe("upstream", x.double(), 0, "expanded")))
+        b.observe("y", x.grad, Rule("reduction", "gradient", precision="bfloat16"))
+        return b.program(), run(b.program(), Adapter(pytorch)).observations[0].value
+
+    program, noise = next(each for each in map(gradient, range(20)) if each[1].array().all())
+    halved = TensorValue("bfloat16", (129,), (noise.array() / 2).tobytes(), noise.strides)
+    assert judged_live(program, halved) == "pass"

@@ -124,13 +124,17 @@ def _layer(
 
 
 def _new_shapes(name: str, args: tuple[Any, ...], shape: tuple[int, ...], b: Builder) -> Callable[[], None]:
-    """Each step has a batch of its own size, for which a library may keep a plan."""
+    """Each step has a batch of its own size, for which a library may keep a plan.
+
+    The sizes are scattered over one doubling, so that a cache of blocks by size is soon full, and is no leak.
+    """
     layer = b.let("layer", getattr(torch.nn, name)(*args).double())
-    sizes = b.let("sizes", host.itertools.count(2))
+    turns = b.let("turns", host.itertools.count(0, 167))
 
     def step() -> None:
         b.do(layer.zero_grad())
-        b.do(layer(torch.ones(host.next(sizes), *shape[1:], dtype=torch.float64, requires_grad=True)).sum().backward())
+        size = host.next(turns) % 512 + 512
+        b.do(layer(torch.ones(size, *shape[1:], dtype=torch.float64, requires_grad=True)).sum().backward())
 
     return step
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from ... import Builder, Case, Data, Rule, probe, same, torch
 from ...builder import lift
-from ...program import Kind, Lib
-from ...runtime.probes import FULL_SEEDS
+from ...program import FULL_SEEDS, Kind, Lib
 from ...suite import Expect
 from ...symptoms import Symptom
 from ...tensors import COMPLEXES, FLOATS

@@ -76,7 +76,8 @@ def compute(w: World) -> None:
 def look(w: World) -> None:
     """Values are read into Python, which makes a lazy library compute them, and must leave the graph as it is."""
     t = w.tensor(wish=lambda t: t.live).it
-    w.b.do(w.pick((t.tolist(), host.repr(t), t.sum().item(), (t != 0).tolist(), (t.real > 0).tolist())))
+    with w.attempt("look"):  # the tensor's making may have been refused
+        w.b.do(w.pick((t.tolist(), host.repr(t), t.sum().item(), (t != 0).tolist(), (t.real > 0).tolist())))
 
 
 def write(w: World) -> None:
