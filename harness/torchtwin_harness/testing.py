@@ -71,6 +71,7 @@ def conformance_tests(
     atexit.register(checker.close)
 
     judged: dict[str, bool] = {}
+    ahead: dict[str, Checked] = {}  # kept for their own tests, since a flaky failure may not come again
 
     def check(id: str) -> Checked:
         checked = checker.check(id)
@@ -80,12 +81,16 @@ def conformance_tests(
 
     def any_is_judged(items: Iterable[Any]) -> bool:
         """It checks ahead if it must, since pytest may give the other ids to another process."""
-        ids = (item.callspec.params["case_id"] for item in items if getattr(item, "function", None) is test)
-        return any(judged.values()) or any(judged[check(id).result.id] for id in ids if id not in judged)
+        for id in (item.callspec.params["case_id"] for item in items if getattr(item, "function", None) is test):
+            if any(judged.values()):
+                break
+            if id not in judged:
+                ahead[id] = check(id)
+        return any(judged.values())
 
     @pytest.mark.parametrize("case_id", checker.ids)
     def test(case_id: str, request: pytest.FixtureRequest) -> None:
-        checked = check(case_id)
+        checked = ahead.pop(case_id, None) or check(case_id)
         if failures := _unexpected(checked.findings):
             pytest.fail(_explained(failures), pytrace=False)
         if not any_is_judged(request.session.items):

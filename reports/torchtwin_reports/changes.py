@@ -78,7 +78,7 @@ def _rated(run: Run) -> dict[str, Result]:
 
 def _keeps_cases(old: Run, new: Run) -> bool:
     """Whether the new run leaves out no case of an id that the old one took."""
-    return not new.sampled and _case_filters(new) <= _case_filters(old)
+    return not new.sampled and old.corpus in ("", new.corpus) and _case_filters(new) <= _case_filters(old)
 
 
 def _case_filters(run: Run) -> set[tuple[str, str]]:
@@ -89,7 +89,9 @@ def _case_filters(run: Run) -> set[tuple[str, str]]:
 
 
 def _is_as_strict(before: Result, after: Result) -> bool:
-    return _valid(after) >= _valid(before) and after.tolerated <= before.tolerated
+    # A case that the target did not finish may turn out to be no valid one, once it does.
+    compared = sum(before.counts.get(status, 0) for status in ("pass", "diverge", "flaky"))
+    return _valid(after) >= compared and after.tolerated <= before.tolerated
 
 
 def _growth(before: Result, after: Result) -> str:

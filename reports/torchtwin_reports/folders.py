@@ -12,16 +12,7 @@ from .marks import is_foreign
 from .page import render_benchmark_page, render_page
 from .records import Benchmark, Run
 from .scoreboard import render_scoreboard_markdown, render_scoreboard_page
-from .storage import (
-    BENCHMARK_FILE,
-    REPORT_FILE,
-    ReportError,
-    dumps,
-    load_benchmark,
-    load_run,
-    require_ours,
-    write_files,
-)
+from .storage import BENCHMARK_FILE, REPORT_FILE, ReportError, dumps, load_benchmark, load_run, write_files
 
 PAGE = "report.html"
 REPORT_FILES = (REPORT_FILE, PAGE, "report.md", "junit.xml", "badge.svg")
@@ -42,8 +33,7 @@ def report_files(run: Run, folder: Path) -> dict[str, str]:
 
 def render_again(run: Run, source: Path, folder: Path) -> Path:
     """Write every format but JSON for a run that was read from `source`, and return the path of the page."""
-    require_ours(folder, [REPORT_FILE])
-    if (folder / REPORT_FILE).exists() and dumps(load_run(folder)) != dumps(run):
+    if (folder / REPORT_FILE).exists() and load_run(folder) != run:
         raise ReportError(f"{folder / REPORT_FILE} is of another run; choose another folder with --out")
     write_files(folder, _renderings(run, source))
     return folder / PAGE

@@ -75,6 +75,15 @@ def test_a_long_script_leaves_few_cases_and_its_own_results(tmp_path):
     assert "38 MB" in index["unchecked"]["Tensor.sum"]
 
 
+def test_a_call_that_became_no_case_counts_against_the_score(tmp_path):
+    (tmp_path / "large.py").write_text("import torch\ntorch.ones(2).abs()\ntorch.neg(torch.ones(9_000_000))\n")
+    done = check(tmp_path, "--script", "large.py", "-k", "abs|neg")
+    assert "Not checked: neg (its inputs hold 34 MB" in done.stdout, done.stdout + done.stderr
+    statuses = {result.id: result.status for result in load_run(tmp_path / "out").results}
+    assert statuses["script/neg/unchecked"] == "unobserved"
+    assert "some calls not checked" in (tmp_path / "out/badge.svg").read_text()
+
+
 def test_a_script_that_fails_on_pytorch_or_is_absent_cannot_be_checked(tmp_path):
     (tmp_path / "port.py").write_text("Tensor = int")
     (tmp_path / "bad.py").write_text("raise SystemExit(3)")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from torchtwin_reports import ReportError, Result, ScriptCheck, compare_arrays, merge_runs, scores, speed
+from torchtwin_reports.badge import render_badge
 from torchtwin_reports.text import percent
 
 
@@ -42,6 +43,20 @@ def test_the_verdict_tells_unexpected_from_known_from_clean(run):
     assert scores.conclusion(replace(clean, partial=True)).tone == "known"
     assert scores.conclusion(replace(clean, results=())).headline == "No valid case ran"
     assert scores.conclusion(replace(run, findings=())).tone == "fail"
+
+
+def test_a_run_of_which_nothing_is_offered_fails(run):
+    declined = Result("ops/lu/float32", {"unsupported": 50}, excused=True)
+    nothing = replace(run, results=(declined,), findings=(), not_offered={"ops/lu/*": "No."})
+    assert scores.conclusion(nothing) == scores.Conclusion("fail", "No selected id is offered")
+    assert scores.conclusion(replace(nothing, results=(declined, run.results[1]))).tone == "known"
+
+
+def test_one_call_that_was_not_checked_costs_the_best_verdict_and_colour(run):
+    clean = replace(run, results=run.results[:2], findings=(), script=ScriptCheck("a.py", 9, 2))
+    skipped = replace(clean, script=replace(clean.script, unchecked={"neg": "too large"}))
+    assert [scores.conclusion(each).tone for each in (clean, skipped)] == ["pass", "known"]
+    assert ["#1a7f37" in render_badge(each) for each in (clean, skipped)] == [True, False]
 
 
 def test_a_sampled_run_says_how_much_ran(run):
@@ -96,6 +111,24 @@ def test_runs_that_overlap_or_differ_do_not_merge(run):
         merge_runs([run, run])
     with pytest.raises(ReportError, match="seed 8"):
         merge_runs([run, replace(run, seed=8, results=(Result("a/b/c", {"pass": 1}),))])
+
+
+@pytest.mark.parametrize(
+    ("other", "complaint"),
+    [
+        ({"selection": ("--axis", "empty")}, "no selection, and another the selection --axis empty"),
+        ({"shard": "2/3"}, "a shard of 2, and another a shard of 3"),
+        ({"shard": ""}, "another no shard"),
+        ({"corpus": "a1"}, "another the corpus a1"),
+        ({"tolerances": {"*": (1.0, 1.0)}}, "tolerances"),
+        ({"not_offered": {"*": "No."}}, "not offered"),
+    ],
+)
+def test_shards_of_different_runs_do_not_merge(run, other, complaint):
+    first, second = replace(run, results=run.results[:3], shard="1/2"), replace(run, results=(), shard="2/2")
+    assert not merge_runs([first, second]).partial
+    with pytest.raises(ReportError, match=complaint):
+        merge_runs([first, replace(second, **other)])
 
 
 def test_a_class_is_judged_by_its_geometric_mean_and_misses_if_a_workload_is_missing(benchmark_run):

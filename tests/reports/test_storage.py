@@ -54,6 +54,43 @@ def test_a_report_with_only_the_first_versions_required_fields_opens(tmp_path):
     assert load_run(tmp_path / "old.json").results == (Result("ops/add/bool", {"pass": 2}),)
 
 
+def test_a_report_of_version_1_has_the_selection_of_its_command(run, tmp_path):
+    command = ["torchtwin", "check", "-k", "^ops/", "--seed", "7", "--axis=nan", "--generated-only", "--", "-k", "own"]
+    document = {"format": "torchtwin-report", "version": 1, **to_json(run), "command": command}
+    del document["selection"]
+    (tmp_path / "report.json").write_text(json.dumps(document))
+    assert load_run(tmp_path).selection == ("-k", "^ops/", "--axis", "nan", "--generated-only")
+
+
+@pytest.mark.parametrize("name", ["report.md", "report.html", "junit.xml", "badge.svg", "report.json"])
+def test_a_file_that_was_edited_is_kept_under_a_free_name(run, tmp_path, capsys, name):
+    write_reports(run, tmp_path)
+    path, edits = tmp_path / name, {}
+    ours = path.read_bytes()
+    for number, place in enumerate([len(ours), len(ours) - 60], 1):  # after the seal, and before it
+        path.write_bytes(ours[:place] + b"My notes" + ours[place:])
+        edits[f"{path.stem}.kept-{number}{path.suffix}"] = path.read_bytes()
+        write_reports(run, tmp_path)
+    assert {kept.name: kept.read_bytes() for kept in tmp_path.glob("*.kept-*")} == edits
+    assert capsys.readouterr().err.count("is kept as") == 2
+
+
+def test_no_copy_is_kept_of_a_file_that_only_has_other_line_ends(hostile_run, tmp_path):
+    write_reports(hostile_run, tmp_path)
+    for path in tmp_path.iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    write_reports(hostile_run, tmp_path)
+    assert not list(tmp_path.glob("*.kept-*"))
+
+
+@pytest.mark.parametrize("format", ["case", "benchmark", "export"])
+def test_a_file_in_another_of_our_formats_is_not_replaced(run, tmp_path, format):
+    (path := tmp_path / "report.json").write_text(text := json.dumps({"format": f"torchtwin-{format}", "version": 1}))
+    with pytest.raises(ReportError, match="is not replaced"):
+        write_reports(run, tmp_path)
+    assert path.read_text() == text
+
+
 def test_numpy_scalars_and_infinities_become_strict_json():
     assert from_json(Accuracy, to_json(Accuracy(math.inf, np.float32(0.5)))) == Accuracy(None, 0.5)
 

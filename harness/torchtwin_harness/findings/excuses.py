@@ -74,9 +74,10 @@ class ExcusingSides(Sides):
         for entry in self._expectations:
             count, most = len(self._covered.get(entry, ())), math.ceil(entry.cases * total)
             if entry.cases < 1 and count > most:
-                self.exceeded.append(f"{count} cases fail as entry {entry.entry + 1} says, and it allows {most}")
                 self._expectations = [other for other in self._expectations if other is not entry]
                 again = [self.excused(Trial(t.case, t.verdict, t.packed)) if type(t) is Excused else t for t in trials]
+                if sum(map(is_unexpected, again)) > sum(map(is_unexpected, trials)):  # else another entry holds
+                    self.exceeded.append(f"{count} cases fail as entry {entry.entry + 1} says, and it allows {most}")
                 return self.bounded(again, total)
         return trials
 

@@ -77,7 +77,7 @@ def errors(trials: Iterable[Trial]) -> dict[str, float]:
 
 def _compared(verdict: Verdict) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """If numbers differ: PyTorch's, the target's, and a mask of those that do."""
-    has_values = verdict.differing is not None or type(verdict.expected) is int
+    has_values = verdict.differing is not None or type(verdict.expected) is type(verdict.actual) is int
     if not has_values or verdict.symptom in ("leak", "zero_sign"):
         return None
     expected, actual = _numbers(verdict.expected), _numbers(verdict.actual)

@@ -36,30 +36,40 @@ def outdated(checker: Checker, checked: Sequence[Checked]) -> tuple[list[Expecta
     if settings.script_cases or settings.export:  # a script's calls, or an export, may be any part of the suites
         return [], []
     declared = checker.target.info["not_offered"]
-    ran = {
-        each.result.id: each
-        for each in checked
-        if not (each.skipped or each.result.unobserved or is_declined(each.result, declared))
-        and (each.result.status not in ("invalid", "unobserved") or not each.result.counts)
-    }
+    ran = {each.result.id: each for each in checked if _ran_in_full(each) and not is_declined(each.result, declared)}
 
     def in_full(known: Expectation) -> list[Checked]:
         """What became of its ids, if they all ran. Under a filter, not every suite's are listed."""
         if not any(map(known.covers, ran)) or (settings.select and not known.pattern.partition("/")[0].isidentifier()):
             return []
         ids = list(filter(known.covers, checker.source.listed))
-        return [ran[id] for id in ids] if ran.keys() >= set(ids) else []
+        is_seen = all(id in ran and {*known.symptoms}.isdisjoint(ran[id].result.unobserved) for id in ids)
+        return [ran[id] for id in ids] if is_seen else []
 
     def is_stale(known: Expectation) -> bool:
         own = in_full(known)
-        # A case that was invalid, or ended early, may yet have the difference. A flaky fault may keep quiet.
-        is_seen = all(each.result.counts.keys() <= {"pass", "diverge", "flaky"} for each in own)
         is_tried = any(each.axes.keys() & known.axes if known.axes else each.result.counts for each in own)
-        return is_seen and is_tried and not known.flaky
+        # A flaky fault may keep quiet for a whole run.
+        return is_tried and not known.flaky and not any(map(_was_cut_short, own))
 
     in_use = set(used(checker, checked))
     stale = [known for known in checker.expectations if known not in in_use and is_stale(known)]
     return stale, [known for known in in_use if known.is_loose and in_full(known)]
+
+
+def _ran_in_full(checked: Checked) -> bool:
+    counts = checked.result.counts
+    return not (checked.skipped or counts.get("unobserved") or counts.keys() == {"invalid"})
+
+
+def _was_cut_short(checked: Checked) -> bool:
+    """Whether cases of an id ended before they could show a difference: all of them, or some that are not known to."""
+    early = ("crash", "timeout", "unsupported")
+    statuses = checked.result.counts.keys() - {"invalid"}
+    if statuses and statuses.issubset(early):
+        return True
+    # PyTorch's own timeout counts too, since it may not come on another machine.
+    return any((f.status in early or f.symptom == "timeout") and not f.excuse for f in checked.findings)
 
 
 def used(checker: Checker, checked: Sequence[Checked]) -> list[Expectation]:

@@ -29,14 +29,18 @@ def read_case(path: Path) -> tuple[str, Case]:
 
 def case_files(folder: Path) -> list[Path]:
     """Those at any depth, and behind links to folders too."""
+
+    def refuse(error: OSError) -> None:
+        raise CannotRun(f"cannot read the corpus folder {error.filename}: {error.strerror}")
+
     found, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders.sort()
-        found += [Path(parent, name) for name in names if name.endswith(".json")]
+        found += [Path(parent, name) for name in names if name.lower().endswith(".json")]
     return sorted(found)
 
 
@@ -51,10 +55,9 @@ def load(folders: Iterable[str]) -> dict[str, list[Case]]:
     """The cases of the bundled corpus and of `folders`, by id. Each runs along with the other cases of its id."""
     found: dict[str, list[Case]] = {}
     for folder in (BUNDLED, *map(Path, folders)):
-        if folder != BUNDLED and not folder.is_dir():
+        if not folder.is_dir():
             raise CannotRun(f"there is no corpus folder {folder}")
-        paths = case_files(folder)
-        if folder != BUNDLED and not paths:
+        if not (paths := case_files(folder)):
             raise CannotRun(f"the corpus {folder} holds no case; copy the .json file of a finding there")
         for path in paths:
             id, case = read_case(path)

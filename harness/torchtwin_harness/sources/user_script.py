@@ -99,8 +99,10 @@ class ScriptSource(SuiteSource):
         findings = tuple(replace(finding, location=self._entries[finding.id]["location"]) for finding in run.findings)
         narrowed = len(self.selected()) < len(self.listed)
         stopped = self._index["interrupted"]
+        unchecked = list(self._unchecked())
         planned = len(self.listed) if narrowed else run.planned
-        results = tuple(sorted((*run.results, *self._unchecked()), key=lambda result: result.id))
+        planned = planned and planned + len(unchecked)
+        results = tuple(sorted((*run.results, *unchecked), key=lambda result: result.id))
         partial = run.partial or stopped
         return replace(run, results=results, script=check, findings=findings, partial=partial, planned=planned)
 

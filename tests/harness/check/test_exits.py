@@ -1,11 +1,15 @@
 """Runs that say nothing, or not all, about the target."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 import torch as pytorch
 
 from torchtwin_cases import Builder, Case, codec, host, torch
+from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.sources import corpus
 from torchtwin_harness.testing import compare
 
 ADAPTER = """
@@ -32,6 +36,51 @@ def test_a_run_without_a_valid_case_does_not_pass(project):
         done = project.run(*words)
         assert (done.returncode, "no valid case ran" in done.stderr) == (2, True)
     assert project.run("diff", "report", "report").returncode == 2
+
+
+def negation():
+    b = Builder()
+    b.observe("result", torch.neg(torch.ones(2)))
+    return b
+
+
+def test_a_target_that_offers_no_selected_id_passes_neither_check_nor_pytest(project):
+    check = own_case(project, negation())
+    (project.folder / "corpus/other.json").write_text(
+        codec.dumps("case", id="own/two/case", case=Case(negation().program()))
+    )
+    (project.folder / "choosy.py").write_text(ADAPTER.format([]) + "    not_offered = {'own/one/*': 'No.'}")
+    done = project.run(*check, "--target", "choosy.py", "-k", "^own/one")
+    assert (done.returncode, "no selected id is offered" in done.stderr) == (2, True)
+    (project.folder / "test_mine.py").write_text(
+        "from torchtwin_harness.testing import conformance_tests\n"
+        "test_none = conformance_tests('choosy.py', select='^own/one', corpus=['corpus'])\n"
+        "test_some = conformance_tests('choosy.py', select='^own/', corpus=['corpus'])\n"
+    )
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=project.folder, capture_output=True, text=True)
+    assert "FAILED test_mine.py::test_none" in done.stdout
+    assert "1 failed, 1 passed, 1 xfailed" in done.stdout
+
+
+def test_a_run_from_an_export_tells_what_the_export_left_out(project):
+    selection = [*own_case(project, negation())[1:], "--without-axis", "nan"]
+    assert project.run("export", "cases", *selection, "--shard", "1/1").returncode == 0
+    assert project.run("check", "--from", "cases", "-k", "one").returncode == 0
+    report = project.report()
+    assert (report["selection"], report["shard"]) == (["-k", "^own/", "--without-axis", "nan", "-k", "one"], "1/1")
+    assert report["corpus"] == corpus.digest([project.folder / "corpus"]) != ""
+    assert "partial, selected" in (project.folder / "report/badge.svg").read_text()
+
+
+def test_a_corpus_must_hold_a_case_and_may_link_to_it(project):
+    own_case(project, negation())
+    (mine := project.folder / "mine").mkdir()
+    (mine / "finding.py").touch()
+    with pytest.raises(CannotRun, match="holds no case"):
+        corpus.load([mine])
+    (mine / "linked").symlink_to(project.folder / "corpus")
+    (mine / "loop").symlink_to(mine)
+    assert len(corpus.load([mine])["own/one/case"]) == 1
 
 
 @pytest.mark.parametrize("signal", ["SIGPROF", "SIGKILL"])  # the first is how a case's time runs out

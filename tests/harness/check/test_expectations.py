@@ -32,6 +32,9 @@ def test_an_entry_excuses_its_ids_symptom_and_axis_alone(tmp_path):
         ('axis = "nan"', 'way = "finite for finite"'),
         ('axis = "nan"', 'input = "large"'),
         ('axis = "nan"', "absolute = -1"),
+        ('axis = "nan"', "cases = 3"),
+        ('axis = "nan"', "values = -0.1"),
+        ('axis = "nan"', "flaky = true"),
     ],
 )
 def test_a_loose_entry_is_refused(tmp_path, old, new):

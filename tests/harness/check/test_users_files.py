@@ -2,13 +2,16 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from torchtwin_harness.cli import main
 from torchtwin_harness.errors import CannotRun
+from torchtwin_harness.findings.output import publish
 from torchtwin_harness.reference import cache
+from torchtwin_reports import load_run
 from torchtwin_reports.marks import is_foreign
 
 NEG = ["-k", "^ops/neg/int16$", "--shrink-time", "0"]
@@ -63,6 +66,17 @@ def test_findings_are_removed_unless_they_are_a_corpus_or_the_users(project):
         "ops-neg-int16-value.py": b"# My notes",
         "kept.json": written["ops-neg-int16-value.json"],
     }
+
+
+@pytest.mark.parametrize("link", ["", "ops-neg-float32-value.json"], ids=["folder", "file"])
+def test_a_finding_to_which_a_corpus_links_is_not_removed(tmp_path, link):
+    run, out, corpus = load_run(STORED), tmp_path / "report", tmp_path / "corpus"
+    publish(run, out, 1)
+    [case] = (out / "findings").glob("*.json")
+    corpus.mkdir()
+    (corpus / (link or "all")).symlink_to(out / "findings" / link)
+    publish(replace(run, findings=()), out, 1, [str(corpus)])
+    assert list((out / "findings").iterdir()) == [case]
 
 
 def test_the_cache_drops_what_was_used_longest_ago_and_nothing_of_the_users(tmp_path, monkeypatch):
