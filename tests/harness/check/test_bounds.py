@@ -5,9 +5,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from torchtwin_cases import Builder, Case, Data, codec, torch
+from torchtwin_cases import Builder, Case, Data, TensorValue, codec, torch
 from torchtwin_harness.commands.check import _update
 from torchtwin_harness.findings import expectations
+from torchtwin_harness.findings.ways import Way, errors, ways
+from torchtwin_harness.judging.trials import Trial
+from torchtwin_harness.judging.verdict import Verdict
 from torchtwin_harness.run.checker import Checker
 from torchtwin_harness.settings import Settings
 from torchtwin_harness.workers.targets import TargetSpec
@@ -69,7 +72,7 @@ def test_an_entry_for_one_case_does_not_excuse_them_all(check):
     assert (result.excused, result.exceeded) == (True, ())
 
 
-def test_a_flaky_entry_holds_for_its_way_size_and_rate_alone(check):
+def test_a_flaky_entry_holds_for_its_size_and_rate_alone(check):
     def race(period, factor):
         return f"calls.append(1)\nreturn real(x) * ({factor} if len(calls) % {period} == 0 else 1)"
 
@@ -77,7 +80,7 @@ def test_a_flaky_entry_holds_for_its_way_size_and_rate_alone(check):
     [known] = expectations.load("known.toml")
     assert (known.flaky, known.relative) == (True, 0.002)
     assert check(race(29, 1.001)).excused
-    for worse in (race(37, "float('nan')"), race(37, 2), race(2, 1.001)):
+    for worse in (race(37, 2), race(2, 1.001)):
         assert check(worse).is_unexpected
 
 
@@ -109,11 +112,7 @@ def test_a_mended_entry_goes_although_another_aspect_is_hidden_and_a_case_is_kno
     assert [known.symptoms for known in expectations.load("known.toml")] == [("missing",)]
 
 
-def test_a_tensor_in_place_of_an_integer_is_a_finding(project):
-    b = Builder()
-    b.observe("result", torch.numel(torch.ones(3)))
-    (project.folder / "port.py").write_text("from torchtwin import *\ndef numel(x): return x")
-    (project.folder / "case.json").write_text(codec.dumps("case", id="own/numel/case", case=Case(b.program())))
-    target = TargetSpec(str(project.folder / "port.py"))
-    with closing(Checker(Settings(target, "^own/", shrink_time=0, corpus=(str(project.folder),)))) as checker:
-        assert checker.check("own/numel/case").result.status == "diverge"
+def test_a_tensor_in_place_of_an_integer_has_no_error_to_measure():
+    verdict = Verdict("diverge", "value", expected=3, actual=TensorValue("float32", (3,), bytes(12)))
+    trial = Trial(Case(Builder().program()), verdict, (b"", b""))
+    assert (ways(trial), errors([trial])) == ([Way("value", "differs")], {})
