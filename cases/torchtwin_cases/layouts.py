@@ -16,9 +16,16 @@ def applies(layout: str, shape: tuple[int, ...]) -> bool:
     if 0 in shape:
         return False
     long_dims = sum(size > 1 for size in shape)
+    if layout.startswith("expanded:"):
+        return layout in expansions(shape)
     if layout == "channels_last":
         return len(shape) in (4, 5) and shape[1] > 1 and max(shape[2:]) > 1
     return long_dims >= {"transposed": 2, "stepped": 1, "expanded": 1, "constant": 1, "offset": 0}[layout]
+
+
+def expansions(shape: tuple[int, ...]) -> list[str]:
+    """The layouts that repeat a slice along one dimension each, as the gradient of a sum over it does."""
+    return [f"expanded:{dim}" for dim, size in enumerate(shape) if size > 1]
 
 
 def overlaps(data: Data) -> bool:
@@ -74,6 +81,6 @@ def _geometry(shape: tuple[int, ...], layout: str) -> tuple[tuple[int, ...], int
     if layout == "channels_last":
         batch, *spatial, channel = dense_strides((shape[0], *shape[2:], shape[1]))
         return (batch, channel, *spatial), 0
-    dim = next(dim for dim, size in enumerate(shape) if size > 1)
+    dim = int((expansions(shape)[0] if layout == "expanded" else layout).partition(":")[2])
     strides = dense_strides((*shape[:dim], 1, *shape[dim + 1 :]))
     return (*strides[:dim], 0, *strides[dim + 1 :]), 0

@@ -21,6 +21,8 @@ _WIDE = ("float32", "float64")
 _STREAM = Rule("exact", "generator")
 # A normal draw agrees to about 1e-6 between PyTorch's own instruction sets, whatever its size.
 _VALUES = Rule("reduction", terms=1)
+#: By sampler, a range that its default draws never leave.
+_RANGES = {"rand": (0, 1), "uniform_": (0, 1), "randn": (-9, 9), "normal_": (-9, 9), "exponential_": (0, 40)}
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,21 @@ def cases(id: str, context: Context) -> Iterator[Case]:
     for layout in ("transposed", "stepped", "channels_last"):
         for shape in [shape for shape in _SHAPES[:-1] if len(shape) > 1 and applies(layout, shape)]:
             yield _sampling(sampler, source, _Draw(rng, shape, "float32", layout))
+    if name in _RANGES and source == "global" and context.depth != "quick":
+        yield from (_rare_draws(name, dtype, rng) for dtype in ("float32", "bfloat16"))
+
+
+def _rare_draws(name: str, dtype: str, rng: np.random.Generator) -> Case:
+    """Enough draws to meet each pattern of a fraction's bits, such as that of which a sampler takes the logarithm."""
+    b, (low, high) = Builder(), _RANGES[name]
+    size, options = (2**25 if dtype == "float32" else 2**16,), {"dtype": getattr(torch, dtype)}
+    b.do(torch.manual_seed(int(rng.integers(1000))))
+    made = (
+        getattr(torch.empty(size, **options), name)() if name.endswith("_") else getattr(torch, name)(size, **options)
+    )
+    x = b.let("x", made)
+    b.observe("all are in range", ((x >= low) & (x < high)).all().item(), Rule("exact"))
+    return Case(b.program(), ("seeded", "vast"), _VALUES)
 
 
 def _sampling(sampler: _Sampler, source: str, draw: _Draw) -> Case:

@@ -18,7 +18,7 @@ from .checker import Checked, Checker
 def is_reported(checked: Checked, settings: Settings) -> bool:
     """An id without a case counts against the score, unless a filter emptied it or its op has nothing to refuse."""
     filtered = settings.axes or settings.without_axes or settings.generated_only or checked.skipped
-    return bool(checked.result.counts) or not (filtered or checked.result.id.endswith("/errors"))
+    return bool(checked.result.counts) or not (filtered or checked.result.id.endswith(("/errors", "/refused")))
 
 
 def axes(checked: Sequence[Checked]) -> dict[str, int]:

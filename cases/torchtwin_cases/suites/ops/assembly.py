@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import Builder, Case, Data, Rule, probe, same, torch
 from ...builder import lift
-from ...program import FULL_SEEDS, Kind, Lib
+from ...program import FULL_SEEDS, Kind
 from ...suite import Expect
 from ...symptoms import Symptom
 from ...tensors import COMPLEXES, FLOATS
@@ -63,8 +63,6 @@ class Assembler:
         """
         entry, b = self.entry, Builder()
         order = order if any(output[3] for output in sample.outputs) else 0
-        if upstream == "constant" and Lib("float64") in (*sample.args, *sample.kwargs.values()):
-            upstream = None  # a softmax's gradient is then the rounding of float64, which no rerun can measure
         inputs: dict[str, Any] = {}
         leaves: dict[str, Any] = {}
 

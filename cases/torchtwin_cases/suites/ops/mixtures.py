@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from ... import Case, Data, torch
-from ...layouts import LAYOUTS, overlaps, relaid
+from ...layouts import LAYOUTS, expansions, overlaps, relaid
 from ...program import Let, Observe, Program, Var
 from ...tensors import FLOATS
 from . import geometry, traits, values
@@ -76,12 +76,13 @@ class Mixtures:
             axes.append(options.get("form", "out"))
         if has_gradient and "out" not in options and self._chance(0.7):
             sample, options = self._partly_frozen(sample), options | self._backward()
-        # Where strides are equal, the order of a Fourier transform's result is left to an unstable sort.
-        if (self.path.startswith("fft.") and any(map(overlaps, sample.tensors))) or (
-            is_small and any(map(geometry.is_ambiguous, sample.tensors))
-        ):
+        if self._leaves_strides_open(sample) or (is_small and any(map(geometry.is_ambiguous, sample.tensors))):
             options["ignore"] = ("strides",)
         return make.case(sample, *axes, **options)
+
+    def _leaves_strides_open(self, sample: Sample) -> bool:
+        """Where strides are equal, the order of a Fourier transform's result is left to an unstable sort."""
+        return self.path.startswith("fft.") and any(map(overlaps, sample.tensors))
 
     def _broadcast(self, sample: Sample) -> Sample:
         """One operand or two lose leading dimensions, and have a size of 1 in some of the others."""
@@ -107,7 +108,9 @@ class Mixtures:
         moved = {}
         for place, data in enumerate(sample.tensors):
             layout = self.make.pick(layouts) if data.shape else "offset"
-            if layout in LAYOUTS:
+            if layout == "expanded":
+                moved[place] = relaid(data, self.make.pick(expansions(data.shape) or [layout]))
+            elif layout in LAYOUTS:
                 moved[place] = relaid(data, layout)
             elif layout == "windows":
                 moved[place] = geometry.windows(data)
@@ -145,8 +148,8 @@ class Mixtures:
         second = self.drawn.varied(call, shapes_stay=True).sample
         halved = second.mapped(lambda data: values.like(data, data.array() / 2) if data.dtype in FLOATS else data)
         first = self.make.case(call.sample).program.steps
-        case = self.make.case(
-            self._relaid(halved) if self._chance(0.5) else halved, "mixture", "argument", "second_call"
-        )
+        halved = self._relaid(halved) if self._chance(0.5) else halved
+        ignore = ("strides",) * self._leaves_strides_open(halved)
+        case = self.make.case(halved, "mixture", "argument", "second_call", ignore=ignore)
         before = (*(step for step in first if type(step) is not Observe), Let("earlier", Var("result")))
         yield replace(case, program=Program((*before, *case.program.steps, Observe("earlier", Var("earlier")))))

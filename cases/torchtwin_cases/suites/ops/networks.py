@@ -86,6 +86,15 @@ class Networks:
         self.share_of_large = 0.85
         yield from filter(None, [self._first(_is_vast) for _ in range(3)])
         yield from self._square((515, 768, 1030), _is_vast)
+        yield from self.long_context()
+
+    def long_context(self) -> Iterator[Sample]:
+        """Attention with thousands of queries and of keys, for which a library has a kernel in tiles."""
+        if self._draw is _attention:
+            options = {"is_causal": self.chance()}
+            yield Sample(
+                tuple(self.floats(1, 1, 4100, 16) for _ in "qkv"), options, ((None, self.make.dtype, (), False),)
+            )
 
     def _square(self, widths: Shape, fits: Callable[[int, _Call], bool]) -> Iterator[Sample]:
         """A product that is large in all three sizes."""

@@ -12,9 +12,11 @@ import numpy as np
 
 from ... import Case, Data
 from ...layouts import LAYOUTS, relaid
+from ...program import Program
 from ...tensors import DTYPES, FLOATS, INTEGERS, is_inexact
 from . import geometry, traits, values
 from .assembly import Assembler
+from .calls import forms
 from .entries import Sample
 
 _VECTOR_AND_TAIL = 37  # elements, so that each value meets both a vector loop and the loop for its remainder
@@ -22,6 +24,7 @@ _MOST_STEPS = 1000
 _PARTNERS = (1.5, -2.0, 0.0, 1.0, -0.25, 0.5)  # the ordinary floats that stand beside hard ones
 _SCALARS: tuple[Any, ...] = (2, -3, 0.5, -1.25, True, 0, 1, -1, -2, 3, 5, 7, -0.5, 2.0, 300, 1e-3, 1 + 2j)
 _HARD_SCALARS = (-0.0, 0.0, math.inf, -math.inf, math.nan, 1e-30, 2**31)
+_DESTINATIONS = (("inplace", "view"), *itertools.product(("inplace", "out"), ("stepped", "transposed")))
 
 
 class Pointwise:
@@ -61,6 +64,9 @@ class Pointwise:
             yield from self._hard(template)
             yield from self._ordinary(template)
         yield from self._sizes()
+        yield from self._large_destinations()
+        if not traits.draws(self.path) and (self.effort > 1 or traits.is_common(self.path)):
+            yield self._one_number_after_another()
         if traits.decays(self.path) and self.make.dtype in ("bfloat16", "float32", "float64"):
             template = self.templates[0]
             tails = values.like(template.tensors[0], np.array(values.tails()))
@@ -194,6 +200,34 @@ class Pointwise:
             rows = 131 if self.effort > 1 else 33
             sample = self.shaped((rows, 67), make.pick([(rows, 67), (67,), (rows, 1)]))
             yield make.case(sample.with_tensors({0: relaid(sample.tensors[0], layout)}), "large", layout, order=1)
+
+    def _large_destinations(self) -> Iterator[Case]:
+        """A write into a view that is long enough for a kernel to take it in blocks."""
+        make = self.make
+        ways = [(form, layout) for form, layout in _DESTINATIONS if form in forms(make.entry)]
+        for form, layout in make.some(ways, len(ways) if self.effort > 1 else int(traits.is_common(self.path))):
+            rows = make.pick((17, 40, 130))
+            sample = self.shaped((rows, 67))
+            first, axes = sample.tensors[0], (form, "large", layout)
+            if layout == "view":
+                base = sample.with_tensors({0: values.drawn(first, (rows, 70), values.span(first), make.rng)})
+                yield make.case(base, *axes, form=form, origins={0: lambda x: x[:, 1:-2]})
+            elif form == "inplace":
+                yield make.case(sample.with_tensors({0: relaid(first, layout)}), *axes, form=form)
+            else:
+                used = [values.drawn(Data.of(0, output[1]), first.shape, (1, 9), make.rng) for output in sample.outputs]
+                yield make.case(sample, *axes, out=[relaid(data, layout) for data in used])
+
+    def _one_number_after_another(self) -> Case:
+        """Tensors without dimensions, in another order and then all equal. A library may take one for a constant."""
+        sample = self.shaped(())
+        numbers = [data.array() for data in sample.tensors]
+        others = [each.array() for each in self.shaped((), template=sample).tensors]
+        calls = [
+            self.make.case(self._with(sample, list(map(values.like, sample.tensors, each))), "zero_dim", "second_call")
+            for each in (numbers, numbers[::-1], others[:1] * len(numbers), others)
+        ]
+        return replace(calls[0], program=Program(tuple(step for call in calls for step in call.program.steps)))
 
     def _exacting_scalars(self, template: Sample) -> Iterator[Case]:
         """A number that a narrower type would change, beside its neighbours."""

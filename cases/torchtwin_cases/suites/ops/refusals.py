@@ -19,6 +19,7 @@ from . import traits, values
 from .assembly import Assembler
 from .calls import call, forms
 from .entries import Sample
+from .parameters import is_ints
 
 Bad = tuple[Sample, str, dict[str, Any]]  # a sample, its axis, and options for the case
 
@@ -53,6 +54,7 @@ class Refusals:
     def __init__(self, make: Assembler, samples: list[Sample], effort: int) -> None:
         self.make, self.effort, self.entry = make, effort, make.entry
         self.samples = [s for s in samples if s.tensors and 1 < s.tensors[0].numel <= 5000 and s.outputs]
+        self._factories = [s for s in samples if not s.tensors and s.outputs]
         # These ops take any shapes, or leave the check to the caller and read past the end.
         self._is_unchecked = traits.trusts_its_arguments(self.entry.path) or self.entry.path == "lu_unpack"
 
@@ -69,6 +71,8 @@ class Refusals:
                 *self._beyond_memory(),
             ):
                 yield self.make.case(bad, axis, expect="refused", **options)
+        for bad in self._made_beyond_memory():
+            yield self.make.case(bad, "bad_size", expect="refused", kind="metadata")
 
     def spoilt(self, context: Context) -> Iterator[Case]:
         """Each argument that some sample gives, or that has a default, is spoilt in each way."""
@@ -129,6 +133,13 @@ class Refusals:
             alike = [place for place, data in enumerate(sample.tensors) if data.shape == first]
             origins = dict.fromkeys(alike, lambda x: x[:1].expand(2**47, *first[1:]))
             yield sample, "bad_size", {"kind": "metadata", "origins": origins, "ignore": ("strides",)}
+
+    def _made_beyond_memory(self) -> Iterator[Sample]:
+        """The same from a factory, with each of its whole numbers in turn."""
+        for sample in self.make.some([s for s in self._factories if math.prod(s.outputs[0][2]) > 1], self.effort):
+            for place, old in enumerate(sample.args):
+                if type(old) is int or (is_ints(old) and old):
+                    yield sample.with_argument(place, 2**47 if type(old) is int else (2**47, *old[1:]))
 
     def _dtypes(self) -> Iterator[Bad]:
         for dtype, category in _CATEGORIES.items():

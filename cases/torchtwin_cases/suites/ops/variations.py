@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ... import Case, Data
-from ...layouts import LAYOUTS, applies, contiguous, relaid
+from ...layouts import LAYOUTS, applies, contiguous, expansions, relaid
 from ...program import Var
 from ...suite import Expect
 from ...tensors import DTYPES, FLOATS
@@ -123,6 +123,9 @@ class Variations:
                 yield make.case(sample, "upstream_layout", order=1, upstream=layout)
         for sample in make.some([s for s in trained if applies("constant", s.outputs[0][2])], self.effort // 3 * 2):
             yield make.case(sample, "upstream_layout", order=1, upstream="constant")
+        for sample in make.some([s for s in trained if expansions(s.outputs[0][2])[1:]], self.effort // 3 * 3):
+            for layout in expansions(sample.outputs[0][2])[:4]:
+                yield make.case(sample, "upstream_layout", order=1, upstream=layout)
         for sample in make.some(trained, self.effort // 3):
             yield make.case(sample, "reused_input", order=1, reused=True)
         if self.entry.twice_differentiable and "16" not in make.dtype:

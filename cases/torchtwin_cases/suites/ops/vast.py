@@ -29,9 +29,10 @@ def vast(drawn: Arguments, samples: list[Sample]) -> Iterator[Case]:
     make, is_main = drawn.make, drawn.make.dtype == drawn.entry.main_dtype
     if is_main or traits.is_common(drawn.path):
         yield from _a_million(drawn, is_main)
+    networks = Networks(make, samples, 0)
+    yield from (_tiled(make, sample, False) for sample in (networks.vast() if is_main else networks.long_context()))
     if not is_main:
         return
-    yield from (_tiled(make, sample, False) for sample in Networks(make, samples, 0).vast())
     plain = [s for s in samples if s.tensors and s.outputs and len({data.shape for data in s.tensors}) == 1]
     if traits.is_tried_vast(drawn.path) and (vectors := [s for s in plain if len(s.tensors[0].shape) == 1]):
         yield _vector(make, min(vectors, key=lambda sample: (not sample.tensors[0].numel, len(sample.kwargs))))
