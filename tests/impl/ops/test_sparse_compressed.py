@@ -154,3 +154,14 @@ def test_gradcheck_refuses_a_sparse_gradient_of_a_dense_input():
     weight = DENSE.double().requires_grad_()
     with pytest.raises(RuntimeError, match="its input is dense"):
         torch.autograd.gradcheck(lambda w: torch.nn.functional.embedding(torch.tensor([1]), w, sparse=True), weight)
+
+
+@pytest.mark.parametrize(("dense", "values"), [(DENSE, [6]), (torch.tensor([[1.0, -1]]), [0]), (DENSE * 0, [])])
+def test_the_sum_of_a_matrix_that_keeps_its_dimensions_keeps_its_layout(dense, values):
+    total = dense.to_sparse_csr().sum((0, 1), keepdim=True)
+    assert (total.layout, total.shape, total.values().tolist()) == (torch.sparse_csr, (1, 1), values)
+
+
+def test_a_reduced_product_without_entries_takes_integers():
+    zeros = torch.zeros(2, 2, dtype=torch.int64)
+    assert torch.sparse.mm(zeros.to_sparse_csr(), zeros + 1, "mean").equal(zeros)

@@ -59,6 +59,18 @@ def _to_sparse(input: Tensor, sparse_dim: int | None = None, *, layout: Any = No
     return relaid(input, sparse_coo).to_sparse(None if sparse_dim == 2 else sparse_dim, **options)
 
 
+@_rule("sum")
+def _sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    total = through_coo("sum", input, dim, keepdim, dtype=dtype)
+    if dim is None or not keepdim or input.ndim > 2 or is_compressed(total):
+        return total
+    # A matrix's one sum keeps the layout too, and is an entry even where it is zero.
+    count = min(input._nnz(), 1)
+    places = torch.zeros(2, count, dtype=torch.int64)
+    entries = torch.sparse_coo_tensor(places, total.flatten()[:count], (1, 1))
+    return relaid(entries, input.layout, compressed.index_dtype_of(input))
+
+
 @_rule("to_dense")
 def _to_dense(input: Tensor, dtype: torch.dtype | None = None, *, masked_grad: bool | None = None) -> Tensor:
     if dtype is not None:

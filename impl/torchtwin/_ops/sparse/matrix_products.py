@@ -62,7 +62,7 @@ def reduced_mm(input: Tensor, dense: Tensor, reduce: str) -> Tensor:
     if reduce not in ("sum", "mean", "amax", "amin", "max", "min"):
         raise RuntimeError(f"sparse.mm: reduce must be sum, mean, amax or amin, got {reduce!r}")
     _require_factors(input, dense)
-    if not dense.is_floating_point():
+    if input._nnz() and not dense.is_floating_point():
         raise NotImplementedError(f"sparse.mm: reduce needs floating operands, got {dense.dtype}")
     if reduce == "sum" or not input._nnz():
         return _times_dense(input, dense)
