@@ -258,6 +258,15 @@ def test_varies_between_runs(actual, verdict):
     assert status(outcome(tensor([1, 1])), outcome(tensor(actual)), when_repeated(outcome(tensor([3, 1])))) == verdict
 
 
+@pytest.mark.parametrize(("actual", "verdict"), [([math.nan, 1], "invalid"), ([math.nan, math.nan], "diverge")])
+def test_memory_that_was_never_written_is_not_taken_for_rounding(actual, verdict):
+    def ask(program):
+        patterns = [node.args[1] for node in walk(program) if type(node) is Call and type(node.function) is Host]
+        return outcome(tensor([3e6 * (patterns[0] != 0xFF), 1]) if patterns else tensor([0, 1], "float64"))
+
+    assert status(outcome(tensor([4e8, 1])), outcome(tensor(actual)), ask) == verdict
+
+
 def test_varies_between_runs_and_later_observations_still_count():
     def both(first, second):
         return Outcome((Observation("y", tensor([first]), 0), Observation("z", tensor([second]), 1)))

@@ -39,6 +39,8 @@ class Parameter:
         return self.name in _DIMS and self.kind in ("int", "ints", "other")
 
     def fits(self, value: Any) -> bool:
+        if self.name == "p" and value in ("fro", "nuc"):  # `norm` has names for two of its orders
+            return True
         return self.takes_none if value is None else type(value) in _FITTING.get(self.kind, (type(value),))
 
 

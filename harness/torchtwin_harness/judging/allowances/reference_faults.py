@@ -127,9 +127,12 @@ def fails_gradcheck(spot: Spot, actual: np.ndarray, signs: bool) -> np.ndarray:
 def varies_between_runs(spot: Spot, actual: np.ndarray, signs: bool) -> np.ndarray:
     """PyTorch's values change with the number of threads, or with what new memory holds.
 
-    Bound: the elements that change by more than rounding.
+    Bound: the elements that change by more than rounding, or that are zero just where new memory is. Leftovers would
+    pass for rounding, since they are as far from the float64 result.
     """
-    return _changes(spot, [other for other in map(spot.values, spot.reruns["repeated"]) if other is not None], signs)
+    others = [other for other in map(spot.values, spot.reruns["repeated"]) if other is not None]
+    is_unwritten = (others[0] != 0) & (others[1] == 0) if len(others) == 2 else False
+    return np.asarray(_changes(spot, others, signs) | is_unwritten)
 
 
 def _rearranged(spot: Spot) -> list[np.ndarray]:
