@@ -53,6 +53,11 @@ VALUES = {
         0, t.arange(3).repeat_interleave(t.tensor([130, 255, 300])), t.full((685,), 3, dtype=t.int8), "mean"
     ),
     "quantile into another dtype": lambda t: t.quantile(t.ones(3), 0.5, out=t.empty(0).double()),
+    "a window of a fractional length": lambda t: t.signal.windows.hann(5.5),
+    "gradient by a vector and a number": lambda t: t.gradient(t.ones(3, 3), spacing=[t.arange(3.0), 1.5]),
+    "an infinite weight of no loss": lambda t: t.nn.functional.multi_margin_loss(
+        t.tensor([[5.0, 0]]), t.tensor([0]), weight=t.tensor([INF, 1])
+    ),
     **{
         f"{name} as it overflows": lambda t, name=name: overflowing(t, name)
         for name in ("hermite_polynomial_h", "hermite_polynomial_he", "legendre_polynomial_p", "chebyshev_polynomial_u")
@@ -75,7 +80,7 @@ STRIDES = {
 def outcome(call, library):
     try:
         return call(library).numpy()
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, AssertionError, TypeError) as error:
         return type(error).__name__
 
 
@@ -96,6 +101,12 @@ def test_the_strides_are_pytorchs(name):
 def test_complex_logcumsumexp_is_finite_where_a_term_is_subnormal():
     terms = torchtwin.tensor([7185 + 1j, 6475 + 2j], dtype=torchtwin.complex128)
     assert terms.logcumsumexp(0).tolist() == [7185 + 1j] * 2
+
+
+def test_the_slope_of_i0e_keeps_its_digits_far_out():
+    x = 2.0**21
+    slope = gradient_of(torchtwin.tensor(x), torchtwin.special.i0e)
+    assert slope.item() == pytest.approx(-1 / (2 * x * math.sqrt(2 * math.pi * x)), rel=1e-5, abs=0)
 
 
 def test_the_curvature_of_sinc_is_accurate_near_zero():

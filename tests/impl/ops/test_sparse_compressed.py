@@ -165,3 +165,9 @@ def test_the_sum_of_a_matrix_that_keeps_its_dimensions_keeps_its_layout(dense, v
 def test_a_reduced_product_without_entries_takes_integers():
     zeros = torch.zeros(2, 2, dtype=torch.int64)
     assert torch.sparse.mm(zeros.to_sparse_csr(), zeros + 1, "mean").equal(zeros)
+
+
+@pytest.mark.parametrize(("mask", "dtype"), [(None, torch.int32), (DENSE > 0, torch.int64)])
+def test_a_mask_widens_the_indices_of_a_sum(mask, dtype):
+    matrix = torch.sparse_csr_tensor(torch.tensor([0, 1, 1]).int(), torch.tensor([2]).int(), [1.0])
+    assert torch.masked.sum(matrix, 1, keepdim=True, mask=mask).crow_indices().dtype is dtype

@@ -201,7 +201,7 @@ def multi_margin_loss(
     excess = _excess((margin - rows.gather(1, classes) + rows).scatter_(1, classes, 0))
     losses = (excess if p == 1 else excess * excess).sum(1) / rows.size(1)
     if weight is not None:
-        losses = losses * weight[classes[:, 0]]
+        losses = losses * weight[classes[:, 0]].masked_fill(losses == 0, 0)  # an infinite one weighs only what is lost
     return reduced(losses.reshape(target.shape), how)
 
 

@@ -121,8 +121,9 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
 
 
 @derivative("special.i0e")
-def _(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
-    return grad * (torch.special.i1e(input) - input.sgn() * result)
+def _(grad: Tensor, input: Tensor) -> Tensor:
+    x = input.double()  # the two terms nearly cancel
+    return grad * (torch.special.i1e(x) - x.sgn() * torch.special.i0e(x)).to(grad.dtype)
 
 
 def _away_from_zero(input: Tensor) -> tuple[Tensor, Tensor]:

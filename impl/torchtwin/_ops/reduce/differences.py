@@ -76,6 +76,8 @@ def gradient(input: Tensor, *, spacing: Any = None, dim: Ints | None = None, edg
         raise TypeError("gradient: spacing must be a number, or a list of numbers or of vectors")
     if not isinstance(spacing, (tuple, list)):
         spacing = [1 if spacing is None else spacing] * len(dims)
+    if len({isinstance(step, Tensor) and step.dim() > 0 for step in spacing}) > 1:
+        raise TypeError("gradient: spacing must hold numbers or vectors, and not both")
     if input.dtype is torch.uint8:
         raise RuntimeError("gradient: differences of uint8 would wrap around; cast the input first")
     if len(spacing) != len(dims) or len(set(dims)) != len(dims):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import torchtwin as torch
 from torchtwin import Tensor
@@ -41,6 +41,8 @@ def _window(
         raise ValueError(f"signal.windows.{name}: the layout must be torch.strided, got {layout}")
     if length < 0 or dtype not in (torch.float32, torch.float64):
         raise ValueError(f"signal.windows.{name}: needs M ≥ 0 and float32 or float64, got M={length} and {dtype}")
+    if length not in (0, 1) and not isinstance(length, SupportsIndex):
+        raise TypeError(f"signal.windows.{name}: M must be an integer, got {length!r}")
     return _sampled(shape, length, symmetric, dtype).to(device).requires_grad_(requires_grad)
 
 

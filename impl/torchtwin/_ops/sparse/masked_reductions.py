@@ -75,7 +75,7 @@ def _reduce(
     result = _reduced(name, compressed.as_coo(input), dim, keepdim, dtype, compressed.as_coo(mask), input.is_sparse)
     if input.is_sparse or not keepdim:
         return result
-    index_dtype = compressed.index_dtype_of(input) if name in ("sum", "prod") else torch.int64
+    index_dtype = compressed.index_dtype_of(input) if mask is None else torch.int64
     return compressed.relaid(result, input.layout, index_dtype)
 
 
