@@ -13,7 +13,9 @@ from .. import Builder, Case, Data, Rule, host
 from ..builder import lift
 from ..program import Call, Let, Program
 
-_ANY_REFUSAL = host.contextlib.suppress(host.RuntimeError, host.ValueError, host.IndexError, host.AssertionError)
+_USUAL = host.RuntimeError, host.ValueError, host.IndexError, host.AssertionError
+#: By axis, the classes of error of which any will do. Such a call trips whichever line of PyTorch comes first.
+_REFUSALS = {"bad_rank": _USUAL, "bad_type": (*_USUAL, host.TypeError, host.AttributeError)}
 
 
 def spoilt(value: Any) -> list[Any]:
@@ -39,6 +41,16 @@ def of_other_rank(value: Any) -> list[Data]:
     return [Data.of(other, value.dtype) for other in (array[None], *lower)]
 
 
+def of_other_type(value: Any) -> list[Any]:
+    """A fraction for a whole number, several numbers for one, and a word or a number for a tensor."""
+    kind = type(value)
+    if kind in (tuple, list) and value and type(value[-1]) in (int, Data):
+        return [kind([*value[:-1], 1.5])]
+    if kind in (int, float):
+        return [lift(host.numpy.ones(2)), *[value + 0.5] * (kind is int)]
+    return ["other"] if kind is Data else []
+
+
 def variants(call: Call) -> Iterator[tuple[int | str, Call]]:
     """The call with each of its arguments spoilt in each way, and that argument's position or keyword."""
     for place, value in enumerate(call.args):
@@ -50,16 +62,13 @@ def variants(call: Call) -> Iterator[tuple[int | str, Call]]:
 
 
 def if_refused(call: Any, axis: str) -> Case:
-    """A case that is discarded unless PyTorch refuses the call: if it does not, its last step raises.
-
-    A tensor of another rank trips whichever line of PyTorch comes first, so any usual class of error will do for it.
-    """
+    """A case that is discarded unless PyTorch refuses the call: if it does not, its last step raises."""
     b = Builder()
     refusals = b.let("refusals", [1])
-    with b.within(_ANY_REFUSAL) if axis == "bad_rank" else b.attempt("the call"):
+    with b.within(host.contextlib.suppress(*_REFUSALS[axis])) if axis in _REFUSALS else b.attempt("the call"):
         b.do(call)
         b.do(refusals.clear())
-    if axis == "bad_rank":
+    if axis in _REFUSALS:
         b.observe("is refused", host.bool(refusals), Rule("exact", "accepted"))
     steps = b.program().steps
     program, reference = (Program((*steps, Let(None, lift(last)))) for last in (refusals.clear(), refusals.pop()))

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ... import Case, Data
+from ... import Case, Data, Sym
+from ...builder import lift
 from ...layouts import LAYOUTS, relaid
-from ...program import Program
+from ...program import Program, Var
 from ...tensors import DTYPES, FLOATS, INTEGERS, is_inexact
 from . import geometry, traits, values
 from .assembly import Assembler
@@ -76,6 +77,7 @@ class Pointwise:
             yield from self._exacting_scalars(self.templates[0])
             yield from self._hard_scalars(self.templates[0])
             yield from self._layout_pairs(self.templates[0])
+            yield from self._views_of_one(self.templates[0])
         yield from self._far_gradients(self.templates[0])
 
     def _crossed(self, template: Sample, own: list[Any], partners: list[Any]) -> Sample:
@@ -271,6 +273,21 @@ class Pointwise:
             yield self.make.case(
                 sample, "python_scalar", axis, signed_zero=not scalar and traits.keeps_zero_sign(self.path)
             )
+
+    def _views_of_one(self, template: Sample) -> Iterator[Case]:
+        """Operands that start at one address, and are not one tensor."""
+        if (
+            self.effort == 1
+            or traits.is_polynomial(self.path)
+            or template.tensors[0].dtype != template.tensors[1].dtype
+        ):
+            return
+        x = Sym(Var("x"))
+        for side, view in itertools.product((3, 70), (x.t(), x[0], x[:, :1])):
+            sample = self.shaped((side, side), template=template).with_tensors({1: lift(view)})
+            if self.make.rng.random() < 0.5 and len(sample.args) > 1 and sample.args[0] is sample.tensors[0]:
+                sample = replace(sample, args=(sample.args[1], sample.args[0], *sample.args[2:]))
+            yield self.make.case(sample, "shared", "view", order=1)
 
     def _layout_pairs(self, template: Sample) -> Iterator[Case]:
         """Operands that disagree about their layout, which decides the result's."""

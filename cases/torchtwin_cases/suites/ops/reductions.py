@@ -6,9 +6,11 @@ import math
 from collections.abc import Iterator
 from itertools import combinations, permutations
 
+import numpy as np
+
 from ... import Case
 from ...layouts import relaid
-from . import geometry, traits
+from . import geometry, traits, values
 from .arguments import Arguments
 from .parameters import Bound
 from .sizes import Sizes
@@ -37,6 +39,17 @@ def reductions(drawn: Arguments) -> Iterator[Case]:
         grown = relaid(grown, "transposed") if make.rng.random() < 0.25 else grown
         sample = call.with_tensors({0: grown}).given(**{_dim_name(call): dims if dims[1:] else dims[0]}).sample
         yield make.case(sample, "large", "each_dim")
+
+
+def more_than_half_counts(drawn: Arguments) -> Iterator[Case]:
+    """In 16 bits, one result from more equal elements than float16 can count, and its gradient."""
+    calls = [call.bare for call in drawn.calls if len(call.tensors) == 1 and call.tensors[0].numel > 1]
+    calls = [call for call in calls if call.outputs and all(math.prod(output[2]) == 1 for output in call.outputs)]
+    if drawn.make.dtype in ("float16", "bfloat16") and not drawn.is_delicate and not traits.is_superlinear(drawn.path):
+        for call in drawn.make.some(calls, int(not traits.draws(drawn.path))):
+            level = values.like(call.tensors[0], np.full(70_000, 2.0**-4))
+            sample = call.given(**dict.fromkeys(call.dims, 0)).with_tensors({0: level}).sample
+            yield drawn.make.case(sample, "large", "ties", order=int(drawn.has_gradient(call)))
 
 
 def in_each_order(drawn: Arguments) -> Iterator[Case]:

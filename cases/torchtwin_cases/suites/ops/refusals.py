@@ -17,7 +17,7 @@ from ...tensors import COMPLEXES, FLOATS, INTEGERS
 from .. import spoiling
 from . import traits, values
 from .assembly import Assembler
-from .calls import call, forms
+from .calls import call, forms, is_rearranged
 from .entries import Sample
 from .parameters import is_ints
 
@@ -83,17 +83,21 @@ class Refusals:
         # An optional parameter is spoilt as if it had been given a value of its kind.
         usual = {name: _USUAL.get(kind) for overload in overloads for name, kind, *_ in overload}
         defaults = {name: usual.get(name) if value is None else value for name, value in self.entry.defaults.items()}
-        for sample in self.samples:
+        for sample in self.samples or self._factories:
             unset = {name: value for name, value in defaults.items() if name not in sample.named(self.entry)}
             for key, value in (*enumerate(sample.args), *(unset | sample.kwargs).items()):
-                if spoiling.spoilt(value) or (type(value) is Data and not self.entry.is_pointwise):
+                if spoiling.spoilt(value) or spoiling.of_other_type(value):
                     holders.setdefault(key, []).append((sample, value))
         for key, held in holders.items():
             sample, value = self.make.pick(held)
             sample = sample.mapped(lambda data: replace(data, requires_grad=False))
-            for axis, others in (("bad_option", spoiling.spoilt(value)), ("bad_rank", spoiling.of_other_rank(value))):
+            ways = {"bad_option": spoiling.spoilt(value), "bad_type": spoiling.of_other_type(value)}
+            ways |= {} if self.entry.is_pointwise else {"bad_rank": spoiling.of_other_rank(value)}
+            for axis, others in ways.items():
                 for other in others:
                     yield spoiling.if_refused(call(self.entry, sample.with_argument(key, other)), axis)
+        for sample in self.make.some(self.samples or self._factories, int(not is_rearranged(self.entry))):
+            yield spoiling.if_refused(call(self.entry, sample.with_argument("unknown", 1)), "bad_type")
 
     def _dims(self) -> Iterator[Bad]:
         with_dims = [
@@ -115,8 +119,12 @@ class Refusals:
         make, path = self.make, self.entry.path
         if traits.overwrites(path) or traits.reads_storage(path) or self._is_unchecked:
             return
-        for sample in make.some([sample for sample in self.samples if len(sample.tensors) > 1], self.effort):
-            place = make.pick([i for i, data in enumerate(sample.tensors) if data.numel > 1])
+        # Each operand takes its turn, also one that few samples give.
+        holders = [[s for s in self.samples if s.tensors[max(i, 1) :] and s.tensors[i].numel > 1] for i in range(5)]
+        count = (self.effort + 1) // 2
+        for place, sample in [
+            (place, sample) for place, held in enumerate(holders) for sample in make.some(held, count)
+        ]:
             data = sample.tensors[place]
             dim = make.pick([dim for dim, size in enumerate(data.shape) if size > 1])
             longer = np.concatenate([data.array(), data.array().take([-1], dim)], dim)

@@ -20,7 +20,7 @@ from .networks import Networks
 from .operands import Operands
 from .origins import Origins
 from .pointwise import Pointwise
-from .reductions import in_each_order, reductions
+from .reductions import in_each_order, more_than_half_counts, reductions
 from .refusals import Refusals, aftermath
 from .sizes import Sizes
 from .synonyms import synonyms
@@ -98,6 +98,7 @@ def _calls(id: str, context: Context) -> Iterator[Case]:
     if context.depth != "quick" or is_main:
         yield from reductions(drawn)
         yield from in_each_order(drawn)
+        yield from more_than_half_counts(drawn)
     yield from equations(assembler("equations"), samples, effort)
     weight = (4 if is_main else 2 * (dtype in _COMMON_DTYPES)) if traits.is_common(entry.path) else int(is_main)
     mixed = Arguments(assembler("mixtures"), samples, effort, context)
