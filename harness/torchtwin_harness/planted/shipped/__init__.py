@@ -4,6 +4,19 @@ They come in sets of 30, and a set measures the generators only until they have 
 a failing size and no threshold, the fault starts at about that size. docs/judging.md has the method.
 """
 
-SETS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth", "eleventh")
+SETS = (
+    "first",
+    "second",
+    "third",
+    "fourth",
+    "fifth",
+    "sixth",
+    "seventh",
+    "eighth",
+    "ninth",
+    "tenth",
+    "eleventh",
+    "twelfth",
+)
 #: The set whose first-try rate the docs give.
 MEASURED = "seventh"
