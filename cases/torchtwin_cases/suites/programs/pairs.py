@@ -6,6 +6,7 @@ of these pairs, so they are listed in full. Where a step refuses what it gets, t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from operator import methodcaller
@@ -20,6 +21,7 @@ Step = Callable[[Any], Any]
 
 VARIANTS = ("float32", "float16", "int64", "int32", "bool")
 _SHAPES = ((3, 4), (4, 4), (2, 3, 4), (2, 2, 3, 2), (2, 2, 2, 3, 2))
+_LARGE_SHAPES = ((70, 66), (2, 2050), (2050, 2), (5, 33, 34))
 _TOGETHER = 12  # second steps in one case
 _RULE = Rule("sum", scale=4.0, ignore=("strides",))
 _FIRST = torch.zeros(1, dtype=torch.int64)
@@ -57,6 +59,7 @@ _ANY_DTYPE: list[Step] = [
     *(lambda t: t[:1].expand_as(t), lambda t: t.int(), lambda t: t.gather(0, torch.zeros_like(t).long())),
     *(lambda t: t[t != 0], lambda t: t.masked_fill(t == 0, 1), lambda t: torch.where(t > 0, t, t.flip(0))),
     *(lambda t: t.max(-1)[0], lambda t: t.min(0)[0], lambda t: t.sort(-1)[0], lambda t: F.pad(t, (1, 0))),
+    lambda t: t[..., :1] * t[:1],
 ]
 _NUMBERS: list[Step] = [
     *_methods("neg abs relu square sign argmax argmin"),
@@ -68,8 +71,10 @@ _FLOATS: list[Step] = [
     *_methods("exp sin tanh sigmoid mean norm floor"),
     *_methods("softmax log_softmax mean logsumexp", -1),
     *(F.gelu, F.silu, lambda t: t @ t.mT, lambda t: (t * t + 1).log(), lambda t: (t * t + 1).rsqrt()),
-    lambda t: F.layer_norm(t, t.shape[-1:], eps=0.5),
+    # With the bias, an element that equals the mean gives no zero for a later step to test.
+    lambda t: F.layer_norm(t, t.shape[-1:], bias=t.new_full(t.shape[-1:], 0.3), eps=0.5),
 ]
+_REDUCTIONS: list[Step] = [*_methods("sum max any count_nonzero"), *_methods("sum amax", 0), *_methods("sum amin", -1)]
 _WRITES: list[Step] = [
     *_methods("zero_ logical_not_"),
     *_methods("fill_ add_ mul_", True),
@@ -89,16 +94,18 @@ def cases(dtype: str, id: str, context: Context) -> Iterator[Case]:
             yield _pairs(_operand(rng, dtype), first, seconds[start : start + _TOGETHER], rng.random() < 0.5)
         for start in range(0, len(seconds) * (dtype == "float32"), _TOGETHER):
             yield _gradients(_operand(rng, dtype), first, seconds[start : start + _TOGETHER])
+        if dtype != "float16":  # a compiler splits a long reduction, and fuses the first step into each part
+            yield _pairs(_operand(rng, dtype, _LARGE_SHAPES), first, _REDUCTIONS, rng.random() < 0.5)
         yield _repeated(_operand(rng, dtype), first, 1 if dtype == "float16" else 5)
     for view in _VIEWS[:: context.by_depth(4, 1, 1)]:
         for _ in range(context.by_depth(1, 3, 10)):
             yield _written(_operand(rng, dtype), view)
 
 
-def _operand(rng: np.random.Generator, dtype: str) -> Data:
-    """No two floats are close, none is near a whole number, and their sums are exact."""
-    shape = _SHAPES[rng.integers(len(_SHAPES))]
-    places = rng.permutation(64)[: np.prod(shape)].reshape(shape) - 32
+def _operand(rng: np.random.Generator, dtype: str, shapes: tuple[tuple[int, ...], ...] = _SHAPES) -> Data:
+    """No two floats of a small one are close, none is near a whole number, and their sums are exact."""
+    shape = shapes[rng.integers(len(shapes))]
+    places = rng.permutation(max(math.prod(shape), 64))[: math.prod(shape)].reshape(shape) % 64 - 32
     return Data.of((places + 0.25) / 16 if "float" in dtype else places % 2 if dtype == "bool" else places // 8, dtype)
 
 
