@@ -13,18 +13,21 @@ NAMES_OF_A_CAUSE = 3
 
 _MOST_EXAMPLES = 6
 _MOST_AXES = 8
+_REMOTE_KINDS = ("infinite input", "NaN input", "slightly off")  # of examples, which are listed last
 _PARTICULARS = re.compile(r" \((at|up to) .*|\[[^]]*\]|\d+e[-+]|[\d\W]")
 
 
 def grouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """One finding for each cause that several names have, and else for each symptom of one operation or family."""
 
-    # Damaged memory shows now as a crash and now as a hang. A steady one stands for the flaky ones of its operation.
-    crashes = sorted((f for f in findings if f.harm == "crash"), key=lambda f: f.status != "flaky")
+    # Damaged memory shows now as a crash and now as a hang. A steady crash stands for the others of its operation.
+    crashes = sorted(
+        (f for f in findings if f.harm == "crash"), key=lambda f: (f.status != "flaky", f.symptom == "crash")
+    )
     steadiest = {(operation(f.names[0]), f.excuse): f for f in crashes}
 
     def kind(finding: Finding) -> tuple[object, ...]:
-        if finding.harm == "crash" and finding.status == "flaky":
+        if finding.harm == "crash":
             finding = steadiest[operation(finding.names[0]), finding.excuse]
         # A wrong derivative has a wrong derivative.
         symptom = "gradient" if finding.symptom == "second_gradient" else finding.symptom
@@ -64,13 +67,15 @@ def _fitness(finding: Finding) -> tuple[int, ...]:
     """The finding that should stand for a group is the least."""
     is_second = finding.symptom == "second_gradient"
     length = len(finding.script) if finding.status == "unsupported" else 0  # a lack is never confirmed
-    return not finding.confirmed, not finding.script, bool(finding.arguable), finding.slight, is_second, length
+    is_hang = finding.symptom == "timeout"  # which is not shrunk
+    return not finding.confirmed, not finding.script, bool(finding.arguable), finding.slight, is_hang, is_second, length
 
 
 def _joined(group: list[Finding]) -> Finding:
     shown = min(group, key=_fitness)
     members = [shown, *(finding for finding in group if finding is not shown)]
-    ways = distinct(example for finding in members for example in finding.examples)
+    examples = [example for finding in members for example in finding.examples]
+    ways = distinct(sorted(examples, key=lambda example: example.kind.endswith(_REMOTE_KINDS)))
     return replace(
         shown,
         cases=sum(finding.cases for finding in group),

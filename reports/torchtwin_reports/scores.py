@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from .grouping import NAMES_OF_A_CAUSE
 from .records import FAILURES, HARMS, Finding, Harm, Result, Run, Status
+from .synonyms import family, kin
 from .text import counted, percent
 
 Grade = Harm | Literal["pass", "unobserved"]
 
 _MAIN_DTYPES = ("float32", "int64", "complex64")
+_LONGEST_LINE = 800  # of a script; a longer one is a dump of data that shrinking did not get rid of
 _HARM_OF_STATUS: dict[Status, Grade] = {
     "crash": "crash",
     "timeout": "crash",
@@ -74,14 +77,40 @@ def suite_scores(run: Run) -> dict[str, Score]:
 def ranked(run: Run) -> list[Finding]:
     """Findings about the target, the unexpected first: plain faults, then slight or arguable ones, then lacks.
 
-    Each of the three goes by harm, and then by names and cases.
+    Each of the three goes by harm, and then by names and cases. Among plain faults, those go last whose script is
+    unfit for a tracker, or that a fix for one above them may well mend too.
     """
 
     def rank(f: Finding) -> tuple[object, ...]:
         tier = 2 if f.harm in ("missing", "unmapped") else int(f.slight or bool(f.arguable))
         return f.excuse is not None, tier, HARMS.index(f.harm), -len(f.names), -f.cases, f.id, f.symptom
 
-    return sorted((finding for finding in run.findings if finding.harm != "reference"), key=rank)
+    findings = sorted((finding for finding in run.findings if finding.harm != "reference"), key=rank)
+    plain = [finding for finding in findings if rank(finding)[:2] == (False, 0)]
+    first: list[Finding] = []
+    later: list[Finding] = []
+    seen: set[str] = set()
+    for finding in plain:
+        is_fresh = _is_pasteable(finding) and seen.isdisjoint(_traits(finding, finding.names[:1]))
+        (first if is_fresh else later).append(finding)
+        # A cause that many ops share says little about any one of them.
+        if is_fresh and not (finding.cause and len(finding.names) >= NAMES_OF_A_CAUSE):
+            seen |= _traits(finding, finding.names)
+    return first + later + findings[len(plain) :]
+
+
+def needs_harness(script: str) -> bool:
+    return "torchtwin_harness" in script or "torchtwin_cases" in script
+
+
+def _is_pasteable(finding: Finding) -> bool:
+    script = finding.native_script or finding.script
+    return not needs_harness(script) and max(map(len, script.splitlines()), default=0) <= _LONGEST_LINE
+
+
+def _traits(finding: Finding, names: Iterable[str]) -> set[str]:
+    """Findings that share one are likely to share a fix: they are of one family, or alike and of kindred ops."""
+    return {trait for name in names for trait in (family(name), f"{finding.harm} in {kin(name)}")}
 
 
 def link_keys(findings: Iterable[Finding]) -> list[str]:

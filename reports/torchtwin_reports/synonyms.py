@@ -18,6 +18,7 @@ _KERNELS = {
     **dict.fromkeys(("nn.functional.celu", "nn.functional.selu"), "nn.functional.elu"),
     "__rmod__": "remainder",
     "rsub": "sub",
+    **{name: f"linalg.{name}" for name in ("cross", "cholesky", "qr", "svd", "diagonal")},
     "div.floor_rounding": "floor_divide",
     "max.binary": "maximum",
     "min.binary": "minimum",
@@ -36,7 +37,28 @@ _MEMBERS = (
     (re.compile(r"(?<=/)(a|f|arg|cum|masked\.a|masked\.arg)?min(?=$|imum$|\.)"), r"\1max"),
     (re.compile(r"(?<=/)ne$"), "eq"),
     (re.compile(r"(?<=/igamma)c$"), ""),
+    (re.compile(r"(?<=/linalg\.eig)vals"), ""),
 )
+# Ops that are commonly built on one another.
+_KIN = [
+    re.compile(pattern)
+    for pattern in (
+        r"/fft\.|stft$",
+        r"max_pool",
+        r"avg_pool",
+        r"\.conv",
+        r"\.interpolate|\.upsample",
+        r"soft(max|min)$",
+        r"(batch|group|layer|instance)_norm",
+        r"(vector|matrix)_norm$|/norm\b|/dist$|normalize$|pairwise_distance$",
+        r"/scatter",
+        r"/(floor_divide|div\.trunc_rounding|remainder|fmod)$",
+        r"/(addmm|addbmm|baddbmm|addmv)$",
+        r"/(arg|a)?max($|\.)",
+        r"/(digamma|polygamma)",
+        r"nll_loss$|\.cross_entropy$",
+    )
+]
 
 
 def operation(name: str) -> str:
@@ -54,3 +76,9 @@ def family(name: str) -> str:
     for pattern, common in _MEMBERS if name.startswith(("ops/", "transforms/")) else ():
         name = pattern.sub(common, name)
     return name
+
+
+def kin(name: str) -> str:
+    """What a family has in common with others that may share its code, such as all Fourier transforms."""
+    name = family(name)
+    return next((pattern.pattern for pattern in _KIN if name.startswith("ops/") and pattern.search(name)), name)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from torchtwin_reports import ReportError, Result, ScriptCheck, compare_arrays, merge_runs, scores, speed
+from torchtwin_reports import Finding, ReportError, Result, ScriptCheck, compare_arrays, merge_runs, scores, speed
 from torchtwin_reports.badge import render_badge
 from torchtwin_reports.text import percent
 
@@ -150,3 +150,21 @@ def test_times_with_no_finite_ratio_miss_the_goal(benchmark_run, target, referen
     timing = replace(benchmark_run.timings[0], target=(target,), reference=(reference,))
     [small] = speed.groups(replace(benchmark_run, timings=(timing,)))
     assert (small.mean, small.met) == ("–", False)
+
+
+def test_a_likely_repeat_and_a_script_unfit_to_paste_rank_after_the_other_plain_faults(run):
+    def found(name, harm, script="", **more):
+        return Finding(f"ops/{name}/float32", "diverge", harm, "value", "wrong", script=script, **more)
+
+    findings = (
+        found("add", "crash", "import torchtwin_harness"),
+        found("cat", "crash", "1.0, " * 200),
+        found("fft.fftn", "crash"),
+        found("fft.rfft", "crash"),
+        found("fft.hfft2", "gradient"),
+        found("fft.ifft", "value"),
+        found("sin", "exception"),
+        found("tan", "value", slight=True),
+    )
+    names = [finding.id.split("/")[1] for finding in scores.ranked(replace(run, findings=findings))]
+    assert names == ["fft.fftn", "fft.hfft2", "sin", "add", "cat", "fft.rfft", "fft.ifft", "tan"]

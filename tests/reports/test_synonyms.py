@@ -56,11 +56,11 @@ def test_a_wrong_second_derivative_is_shown_by_the_wrong_first():
     assert (finding.symptom, finding.cases) == ("gradient", 2)
 
 
-def test_flaky_crashes_and_hangs_join_a_steady_one_of_their_operation():
+def test_hangs_and_flaky_crashes_join_a_steady_crash_of_their_operation():
     def dying(name, status, symptom):
         return replace(wrong(name), harm="crash", status=status, symptom=symptom, confirmed=status != "flaky" or None)
 
     own = [dying("a", "flaky", "crash"), dying("a", "timeout", "timeout"), dying("a", "flaky", "timeout")]
     findings = grouped([*own, dying("a", "crash", "crash"), dying("b", "flaky", "crash")])
-    assert sorted((f.id[4], f.status) for f in findings) == [("a", "crash"), ("a", "timeout"), ("b", "flaky")]
+    assert sorted((f.id[4], f.status) for f in findings) == [("a", "crash"), ("b", "flaky")]
     assert [(f.status, f.cases) for f in grouped(own)] == [("timeout", 3)]

@@ -46,6 +46,8 @@ class Adapter:
     tolerances: Mapping[str, tuple[float, float]] = MappingProxyType({})
     #: The least time that one case is given, in seconds, for a library that compiles.
     timeout: float = 0.0
+    #: Whether the library has an API of its own. Findings about mere conventions then rank after its faults.
+    has_own_conventions = False
     #: Whether the library lives in another process than the programs that use it.
     is_remote = False
 

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from torchtwin_cases.observations import Outcome
-from torchtwin_cases.program import Program, map_tensors, walk
+from torchtwin_cases.program import Program, map_tensors
 from torchtwin_cases.tensors import Data, is_inexact
 
 from ..judging import numerics
 from ..judging.reruns import widened
 from ..judging.snapshots import as_tensor, at
-from ..judging.tolerances import EPS
+from ..judging.tolerances import EPS, POINTWISE
 from ..judging.trials import Trial
 from .causes import is_flushed
+from .conventions import convention, inputs_of
 
 UNREPEATED = "it never came back in a fresh process"
 
@@ -25,9 +26,11 @@ _ORDINARY = 10.0
 _STEP = 2.0**-30  # of a float64 input, as a share of it; a zero moves by the square of this
 
 
-def why_arguable(trial: Trial, ask: Callable[[Program], Outcome]) -> str:
+def why_arguable(trial: Trial, ask: Callable[[Program], Outcome], has_own_conventions: bool = False) -> str:
     """A reason, which holds for every element that differs; or nothing. `ask` runs a program on PyTorch."""
     verdict, case = trial.verdict, trial.case
+    if has_own_conventions and (reason := convention(trial)):
+        return reason
     sides = as_tensor(verdict.expected), as_tensor(verdict.actual)
     if verdict.symptom == "accepted":
         return "PyTorch refuses this call, so no program that works there makes it"
@@ -42,6 +45,10 @@ def why_arguable(trial: Trial, ask: Callable[[Program], Outcome]) -> str:
     expected, actual = (side.array()[verdict.differing] for side in sides if side)
     if not (np.isfinite(expected) | np.isfinite(actual)).any():
         return "neither side has a finite answer"
+    is_pointwise_value = verdict.symptom == "value" and case.rule.kind in POINTWISE
+    is_invented = np.isnan(expected).all() and all(np.isfinite(data.array()).all() for data in inputs_of(trial))
+    if is_invented and not is_pointwise_value:
+        return "PyTorch gives NaN for finite inputs, as in a mean of nothing"
     if sides[0].dtype in ("float16", "bfloat16") and _is_rounding(trial, expected, actual, EPS[sides[0].dtype]):
         return "rounding to 16 bits between the steps of the op would explain it"
     wide = None if case.readback else widened(case.reference or case.program)
@@ -49,6 +56,7 @@ def why_arguable(trial: Trial, ask: Callable[[Program], Outcome]) -> str:
         return ""
     with np.errstate(all="ignore"):
         imprecise = _is_imprecise(expected, actual, precise.astype(expected.dtype))
+        imprecise |= np.isnan(expected) & np.isfinite(precise)
         if imprecise.all():
             return "PyTorch's own answer is far from its answer in float64"
         if verdict.symptom not in ("gradient", "second_gradient"):
@@ -71,7 +79,7 @@ def _differing(trial: Trial, rerun: Outcome) -> np.ndarray | None:
 
 def _is_rounding(trial: Trial, expected: np.ndarray, actual: np.ndarray, eps: float) -> bool:
     """Whether each error is within a few roundings of the result, or of an input of ordinary size."""
-    inputs = [node.array() for node in walk(trial.case.program) if type(node) is Data and is_inexact(node.dtype)]
+    inputs = [data.array() for data in inputs_of(trial) if is_inexact(data.dtype)]
     size = min(max(map(numerics.largest, inputs), default=0.0), _ORDINARY)
     with np.errstate(all="ignore"):
         return bool(np.all(np.abs(actual - expected) < 4 * eps * np.maximum(np.abs(expected), size)))

@@ -11,8 +11,10 @@ from torchtwin_reports.records import Harm
 from torchtwin_reports.text import shortened
 
 from ..judging.snapshots import as_tensor
+from ..judging.tolerances import EPS
 from ..judging.trials import Trial
 from ..judging.verdict import HARM
+from .conventions import has_nan, inputs_of
 from .examples import operands
 from .ways import ways
 
@@ -49,7 +51,7 @@ def cause(id: str, trial: Trial) -> str:
     if verdict.differing is not None and verdict.symptom == "gradient" and _is_lost(trial):
         return "the gradient is zero throughout"
     if verdict.differing is not None:
-        return "subnormal numbers are flushed to zero" if is_flushed(trial) else ""
+        return "subnormal numbers are flushed to zero" if is_flushed(trial) else _of_numbers(trial)
     if type(verdict.expected) is Fields and type(verdict.actual) is list:
         return "the parts of a result have no names"
     label, way = verdict.message.partition(": ")[0], ways(trial)[0].name
@@ -76,6 +78,23 @@ def _of_error(id: str, error: Raised) -> str:
         text = _DTYPE.sub("…", text)
     text = shortened(_PARTICULARS.sub("…", text.partition(" (at /")[0]), 120)
     return f"{kind}: {text}" if len(text) >= _SHORTEST else ""
+
+
+def _of_numbers(trial: Trial) -> str:
+    verdict = trial.verdict
+    sides = as_tensor(verdict.expected), as_tensor(verdict.actual)
+    if verdict.symptom not in ("value", "gradient") or not all(side and side.dtype in EPS for side in sides):
+        return ""
+    expected, actual = (side.array()[verdict.differing].astype(float) for side in sides if side)
+    if np.isnan(expected).all() and verdict.symptom == "value" and has_nan(inputs_of(trial)):
+        return "a NaN among the inputs is lost"
+    if not sides[0] or sides[0].dtype not in ("float32", "float64"):
+        return ""
+    with np.errstate(all="ignore"):
+        error, eps = np.abs(actual - expected), EPS[sides[0].dtype]
+    # What is left of a sum with 1 is zero, or off by about one rounding of 1.
+    is_rounded = np.all(error < 4 * eps) and (not actual.all() or error.max() > eps / 1000)
+    return "a result near zero loses its digits, as in exp(x) - 1 or log(1 + x)" if is_rounded else ""
 
 
 def _is_lost(trial: Trial) -> bool:

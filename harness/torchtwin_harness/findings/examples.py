@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torchtwin_cases.program import Let, walk
+from torchtwin_cases.printing import Printer
+from torchtwin_cases.program import Attr, Call, Let, Var, walk
 from torchtwin_cases.tensors import Data
 from torchtwin_reports import Example
 from torchtwin_reports.grouping import distinct
+from torchtwin_reports.text import shortened
 
 from ..judging.snapshots import as_tensor
 from ..judging.tolerances import POINTWISE
@@ -52,6 +54,17 @@ def pointed(trial: Trial) -> Verdict:
     mask.flat[worst.element] = True
     count = f" ({verdict.differing.sum()} of {mask.size} differ)" if mask.size > 1 else ""
     return replace(verdict, differing=mask, message=worst.message + count)
+
+
+def with_options(trial: Trial, verdict: Verdict) -> Verdict:
+    """A verdict on numbers, with the call that gave them if that has arguments besides its tensors."""
+    calls = [step.value for step in trial.case.program.steps if type(step) is Let and step.name == "result"]
+    if verdict.differing is None or len(calls) != 1 or type(call := calls[0]) is not Call:
+        return verdict
+    if all(type(each) in (Var, Data, Call, Attr) for each in (*call.args, *call.kwargs.values())):
+        return verdict
+    text = Printer(lambda label, source: []).expression(call).replace("torch.nn.functional.", "F.")
+    return replace(verdict, message=f"{verdict.message}, in {shortened(text, 120)}")
 
 
 def examples(id: str, trials: Iterable[Trial]) -> tuple[Example, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -49,10 +50,19 @@ _INLINED_ELEMENTS = 4
 _FLAKY_RUNS = 5000
 
 
-def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_import: str, remote: bool = False) -> str:
+def script(
+    id: str,
+    case: Case,
+    verdict: Verdict,
+    expected: Outcome,
+    script_import: str,
+    remote: bool = False,
+    respell: Callable[[Program], Program] | None = None,
+) -> str:
     """`expected` is the reference's outcome, and `script_import` the lines that bind the name `target`.
 
     With `remote`, the target lives in another process, whose collector and memory only its adapter can reach.
+    `respell` puts a program in the target's own words.
     """
     if verdict.symptom in ("exception", "missing") and verdict.observation is None and verdict.step is not None:
         case = case if case.readback else replace(case, program=Program(case.program.steps[: verdict.step + 1]))
@@ -65,6 +75,8 @@ def script(id: str, case: Case, verdict: Verdict, expected: Outcome, script_impo
         case = replace(
             case, program=Program((With(lift(host.contextlib.suppress(host.Exception)), case.program.steps),))
         )
+    if respell and not case.readback and repr(own := respell(case.program)) != repr(case.program):
+        case = replace(case, program=own, reference=case.reference or case.program)
     question = _Question(verdict, expected)
     lines = []
     if case.readback:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from torchtwin_cases import codec
@@ -22,10 +22,11 @@ from torchtwin_reports.records import Status
 
 from ..findings import causes, evidence, examples, expectations, overloads
 from ..findings.arguable import UNREPEATED, why_arguable
+from ..findings.conventions import convention
 from ..findings.entries import Sighting, sighted
 from ..findings.excuses import Excused, ExcusingSides, is_unexpected
 from ..findings.expectations import Expectation
-from ..findings.native import native_script
+from ..findings.native import native_script, respelled
 from ..findings.scripts import script
 from ..findings.shrinking import shrink
 from ..findings.ways import errors
@@ -41,7 +42,6 @@ from .round_trips import STRIDED_ID, RoundTrips
 
 _NAMED_AXES = 4
 _WEIGHED = 6  # cases of a finding among which one that is not arguable is sought
-_MOSTLY = 0.9  # the share of failing runs from which a flaky case can be shrunk
 
 
 class _Failure(NamedTuple):
@@ -197,7 +197,7 @@ class Checker:
             is_own = failure.known is None and not failure.cause.startswith(causes.BAD_INPUTS)
             if is_shown and is_own and failure.status in ("crash", "timeout", "diverge"):
                 group.sort(key=_preference)
-                plain = next((trial for trial in group[:_WEIGHED] if not why_arguable(trial, sides.ask)), None)
+                plain = next((trial for trial in group[:_WEIGHED] if not self._why_arguable(trial)), None)
                 group.sort(key=lambda trial: trial is not plain)
                 tried = repeats.confirmed(sides, group)
                 changed |= dict(zip(group, tried))
@@ -216,15 +216,19 @@ class Checker:
         trial = self._smaller(sides, id, trial) if steady or self._is_new_lack(failure) else trial
         flakiness = repeats.measured(sides, trial) if status == "flaky" else None
         axes = Counter(axis for each in group for axis in each.case.axes)
-        verdict = examples.pointed(trial)
+        verdict = examples.with_options(trial, examples.pointed(trial)) if steady else examples.pointed(trial)
         info = self.target.info
         usual = self._usual_failure(sides, id, trial, flakiness) if flakiness and not known else None
         scripted, about = (usual, replace(examples.pointed(usual), status="flaky")) if usual else (trial, verdict)
         native = ""
         if usual or (confirmed and status != "timeout"):
             title, crashes = f"{id}: {about.message}", about.symptom == "crash"
-            native = native_script(self.target, scripted.case.program, title, crashes, runs=5 if usual else 1)
-        arguable = why_arguable(trial, sides.ask) if steady else UNREPEATED if flakiness and not flakiness.first else ""
+            runs = repeats.PERSISTENCE if usual else 1
+            native = native_script(self.target, scripted.case.program, title, crashes, runs)
+        respell = partial(respelled, self.target) if not known else None
+        arguable = self._why_arguable(trial) if steady else UNREPEATED if flakiness and not flakiness.first else ""
+        if status == "diverge" and not steady and not known and info["has_own_conventions"]:
+            arguable = convention(trial)
         return Finding(
             id,
             status,
@@ -232,7 +236,7 @@ class Checker:
             symptom,
             _rate(flakiness) + verdict.message,
             cases=len(group),
-            script=script(id, scripted.case, about, scripted.expected, info["script_import"], info["remote"]),
+            script=script(id, scripted.case, about, scripted.expected, info["script_import"], info["remote"], respell),
             native_script=native,
             native_suffix=info["native_suffix"] if native else ".py",
             comparisons=evidence.comparisons(trial),
@@ -250,6 +254,9 @@ class Checker:
             arguable=arguable,
         )
 
+    def _why_arguable(self, trial: Trial) -> str:
+        return why_arguable(trial, self.sides.ask, self.target.info["has_own_conventions"])
+
     def _is_new_lack(self, failure: _Failure) -> bool:
         """A back end lacks kernels and not names, and it takes a whole call to reach one. Each is shrunk once."""
         if failure.status != "unsupported" or failure.known or not self.target.info["is_back_end"]:
@@ -263,19 +270,20 @@ class Checker:
         """The trial shrunk, to one that has the same cause and is no more arguable."""
         if not (self.settings.shrink_time and self.source.can_shrink):
             return trial
-        cause, is_arguable = causes.cause(id, trial), bool(why_arguable(trial, sides.ask))
+        cause, is_arguable = causes.cause(id, trial), bool(self._why_arguable(trial))
 
         def keep(other: Trial) -> bool:
-            return causes.cause(id, other) == cause and (is_arguable or not why_arguable(other, sides.ask))
+            return causes.cause(id, other) == cause and (is_arguable or not self._why_arguable(other))
 
         return shrink(trial, sides, self.settings.shrink_time, keep)
 
     def _usual_failure(self, sides: Sides, id: str, trial: Trial, flakiness: Flakiness) -> Trial | None:
-        """How a flaky case fails if it does in nearly every run. That may not be how it was first seen to."""
-        if not flakiness.first or flakiness.first > 2 or flakiness.failures < _MOSTLY * flakiness.runs:
+        """How a flaky case fails if it soon does in a fresh process. That may not be how it was first seen to."""
+        if not flakiness.first or flakiness.first > repeats.PERSISTENCE:
             return None
-        again = sides.run([trial.case] * 2)[-1]
-        usual = self._smaller(sides, id, again) if is_unexpected(again) else None
+        persistent = repeats.Persistent(sides)
+        [again] = persistent.run([trial.case])
+        usual = self._smaller(persistent, id, again) if is_unexpected(again) else None
         self.target.refresh()
         return usual
 

@@ -10,6 +10,7 @@ from functools import cache
 
 from torchtwin_cases.layouts import LAYOUTS
 from torchtwin_cases.program import Let, Program
+from torchtwin_cases.suite import Case
 from torchtwin_reports import Flakiness
 from torchtwin_reports.records import FAILURES
 
@@ -29,6 +30,7 @@ _LARGE_KINDS = 3
 _CONFIRMATIONS = 4  # runs in a row that a steady failure must fail
 _CANDIDATES = 3  # cases of a group that get a process of their own
 _MEASURED_RUNS, _MEASURED_SECONDS = 1000, 2.0
+PERSISTENCE, _PERSISTENT_SECONDS = 50, 0.2  # the runs that a flaky case gets to fail in while it is shrunk
 _REFERENCE_RUNS = 8
 _ANSWERS_SHOWN = 5
 
@@ -172,6 +174,26 @@ def measured(sides: Sides, trial: Trial) -> Flakiness:
     seen = Counter([trial.verdict.message, *(answer for answer in answers if answer is not None)])
     first = next((number for number, answer in enumerate(answers, 1) if answer is not None), None)
     return Flakiness(len(answers) + 1, seen.total(), dict(seen.most_common(_ANSWERS_SHOWN)), first)
+
+
+class Persistent(Sides):
+    """Sides on which a case fails if any of many runs in a fresh process does, so that a flaky one can be shrunk."""
+
+    def __init__(self, sides: Sides) -> None:
+        super().__init__(sides.reference, sides.target)
+        self._sides = sides
+
+    def run(self, cases: Sequence[Case]) -> list[Trial]:
+        return list(map(self._first_failure, cases))
+
+    def _first_failure(self, case: Case) -> Trial:
+        self.target.refresh()
+        [first] = self._sides.run([case])
+        if first.verdict.status not in ("pass", "unobserved"):
+            return first
+        outcomes = self.target.repeat(wire.pack(case.program), PERSISTENCE, _PERSISTENT_SECONDS, case.timeout)
+        others = (self._sides.judged(case, first.packed[0], each) for each in outcomes if each != first.packed[1])
+        return next(filter(is_unexpected, others), first)
 
 
 def _alike(first: Trial, second: Trial) -> bool:

@@ -49,6 +49,8 @@ def introduction(adapter: Adapter) -> dict[str, Any]:
         "remote": adapter.is_remote,
         "native_suffix": getattr(adapter, "native_suffix", ".py"),
         "translates": hasattr(adapter, "native_script"),
+        "respells": hasattr(adapter, "respelled"),
+        "has_own_conventions": adapter.has_own_conventions,
     }
 
 

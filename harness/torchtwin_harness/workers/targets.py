@@ -14,7 +14,7 @@ from typing import Any
 
 from torchtwin_cases.observations import Outcome, Unobserved
 from torchtwin_cases.program import Program
-from torchtwin_cases.runtime.adapter import Adapter
+from torchtwin_cases.runtime.adapter import Adapter, Unsupported
 from torchtwin_cases.runtime.companions import SILENCED, import_companion, is_installed
 from torchtwin_cases.tensors import Data
 
@@ -99,6 +99,15 @@ def native_script(adapter: Any, program: Program, journal: Path | None = None) -
     if journal and hasattr(adapter, "transcript"):
         adapter.transcript.journal = journal
     return str(adapter.native_script(program))
+
+
+def respelled(adapter: Any, program: Program) -> Program:
+    """A program in the library's own words, or as it is if the adapter has none for it."""
+    try:
+        own: Program = adapter.respelled(program)
+    except Unsupported:
+        return program
+    return own
 
 
 def _load_file(path: Path) -> ModuleType:

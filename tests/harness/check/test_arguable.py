@@ -1,5 +1,6 @@
 import math
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,11 +9,14 @@ import torch as pytorch
 
 from torchtwin_cases import Adapter, Builder, Case, Data, TensorValue, run, torch
 from torchtwin_cases.builder import probe
-from torchtwin_cases.program import Lib, walk
+from torchtwin_cases.program import Lib, Rule, walk
 from torchtwin_harness.findings.arguable import why_arguable
+from torchtwin_harness.findings.causes import cause
+from torchtwin_harness.findings.examples import with_options
 from torchtwin_harness.findings.shrinking import shrink
 from torchtwin_harness.judging.trials import Trial
 from torchtwin_harness.judging.verdict import PASS, Verdict
+from torchtwin_harness.run.repeats import Persistent
 from torchtwin_harness.workers.wire import pack_outcome
 
 
@@ -117,3 +121,71 @@ def test_an_error_of_a_few_roundings_to_16_bits_is_arguable(x, got, is_arguable)
     b = Builder()
     b.observe("result", torch.nn.functional.gelu(b.let("x", Data.of([x], "float16"))))
     assert ("16 bits" in why_arguable(failure(b, "value", got), ask)) == is_arguable
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "dtype", "got", "word"),
+    [
+        (torch.sign, math.nan, "float32", math.nan, "passes on"),
+        (torch.relu, math.nan, "float32", 0.0, ""),
+        (torch.exp, 3.0, "bfloat16", 22.0, "16 bits"),
+        (torch.exp, 3.0, "bfloat16", 40.0, ""),
+        (torch.exp, 3.0, "float32", 22.0, ""),
+    ],
+)
+def test_a_convention_is_arguable_only_for_a_library_that_has_its_own(op, x, dtype, got, word):
+    b = Builder()
+    b.observe("result", op(b.let("x", Data.of([x], dtype))))
+    trial = failure(b, "value", got)
+    reason = why_arguable(trial, ask, has_own_conventions=True)
+    assert word in reason and bool(reason) == bool(word) and not why_arguable(trial, ask)
+
+
+def test_a_refused_call_may_be_a_convention_and_an_error_in_its_backward_pass_is_not():
+    b = Builder()
+    b.do(b.let("result", torch.exp(Data.of(1.0, requires_grad=True))).backward())
+    trials = [Trial(Case(b.program()), Verdict("diverge", "exception", step=step), (b"", b"")) for step in (0, 1)]
+    assert [bool(why_arguable(trial, ask, True)) for trial in trials] == [True, False]
+
+
+def test_a_mean_of_nothing_is_arguable():
+    b = Builder()
+    b.observe("result", torch.mean(b.let("x", Data.of(np.zeros(0), "float32")), 0, True))
+    trial = failure(b, "value", 0.0)
+    assert "NaN" in why_arguable(replace(trial, case=replace(trial.case, rule=Rule("reduction"))), ask)
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "got", "word"),
+    [
+        (torch.expm1, 1e-8, 0.0, "near zero"),
+        (torch.nn.functional.softplus, -16.0, 1.19e-7, "near zero"),
+        (torch.exp, -79.0, 1.6e-28, ""),
+        (torch.exp, -5.0, 0.0, ""),
+        (torch.relu, math.nan, 0.0, "NaN"),
+        (torch.log, -1.0, 0.0, ""),
+    ],
+)
+def test_cancellation_and_a_lost_nan_are_causes_that_ops_share(op, x, got, word):
+    b = Builder()
+    b.observe("result", op(b.let("x", Data.of([x]))))
+    found = cause("ops/a/float32", failure(b, "value", got))
+    assert word in found and bool(found) == bool(word)
+
+
+@pytest.mark.parametrize(("options", "ending"), [({}, ""), ({"beta": 3}, ", in F.softplus(x, beta=3)")])
+def test_a_message_names_the_options_of_its_call(options, ending):
+    b = Builder()
+    b.observe("result", b.let("result", torch.nn.functional.softplus(b.let("x", Data.of([1.0])), **options)))
+    trial = failure(b, "value", 0.0)
+    assert with_options(trial, trial.verdict).message == ending
+
+
+def test_a_case_that_fails_only_in_a_later_run_fails_on_persistent_sides():
+    def judged(case, expected, actual):
+        return Trial(case, PASS if actual == expected else Verdict("crash", "crash"), (expected, actual))
+
+    target = SimpleNamespace(refresh=lambda: None, repeat=lambda *_: [b"right", b"dead"])
+    sides = SimpleNamespace(reference=None, target=target, judged=judged)
+    sides.run = lambda cases: [judged(case, b"right", b"right") for case in cases]
+    assert Persistent(sides).run([Case(Builder().program())])[0].verdict.status == "crash"

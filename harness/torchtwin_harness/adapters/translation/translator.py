@@ -42,6 +42,7 @@ class Translator(Facade):
     unobservable = frozenset(
         ("strides", "requires_grad", "exception_type", "warning", "alias", "aliases", "identity", "identities"),
     ) | {"undefined", "version", "mutation", "leak", "live_tensors", "native_bytes"}
+    has_own_conventions = True
 
     spellings: ClassVar[Spellings]
     #: The source of each place in which the library keeps functions.
