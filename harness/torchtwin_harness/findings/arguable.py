@@ -59,11 +59,18 @@ def why_arguable(trial: Trial, ask: Callable[[Program], Outcome], has_own_conven
         imprecise |= np.isnan(expected) & np.isfinite(precise)
         if imprecise.all():
             return "PyTorch's own answer is far from its answer in float64"
-        if verdict.symptom not in ("gradient", "second_gradient"):
+        is_gradient = verdict.symptom in ("gradient", "second_gradient")
+        # Among ordinary inputs, a jump in the value is the op's whole point, as for `round`.
+        if not (is_gradient or any(numerics.largest(data.array()) > 1 / _STEP for data in _floats(trial))):
             return ""
         nearby = [_differing(trial, ask(_nudged(wide, sign))) for sign in (1, -1)]
         jumps = [_jumps(precise, other, np.abs(actual - expected)) for other in nearby if other is not None]
-    return "the function has no derivative at this point" if np.any([imprecise, *jumps], 0).all() else ""
+    reason = "the function has no derivative at this point" if is_gradient else "the input is too huge to settle it"
+    return reason if np.any([imprecise, *jumps], 0).all() else ""
+
+
+def _floats(trial: Trial) -> list[Data]:
+    return [data for data in inputs_of(trial) if is_inexact(data.dtype)]
 
 
 def _differing(trial: Trial, rerun: Outcome) -> np.ndarray | None:
@@ -79,7 +86,7 @@ def _differing(trial: Trial, rerun: Outcome) -> np.ndarray | None:
 
 def _is_rounding(trial: Trial, expected: np.ndarray, actual: np.ndarray, eps: float) -> bool:
     """Whether each error is within a few roundings of the result, or of an input of ordinary size."""
-    inputs = [data.array() for data in inputs_of(trial) if is_inexact(data.dtype)]
+    inputs = [data.array() for data in _floats(trial)]
     size = min(max(map(numerics.largest, inputs), default=0.0), _ORDINARY)
     with np.errstate(all="ignore"):
         return bool(np.all(np.abs(actual - expected) < 4 * eps * np.maximum(np.abs(expected), size)))

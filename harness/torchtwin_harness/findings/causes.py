@@ -23,7 +23,9 @@ BAD_INPUTS = "the target cannot make or read back "
 
 _KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'")
 _DTYPE = re.compile(r"\b(?:bool|(?:u?int|b?float|complex)\d+)\b")
-_PARTICULARS = re.compile(r"(?<=mplemented for )[A-Z]\w+|0x\w+|(?<![\w.])-?\d[\d.e+-]*|(?<=[\[(])[\d, -]*(?=[\])])")
+_PARTICULARS = re.compile(
+    r"(?<=mplemented for )[A-Z]\w+|(?<= Op )\w+|0x\w+|(?<![\w.])-?\d[\d.e+-]*|(?<=[\[(])[\d, -]*(?=[\])])"
+)
 _SHORTEST = 12  # characters of a message that can tell one reason from another
 
 
@@ -92,8 +94,9 @@ def _of_numbers(trial: Trial) -> str:
         return ""
     with np.errstate(all="ignore"):
         error, eps = np.abs(actual - expected), EPS[sides[0].dtype]
-    # What is left of a sum with 1 is zero, or off by about one rounding of 1.
-    is_rounded = np.all(error < 4 * eps) and (not actual.all() or error.max() > eps / 1000)
+    # What is left of a sum with 1 is zero, or off by about one rounding of 1, which an input may then multiply.
+    is_near = np.all((error < 4 * eps) | ((error < 64 * eps) & (np.abs(expected) < 0.01)))
+    is_rounded = is_near and (not actual.all() or error.max() > eps / 1000)
     return "a result near zero loses its digits, as in exp(x) - 1 or log(1 + x)" if is_rounded else ""
 
 

@@ -43,6 +43,8 @@ def failure(b, symptom, got):
         (torch.exp, 90.0, 3e38, ""),
         (torch.exp, -200.0, 1.0, ""),
         (torch.round, 0.5, 1.0, ""),
+        (torch.sin, 3e19, 0.0, "huge"),
+        (torch.sqrt, 3e19, math.inf, ""),
         (torch.exp, -100.0, 0.0, "subnormal"),
     ],
 )
