@@ -78,7 +78,8 @@ def _of_error(id: str, error: Raised) -> str:
         text = re.sub(rf"(?<![a-z]){re.escape(word)}(?![a-z])", "…", text)
     if len(_DTYPE.findall(text)) > 1:  # it is about a mix of dtypes, whichever they are
         text = _DTYPE.sub("…", text)
-    text = shortened(_PARTICULARS.sub("…", text.partition(" (at /")[0]), 120)
+    text = _PARTICULARS.sub("…", text.partition(" (at /")[0])
+    text = shortened(re.sub(r"(?<=[\[(])…(, ?…)*,?(?=[\])])", "…", text), 120)  # a shape, of whatever rank
     return f"{kind}: {text}" if len(text) >= _SHORTEST else ""
 
 

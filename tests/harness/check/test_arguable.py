@@ -9,6 +9,7 @@ import torch as pytorch
 
 from torchtwin_cases import Adapter, Builder, Case, Data, TensorValue, run, torch
 from torchtwin_cases.builder import probe
+from torchtwin_cases.observations import Raised
 from torchtwin_cases.program import Lib, Rule, walk
 from torchtwin_harness.findings.arguable import why_arguable
 from torchtwin_harness.findings.causes import cause
@@ -191,3 +192,11 @@ def test_a_case_that_fails_only_in_a_later_run_fails_on_persistent_sides():
     sides = SimpleNamespace(reference=None, target=target, judged=judged)
     sides.run = lambda cases: [judged(case, b"right", b"right") for case in cases]
     assert Persistent(sides).run([Case(Builder().program())])[0].verdict.status == "crash"
+
+
+def test_errors_that_differ_in_the_rank_of_a_shape_have_one_cause():
+    def of(message):
+        verdict = Verdict("diverge", "exception", actual=Raised(("ValueError",), message))
+        return cause("ops/a/float32", Trial(Case(Builder().program()), verdict, (b"", b"")))
+
+    assert of("Updates of shape (0,1) are too large") == of("Updates of shape (0, 1, 1) are too large") != ""
