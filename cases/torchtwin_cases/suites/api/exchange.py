@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import host, same, torch
+from ... import Rule, host, same, torch
 from ...tensors import DTYPES
 from .draw import Draw, Writer
 
@@ -147,6 +147,16 @@ def from_python(d: Draw) -> None:
     d.attempt("ragged", torch.tensor([nest((2,)), nest(d.one_of((), (1,), (3,), (2, 1)))]))
 
 
+def by_class(d: Draw) -> None:
+    """The classes of tensors take data or sizes, which differ only in their type."""
+    name = d.one_of("Tensor", "Tensor", "FloatTensor", "DoubleTensor", "LongTensor", "IntTensor", "BoolTensor")
+    make, length = getattr(torch, name), d.one_of(1, 2, 3)
+    for _ in range(2):
+        numbers = d.rng.integers(4, size=length).tolist()
+        d.attempt("of data", make(d.one_of(numbers, numbers, tuple(numbers), [numbers], [0.5, *numbers])))
+    d.attempt("of sizes", d.one_of(make(*numbers), make(torch.Size(numbers)), make()), Rule("metadata"))
+
+
 def to_python(d: Draw) -> None:
     x = d.b.let("x", d.data(d.one_of(None, None, (), (1,), (1, 1), (0,), (2, 0)), d.one_of(None, "float32")))
     ways = (x.tolist(), x.item(), host.list(x), host.format(x, ".2f"), host.operator.contains(x, 1), host.repr(x))
@@ -204,6 +214,7 @@ WRITERS: dict[str, Writer] = {
     "from_dlpack/shared": through_dlpack,
     "frombuffer/shared": from_buffer,
     "tensor/nested": from_python,
+    "Tensor/by_class": by_class,
     "Tensor.tolist/numbers": to_python,
     "save/on_disk": on_disk,
     "Tensor/copied": copied,

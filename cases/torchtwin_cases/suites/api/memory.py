@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import Data, Rule, Sym, same, torch
+from ... import Data, Rule, Sym, host, same, torch
 from ...builder import lift
 from ...program import Operator
 from ...tensors import DTYPES
@@ -34,6 +34,9 @@ def questions(d: Draw) -> None:
         d.b.observe(name, x.is_contiguous(memory_format=getattr(torch, name)))
     dim = d.one_of(0, 1, -1, -3)
     d.attempt("one dimension", [x.size(dim), x.stride(dim)])
+    d.b.observe("what a leaf lacks", [x.grad, x.grad_fn])
+    with d.b.attempt("asking for a gradient"):
+        d.b.do(d.one_of(x.requires_grad_(), host.setattr(x, "requires_grad", True)))
 
 
 def storages(d: Draw) -> None:
@@ -86,6 +89,13 @@ def reinterpreted(d: Draw) -> None:
         d.shared(x=x, y=y)
 
 
+def loose_mask(d: Draw) -> None:
+    """Bools that are stored as bytes other than 0 and 1, as those of a one-bit image are."""
+    mask = d.b.let("mask", d.b.let("bytes", d.dense(d.wide(d.shape(1, empty=False)), "uint8")).mul(6).view(torch.bool))
+    uses = mask.float(), mask.to(torch.int64), mask.sum(), mask.nonzero(), mask.cpu().tolist(), (~mask).int()
+    d.b.observe("result", d.one_of(*uses, torch.ones(mask.shape)[mask], torch.where(mask, 1, 2)))
+
+
 def _castable(d: Draw, shape: tuple[int, ...], to: str) -> Data:
     """C leaves undefined what a negative float becomes as an unsigned integer, and `Draw` makes none."""
     return d.data(shape, d.one_of(to, d.one_of(*DTYPES)))
@@ -125,6 +135,7 @@ def _key(d: Draw, shape: tuple[int, ...], distinct: bool) -> tuple[Any, tuple[in
     """An index of every kind of part, and the shape of what it selects. With `distinct`, no place is met twice."""
     parts: list[Any] = [d.rng.random(shape) < 0.6] if d.chance(0.08) else []
     length, dim = d.one_of(0, 1, 2, 2, 2), len(shape) * len(parts)
+    is_grid = d.chance(0.15)  # all its parts are matrices of indices
     while dim < len(shape) and (not parts or d.chance(0.8)):
         size = shape[dim]
         rows = d.rng.permutation(size)[:length] if distinct else d.rng.integers(size, size=length)
@@ -133,7 +144,7 @@ def _key(d: Draw, shape: tuple[int, ...], distinct: bool) -> tuple[Any, tuple[in
         mask = d.rng.random(shape[dim : dim + d.one_of(1, 1, 2)]) < 0.6
         indices = (rows, rows.astype("int32"), rows[:, None], rows.tolist() or rows)
         part = d.one_of(int(d.rng.integers(-size, size)), span, span, slice(None), None, mask, d.one_of(*indices), rows)
-        parts.append(part)
+        parts.append(part := rows[:, None] if is_grid else part)
         dim += mask.ndim if part is mask else part is not None
     key = (..., *parts) if shape[len(shape) - dim :] == shape[:dim] and d.chance(0.3) else tuple(parts)
     # PyTorch applies whole numbers first, where NumPy counts them among the arrays.
@@ -186,6 +197,7 @@ WRITERS: dict[str, Writer] = {
     "Tensor.set_/shared": set_to,
     "Tensor.data/assigned": data_assigned,
     "Tensor.view/dtype": reinterpreted,
+    "Tensor.view/mask": loose_mask,
     "Tensor.copy_/layouts": copy_into,
     "Tensor.to/dtypes": converted,
     "Tensor.__getitem__/keys": indexed,

@@ -23,7 +23,8 @@ def _segments(d: Draw, leaf: Callable[..., Any]) -> Any:
 
 
 def _fake_quantized(d: Draw, leaf: Callable[..., Any]) -> Any:
-    x, scale, zero, limits = leaf(3, 4), d.one_of(0.1, 0.3), d.one_of(0, 2), d.one_of((-4, 3), (0, 255), (5, 1))
+    x, scale, zero, limits = leaf(3, 4), d.one_of(0.1, 0.3), d.one_of(0, 2, -2), d.one_of((-4, 3), (0, 255), (5, 1))
+    x = x * d.one_of(1, 1, 1e12)  # past int64, PyTorch wraps around
     by_tensors = torch.tensor(scale), torch.tensor(zero, dtype=torch.int32)
     by_channel = torch.tensor([scale, 0.2, 0.7]), torch.tensor([zero, 0, 1], dtype=torch.int32), d.one_of(0, 0, 1)
     whole = torch.fake_quantize_per_tensor_affine(x, *d.one_of((scale, zero), by_tensors), *limits)

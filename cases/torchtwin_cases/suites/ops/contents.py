@@ -174,6 +174,10 @@ class Contents:
             yield from self._varied("tiny", lambda array: array * 2.0 ** -self.make.pick([10, 20]), order=1)
             yield from self._varied("huge", lambda array: array * 32, order=int("prod" not in path))
             yield from self._varied("huge", lambda array: array + 1024, order=int("prod" not in path))
+            # Float32 cannot hold the squares of these, and PyTorch's layer norm overflows on them itself.
+            is_reduction = self.make.entry.kind == "reduction" and not traits.mixes(path)
+            if self.effort > 1 and is_reduction and not path.endswith("layer_norm"):
+                yield from self._varied("huge", lambda array: array * 2.0**64)
             if self.effort > 1 and any(len(sample.tensors) > 1 for sample in self.samples):
                 yield from self._varied("shifted", lambda array: array / 8 + 4096, everywhere=True)
             if self.make.entry.kind == "exact" or any(output[1] != dtype for output in self.samples[0].outputs):

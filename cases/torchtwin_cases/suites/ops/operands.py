@@ -43,6 +43,7 @@ class Operands:
             yield from self._bare_on_a_slice()
             yield from self._single_elements()
             yield from self._no_indices()
+            yield from self._one_index()
             yield from self._whole_tensor()
         if self.effort > 1:
             yield from self._permuted()
@@ -118,6 +119,19 @@ class Operands:
                 if place and data.shape
             }
             yield self.make.case(call.with_tensors(emptied).sample, "drawn", "empty", order=1)
+
+    def _one_index(self) -> Iterator[Case]:
+        """An index without dimensions in place of a vector, and one slice for it to move."""
+        indexed = [c for c in self.calls if c.dims and any(t.dtype == "int64" and t.shape[:1] for t in c.tensors[1:2])]
+        for call in self.make.some([c for c in indexed if c.tensors[1].numel], 2 * self.path.startswith("index_")):
+            (dim,), index = call.dims.values(), call.tensors[1]
+            moved = {
+                place: values.like(data, data.array().take([0], dim % len(data.shape)))
+                for place, data in enumerate(call.tensors)
+                if place > 1 and data.shape and data.numel
+            }
+            sample = call.with_tensors(moved | {1: values.like(index, index.array().flat[0])}).sample
+            yield self.make.case(sample, "drawn", "zero_dim", order=1)
 
     def _whole_tensor(self) -> Iterator[Case]:
         """An op of one tensor, with only its required arguments: on no elements in each rank, and on a large volume."""

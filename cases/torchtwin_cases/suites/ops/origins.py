@@ -60,7 +60,7 @@ class Origins:
 
     def _conjugates(self) -> Iterator[Case]:
         """All operands, and each alone as the adjoint of a matrix, which a kernel may take as a flag."""
-        sample = self.make.pick(self.calls).sample
+        sample = self.make.pick([call for call in self.calls if call.tensors[1:]] or self.calls).sample
         places = [place for place, data in enumerate(sample.tensors) if data.dtype in COMPLEXES]
         yield self.make.case(sample, "origin", "conjugated", order=1, origins=dict.fromkeys(places, _conjugate))
         for place in places[:3] if places[1:] else ():

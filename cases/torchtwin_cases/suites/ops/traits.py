@@ -35,7 +35,7 @@ is_common = _names(
 #: One call of each on 17 million elements takes a few hundredths of a second.
 is_tried_vast = _names(
     """add mul exp tanh where clamp eq half long sum mean var std linalg.vector_norm a?max min argmax any all cumsum
-    softmax count_nonzero clone flip roll dot F.relu"""
+    cumprod softmax count_nonzero clone flip roll dot F.relu"""
 )
 #: They take a tenth of a second for four million elements, or give results that depend on the order of equal ones.
 is_slow_when_vast = _names(r"(arg)?sort topk median unique fft\..*")

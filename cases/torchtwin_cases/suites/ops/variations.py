@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -110,6 +111,10 @@ class Variations:
                 yield make.case(sample, "out", layout, out=[relaid(data, layout) for data in used])
         for sample in make.some(usable, int(self.effort > 1)):
             yield make.case(sample, "out", out=blanks(sample))
+            # A library may resize a destination only if it has another number of elements.
+            rows = [Data.of(np.ones((1, math.prod(shape), 1)), dtype) for _, dtype, shape, _ in sample.outputs]
+            if self.entry.path != "linalg.eig":  # whose strides are compared whatever the rule says
+                yield make.case(sample, "out", "spelling", out=rows, ignore=("strides",))
             if self.entry.is_pointwise and [output[1] for output in sample.outputs] == ["float32"]:
                 yield make.case(sample, "out", "mixed_dtypes", out=[Data.of(np.zeros(0))], precision="float32")
 

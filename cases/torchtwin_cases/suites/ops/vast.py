@@ -91,9 +91,9 @@ def _tiled(make: Assembler, sample: Sample, trains: bool) -> Case:
 
 def _vector(make: Assembler, sample: Sample) -> Case:
     """The last element is the greatest, so that an index or a count has to be exact past 2²⁴."""
-    b, operands = Builder(), {}
+    b, operands, bounds = Builder(), {}, (0.99999, 1.00001) if "prod" in make.entry.path else (0.25, 0.75)
     for place, data in enumerate(sample.tensors):
-        operands[place] = operand = b.let("xyzw"[place], b.let("short", _short(make, data)).repeat(_REPEATS))
+        operands[place] = operand = b.let("xyzw"[place], b.let("short", _short(make, data, bounds)).repeat(_REPEATS))
         b.assign(operand[-1], 1)
     return _case(make, b, sample, operands, {}, _SHORT * _REPEATS)
 

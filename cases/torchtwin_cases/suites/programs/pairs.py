@@ -59,7 +59,8 @@ _ANY_DTYPE: list[Step] = [
     *(lambda t: t[:1].expand_as(t), lambda t: t.int(), lambda t: t.gather(0, torch.zeros_like(t).long())),
     *(lambda t: t[t != 0], lambda t: t.masked_fill(t == 0, 1), lambda t: torch.where(t > 0, t, t.flip(0))),
     *(lambda t: t.max(-1)[0], lambda t: t.min(0)[0], lambda t: t.sort(-1)[0], lambda t: F.pad(t, (1, 0))),
-    lambda t: t[..., :1] * t[:1],
+    *(lambda t: t[..., :1] * t[:1], lambda t: t + torch.full(t.shape[-1:], 0.3, dtype=torch.float64)),
+    lambda t: torch.cat([t[..., 1:], t[..., :1]], -1),
 ]
 _NUMBERS: list[Step] = [
     *_methods("neg abs relu square sign argmax argmin"),

@@ -19,4 +19,4 @@ SETS = (
     "twelfth",
 )
 #: The set whose first-try rate the docs give.
-MEASURED = "seventh"
+MEASURED = "twelfth"
