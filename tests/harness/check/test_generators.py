@@ -25,6 +25,14 @@ FOUND_BY = {
     "embedding_of_a_converted_module_keeps_its_former_dtype": ("modules/nn.Embedding/float32", "converted"),
     "second_addition_into_one_part_of_a_tensor_passes_no_gradient_to_its_term": ("programs/writes/float32", None),
     "second_cast_of_one_float16_tensor_to_floats_is_wrong_while_the_first_is_kept": ("programs/casts/history", None),
+    "comparison_of_two_tensors_without_dimensions_repeats_its_first_answer": ("ops/eq/int8", "second_call"),
+    "eye_accepts_a_float_for_its_size": ("ops/eye/errors", "bad_type"),
+    "arange_crashes_on_a_range_too_long_for_the_memory": ("ops/arange/errors", "bad_size"),
+    "backward_of_max_counts_the_ties_of_float16_in_float16": ("ops/max.reduction_no_dim/float16", "ties"),
+    "tensor_class_takes_a_size_for_data": ("api/Tensor/by_class", None),
+    "integers_accept_requires_grad": ("api/Tensor/questions", None),
+    "copy_of_a_mask_crashes_on_a_byte_that_is_neither_zero_nor_one": ("api/Tensor.view/mask", None),
+    "indexing_by_several_matrices_before_a_whole_dimension_flattens_them": ("api/Tensor.__getitem__/keys", None),
     "eleven_factories_ignore_requires_grad": ("api/tensor/options", None),
 }
 
