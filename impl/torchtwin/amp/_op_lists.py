@@ -49,7 +49,8 @@ def precision_for(
         return getattr(state[-1] if isinstance(state, list | tuple) and state else state, "dtype", None)
     if name == "pad":
         mode = args[2] if len(args) > 2 else kwargs.get("mode")
-        return torchtwin.float32 if mode in ("reflect", "replicate") else None
+        sides = args[1] if len(args) > 1 else kwargs.get("pad", ())
+        return torchtwin.float32 if mode == "replicate" or (mode == "reflect" and len(sides) < 6) else None
     if name == "interpolate":  # Of a volume's area, it is `adaptive_avg_pool3d`.
         is_pooling = (args[3] if len(args) > 3 else kwargs.get("mode")) == "area"
         return torchtwin.float32 if is_pooling and (args[0] if args else kwargs["input"]).dim() == 5 else None

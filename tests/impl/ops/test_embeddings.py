@@ -36,6 +36,11 @@ def test_max_norm_rounds_its_factor_to_the_dtype():
     assert weight.tolist() == [[0.599609375, 0.7998046875]]
 
 
+def test_a_table_without_dimensions_is_refused_beside_a_padding_row():
+    with pytest.raises(IndexError):
+        F.embedding(torch.tensor([0]), torch.tensor(1.0), padding_idx=2)
+
+
 @pytest.mark.parametrize("index", [-1, 3])
 def test_an_index_outside_the_table_is_named(index):
     with pytest.raises(IndexError, match=f"index {index} "):

@@ -23,6 +23,13 @@ def overflowing(t, name):
     return getattr(t.special, name)(x, t.arange(150, 500))
 
 
+def upstream_after_two_passes_through_put(t):
+    upstream, result = t.ones(2), t.ones(2, requires_grad=True).put(t.tensor([0]), t.ones(1), True)
+    for _ in range(2):
+        result.backward(upstream, retain_graph=True)
+    return upstream
+
+
 VALUES = {
     "addcmul in complex32": lambda t: t.addcmul(t.ones(2).half(), t.ones(2).half(), t.tensor(1j)).cfloat(),
     "cdist of mixed dtypes and no rows": lambda t: t.cdist(t.ones(1, 1), t.ones(0, 1).double()),
@@ -58,6 +65,13 @@ VALUES = {
     "an infinite weight of no loss": lambda t: t.nn.functional.multi_margin_loss(
         t.tensor([[5.0, 0]]), t.tensor([0]), weight=t.tensor([INF, 1])
     ),
+    "the largest modulus in a wider dtype": lambda t: gradient_of(
+        t.tensor([3 + 4j, 0.1j]) * 0.1, lambda x: t.linalg.vector_norm(x, INF, dtype=t.complex128)
+    ).real.round(decimals=3),
+    "put leaves its upstream gradient alone": upstream_after_two_passes_through_put,
+    "a reflected volume under autocast": lambda t: t.autocast("cpu")(
+        lambda: t.tensor(t.nn.functional.pad(t.ones(2, 2, 2, 2).bfloat16(), (1,) * 6, "reflect").element_size())
+    )(),
     **{
         f"{name} as it overflows": lambda t, name=name: overflowing(t, name)
         for name in ("hermite_polynomial_h", "hermite_polynomial_he", "legendre_polynomial_p", "chebyshev_polynomial_u")

@@ -33,7 +33,10 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
         raise RuntimeError(f"put: expected a source of {input.dtype}, got {source.dtype}")
     if source.numel() != index.numel():
         raise IndexError(f"put: {index.numel()} indices need as many values, got {source.numel()}")
-    written = input.reshape(-1).index_put((places,), source.reshape(-1), accumulate).view(input.shape)
+    flat = input.reshape(-1)
+    if accumulate and input.requires_grad:  # or its gradient would be a view of the upstream one, which a leaf adopts
+        flat = flat.where(torch.ones((), dtype=torch.bool), 0)
+    written = flat.index_put((places,), source.reshape(-1), accumulate).view(input.shape)
     return written if input.is_contiguous() else torch.empty_like(input).copy_(written)
 
 

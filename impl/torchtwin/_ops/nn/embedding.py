@@ -35,9 +35,9 @@ def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type
 
 def _padding_row(padding_idx: int | None, weight: Tensor, error: type[Exception]) -> int:
     """The row that gets no gradient, or −1."""
-    if padding_idx and not -len(weight) <= padding_idx < len(weight):
+    if padding_idx and not -weight.size(0) <= padding_idx < weight.size(0):
         raise error(f"embedding: padding_idx {padding_idx} is outside a table of {len(weight)} rows")
-    return -1 if padding_idx is None else padding_idx + len(weight) * (padding_idx < 0)
+    return -1 if padding_idx is None else padding_idx + weight.size(0) * (padding_idx < 0)
 
 
 @op("nn.functional.")

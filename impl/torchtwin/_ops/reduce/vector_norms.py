@@ -26,6 +26,7 @@ def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor)
         return grad * (input / result).masked_fill(result == 0, 0)
     size = input.abs()
     if math.isinf(ord):
+        size = input.to(torch.promote_types(input.dtype, result.dtype)).abs()  # rounded as the result was
         ties = (size == result) | size.isnan()
         return input.sgn() * (grad / ties.sum(dims, keepdim=True) * ties)
     if ord < 1:
