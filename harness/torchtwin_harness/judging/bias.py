@@ -13,7 +13,7 @@ _FEWEST = 24  # so that errors of either sign are all of one by chance in fewer 
 def biased(spot: Spot, actual: np.ndarray) -> np.ndarray:
     """A mask of the elements that differ, if all err in one direction and PyTorch's are right; else an empty one."""
     expected, nothing = spot.expected, np.zeros(actual.shape, bool)
-    if spot.precision not in ("float16", "bfloat16") or expected.dtype.kind != "f":
+    if spot.precision not in ("float16", "bfloat16") or spot.tensor.dtype != spot.precision:
         return nothing
     mask = np.asarray(np.isfinite(expected) & np.isfinite(actual) & (expected != 0) & (actual != expected))
     # Equal inputs round alike, so only distinct results are evidence.

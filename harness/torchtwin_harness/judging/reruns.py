@@ -218,13 +218,19 @@ def rearranged(case: Case) -> list[Program]:
         return [map_tensors(program, fence) for fence in fences if case.misshapen]
     changes: list[Callable[[Data], Data]] = [contiguous, lambda data: relaid(_listed(data), "stepped"), *fences]
     shapes = {node.shape for node in walk(program) if type(node) is Data}
-    programs = [map_tensors(program, change) for change in changes]
+    programs = [*(map_tensors(program, change) for change in changes), rewrite(program, _row_major_upstream)]
     if case.rule.kind in POINTWISE and len(shapes - {()} or shapes) == 1:
         # Longer inputs get another upstream gradient, and make a longer sum for a broadcast operand.
         forward = Program(tuple(takewhile(lambda step: not _has_upstream(step), program.steps)))
         longer = map_tensors(forward, lambda data: _lengthened(data) if data.shape or len(shapes) == 1 else data)
         programs.append(longer)
     return [other for other in programs if other != program]
+
+
+def _row_major_upstream(node: Any) -> Any:
+    is_upstream = type(node) is Probe and node.name == "upstream"
+    is_relaid = is_upstream and node.args[2:] in (("transposed",), ("stepped",), ("offset",), ("channels_last",))
+    return replace(node, args=node.args[:2]) if is_relaid else node
 
 
 def _has_upstream(node: Any) -> bool:

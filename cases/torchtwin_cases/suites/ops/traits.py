@@ -138,8 +138,8 @@ keeps_exact_zeros = _names(r"(masked\.|F.)?softm(ax|in)")
 takes_any_condition = _names(r"linalg\.((inv|solve)(_ex)?|svdvals|eigvalsh|slogdet|cond)")
 #: They read the bits of a NaN, which the cast that makes a bfloat16 input does not keep.
 reads_nan_bits = _names("signbit copysign hash_tensor")
-#: PyTorch's gradient is wrong at most points, so its derivative is no standard.
-has_wrong_gradient = _names("as_strided_scatter")
+#: PyTorch's gradient is wrong at most points, or goes through factors of too low a rank. Its derivative is no standard.
+has_wrong_gradient = _names("as_strided_scatter .*_lowrank")
 #: Its result depends on strides, and not on elements alone.
 reads_storage = _names("as_strided.* resize_.*")
 
