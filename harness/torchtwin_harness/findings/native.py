@@ -40,7 +40,9 @@ def native_script(target: Worker, program: Program, title: str, crashes: bool = 
     with tempfile.TemporaryDirectory() as folder:
         journal = Path(folder, "script") if crashes else None
         try:
-            lines: str = pickle.loads(target.call(f"{_TARGETS}:native_script", program, journal, with_adapter=True))
+            lines: str = pickle.loads(
+                target.call(f"{_TARGETS}:native_script", program, journal, target.timeout, with_adapter=True)
+            )
         except CannotRun:
             lines = journal.read_text() if journal and journal.exists() else ""
         if journal:

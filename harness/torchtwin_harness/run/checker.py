@@ -221,7 +221,7 @@ class Checker:
         usual = self._usual_failure(sides, id, trial, flakiness) if flakiness and not known else None
         scripted, about = (usual, replace(examples.pointed(usual), status="flaky")) if usual else (trial, verdict)
         native = ""
-        if usual or (confirmed and status != "timeout"):
+        if (usual or confirmed) and about.symptom != "timeout":
             title, crashes = f"{id}: {about.message}", about.symptom == "crash"
             runs = repeats.PERSISTENCE if usual else 1
             native = native_script(self.target, scripted.case.program, title, crashes, runs)

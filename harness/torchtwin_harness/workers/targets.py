@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import signal
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -94,11 +95,16 @@ def load_object(address: str) -> Any:
     return found
 
 
-def native_script(adapter: Any, program: Program, journal: Path | None = None) -> str:
+def native_script(adapter: Any, program: Program, journal: Path | None = None, seconds: float = 0.0) -> str:
     """A program as a script that needs the library alone, from an adapter that can write one."""
     if journal and hasattr(adapter, "transcript"):
         adapter.transcript.journal = journal
-    return str(adapter.native_script(program))
+    # This runs the program, which may hang now though it did not before. The signal ends the process.
+    signal.setitimer(signal.ITIMER_PROF, max(seconds, adapter.timeout))
+    try:
+        return str(adapter.native_script(program))
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def respelled(adapter: Any, program: Program) -> Program:

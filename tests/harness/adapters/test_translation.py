@@ -5,6 +5,7 @@ import math
 import pickle
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -135,6 +136,19 @@ def test_a_native_script_outlasts_a_crash_and_ends_at_it(tmp_path):
     with Worker(TargetSpec(str(tmp_path / "fragile.py"))) as fragile:
         lines = native_script(fragile, b.program(), "It dies.", crashes=True).splitlines()
     assert (lines[0], lines[-2:]) == ("# It dies.", ["v2 = mx.sin(v1)", 'v3 = __import__("os").abort()'])
+
+
+def test_a_program_that_hangs_as_its_native_script_is_written_costs_only_its_time_limit(tmp_path):
+    pytest.importorskip("mlx.core")
+    (tmp_path / "stuck.py").write_text(
+        "from torchtwin_harness.adapters import mlx\nclass Stuck(mlx.MLX):\n"
+        "    spellings = mlx.MLX.spellings | {'neg': lambda input: 'any(iter(int, 1))'}\n"
+    )
+    b = Builder()
+    b.observe("result", torch.neg(Data.of([1.0])))
+    with Worker(TargetSpec(str(tmp_path / "stuck.py")), timeout=0.2) as stuck:
+        start = time.monotonic()
+        assert native_script(stuck, b.program(), "It hangs.") == "" and time.monotonic() - start < 120
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
