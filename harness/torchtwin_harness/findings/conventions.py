@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from torchtwin_cases.program import Attr, Lib, walk
@@ -11,6 +13,7 @@ from ..judging.snapshots import as_tensor
 from ..judging.trials import Trial
 
 _BOOKKEEPING = ("identity", "alias", "strides", "requires_grad", "structure", "undefined", "version", "exception_type")
+_LACKING = re.compile(r"not (yet )?(implemented|supported)|\bNYI\b", re.IGNORECASE)
 _HALVES = {"float16", "bfloat16"}
 _GROSS = 0.25  # a relative error that no rounding to 16 bits is taken to explain
 
@@ -25,6 +28,8 @@ def convention(trial: Trial) -> str:
     if verdict.symptom == "dtype":
         is_promoted = len(dtypes) != 1 or not all(map(is_inexact, dtypes)) or "python_scalar" in trial.case.axes
         return "the library has its own rules for the dtype of a result" if is_promoted else ""
+    if verdict.symptom == "exception" and _LACKING.search(verdict.message):
+        return "the library says that it lacks this"
     if verdict.symptom == "exception":
         return "" if _differentiates(trial) else "the library refuses the call, as its manual may say"
     sides = as_tensor(verdict.expected), as_tensor(verdict.actual)

@@ -149,6 +149,8 @@ def test_a_refused_call_may_be_a_convention_and_an_error_in_its_backward_pass_is
     b.do(b.let("result", torch.exp(Data.of(1.0, requires_grad=True))).backward())
     trials = [Trial(Case(b.program()), Verdict("diverge", "exception", step=step), (b"", b"")) for step in (0, 1)]
     assert [bool(why_arguable(trial, ask, True)) for trial in trials] == [True, False]
+    lacking = replace(trials[1].verdict, message="raised ValueError: Not implemented for SVD.")
+    assert "lacks" in why_arguable(replace(trials[1], verdict=lacking), ask, True)
 
 
 def test_a_mean_of_nothing_is_arguable():
