@@ -180,7 +180,7 @@ def make(self, data):
 """
     project.run(*adapter(project, body), "--device", "cpu", "-k", "^ops/neg/int16", "--depth", "standard")
     [finding] = findings(project)
-    assert (finding["status"], finding["cases"], "an illegal access" in finding["message"]) == ("crash", 1, True)
+    assert (finding["status"], finding["cases"], "an illegal access" in finding["message"]) == ("crash", 2, True)
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ OPS = "softmax|std|logsumexp|sigmoid|mm|cumprod|topk|nn.functional.layer_norm|li
 def test_spoiled_answers_are_refused(project):
     finished = project.run("sensitivity", "-k", rf"^ops/({OPS})/(float32|bfloat16|int64)$|^optimizers/Adam/options$")
     refused, total = map(int, re.search(r"(\d+) of (\d+) spoiled", finished.stdout).groups())
-    # The gradient of a 16-bit softmax cancels the rounded result, so PyTorch's own error on nearby inputs is as large.
+    # The gradient of a norm of two elements cancels to 1e-6, and PyTorch's own error on nearby inputs is as large.
     excused = re.findall(
-        r"1 passed by the allowance as_accurate\n +ops/softmax/bfloat16, scale: x.grad", finished.stdout
+        r"1 passed by the allowance as_accurate\n +\S+layer_norm/float32, zeros: x.grad", finished.stdout
     )
     assert refused + len(excused) == total > 100, finished.stdout
     assert finished.returncode == (refused < 0.999 * total)
