@@ -146,8 +146,10 @@ class Refusals:
         """The same from a factory, with each of its whole numbers in turn."""
         for sample in self.make.some([s for s in self._factories if math.prod(s.outputs[0][2]) > 1], self.effort):
             for place, old in enumerate(sample.args):
-                if type(old) is int or (is_ints(old) and old):
-                    yield sample.with_argument(place, 2**47 if type(old) is int else (2**47, *old[1:]))
+                if type(old) is int:
+                    yield sample.with_argument(place, 2**47)
+                elif is_ints(old) and old:
+                    yield sample.with_argument(place, (2**47, *old[1:]))
 
     def _dtypes(self) -> Iterator[Bad]:
         for dtype, category in _CATEGORIES.items():
