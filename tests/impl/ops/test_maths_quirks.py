@@ -68,6 +68,10 @@ VALUES = {
     "the largest modulus in a wider dtype": lambda t: gradient_of(
         t.tensor([3 + 4j, 0.1j]) * 0.1, lambda x: t.linalg.vector_norm(x, INF, dtype=t.complex128)
     ).real.round(decimals=3),
+    "cdist of halves and no rows": lambda t: t.cdist(t.ones(4, 5).half(), t.ones(0, 3, 5), 1.5),
+    "a product of halves in doubles": lambda t: gradient_of(
+        t.linspace(0.98, 1.02, 121).half(), lambda x: x.prod(dtype=t.float64)
+    ),
     "put leaves its upstream gradient alone": upstream_after_two_passes_through_put,
     "a reflected volume under autocast": lambda t: t.autocast("cpu")(
         lambda: t.tensor(t.nn.functional.pad(t.ones(2, 2, 2, 2).bfloat16(), (1,) * 6, "reflect").element_size())
@@ -79,6 +83,9 @@ VALUES = {
 }
 
 STRIDES = {
+    "a loss of windows": lambda t: t.nn.functional.l1_loss(
+        t.ones(3).half().unfold(0, 2, 1), t.ones(2, 2).half().T, reduction="none"
+    ),
     "powers of a number": lambda t: 2 ** t.ones(3, 4).T,
     "ldexp of transposed exponents": lambda t: t.ldexp(t.ones(1), t.ones(3, 4).T),
     "one channel, last, over a number": lambda t: t.ones(2, 4, 5, 1).permute(0, 3, 1, 2) / 2,
@@ -121,6 +128,20 @@ def test_the_slope_of_i0e_keeps_its_digits_far_out():
     x = 2.0**21
     slope = gradient_of(torchtwin.tensor(x), torchtwin.special.i0e)
     assert slope.item() == pytest.approx(-1 / (2 * x * math.sqrt(2 * math.pi * x)), rel=1e-5, abs=0)
+
+
+def test_the_slope_of_erfcx_keeps_its_digits_far_out():
+    slope = gradient_of(torchtwin.tensor(2000.0), torchtwin.special.erfcx)
+    assert slope.item() == pytest.approx(-1 / (2000**2 * math.sqrt(math.pi)), rel=1e-5, abs=0)
+
+
+def test_the_curvature_of_gelu_by_tanh_keeps_its_digits_in_the_tail():
+    def curvature(t, dtype):
+        x = t.tensor(4.0, dtype=dtype, requires_grad=True)
+        (slope,) = t.autograd.grad(t.nn.functional.gelu(x, approximate="tanh"), x, create_graph=True)
+        return t.autograd.grad(slope, x)[0].item()
+
+    assert curvature(torchtwin, torchtwin.float32) == pytest.approx(curvature(pytorch, pytorch.float64), rel=1e-5)
 
 
 def test_the_curvature_of_sinc_is_accurate_near_zero():

@@ -41,16 +41,17 @@ const Pointwise gelu_backward =
       const Tensor square = p.x[1] * p.x[1];
       return both_grads(p) * apply("exp", square * -0.5) * (2 - square) * 0.3989422804014327;
     });
-const Pointwise gelu_tanh_backward = tuned_pointwise("gelu_tanh_backward(grad, input)", 2)
-                                         .slope(kX1, itself<gelu_tanh_backward>)
-                                         .slope(kTwo, [](const Point& p) {
-                                           constexpr double kLinear = 1.5957691216057308, kCubic = kLinear * 0.044715;
-                                           const Tensor &x = p.x[1], square = x * x,
-                                                        rate = kLinear + 3 * kCubic * square;
-                                           const Tensor gate = apply("sigmoid", x * (kLinear + kCubic * square));
-                                           return both_grads(p) * logistic_slope(gate) *
-                                                  (2 * rate + x * rate * rate * (1 - 2 * gate) + 6 * kCubic * square);
-                                         });
+const Pointwise gelu_tanh_backward =
+    tuned_pointwise("gelu_tanh_backward(grad, input)", 2)
+        .slope(kX1, itself<gelu_tanh_backward>)
+        .slope(kTwo, [](const Point& p) {
+          constexpr double kLinear = 1.5957691216057308, kCubic = kLinear * 0.044715;
+          const Tensor &x = p.x[1], square = x * x, rate = kLinear + 3 * kCubic * square;
+          // One less the gate would have few digits left where that is near 1.
+          const Tensor logit = x * (kLinear + kCubic * square);
+          const Tensor gate = apply("sigmoid", logit), rest = apply("sigmoid", -1 * logit);
+          return both_grads(p) * gate * rest * (2 * rate + x * rate * rate * (rest - gate) + 6 * kCubic * square);
+        });
 const Pointwise exact_gelu = tuned_pointwise("gelu(input)", 1).slope(kX0, through<gelu_backward>);
 const Pointwise tanh_gelu =
     tuned_pointwise("gelu_tanh(input)", 1).slope(kX0, through<gelu_tanh_backward>).node("GeluBackward0");

@@ -115,6 +115,6 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
     is_large = max(x1.size(-2), x2.size(-2)) > 25
     if p == 2 and (compute_mode == _COMPUTE_MODES[1] or (compute_mode == _COMPUTE_MODES[0] and is_large)):
         return _distances_by_product(x1, x2)
-    if x1.dtype not in (torch.float32, torch.float64):
+    if x1.dtype not in (torch.float32, torch.float64) and x1.numel() and x2.numel():
         raise NotImplementedError(f"cdist: needs float32 or float64, got {x1.dtype}")
     return _distances(x1, x2, p)

@@ -23,14 +23,13 @@ def _operands(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor,
     dtype = common_dtype(*torch.broadcast_tensors(input, target))
     if not dtype.is_floating_point and name != "l1_loss":
         raise NotImplementedError(f"{name}: needs floating tensors, but got {dtype}")
-    return _widened(input, target, compute_dtype(dtype)), _widened(target, input, compute_dtype(dtype)), dtype
-
-
-def _widened(operand: Tensor, other: Tensor, dtype: torch.dtype) -> Tensor:
-    """An expanded operand has no say in the result's layout, so its copy takes the other's."""
-    if operand.dtype is not dtype and operand.shape == other.shape and 0 in operand.stride():
-        return torch.empty_like(other, dtype=dtype).copy_(operand)
-    return operand.to(dtype)
+    wide = compute_dtype(dtype)
+    if input.shape != target.shape or input.is_contiguous():
+        return input.to(wide), target.to(wide), dtype
+    # A cast gives an order to dimensions that were expanded or tied, and so would change the layout of the loss.
+    layout = input != target
+    guess, truth = (torch.empty_like(layout, dtype=wide).copy_(operand) for operand in (input, target))
+    return guess, truth, dtype
 
 
 def _weighted(name: str, losses: Tensor, input: Tensor, weight: Tensor) -> Tensor:

@@ -32,8 +32,9 @@ def _(grad: Tensor, result: Tensor) -> Tensor:
 
 
 @derivative("special.erfcx")
-def _(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
-    return (2 * input * result - 2 / _ROOT_PI) * grad
+def _(grad: Tensor, input: Tensor) -> Tensor:
+    x = input.double()  # the two terms nearly cancel
+    return grad * (2 * x * torch.special.erfcx(x) - 2 / _ROOT_PI).to(grad.dtype)
 
 
 @derivative("special.ndtri")

@@ -24,6 +24,7 @@ def _(grad: Tensor, input: Tensor, dim: int | None, keepdim: bool, result: Tenso
         return grad if input.dim() == 0 else torch.zeros_like(input)
     if dim is not None and not keepdim:
         grad, result = grad.unsqueeze(dim), result.unsqueeze(dim)
+    input = input.to(result.dtype)
     if input.is_meta or input.all():
         return grad * (result / input).conj()
     lanes, along = (input.reshape(-1), 0) if dim is None else (input, dim)
