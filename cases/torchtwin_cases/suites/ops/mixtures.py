@@ -104,7 +104,9 @@ class Mixtures:
             "permuted",
             *(layout for layout in LAYOUTS if repeats or layout != "expanded"),
         ]
-        layouts += ["windows"] * (repeats and not (sample.kwargs.get("inplace") or traits.draws(self.path)))
+        # PyTorch's `select_scatter` and its kin write to a copy that overlaps as their input does.
+        writes = sample.kwargs.get("inplace") or traits.draws(self.path) or self.path.endswith("_scatter")
+        layouts += ["windows"] * (repeats and not writes)
         moved = {}
         for place, data in enumerate(sample.tensors):
             layout = self.make.pick(layouts) if data.shape else "offset"
