@@ -228,6 +228,8 @@ def cases(id: str, context: Context) -> Iterator[Case]:
         return
     # A domain's step is dozens of ops.
     repeats = context.by_depth(20, 30, 300) if name in _DOMAINS else context.by_depth(40, 100, 1000)
+    if name.endswith("/new_shapes"):  # its 512 sizes must last for all windows, or the later ones would see no leak
+        repeats = min(repeats, 100)
     for measure in _MEASURES:
         # Its collections are slow, and the domains are many.
         if measure != "objects" or name not in _DOMAINS or context.depth == "deep":
