@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from torchtwin_cases.tensors import rounded
+
 from . import numerics
 from .spot import Spot
 
@@ -13,11 +15,13 @@ _FEWEST = 24  # so that errors of either sign are all of one by chance in fewer 
 def biased(spot: Spot, actual: np.ndarray) -> np.ndarray:
     """A mask of the elements that differ, if all err in one direction and PyTorch's are right; else an empty one."""
     expected, nothing = spot.expected, np.zeros(actual.shape, bool)
-    if spot.precision not in ("float16", "bfloat16") or spot.tensor.dtype != spot.precision:
+    if spot.precision not in ("float16", "bfloat16") or expected.dtype.kind != "f":
         return nothing
     mask = np.asarray(np.isfinite(expected) & np.isfinite(actual) & (expected != 0) & (actual != expected))
     # Equal inputs round alike, so only distinct results are evidence.
     if mask.sum() < np.count_nonzero(expected) / 5 or np.unique(expected[mask]).size < _FEWEST:
+        return nothing
+    if (rounded(expected, spot.precision) != expected)[mask].any():  # a wider tensor, which was never rounded so
         return nothing
     if numerics.outside(actual, expected, spot.tolerance)[mask].all():  # terms cancelled, and left one shared error
         return nothing
