@@ -24,11 +24,11 @@ def _(grad: Tensor, input: Tensor, ord: float, dim: Ints | None, result: Tensor)
         return input.sgn() * grad
     if ord == 2:
         return grad * (input / result).masked_fill(result == 0, 0)
-    size = input.abs()
     if math.isinf(ord):
         size = input.to(torch.promote_types(input.dtype, result.dtype)).abs()  # rounded as the result was
         ties = (size == result) | size.isnan()
         return input.sgn() * (grad / ties.sum(dims, keepdim=True) * ties)
+    size = input.abs()
     if ord < 1:
         return input.sgn() * size.pow(ord - 1).masked_fill(input == 0, 0) * grad * result.pow(1 - ord)
     slope = input.sgn() * size.pow(ord - 1) if ord < 2 else input * size.pow(ord - 2)
